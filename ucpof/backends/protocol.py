@@ -1,0 +1,84 @@
+"""What the classifier asks of a language model, wherever that runs. Private to the package."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ucpof.scoring.reading import Reading
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Answered questions, then an open one: `preamble + question`.
+
+    All of it is text; none of it may become a special token. Everything before `question` is the same
+    for many prompts, and is the prefix that a backend should cache.
+    """
+
+    history: tuple[tuple[str, str], ...]
+    preamble: str
+    question: str
+    chat: bool
+
+    def plain(self) -> str:
+        """The prompt without a chat template. An answer follows after one space."""
+        answered = "".join(f"{question} {answer}\n\n" for question, answer in self.history)
+        return answered + self.preamble + self.question
+
+    def messages(self) -> list[dict[str, str]]:
+        messages = []
+        for question, answer in self.history:
+            messages += [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        return [*messages, {"role": "user", "content": self.preamble + self.question}]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Score every candidate as the answer to each of `prompts`, which differ only in their questions."""
+
+    prompts: tuple[Prompt, ...]
+    candidates: tuple[str, ...]
+    end_token: bool
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a backend found out about its model.
+
+    `top_k` is how many first-token log-probabilities a reading has. `formats` holds "plain", "chat" or
+    both. `exact` is false where label scores are estimated from the top-k alone.
+    """
+
+    revision: str | None
+    precision: str | None
+    context: int
+    top_k: int
+    formats: tuple[str, ...]
+    exact: bool = True
+
+
+class Backend(Protocol):
+    """Its methods never block the event loop, and may be called by many tasks at once.
+
+    They raise `ScoringError` where one request is at fault, and `BackendError` where any would fail.
+    """
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        """For each request, one reading a prompt."""
+
+    async def cut(self, texts: Sequence[str], tokens: int) -> list[str]:
+        """The start of each text that fits in `tokens`; a text that fits comes back unchanged."""
+
+    async def count(self, prompt: Prompt) -> int:
+        """The prompt's length in tokens."""
+
+    async def render(self, prompt: Prompt) -> str:
+        """The prompt exactly as the model gets it."""
+
+    async def candidate_tokens(self, candidates: Sequence[str], chat: bool) -> list[tuple[int, ...]]:
+        """Each candidate's tokens as an answer, without the end token."""
+
+    async def aclose(self) -> None: ...

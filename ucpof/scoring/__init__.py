@@ -1,0 +1,1 @@
+"""Arithmetic over numpy arrays: no I/O, no async, no torch."""
