@@ -1,0 +1,77 @@
+"""Reads JSON Lines and JSON arrays. The content decides which it is, since the names are often swapped."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from ucpof.tables.json_values import JsonStream, decode
+from ucpof.tables.limits import check_columns
+from ucpof.tables.names import TEXT_NAMES, name_key, unnamed
+from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.table import Row, Table, excerpt
+from ucpof.tables.text_file import TextFile
+
+
+def read_json(file: TextFile, options: TableOptions, notify: Notify) -> Table:
+    rows = _line_rows(file) if _has_a_value_a_line(file) else _stream_rows(file)
+    first = list(islice(rows, 2))
+    if len(first) == 1 and (key := _wrapped_rows(first[0].values, options)) is not None:
+        notify(f"{file.name}: the rows are those under {excerpt(key)}.")
+        places = (f"{file.name}, item {number}" for number in range(1, len(first[0].values[key]) + 1))
+        return Table(file.name, map(_row, first[0].values[key], places))
+    return Table(file.name, chain(first, rows))
+
+
+def is_json(line: str) -> bool:
+    try:
+        decode(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _has_a_value_a_line(file: TextFile) -> bool:
+    lines = [line.strip() for line in file.sample if line.strip()]
+    if not lines or lines[0] == "{":
+        return False
+    if lines[0].startswith("["):
+        return len(lines) > 1 and is_json(lines[0])
+    return not lines[0].startswith("{") or any(line[0] == "{" and is_json(line) for line in lines[:20])
+
+
+def _line_rows(file: TextFile) -> Iterator[Row]:
+    for number, line in file.lines():
+        # Files that were joined end to end have their byte-order marks in the middle.
+        if text := line.lstrip("\ufeff").strip():
+            yield _decoded_row(file, text.removesuffix(","), file.place(number))
+
+
+def _stream_rows(file: TextFile) -> Iterator[Row]:
+    for item, (number, text) in enumerate(JsonStream(file), 1):
+        yield _decoded_row(file, text, f"{file.place(number)}, item {item}")
+
+
+def _decoded_row(file: TextFile, text: str, place: str) -> Row:
+    try:
+        value = decode(text)
+    except ValueError as error:
+        return Row({}, place, f"{excerpt(text)} cannot be read as JSON: {error}.")
+    return _row(value, place, file.problem(text))
+
+
+def _row(value: Any, place: str, problem: str = "") -> Row:
+    if not isinstance(value, dict | list):
+        return Row({"text": value}, place, problem)
+    check_columns(len(value), place)
+    values = value if isinstance(value, dict) else {unnamed(at): cell for at, cell in enumerate(value)}
+    return Row(values, place, problem)
+
+
+def _wrapped_rows(values: dict[str, Any], options: TableOptions) -> str | None:
+    """The key of the rows in a file like `{"count": 2, "data": [{...}, {...}]}`."""
+    wanted = {name_key(name) for name in options.text_columns} or TEXT_NAMES
+    if any(name_key(key) in wanted and isinstance(value, str) for key, value in values.items()):
+        return None
+    keys = [key for key, value in values.items() if value and isinstance(value, list)]
+    keys = [key for key in keys if isinstance(values[key][0], dict)]
+    return keys[0] if len(keys) == 1 else None

@@ -1,0 +1,111 @@
+"""Reads a list of labels, with names and descriptions where it has them."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ucpof.errors import InputError
+from ucpof.labels import MAX_LABELS, LabelSpec, check_label, label_key
+from ucpof.tables.names import LABEL_NAMES, name_key, unnamed
+from ucpof.tables.options import TableOptions, ignore
+from ucpof.tables.reading import read_table
+from ucpof.tables.source import Source, StrPath, open_source
+from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
+
+_FIELDS = ("label", "name", "description")
+_ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {
+    "name": "name",
+    "label name": "name",
+    "description": "description",
+    "definition": "description",
+}
+
+
+def read_label_specs(path: StrPath) -> list[LabelSpec]:
+    """One label a line, a JSON array, a JSON object of label to name, or a table of label, name, description."""
+    specs: dict[str, LabelSpec] = {}
+    with open_source(path) as source, ExitStack() as stack:
+        for row in _entries(_read(source, stack)):
+            spec = _spec(row)
+            if (key := label_key(spec.label)) in specs:
+                raise InputError(f"{row.place}: the label {spec.label!r} is listed twice. List it once.")
+            if len(specs) == MAX_LABELS:
+                raise InputError(f"{row.place}: there are more labels than the limit of {MAX_LABELS:,}.")
+            specs[key] = spec
+    if not specs:
+        raise InputError(f"{source.name} has no labels.")
+    return list(specs.values())
+
+
+def _read(source: Source, stack: ExitStack) -> Table:
+    """Labels are too short and too unlike for a header to show by its shape, so only its names count."""
+    options = TableOptions(header=False)
+    with read_table(source, options, ignore) as table:
+        rows = [[name_key(cell) for cell in row.values.values() if not is_blank(cell)] for row in table.head]
+    for position, cells in enumerate(rows[:20]):
+        known = [cell for cell in cells if cell in _ALIASES or cell == "id"]
+        if len(known) >= 2 or (position == 0 and cells in (["label"], ["labels"], ["category"], ["name"])):
+            options = replace(options, header=True, text_columns=tuple(known))
+            break
+    return stack.enter_context(read_table(source, options, ignore))
+
+
+def _entries(table: Table) -> Iterator[Row]:
+    """The rows, with their values under `label`, `name` and `description`."""
+    fields = _fields(table)
+    first = table.head[0] if table.head else None
+    if first and len(table.head) == 1 and not first.problem and name_key(table.columns[0]) not in _FIELDS:
+        if "label" not in map(name_key, table.columns) and table.columns[0] not in ("text", unnamed(0)):
+            for label, value in first.values.items():
+                yield from _mapped(label, value, f"{table.name}, key {excerpt(label)}")
+            return
+    for row in table:
+        if not row.problem and "label" not in fields.values():
+            raise InputError(
+                f"{table.name} needs a column called 'label', and may have 'name' and 'description'. "
+                f"Its columns are {listing(table.columns)}."
+            )
+        values = {field: row.values[column] for column, field in fields.items() if column in row.values}
+        yield replace(row, values=values)
+
+
+def _mapped(label: str, value: Any, place: str) -> Iterator[Row]:
+    if isinstance(value, list) and name_key(label) in ("labels", "classes", "categories", "names"):
+        yield from (Row({"label": item}, place) for item in value)
+    elif isinstance(value, dict):
+        yield Row({_ALIASES.get(name_key(k), k): v for k, v in value.items()} | {"label": label}, place)
+    else:
+        yield Row({"label": label, "name": value}, place)
+
+
+def _fields(table: Table) -> dict[str, str]:
+    """Each column's meaning. Without a header they are the label, its name and its description."""
+    columns = table.columns
+    if len(columns) == 1:
+        return {columns[0]: "label"}
+    if len(columns) <= len(_FIELDS) and all(column.startswith("column_") for column in columns):
+        return dict(zip(columns, _FIELDS, strict=False))
+    found: dict[str, str] = {}
+    for column in sorted(columns, key=lambda column: name_key(column) not in _FIELDS):
+        # A JSON array can mix plain labels, which arrive as `text`, with objects.
+        if field := _ALIASES.get(name_key(column)):
+            found.setdefault(field, column)
+    if "label" not in found:
+        ids = [column for column in columns if name_key(column) == "id"]
+        if ids or "name" in found:
+            found["label"] = ids[0] if ids else found.pop("name")
+    return {"text": "label"} | {column: field for field, column in found.items()} if "label" in found else {}
+
+
+def _spec(row: Row) -> LabelSpec:
+    if row.problem:
+        raise InputError(f"{row.place}: {row.problem}")
+    label = check_label(row.values.get("label"), row.place)
+    words = []
+    for field in _FIELDS[1:]:
+        value = row.values.get(field)
+        if not isinstance(value, str) and not is_blank(value):
+            raise InputError(f"{row.place}: a label's {field} must be text, not {excerpt(value)}.")
+        words.append("" if is_blank(value) else str(value).strip())
+    return LabelSpec(label.strip() if isinstance(label, str) else label, *words)

@@ -1,0 +1,60 @@
+"""The column names that people use, and the ones that ucpof writes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+PREDICTED_LABEL = "predicted_label"
+CORRECT_LABEL = "correct_label"
+ANSWER_COLUMNS = (
+    PREDICTED_LABEL,
+    "confidence",
+    "probabilities",
+    "uncertainty",
+    "reflected",
+    "first_label",
+    "neighbors",
+    "abstained",
+    "truncated",
+    "tokens",
+    "error",
+)
+
+SURE_TEXT_NAMES = ("text", "texts", "sentence", "utterance")
+TEXT_NAMES = frozenset(SURE_TEXT_NAMES) | {
+    *("body", "comment", "content", "description", "document", "feedback", "headline", "hypothesis", "input"),
+    *("message", "premise", "query", "question", "review", "subject", "summary", "title", "tweet"),
+    *("texte", "texto", "testo", "tekst", "nachricht", "текст", "文本", "内容"),
+}
+SURE_LABEL_NAMES = ("correct label", "label", "labels")
+LABEL_NAMES = frozenset(SURE_LABEL_NAMES) | {
+    *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
+    *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
+}
+ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", "uuid"})
+
+
+def name_key(name: object) -> str:
+    """What stays of a column name without letter case, stray spaces and the choice of `_`, `-` or space."""
+    return re.sub(r"[\s_\-\ufeff]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
+
+
+def unnamed(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def answer_prefix(columns: Iterable[str]) -> str | None:
+    """The `--prefix` of the newest answers in a classified table (mostly empty), or None if it has none."""
+    found = [column for column in columns if column.endswith(PREDICTED_LABEL)]
+    return found[-1].removesuffix(PREDICTED_LABEL) if found else None
+
+
+def answer_columns(columns: Iterable[str]) -> set[str]:
+    """The names that `classify` may have added to a table with these columns."""
+    keys = [name_key(column).replace(" ", "_") for column in columns]
+    prefixes = [key.removesuffix(PREDICTED_LABEL) for key in keys if key.endswith(PREDICTED_LABEL)]
+    return {name_key(prefix + name) for prefix in prefixes for name in ANSWER_COLUMNS}
+
+
+def written_by_ucpof(names: Iterable[object]) -> bool:
+    return any(name_key(name).endswith(("predicted label", "correct label")) for name in names)

@@ -1,0 +1,66 @@
+"""Reads Parquet, a few rows at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ucpof.errors import InputError
+from ucpof.tables import limits
+from ucpof.tables.extras import import_extra
+from ucpof.tables.source import Source
+from ucpof.tables.table import Row, Table, excerpt
+
+BATCH_ROWS = 256
+
+
+def read_parquet(source: Source, stack: ExitStack) -> Table:
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    with _explained(source.name):
+        file = parquet.ParquetFile(stack.enter_context(source.open()), buffer_size=2**18, pre_buffer=False)
+        schema = file.schema_arrow
+    limits.check_columns(len(schema), source.name)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    limits.check_unpacked(sum(group.total_byte_size for group in groups), source.size(), source.name)
+    for column, times in Counter(schema.names).most_common(1):
+        if times > 1:
+            raise InputError(f"{source.name} has the column {excerpt(column)} {times} times. Rename them.")
+    types = {field.name: field.type for field in schema}
+    return Table(source.name, _rows(file, source.name), schema.names, arrow_types=types)
+
+
+def _rows(file: Any, name: str) -> Iterator[Row]:
+    number = 0
+    columns = file.schema_arrow.names
+    with _explained(name):
+        for group in range(file.num_row_groups):
+            for batch in file.iter_batches(BATCH_ROWS, row_groups=[group], use_threads=False):
+                large = batch.nbytes > limits.MAX_ROW_CHARACTERS
+                for cells in zip(*map(_values, batch.columns), strict=True):
+                    number += 1
+                    place = f"{name}, row {number}"
+                    if large and sum(len(c) for c in cells if isinstance(c, str)) > limits.MAX_ROW_CHARACTERS:
+                        raise limits.row_too_long(place)
+                    yield Row(dict(zip(columns, cells, strict=True)), place)
+
+
+def _values(column: Any) -> list[Any]:
+    """Python's times end at microseconds, so finer ones travel as text."""
+    arrow = import_extra("pyarrow", "parquet")
+    if arrow.types.is_timestamp(column.type) and column.type.unit == "ns":
+        try:
+            column = column.cast(arrow.timestamp("us", column.type.tz))
+        except arrow.ArrowInvalid:
+            column = column.cast(arrow.string())
+    return list(column.to_pylist())
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    arrow = import_extra("pyarrow", "parquet")
+    try:
+        yield
+    except InputError:
+        raise
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} cannot be read as Parquet ({error}). Copy or export it again.") from None

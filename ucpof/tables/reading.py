@@ -1,0 +1,101 @@
+"""Finds an input's format and hands it to the reader for that."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ucpof.errors import InputError
+from ucpof.tables.csv_reader import read_csv
+from ucpof.tables.dialect import Dialect, find_dialect
+from ucpof.tables.json_reader import is_json, read_json
+from ucpof.tables.lines_reader import read_lines
+from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.parquet_reader import read_parquet
+from ucpof.tables.source import Source, StrPath, open_source
+from ucpof.tables.table import Table
+from ucpof.tables.text_file import TextFile
+from ucpof.tables.xlsx_reader import read_xlsx
+
+SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+}
+
+_SIGNATURES = {rb"PAR1[\x00-\x1f]": "parquet", rb"PK\x03\x04": "xlsx"}
+_NOT_TABLES = {
+    rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Office file. Save it as plain .xlsx or CSV",
+    rb"%PDF-": "a PDF document. Export the table as CSV",
+    rb"\x89PNG|\xff\xd8\xff": "an image. Export the table as CSV",
+    rb"SQLite format 3\0": "a database. Export the table as CSV",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b|(?s:.{257})ustar[\0 ]": "an archive. Unpack it",
+    rb"(?i)\s*<(!doctype html|html|\?xml)": "an HTML or XML page. Export the table as CSV",
+    rb"version https://git-lfs": "only a Git LFS pointer. Fetch the real file with `git lfs pull`",
+}
+
+
+@contextmanager
+def open_table(path: StrPath, options: TableOptions, notify: Notify) -> Iterator[Table]:
+    """Streams the rows of a file, or of standard input for `-`. Look at each row's `problem`."""
+    with open_source(path) as source, read_table(source, options, notify) as table:
+        yield table
+
+
+@contextmanager
+def read_table(source: Source, options: TableOptions, notify: Notify) -> Iterator[Table]:
+    with ExitStack() as stack:
+        kind = options.format or declared_format(source)
+        if kind == "xlsx":
+            yield read_xlsx(source, options, notify, stack)
+        elif kind == "parquet":
+            yield read_parquet(source, stack)
+        else:
+            yield _read_text(TextFile(source, options, notify, stack), kind, options, notify)
+
+
+def declared_format(source: Source) -> str | None:
+    """The format that the first bytes or the extension give away."""
+    start = source.start(512)
+    if not start:
+        return "lines"
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, start):
+            return kind
+    for signature, what in _NOT_TABLES.items():
+        if re.match(signature, start):
+            raise InputError(f"{source.name} is {what}.")
+    return SUFFIXES.get(source.suffix)
+
+
+def _read_text(file: TextFile, kind: str | None, options: TableOptions, notify: Notify) -> Table:
+    lines = [line.strip() for line in file.sample if line.strip()]
+    if lines and lines[0].startswith("```") and options.format != "lines":
+        raise InputError(f"{file.name} begins with a Markdown code fence. Remove the ``` lines around it.")
+    if kind in ("json", "jsonl") or (kind != "lines" and not options.format and _looks_like_json(lines)):
+        return read_json(file, options, notify)
+    if kind != "lines":
+        dialect = find_dialect(file.sample, options, "," if kind == "csv" else "\t")
+        if kind or options.separator or _looks_like_a_table(dialect, lines):
+            return read_csv(file, dialect, options, notify)
+    return read_lines(file, options, notify)
+
+
+def _looks_like_json(lines: list[str]) -> bool:
+    if not lines or lines[0][0] not in "[{":
+        return False
+    return is_json(lines[0]) or bool(re.match(r'[\[{]$|(\[\s*)?\{\s*"|\[\s*"', lines[0]))
+
+
+def _looks_like_a_table(dialect: Dialect, lines: list[str]) -> bool:
+    """Where nothing declares a table, only strong signs make one: lines of prose have commas too."""
+    if dialect.width == 1 or dialect.named:
+        return dialect.named
+    if dialect.separator == "\t":
+        return dialect.regular >= 0.9
+    return dialect.regular == 1 and len(lines) > 2 and not dialect.spaced

@@ -1,0 +1,95 @@
+"""The bytes of an input: a file, a pipe or standard input, unpacked if it is gzip."""
+
+import gzip
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from ucpof.errors import InputError
+from ucpof.tables.limits import check_unpacked
+
+StrPath = str | os.PathLike[str]
+
+CHUNK_BYTES = 2**18
+
+
+class Source:
+    """Can be read from its start any number of times, one reading after the other."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
+        self._file = file
+        self._packed = False
+        self._packed = self.start(2) == b"\x1f\x8b"
+        if self._packed:
+            self._check_gzip()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        # A handle of its own, because the libraries that read it also close it.
+        with os.fdopen(os.dup(self._file.fileno()), "rb") as file:
+            file.seek(0)
+            if self._packed:
+                with gzip.GzipFile(fileobj=file) as unpacked:
+                    yield cast(IO[bytes], unpacked)
+            else:
+                yield file
+
+    def start(self, size: int) -> bytes:
+        with self.open() as file:
+            return file.read(size)
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.open() as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def _check_gzip(self) -> None:
+        unpacked = 0
+        try:
+            for chunk in self.chunks():
+                unpacked += len(chunk)
+                check_unpacked(unpacked, self.size(), self.name)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"{self.name} is a damaged gzip file ({error}). Copy or pack it again."
+            ) from None
+
+
+@contextmanager
+def open_source(path: StrPath) -> Iterator[Source]:
+    """`-` is standard input. That and other pipes are copied to a temporary file, to be read twice."""
+    piped = os.fspath(path) == "-"
+    name = "standard input" if piped else Path(path).name
+    with ExitStack() as stack:
+        try:
+            if not piped and Path(path).is_dir():
+                raise InputError(f"{path} is a folder. Name one file in it.")
+            file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+            if piped or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                file = copy
+            source = Source(name, file)
+        except OSError as error:
+            raise InputError(f"Cannot read {name if piped else path}: {error.strerror or error}.") from None
+        yield source

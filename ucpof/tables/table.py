@@ -1,0 +1,63 @@
+"""A table being read, whatever its format."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from ucpof.tables.limits import check_columns
+
+HEAD_ROWS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`problem` says why the row could not be read properly; `values` then holds what could be made out."""
+
+    values: dict[str, Any]
+    place: str
+    problem: str = ""
+
+
+class Table:
+    """Rows that can be walked once. `columns` are those of the first rows; a later row may bring more.
+
+    `arrow_types` are the column types that the file declares, if any. `from_spreadsheet` says that a
+    spreadsheet program seems to have saved it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rows: Iterable[Row],
+        columns: Iterable[str] = (),
+        *,
+        arrow_types: Mapping[str, Any] | None = None,
+        from_spreadsheet: bool = False,
+    ) -> None:
+        self._rest = iter(rows)
+        self.name = name
+        self.head = list(islice(self._rest, HEAD_ROWS))
+        self.columns = tuple(dict.fromkeys(chain(columns, *(row.values for row in self.head))))
+        self.arrow_types = arrow_types or {}
+        self.from_spreadsheet = from_spreadsheet
+        check_columns(len(self.columns), name)
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain(self.head, self._rest)
+
+
+def is_blank(value: object) -> bool:
+    """True for nothing, for spaces, and for the NaN that data frames put in empty cells."""
+    return not value.strip() if isinstance(value, str) else value is None or value != value
+
+
+def excerpt(value: object, length: int = 60) -> str:
+    """The start of a value, quoted and on one line, for a message."""
+    text = str(value).strip()
+    return repr(text if len(text) <= length else text[:length] + "...")
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    shown = [excerpt(name) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
