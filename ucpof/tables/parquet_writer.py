@@ -33,7 +33,7 @@ def write_parquet(file: IO[bytes], schema: Schema, rows: Iterable[Values], notif
     fields = arrow.schema([(_valid(column), kind) for column, kind in types.items()])
     with import_extra("pyarrow.parquet", "parquet").ParquetWriter(file, fields) as writer:
         for group in _groups(rows):
-            arrays = [_array([row.get(c) for row in group], kind, c) for c, kind in types.items()]
+            arrays = [arrow_array([row.get(c) for row in group], kind, c) for c, kind in types.items()]
             writer.write_batch(arrow.record_batch(arrays, schema=fields))
 
 
@@ -55,7 +55,7 @@ def _groups(rows: Iterable[Values]) -> Iterator[list[Values]]:
         yield group
 
 
-def _array(values: list[Any], kind: Any, column: str) -> Any:
+def arrow_array(values: list[Any], kind: Any, column: str) -> Any:
     arrow = import_extra("pyarrow", "parquet")
     try:
         if kind == arrow.string() or (arrow.types.is_timestamp(kind) and kind.unit == "ns"):

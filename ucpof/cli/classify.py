@@ -1,0 +1,121 @@
+"""`ucpof classify`: one text, or every row of a table."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ucpof.cli.console import say, show
+from ucpof.cli.settings import add_set_option, overrides
+from ucpof.cli.table_options import add_table_options, table_options
+from ucpof.errors import InputError
+from ucpof.tables import TableOptions
+from ucpof.tables.text_writers import json_line
+
+if TYPE_CHECKING:
+    from ucpof.fitted import Fitted
+
+_TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "classify",
+        help="classify one text, or every row of a table",
+        description="Classify one text, or every row of a table. The same command resumes a stopped job.",
+    )
+    parser.add_argument("folder", metavar="DIR", help="the folder that `ucpof fit` wrote")
+    parser.add_argument("input", metavar="INPUT", nargs="?", help="a table, or - for standard input")
+    parser.add_argument("--text", help="classify this text, in place of a table")
+    parser.add_argument("--json", action="store_true", help="with --text: print the whole prediction")
+    add_set_option(parser)
+    job = parser.add_argument_group("classifying a table")
+    job.add_argument("--out", metavar="FILE", help="where the rows go: .jsonl, .csv, .parquet or .xlsx")
+    job.add_argument("--prefix", default="", help="put this before the name of each added column")
+    job.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    job.add_argument("--restart", action="store_true", help="go on with a changed input or classifier")
+    job.add_argument("--dry-run", action="store_true", help="only estimate the time and the tokens")
+    job.add_argument("--ray", action="store_true", help="score on the running Ray cluster")
+    job.add_argument("--workers", type=int, metavar="N", help="with --ray (default: one a GPU or node)")
+    add_table_options(parser, labelled=False)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    from ucpof.folder import read_folder
+
+    fitted = read_folder(args.folder).placed(overrides(args))
+    if args.text is not None:
+        return _classify_text(fitted, args)
+    return _estimate(fitted, args) if args.dry_run else _classify_table(fitted, args)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if (args.text is None) == (args.input is None):
+        raise InputError("Give either a table with --out FILE, or one text with --text TEXT.")
+    if args.text is not None:
+        if any(getattr(args, flag) for flag in _TABLE_ONLY) or table_options(args) != TableOptions():
+            raise InputError("--text goes only with --json and --set. The other flags are for a table.")
+    elif args.json:
+        raise InputError("--json goes with --text. For a table as JSON, end the name of --out in .jsonl.")
+    elif not args.out and not args.dry_run:
+        raise InputError("Name the output with --out FILE. For one text, use --text TEXT.")
+    if args.workers is not None and (not args.ray or args.workers < 1):
+        raise InputError("--workers goes with --ray, and must be 1 or more.")
+
+
+def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
+    from ucpof.jobs import blocking
+    from ucpof.jobs.answering import opened
+    from ucpof.texts import check_text
+
+    text = check_text(args.text, "--text")
+    with opened(fitted) as classifier:
+        prediction = blocking.wait(classifier.classify(text))
+    if args.json:
+        show(json_line(prediction.to_dict()))
+    else:
+        show(str(prediction.label))
+        marks = [mark for mark in ("reflected", "abstained", "truncated") if getattr(prediction, mark)]
+        say(", ".join([f"Confidence {prediction.confidence:.1%}", *marks]) + ".")
+    return 0
+
+
+def _estimate(fitted: "Fitted", args: argparse.Namespace) -> int:
+    from ucpof.jobs.estimate import estimate
+
+    for line in estimate(fitted, args.input, table_options(args), args.prefix, say).lines():
+        show(line)
+    return 0
+
+
+def _classify_table(fitted: "Fitted", args: argparse.Namespace) -> int:
+    from ucpof.jobs.answering import score_here
+    from ucpof.jobs.cluster import score_on_ray
+    from ucpof.jobs.job import Job
+
+    out = Path(args.out).expanduser()
+    job = Job(fitted, args.input, out, table_options(args), say, args.prefix, args.overwrite, args.restart)
+    with _ending_tidily():
+        summary = job.run(partial(score_on_ray, workers=args.workers) if args.ray else score_here)
+    for line in summary.lines():
+        show(line)
+    for warning in summary.warnings(fitted.outlook):
+        say(warning)
+    say(f"Wrote {out}.")
+    return 1 if summary.errors else 0
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, so that the draft goes and the user hears how to resume."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

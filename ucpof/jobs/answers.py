@@ -1,0 +1,70 @@
+"""The columns that a job adds to a row."""
+
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, TypeVar
+
+from ucpof.errors import InputError
+from ucpof.labels import Label
+from ucpof.prediction import Prediction
+from ucpof.tables.extras import import_extra
+from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL, name_key
+from ucpof.tables.parquet_writer import arrow_type
+from ucpof.tables.schema import Schema
+from ucpof.tables.table import listing
+
+# The values of ANSWER_COLUMNS as plain JSON. One that is left out is empty.
+Answer = dict[str, Any]
+
+Key = TypeVar("Key")
+
+# Answers in the groups and the order in which they become ready.
+Waves = Generator[list[tuple[Key, Answer]], None, None]
+
+
+def answered(prediction: Prediction) -> Answer:
+    fields = prediction.to_dict()
+    return {PREDICTED_LABEL: fields.pop("label"), **fields}
+
+
+def failed(cause: str) -> Answer:
+    return {"error": cause}
+
+
+def placed(answer: Answer, place: str) -> Answer:
+    """A repeated text has one answer, and each of its error rows names its own place."""
+    return failed(f"{place}: {answer['error']}") if "error" in answer else answer
+
+
+def check_free(columns: Iterable[str], prefix: str, name: str, option: str) -> None:
+    """Letter case is ignored, as it is by spreadsheets and databases."""
+    added = {name_key(prefix + column) for column in ANSWER_COLUMNS}
+    if taken := [column for column in columns if name_key(column) in added]:
+        raise InputError(
+            f"{name} already has {listing(taken)}, and the answers would overwrite that. "
+            f"Give their columns other names, with a {option} such as 'new_{prefix}'."
+        )
+
+
+def arrow_types(labels: Sequence[Label]) -> dict[str, Any]:
+    """Fixed beforehand, so that they are the same in a part that has only errors or no neighbors."""
+    arrow = import_extra("pyarrow", "parquet")
+    schema = Schema.of(())
+    for label in labels:
+        schema.see({"label": label})
+    kind, text, number = arrow_type(schema.kinds["label"]), arrow.string(), arrow.float64()
+    # Labels of several types share a column only as text, and the neighbors are then JSON text too.
+    mixed = kind == text and schema.kinds["label"] != {"str"}
+    neighbor = arrow.struct({"text": text, "label": kind, "similarity": number})
+    return {
+        PREDICTED_LABEL: kind,
+        "confidence": number,
+        "probabilities": arrow.struct(dict.fromkeys(map(str, labels), number)),
+        "uncertainty": number,
+        "reflected": arrow.bool_(),
+        "first_label": kind,
+        "neighbors": text if mixed else arrow.list_(neighbor),
+        "abstained": arrow.bool_(),
+        "truncated": arrow.bool_(),
+        "tokens": arrow.int64(),
+        "error": text,
+    }

@@ -1,0 +1,123 @@
+"""Scores a job's texts on a Ray cluster. Reading, the journal and writing stay in this process."""
+
+import json
+import logging
+import math
+import signal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+from ucpof.classifier import Classifier
+from ucpof.errors import BackendError, InputError, UcpofError
+from ucpof.fitted import Fitted
+from ucpof.jobs.answering import answer_texts, open_classifier
+from ucpof.jobs.answers import Waves
+from ucpof.tables.extras import import_extra
+
+# The texts go to the cluster in rounds, which bounds the memory. Workers load their model once a round.
+ROUND_TEXTS = 100_000
+ROUND_CHARACTERS = 2**27
+
+Texts = Iterable[tuple[bytes, str]]
+
+
+def score_on_ray(fitted: Fitted, texts: Texts, workers: int | None = None) -> Waves[bytes]:
+    """Ray starts a worker that died anew, and gives it the block again."""
+    with _connected() as ray:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        count, share = plan_workers(nodes, workers, gpus=fitted.config.model.device != "cpu")
+        for items in _rounds(texts):
+            # Small blocks reach the journal soon, and each still fills a worker's passes.
+            blocks = math.ceil(len(items) / (2 * fitted.config.serving.concurrency))
+            answers = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
+                _Worker,
+                fn_constructor_args=[fitted],
+                compute=ray.data.ActorPoolStrategy(size=min(count, blocks)),
+                batch_size=None,
+                batch_format="pyarrow",
+                **share,
+            )
+            for batch in answers.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                done = batch.to_pylist()
+                yield [(entry["key"], json.loads(entry["answer"])) for entry in done if entry["answer"]]
+                if failure := next((entry["failure"] for entry in done if entry["failure"]), None):
+                    raise BackendError(f"On a Ray worker: {failure}")
+
+
+def plan_workers(
+    nodes: Sequence[Mapping[str, float]], workers: int | None, *, gpus: bool
+) -> tuple[int, dict[str, float]]:
+    """How many workers, and what each reserves: one a GPU, or else one a node with that node's cores."""
+    if gpus and (cards := int(sum(node.get("GPU", 0) for node in nodes))):
+        count = workers or cards
+        return count, {"num_gpus": math.floor(100 / math.ceil(count / cards)) / 100}
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    count = workers or len(cores)
+    if not 0 < count <= sum(cores):
+        raise InputError(
+            f"The Ray cluster has {sum(cores)} CPUs, and each worker needs one. Add nodes, or lower --workers."
+        )
+    each = max(n for n in range(1, max(cores) + 1) if sum(node // n for node in cores) >= count)
+    return count, {"num_cpus": each}
+
+
+class _Worker:
+    """Sends a failure back as a value, with the answers before it. Ray would wrap it in tracebacks."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        self._classifier: Classifier | None = None
+
+    def __call__(self, block: Any) -> Any:
+        keys, answers, failure = block["key"].to_pylist(), {}, ""
+        try:
+            self._classifier = self._classifier or open_classifier(self._fitted)
+            waves = answer_texts(self._classifier, zip(keys, block["text"].to_pylist(), strict=True))
+            for key, answer in chain.from_iterable(waves):
+                answers[key] = json.dumps(answer)
+        except UcpofError as error:
+            failure = str(error)
+        columns = {
+            "key": keys,
+            "answer": [answers.get(key, "") for key in keys],
+            "failure": [failure] * len(keys),
+        }
+        return import_extra("pyarrow", "ray").table(columns)
+
+
+@contextmanager
+def _connected() -> Iterator[Any]:
+    ray = import_extra("ray", "ray")
+    context = import_extra("ray.data", "ray").DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        # "auto" joins a running cluster, and never starts one.
+        ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise BackendError(
+            f"Cannot join a Ray cluster ({error}) Start one with `ray start --head`, or set RAY_ADDRESS."
+        ) from None
+    try:
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which ends with another status.
+        yield ray
+    except ray.exceptions.RayError as error:
+        raise BackendError(f"The Ray cluster failed: {error}") from None
+    finally:
+        ray.shutdown()
+
+
+def _rounds(texts: Texts) -> Iterator[list[dict[str, Any]]]:
+    items: list[dict[str, Any]] = []
+    characters = 0
+    for key, text in texts:
+        items.append({"key": key, "text": text})
+        characters += len(text)
+        if len(items) == ROUND_TEXTS or characters > ROUND_CHARACTERS:
+            yield items
+            items, characters = [], 0
+    if items:
+        yield items

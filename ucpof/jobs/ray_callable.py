@@ -1,0 +1,75 @@
+"""A classifier as a step of a user's own Ray Data pipeline."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from ucpof.classifier import Classifier
+from ucpof.errors import InputError
+from ucpof.fitted import Fitted
+from ucpof.folder import read_folder
+from ucpof.jobs.answering import answer_texts, open_classifier
+from ucpof.jobs.answers import Answer, arrow_types, check_free, failed
+from ucpof.jobs.survey import text_of
+from ucpof.tables import Row
+from ucpof.tables.extras import import_extra
+from ucpof.tables.parquet_writer import arrow_array
+from ucpof.tables.table import listing
+
+_PLACE = "The row"
+
+
+def ray_classifier(
+    path: str | os.PathLike[str],
+    *,
+    text_column: str | Sequence[str] = "text",
+    prefix: str = "",
+    overrides: Mapping[str, Any] | None = None,
+) -> type:
+    """A class for `Dataset.map_batches`, which adds the answer's columns to each row.
+
+    The folder is read here and travels with the class. Each worker loads the models once.
+    """
+
+    class RayClassifier(_BatchClassifier):
+        fitted = read_folder(path).placed(overrides or {})
+        columns = (text_column,) if isinstance(text_column, str) else tuple(text_column)
+        answer_prefix = prefix
+
+    return RayClassifier
+
+
+class _BatchClassifier:
+    fitted: Fitted
+    columns: tuple[str, ...]
+    answer_prefix: str
+    _classifier: Classifier | None = None
+
+    def __call__(self, batch: Any) -> Any:
+        blocks = import_extra("ray.data.block", "ray").BlockAccessor
+        table = blocks.for_block(blocks.batch_to_block(batch)).to_arrow()
+        if missing := [column for column in self.columns if column not in table.column_names]:
+            raise InputError(
+                f"The dataset has no column {listing(missing)}. Its columns are {listing(table.column_names)}. "
+                "Name the right one with text_column."
+            )
+        check_free(table.column_names, self.answer_prefix, "The dataset", "prefix")
+        answers = self._answers(table.select(list(dict.fromkeys(self.columns))).to_pylist())
+        for column, kind in arrow_types(self.fitted.judge.labels).items():
+            values = arrow_array([answer.get(column) for answer in answers], kind, column)
+            table = table.append_column(self.answer_prefix + column, values)
+        return table
+
+    def _answers(self, rows: list[dict[str, Any]]) -> list[Answer]:
+        self._classifier = self._classifier or open_classifier(self.fitted)
+        entries = [self._text_or_error(values) for values in rows]
+        texts = {entry: entry for entry in entries if isinstance(entry, str)}
+        found = dict(chain.from_iterable(answer_texts(self._classifier, texts.items())))
+        return [found[entry] if isinstance(entry, str) else entry for entry in entries]
+
+    def _text_or_error(self, values: dict[str, Any]) -> str | Answer:
+        try:
+            return text_of(Row(values, _PLACE), self.columns)
+        except InputError as error:
+            return failed(str(error).removeprefix(f"{_PLACE}: "))
