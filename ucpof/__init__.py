@@ -1,0 +1,73 @@
+"""Sort texts into your own labels with a language model and a few examples.
+
+The names here are the public API. Every module below is private, and loads on first use.
+"""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ucpof.errors import (
+    BackendError,
+    ConfigError,
+    DeadlineError,
+    FolderError,
+    InputError,
+    OverloadedError,
+    ScoringError,
+    SetupError,
+    UcpofError,
+)
+
+if TYPE_CHECKING:
+    from ucpof.classifier import Classifier
+    from ucpof.config import Config
+    from ucpof.labels import LabelSpec
+    from ucpof.prediction import Neighbor, Prediction
+    from ucpof.traces import Traces
+    from ucpof.tuning import TradeOff, Tuning, tune
+
+__all__ = [
+    "BackendError",
+    "Classifier",
+    "Config",
+    "ConfigError",
+    "DeadlineError",
+    "FolderError",
+    "InputError",
+    "LabelSpec",
+    "Neighbor",
+    "OverloadedError",
+    "Prediction",
+    "ScoringError",
+    "SetupError",
+    "Traces",
+    "TradeOff",
+    "Tuning",
+    "UcpofError",
+    "tune",
+]
+
+_MODULES = {
+    "Classifier": "classifier",
+    "Config": "config",
+    "LabelSpec": "labels",
+    "Neighbor": "prediction",
+    "Prediction": "prediction",
+    "Traces": "traces",
+    "TradeOff": "tuning",
+    "Tuning": "tuning",
+    "tune": "tuning",
+}
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if not TYPE_CHECKING:  # Type checkers would take any misspelt name for valid.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'ucpof' has no attribute {name!r}")
+        return getattr(import_module(f"ucpof.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

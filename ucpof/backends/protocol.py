@@ -57,17 +57,8 @@ class ModelInfo:
     exact: bool = True
 
 
-class Backend(Protocol):
-    """Its methods never block the event loop, and may be called by many tasks at once.
-
-    They raise `ScoringError` where one request is at fault, and `BackendError` where any would fail.
-    """
-
-    @property
-    def info(self) -> ModelInfo: ...
-
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
-        """For each request, one reading a prompt."""
+class Tokenizer(Protocol):
+    """How a backend's model counts and sees text. A backend without its model's tokenizer estimates."""
 
     async def cut(self, texts: Sequence[str], tokens: int) -> list[str]:
         """The start of each text that fits in `tokens`; a text that fits comes back unchanged."""
@@ -80,5 +71,21 @@ class Backend(Protocol):
 
     async def candidate_tokens(self, candidates: Sequence[str], chat: bool) -> list[tuple[int, ...]]:
         """Each candidate's tokens as an answer, without the end token."""
+
+
+class Backend(Protocol):
+    """Its methods never block the event loop, and may be called by many tasks at once.
+
+    They raise `ScoringError` where one request is at fault, and `BackendError` where any would fail.
+    """
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        """For each request, one reading a prompt."""
 
     async def aclose(self) -> None: ...

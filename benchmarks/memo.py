@@ -1,0 +1,51 @@
+"""Keeps every reading of the local engine on disk, so that a benchmark resumes and never repeats model work."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ucpof.backends import BACKENDS
+from ucpof.backends.protocol import Backend, Request
+from ucpof.config.model import ModelSettings
+from ucpof.recording import digest
+from ucpof.scoring.reading import Reading
+
+_READINGS = TypeAdapter(tuple[Reading, ...])
+
+
+class Memo:
+    """A backend in front of another. Timings taken through it mean nothing."""
+
+    def __init__(self, backend: Backend, name: str, path: Path) -> None:
+        self.info, self.tokenizer, self.aclose = backend.info, backend.tokenizer, backend.aclose
+        self._backend = backend
+        self._model = json.dumps([name, self.info.revision, self.info.precision, self.info.top_k])
+        self._store = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._store.execute("create table if not exists readings (key text primary key, value blob)")
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        keys = [digest(self._model, astuple(request)) for request in requests]
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if not self._find(key)}
+        if missing:
+            for key, readings in zip(missing, await self._backend.score(list(missing.values())), strict=True):
+                self._store.execute(
+                    "insert or ignore into readings values (?, ?)", (key, _READINGS.dump_json(readings))
+                )
+        return [_READINGS.validate_json(self._find(key)) for key in keys]
+
+    def _find(self, key: str) -> bytes:
+        row = self._store.execute("select value from readings where key = ?", (key,)).fetchone()
+        return row[0] if row else b""
+
+
+def remember_readings(path: Path) -> None:
+    open_local = BACKENDS["local"]
+
+    async def open_memo(settings: ModelSettings) -> Backend:
+        return Memo(await open_local(settings), settings.name, path)
+
+    BACKENDS["local"] = open_memo

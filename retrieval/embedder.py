@@ -1,0 +1,69 @@
+"""Texts to unit vectors, with a sentence-transformers model."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retrieval.errors import RetrievalError, first_line
+from retrieval.hub import locate
+
+# No tokenizer averages this many characters a token, so the rest of a huge text is never read.
+_CHARACTERS_PER_TOKEN = 32
+
+
+class Embedder:
+    """A model from the Hugging Face Hub or a folder, run in float32. Safe to share between threads.
+
+    `prefix` goes before every text, for models trained with one (E5 wants "query: ").
+    """
+
+    def __init__(
+        self,
+        name: str = "sentence-transformers/all-MiniLM-L6-v2",
+        *,
+        revision: str | None = None,
+        device: str | None = None,
+        prefix: str = "",
+    ) -> None:
+        folder, self.revision = locate(name, revision)
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            self._model: Any = SentenceTransformer(
+                str(folder), device=device, trust_remote_code=False
+            ).float()
+        except Exception as error:  # Damaged or foreign files fail in many ways.
+            raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
+        self.max_tokens = int(min(self._model.max_seq_length or 8192, 8192))
+        self._prefix = prefix
+        self._lock = threading.Lock()
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector a text. A text is cut to `max_tokens`."""
+        with self._lock:
+            vectors = self._model.encode(
+                self._prepare(texts) or [""], normalize_embeddings=True, show_progress_bar=False
+            )
+        return np.asarray(vectors, dtype=np.float32)[: len(texts)]
+
+    def truncates(self, texts: Sequence[str]) -> list[bool]:
+        """Whether `embed` reads only the start of each text."""
+        prepared = self._prepare(texts)
+        with self._lock:
+            tokenizer = self._model.tokenizer
+            if not prepared or not callable(tokenizer):  # Static embedding models have no limit of their own.
+                tokens = [[] for _ in prepared]  # type: list[list[int]]
+            else:
+                tokens = tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        return [
+            len(ids) > self.max_tokens or len(kept) < len(self._prefix) + len(text)
+            for text, kept, ids in zip(texts, prepared, tokens, strict=True)
+        ]
+
+    def _prepare(self, texts: Sequence[str]) -> list[str]:
+        if isinstance(texts, str):
+            raise RetrievalError("Expected a list of texts and got one string. Put it in a list.")
+        return [self._prefix + text[: self.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]

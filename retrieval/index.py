@@ -1,0 +1,81 @@
+"""Exact cosine search with FAISS."""
+
+import os
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from retrieval.errors import RetrievalError, first_line
+from retrieval.openmp import import_faiss
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A vector's position in the order of adding, and its cosine similarity to the query."""
+
+    position: int
+    similarity: float
+
+
+class Index:
+    """Vectors of one dimension. Searches may run side by side, but not beside `add`."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+        self._index = import_faiss().IndexFlatIP(dimension)
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def add(self, vectors: ArrayLike) -> None:
+        self._index.add(self._unit(vectors))
+
+    def search(self, vector: ArrayLike, k: int, *, exclude: Collection[int] = ()) -> list[Hit]:
+        """The `k` nearest vectors that are not at a position in `exclude`, nearest first; fewer if need be."""
+        query = self._unit([vector])
+        excluded = set(exclude)
+        wanted = min(k + len(excluded), len(self))
+        if k <= 0 or wanted == 0:
+            return []
+        import_faiss()
+        similarities, positions = self._index.search(query, wanted)
+        found = zip(positions[0].tolist(), similarities[0].tolist(), strict=True)
+        return [Hit(position, similarity) for position, similarity in found if position not in excluded][:k]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the vectors as one .npy file, atomically. FAISS's own format is unsafe to read from others."""
+        target = Path(path)
+        try:
+            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+                draft = Path(scratch, "index.npy")
+                np.save(draft, self._index.reconstruct_n(0, len(self)), allow_pickle=False)
+                draft.replace(target)
+        except OSError as error:
+            raise RetrievalError(f"The index cannot be written to {target}: {error.strerror}.") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                vectors = np.lib.format.read_array(file, allow_pickle=False)
+            _, dimension = vectors.shape
+        except (OSError, ValueError, EOFError) as error:
+            raise RetrievalError(f"{path} is not a readable index: {first_line(error)}") from error
+        index = cls(dimension)
+        index.add(vectors)
+        return index
+
+    def _unit(self, vectors: ArrayLike) -> NDArray[np.float32]:
+        rows = np.asarray(vectors, dtype=np.float32)
+        if rows.ndim != 2 or rows.shape[1] != self.dimension:
+            raise RetrievalError(
+                f"Expected rows of {self.dimension} numbers, and got the shape {rows.shape}."
+            )
+        if not np.isfinite(rows).all():
+            raise RetrievalError("A vector holds NaN or infinity.")
+        return np.ascontiguousarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))

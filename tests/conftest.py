@@ -1,0 +1,55 @@
+import asyncio
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.sample_data import LABELS, TEXTS
+from ucpof import Classifier, Config
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tmp_path_factory):
+    from tests.tiny_models import save_embedder, save_language_model
+
+    models = tmp_path_factory.mktemp("models")
+    overrides = {
+        "model.name": save_language_model(models / "language"),
+        "model.precision": "float32",
+        "model.device": "cpu",
+        "embedder.name": save_embedder(models / "embedder"),
+        "embedder.device": "cpu",
+        "retrieval.neighbors": 4,
+        "fitting.layout_texts": 0,
+        "gate.trigger_rate": 0.5,
+    }
+    return Config.load("cpu", overrides)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tiny_config, tmp_path_factory):
+    """Shared by all tests, so change only a copy: `own_folder`."""
+    folder = tmp_path_factory.mktemp("fitted") / "tickets"
+    asyncio.run(Classifier.fit(TEXTS, LABELS, config=tiny_config)).save(folder)
+    return folder
+
+
+@pytest.fixture
+def own_folder(tiny_folder, tmp_path):
+    return shutil.copytree(tiny_folder, tmp_path / "tickets")
+
+
+@pytest.fixture
+async def classifier(tiny_folder):
+    async with Classifier.load(tiny_folder) as opened:
+        yield opened

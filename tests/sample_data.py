@@ -1,0 +1,43 @@
+"""Model-labelled support messages, small enough for tiny models."""
+
+_BY_LABEL = {
+    "shipping": [
+        "my parcel has not arrived",
+        "where is the parcel that I ordered",
+        "the courier lost my parcel",
+        "delivery is three days late",
+        "can the courier come on Friday",
+        "change the delivery address please",
+        "tracking shows no delivery date",
+        "the courier left it with a neighbor",
+        "is tracking offered for a parcel abroad",
+        "how long does delivery take",
+    ],
+    "billing": [
+        "I was charged twice this month",
+        "please send the invoice again",
+        "the invoice shows a wrong tax number",
+        "when will the refund reach my bank",
+        "why was my card charged today",
+        "I want a refund of the fee",
+        "the payment was declined by the bank",
+        "is there a fee for payment by card",
+        "the invoice total is too high",
+        "stop the monthly payment",
+    ],
+    "account_access": [
+        "I forgot my password",
+        "the login page rejects my password",
+        "my account is locked",
+        "no reset email came for the account",
+        "the login code has expired",
+        "how do I reset a password",
+        "someone else used my account",
+        "login fails on the new phone",
+        "locked out after a wrong code",
+        "change the email for my login",
+    ],
+}
+
+TEXTS = [text for texts in _BY_LABEL.values() for text in texts]
+LABELS = [label for label, texts in _BY_LABEL.items() for _ in texts]

@@ -1,0 +1,3 @@
+async def test_smoke(classifier):
+    print(classifier.summary)
+    print(await classifier.classify_many(["my parcel is late", "refund"]))

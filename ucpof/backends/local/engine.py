@@ -1,0 +1,91 @@
+"""The local backend: concurrent requests become tries, and the tries share forward passes."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from ucpof.backends.local.hardware import choose_device, choose_precision, is_out_of_memory
+from ucpof.backends.local.loading import load_model, make_runner
+from ucpof.backends.local.runners import Readout
+from ucpof.backends.local.trie import Rows, Trie, build_trie
+from ucpof.backends.protocol import ModelInfo, Request
+from ucpof.backends.tokenizer import PromptTokenizer
+from ucpof.batcher import Batcher
+from ucpof.config.model import ModelSettings
+from ucpof.errors import BackendError, ScoringError
+from ucpof.retrieving import RetrievalError, first_line, locate
+from ucpof.scoring.reading import Reading
+
+
+class LocalEngine:
+    def __init__(self, settings: ModelSettings) -> None:
+        """Blocks while the model loads."""
+        device = choose_device(settings.device)
+        precision = choose_precision(device) if settings.precision == "auto" else settings.precision
+        try:
+            folder, revision = locate(settings.path or settings.name, settings.revision)
+        except RetrievalError as error:
+            raise BackendError(str(error)) from error
+        model = load_model(folder, device, precision)
+        self.tokenizer = PromptTokenizer(folder)
+        config = model.config.get_text_config()
+        self.info = ModelInfo(
+            revision=revision,
+            precision=precision,
+            context=getattr(config, "max_position_embeddings", None) or 4096,
+            top_k=min(settings.top_k, config.vocab_size),
+            formats=self.tokenizer.formats,
+        )
+        batch_tokens = settings.batch_tokens or (512 if device.type == "cpu" else 4096)
+        self._runner = make_runner(model, batch_tokens)
+        self._batcher = Batcher(self._run, lambda trie: len(trie.rows), batch_tokens // 2)
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        encoded = await self.tokenizer.encode(requests)
+        tries = await asyncio.to_thread(lambda: [build_trie(request) for request in encoded])
+        for trie in tries:
+            length = len(trie.request.prefix) + int(trie.rows.depths.max()) + 1
+            if length > self.info.context:
+                raise ScoringError(f"The prompt has {length} tokens; the model takes {self.info.context}.")
+        return await self._batcher.submit(tries)
+
+    async def aclose(self) -> None:
+        """Nothing to close: the model is freed with the engine, once running calls have finished."""
+
+    def _run(self, tries: list[Trie]) -> list[tuple[Reading, ...]]:
+        readings: dict[int, tuple[Reading, ...]] = {}
+        for prefix in dict.fromkeys(trie.request.prefix for trie in tries):
+            group = {place: trie for place, trie in enumerate(tries) if trie.request.prefix == prefix}
+            rows = Rows.pack([trie.rows for trie in group.values()])
+            readout = Readout(rows, self.info.top_k)
+            try:
+                self._runner.run(prefix, rows, readout)
+            except (RuntimeError, IndexError, MemoryError) as error:
+                cause = "ran out of memory" if is_out_of_memory(error) else "failed"
+                raise ScoringError(f"The model {cause} on this text: {first_line(error)}") from error
+            if not (np.isfinite(readout.values).all() and np.isfinite(readout.tops).all()):
+                raise ScoringError("The model gave NaN or infinity. Try model.precision=float32.")
+            values, tops = iter(readout.values.tolist()), iter(readout.tops.tolist())
+            for place, trie in group.items():
+                readings[place] = tuple(self._readings(trie, values, tops))
+        return [readings[place] for place in range(len(tries))]
+
+    def _readings(
+        self, trie: Trie, values: Iterator[float], tops: Iterator[list[float]]
+    ) -> Iterator[Reading]:
+        request = trie.request
+        with_end, without_end = (
+            np.bincount(
+                trie.owners, self._runner.cost(request.prefix, trie.rows, used), len(request.questions)
+            )
+            for used in (np.ones_like(trie.for_end), ~trie.for_end)
+        )
+        for tokens, fewer in zip(with_end, without_end, strict=True):
+            labels, ends = [], []
+            for candidate in request.candidates:
+                labels.append(tuple(islice(values, len(candidate))))
+                if request.end is not None:
+                    ends.append(next(values))
+            yield Reading(tuple(labels), tuple(ends), tuple(next(tops)), int(tokens), int(tokens - fewer))

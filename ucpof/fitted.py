@@ -1,0 +1,85 @@
+"""Everything that a fitted classifier knows, as one value with no model in it."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ucpof.backends.protocol import ModelInfo
+from ucpof.config import Config, place
+from ucpof.examples import Example
+from ucpof.judge import Judge
+from ucpof.labels import Label, LabelSpec
+from ucpof.prompts import Prompts
+from ucpof.recording import Recording, digest, examples_fingerprint, prompts_fingerprint
+from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.policy import Policy
+from ucpof.scoring.prior import Prior
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The part that a person may want to read, and whose size does not depend on the examples.
+
+    `declared` are the labels that the user listed, which stay when their last example goes.
+    """
+
+    config: Config
+    model: ModelInfo
+    labels: tuple[LabelSpec, ...]
+    declared: tuple[Label, ...]
+    shots: tuple[Example, ...]
+    prompts: Prompts
+    policy: Policy
+    summary: str
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What serving should see if its texts resemble the `texts` traces."""
+
+    trigger_rate: float
+    abstention_rate: float
+    tokens_per_text: float
+    texts: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Profile):
+    judge: Judge
+    examples: tuple[Example, ...]
+    vectors: Vectors
+    prior: Prior
+    recording: Recording
+
+    @cached_property
+    def prompts_fingerprint(self) -> str:
+        return prompts_fingerprint(self.config, self.labels, self.prompts, self.model.top_k)
+
+    @cached_property
+    def examples_fingerprint(self) -> str:
+        return examples_fingerprint(self.config, self.examples)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the answers could, and not with where the models run."""
+        policy, rule = self.policy, self.policy.abstention
+        return digest(
+            [self.prompts_fingerprint, self.examples_fingerprint, self.judge.end_token],
+            [astuple(policy.first), astuple(policy.reflected), policy.threshold],
+            [rule.confidence, rule.familiarity] if rule else None,
+            self.prior.bias.tolist(),
+        )
+
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        if not (predictions := self.recording.replay(self.policy)):
+            return None
+        means = np.mean([[p.reflected, p.abstained, p.tokens] for p in predictions], axis=0).tolist()
+        return Outlook(means[0], means[1], means[2], len(predictions))
+
+    def placed(self, overrides: Mapping[str, Any]) -> "Fitted":
+        """The same classifier, with changes to where its models run."""
+        return replace(self, config=place(self.config, overrides))

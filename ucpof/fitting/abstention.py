@@ -1,0 +1,115 @@
+"""Sets the floors under which an answer abstains, from a promised error rate or a share to review."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ucpof.config import Config
+from ucpof.errors import InputError
+from ucpof.fitting.policy import fit_policy, set_gate
+from ucpof.recording import Recording
+from ucpof.scoring.arrays import Bools, Floats
+from ucpof.scoring.outcomes import Table
+from ucpof.scoring.policy import Abstention, Policy
+from ucpof.scoring.promise import Verdict, accept_most_confident, answers_needed
+
+_FOLDS = 10
+# The share of ordinary texts that lie so far from every label that they are taken to fit none.
+_UNFAMILIAR = 0.02
+
+ABSTAIN_ALWAYS = Abstention(confidence=2.0, familiarity=-2.0)
+
+
+@dataclass(frozen=True)
+class _Answers:
+    confidence: Floats
+    wrong: Bools
+
+
+def fit_abstention(recording: Recording, policy: Policy, config: Config) -> Abstention | None:
+    """Raises an InputError that says what is lacking where the traces cannot bear the rule."""
+    max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
+    if max_error is not None:
+        return _by_promise(recording, policy, config, max_error)
+    if not review_rate:
+        return None
+    if not recording.traces:
+        raise InputError("A review rate needs traces, and there are none. Fit with a validation file.")
+    table = recording.table
+    confidence = table.outcomes(policy).at(policy.threshold).confidence
+    familiarity = _familiarity_floor(table, min(_UNFAMILIAR, review_rate / 4))
+    accepted = len(table) - round(review_rate * len(table))
+    return Abstention(_floor(confidence[table.familiarity >= familiarity], accepted), familiarity)
+
+
+def _by_promise(recording: Recording, policy: Policy, config: Config, max_error: float) -> Abstention:
+    total, fewest = len(recording.traces), answers_needed(max_error) or 0
+    if total < max(fewest, 2):
+        raise InputError(
+            f"A promise of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces if none "
+            f"is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,}. {_MORE}"
+        )
+
+    def refit(part: Table) -> Policy:
+        return (
+            set_gate(part, policy, config.gate)
+            if recording.source == "recorded"
+            else fit_policy(part, config)
+        )
+
+    table = recording.table
+    answers = _cross_fit(table, refit, config.seed)
+    familiarity = _familiarity_floor(table, _UNFAMILIAR)
+    familiar = table.familiarity >= familiarity
+    verdict = accept_most_confident(answers.confidence[familiar], answers.wrong[familiar], max_error)
+    if not verdict.accepted:
+        raise InputError(_why_not(verdict, total, max_error))
+    return Abstention(_floor(answers.confidence[familiar], verdict.accepted), familiarity)
+
+
+_MORE = "Record more with `ucpof trace`, or fit with --validation."
+
+
+def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
+    rate = verdict.errors / verdict.tested
+    seen = (
+        f"The {total:,} traces cannot promise at most {max_error * 100:g}% errors: among the {verdict.tested:,} "
+        f"most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
+    )
+    if needed := answers_needed(max_error, rate=rate):
+        traces = max(math.ceil(needed * total / verdict.tested), total + 1)
+        return f"{seen} At that rate the promise needs about {traces:,} traces. {_MORE}"
+    # All of the answers that could be tested were more often wrong than promised; fewer may do better.
+    fewest = answers_needed(max_error, 2) or 0
+    return (
+        f"{seen} It needs at least {fewest:,} confident answers with at most two errors, which takes over "
+        f"{max(math.ceil(fewest * total / verdict.tested), total):,} traces, and may be out of reach. {_MORE} "
+        "Or promise less, or use a review rate."
+    )
+
+
+def _cross_fit(table: Table, refit: Callable[[Table], Policy], seed: int) -> _Answers:
+    """Each trace's answer under weights, a threshold and temperatures that were fitted without it."""
+    folds = np.random.default_rng(seed).permutation(len(table)) % _FOLDS
+    confidence, wrong = np.zeros(len(table)), np.zeros(len(table), bool)
+    for fold in np.unique(folds):
+        held = folds == fold
+        policy = refit(table[~held])
+        decision = table[held].outcomes(policy).at(policy.threshold)
+        confidence[held], wrong[held] = decision.confidence, decision.answers != table.truth[held]
+    return _Answers(confidence, wrong)
+
+
+def _familiarity_floor(table: Table, share: float) -> float:
+    """A little under the value that `share` of the traces fall short of, so that rounding cannot matter."""
+    return float(np.sort(table.familiarity)[int(share * len(table))]) - 1e-4
+
+
+def _floor(confidence: Floats, accepted: int) -> float:
+    """A floor that the `accepted` highest values reach, halfway to the next."""
+    if accepted <= 0:
+        return ABSTAIN_ALWAYS.confidence
+    ranked = np.sort(confidence)[::-1]
+    return float(ranked[accepted - 1 : accepted + 1].mean()) if accepted < len(ranked) else 0.0

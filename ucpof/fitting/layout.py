@@ -1,0 +1,100 @@
+"""Chooses the layout by racing each alternative against the best so far on a small sample."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ucpof.backends.protocol import Backend, Prompt
+from ucpof.config import Config
+from ucpof.errors import ConfigError
+from ucpof.fitting.progress import Progress
+from ucpof.fitting.tracing import Case, Tracer
+from ucpof.fitting.weights import fit_weights
+from ucpof.labels import LabelSpec
+from ucpof.measurements import Trace
+from ucpof.prompts import Layout, write_task
+from ucpof.scoring.arrays import Floats
+from ucpof.scoring.decision import decide, pick
+from ucpof.scoring.policy import Policy
+
+logger = logging.getLogger(__name__)
+
+_ROUND = 8
+# Every token attends to the label list, so a longer one than this starts as the challenger.
+_SHORT_LIST_TOKENS = 256
+
+
+async def first_layout(
+    backend: Backend, config: Config, labels: Sequence[LabelSpec], examples: int
+) -> tuple[Layout, list[str]]:
+    """The layout to start from, and the names of its fields that are left to be measured."""
+    settings, formats = config.prompt, backend.info.formats
+    if settings.format not in ("auto", *formats):
+        raise ConfigError(f"prompt.format is {settings.format!r}, but this model takes only {formats[0]!r}.")
+    listed = await backend.tokenizer.count(
+        Prompt((), "", write_task("", labels, True), "plain" not in formats)
+    )
+    room = listed <= backend.info.context // 4
+    # Without examples or with descriptions, the list says what nothing else in the prompt does.
+    needed = not examples or any(spec.description for spec in labels)
+    layout = Layout(
+        chat=(formats[0] if settings.format == "auto" else settings.format) == "chat",
+        label_list=room and (needed or listed <= _SHORT_LIST_TOKENS)
+        if settings.label_list == "auto"
+        else settings.label_list,
+        first_answer=settings.first_answer is True,
+    )
+    free = {
+        "chat": settings.format == "auto" and len(formats) > 1,
+        "label_list": settings.label_list == "auto" and room and not needed,
+        "first_answer": settings.first_answer == "auto" and bool(examples and config.retrieval.neighbors),
+    }
+    return layout, [field for field, is_free in free.items() if is_free]
+
+
+async def race(
+    start: Callable[[Layout], Awaitable[Tracer]],
+    layout: Layout,
+    fields: Sequence[str],
+    cases: Sequence[Case],
+    progress: Progress,
+) -> tuple[Tracer, list[Trace]]:
+    """The winner, and the traces that it recorded for the first of `cases`."""
+    best, best_traces = await start(layout), list[Trace]()
+    sizes = range(_ROUND, len(cases) + 1, _ROUND)
+    if len(sizes) < 2 or not fields:
+        return best, best_traces
+    for done, field in enumerate(fields):
+        held = best.passes.prompts.layout
+        try:
+            rival, traces = await start(replace(held, **{field: not getattr(held, field)})), list[Trace]()
+        except ConfigError:  # It does not fit the context.
+            continue
+        for size in sizes:
+            progress("Layout", done * sizes[-1] + size - _ROUND, len(fields) * sizes[-1])
+            if len(best_traces) < size:
+                best_traces += await best.trace(cases[len(best_traces) : size])
+            traces += await rival.trace(cases[len(traces) : size])
+            lead = _losses(best, best_traces[:size]) - _losses(rival, traces)
+            logger.debug("Changing %s gains %.3f nats a text on %d texts.", field, lead.mean(), size)
+            # In standard errors, a rival may trail by a half at first, and must lead by a half at the end.
+            needed = (size - sizes[0]) / (sizes[-1] - sizes[0]) - 0.5
+            if lead.mean() <= needed * lead.std(ddof=1) / np.sqrt(size):
+                break
+        else:
+            best, best_traces = rival, traces
+    progress("Layout", len(fields) * sizes[-1], len(fields) * sizes[-1])
+    return best, best_traces
+
+
+def _losses(tracer: Tracer, traces: Sequence[Trace]) -> Floats:
+    """Each text's log loss, averaged over the two outcomes."""
+    table, unfitted = tracer.judge.table(traces), Policy()
+    outcomes = [(table.first, unfitted.first), (table.reflected, unfitted.reflected)][: 1 + table.can_reflect]
+    chances = [
+        pick(decide(evidence, fit_weights(evidence, table.truth, start)).probabilities, table.truth)
+        for evidence, start in outcomes
+    ]
+    return np.asarray(-np.log(np.maximum(chances, 1e-6)).mean(axis=0))

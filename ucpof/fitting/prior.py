@@ -1,0 +1,86 @@
+"""Fits the prior, and cross-fits it so that no measured example has seen itself."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from ucpof.fitting.temperature import fit_temperature
+from ucpof.scoring.arrays import Bools, Ints, Vectors
+from ucpof.scoring.prior import Prior
+
+_INVERSE_REGULARISATION = 30
+# A fold holds about this share of the examples, so its prior is nearly as good as the real one.
+_FOLD_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The examples' vectors and labels, and those of the label names and descriptions, which count too."""
+
+    kind: str
+    vectors: Vectors
+    labels: Ints
+    name_vectors: Vectors
+    name_labels: Ints
+
+    def fit(self, kept: Bools) -> Prior:
+        count = int(self.name_labels.max()) + 1
+        counts = np.bincount(self.labels[kept], minlength=count)
+        vectors = np.concatenate([self.vectors[kept], self.name_vectors])
+        labels = np.concatenate([self.labels[kept], self.name_labels])
+        centres = np.zeros((count, vectors.shape[1]))
+        np.add.at(centres, labels, vectors)
+        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
+        if self.kind == "frequency":
+            return Prior(np.zeros_like(centres), np.log(counts + 1.0), counts, centres)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
+            model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(vectors, labels)
+        weights, bias = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
+        if count == 2:  # scikit-learn then keeps only the second label's logit.
+            weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
+        return Prior(weights, bias, counts, centres)
+
+
+def uniform_prior(count: int) -> Prior:
+    return Prior(np.zeros((count, 0)), np.zeros(count), np.zeros(count, np.int64), np.zeros((count, 0)))
+
+
+def cross_fit(
+    training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]
+) -> tuple[Prior, dict[int, Prior]]:
+    """The prior, and for each sampled example one fitted without it and its `twins`.
+
+    An example is left out where its fold has no other example of its label: it would measure a harder
+    task than the real one. All priors share one temperature, fitted on the out-of-fold logits.
+    """
+    total = len(training.labels)
+    folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
+    by_label = sorted(zip(sample, twins, strict=True), key=lambda pair: training.labels[pair[0]])
+    priors: list[Prior] = []
+    fold_of: dict[int, int] = {}
+    for fold in range(folds):
+        members = by_label[fold::folds]
+        kept = np.ones(total, bool)
+        kept[[row for member, others in members for row in (member, *others)]] = False
+        left = set(training.labels[kept].tolist())
+        if usable := [member for member, _ in members if training.labels[member] in left]:
+            fold_of |= dict.fromkeys(usable, len(priors))
+            priors.append(training.fit(kept))
+
+    temperature = 1.0
+    if training.kind == "embedding" and fold_of:
+        logits = np.array([priors[fold].logits(training.vectors[row]) for row, fold in fold_of.items()])
+        temperature = fit_temperature(logits, training.labels[list(fold_of)])
+    whole, *scaled = (
+        replace(prior, weights=prior.weights / temperature, bias=prior.bias / temperature)
+        for prior in [training.fit(np.ones(total, bool)), *priors]
+    )
+    return whole, {row: scaled[fold_of[row]] for row in sample if row in fold_of}

@@ -1,0 +1,31 @@
+"""Works through a list in fixed chunks, and says how far it is."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Called with a stage's name, how much of it is done, and how much there is.
+Progress = Callable[[str, int, int], None]
+
+
+def quiet(stage: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+async def in_chunks(
+    stage: str,
+    items: Sequence[Item],
+    work: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]],
+    progress: Progress,
+    size: int = 8,
+) -> list[Result]:
+    """One chunk at a time: in half precision a text's company changes its rounding, and a seed must not."""
+    results: list[Result] = []
+    for start in range(0, len(items), size):
+        progress(stage, start, len(items))
+        results += await work(items[start : start + size])
+    if items:
+        progress(stage, len(items), len(items))
+    return results

@@ -1,0 +1,60 @@
+"""Picks the gold shots: examples that the model gets right with the least uncertainty."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import islice
+
+from ucpof.config import Config
+from ucpof.errors import ConfigError
+from ucpof.examples import Example
+from ucpof.fitting.corpus import Corpus
+from ucpof.fitting.progress import Progress, in_chunks
+from ucpof.fitting.tracing import Case, Tracer
+from ucpof.scoring.policy import UNFITTED
+from ucpof.texts import excerpt, tidy
+
+
+async def pick_shots(
+    start: Callable[[Sequence[int]], Awaitable[Tracer]], corpus: Corpus, config: Config, progress: Progress
+) -> list[int]:
+    """Their positions. Random ones make the prompt that candidates are scored under, and fill any gap."""
+    if config.shots.texts:
+        return given_shots(config.shots.texts, corpus.examples)
+    count = config.shots.count
+    drawn = one_a_label(reversed(corpus.order), corpus.examples, count)
+    candidates = dict(
+        islice(corpus.cases_apart_from(drawn).items(), max(config.fitting.shot_candidates, count))
+    )
+    if config.shots.selection == "random" or not count or not candidates:
+        return drawn
+    ranked = await rank_candidates(await start(drawn), candidates, config, progress)
+    return one_a_label([*ranked, *drawn], corpus.examples, count)
+
+
+def one_a_label(ranked: Iterable[int], examples: Sequence[Example], count: int) -> list[int]:
+    chosen: dict[int, int] = {}
+    for position in ranked:
+        chosen.setdefault(examples[position].label, position)
+    return list(chosen.values())[:count]
+
+
+def given_shots(texts: Sequence[str], examples: Sequence[Example]) -> list[int]:
+    positions = {tidy(example.text): position for position, example in enumerate(examples)}
+    for text in texts:
+        if tidy(text) not in positions:
+            raise ConfigError(f"shots.texts: {excerpt(text)} is not among the examples. Add it to them.")
+    return list(dict.fromkeys(positions[tidy(text)] for text in texts))
+
+
+async def rank_candidates(
+    tracer: Tracer, cases: dict[int, Case], config: Config, progress: Progress
+) -> list[int]:
+    """Those of `cases` that `tracer`'s prompt gets right, in the order of `shots.selection`."""
+    subjects = [case.subject for case in cases.values()]
+    firsts = await in_chunks("Gold shots", subjects, tracer.passes.first, progress)
+    weights = UNFITTED[config.decision.weights].first
+    uncertainty = {}
+    for (position, case), first in zip(cases.items(), firsts, strict=True):
+        answer, value = tracer.judge.first_answer(first, weights)
+        if answer == case.label:
+            uncertainty[position] = value
+    return sorted(uncertainty, key=uncertainty.__getitem__, reverse=config.shots.selection == "highest")

@@ -1,0 +1,82 @@
+"""Says in plain words what fitting found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ucpof.fitted import Fitted
+from ucpof.fitting.corpus import Corpus
+from ucpof.fitting.duplicates import listing
+from ucpof.fitting.policy import FEWEST_TRACES
+from ucpof.labels import LabelSpec
+from ucpof.scoring.metrics import auroc
+from ucpof.texts import excerpt
+
+# An example looks mislabelled where a prior that never saw it is this sure of another label.
+_OTHER_LABEL = 0.7
+_OWN_LABEL = 0.05
+# Under this, LSFU ranks errors hardly better than chance.
+_USEFUL_AUROC = 0.6
+
+
+def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
+    count, config = len(fitted.examples), fitted.config
+    basis = f"on {count:,} examples" if count else "zero-shot"
+    lines = [
+        f"Fitted {len(fitted.labels)} labels {basis}, with {config.model.name}.",
+        f"Prompt: {len(fitted.shots)} gold shots, {fitted.prompts.layout.describe()}.",
+    ]
+    if not fitted.model.exact:
+        lines.append("This server gives only its likeliest tokens, so the label scores are approximate.")
+    if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
+        lines.append(listing("These labels have no examples, so they are scored for every text:", bare))
+    return "\n".join([*lines, *_findings(fitted), *notes])
+
+
+def _findings(fitted: Fitted) -> list[str]:
+    recording, outlook = fitted.recording, fitted.outlook
+    if outlook is None or outlook.texts < FEWEST_TRACES:
+        return [
+            f"There are {len(recording.traces)} traces and fitting the weights takes {FEWEST_TRACES}, so the "
+            "confidence is not calibrated. Add examples or a validation file."
+        ]
+    table = recording.table
+    outcomes = table.outcomes(fitted.policy)
+    answers = (
+        table.first.prior.argmax(1),
+        outcomes.first.answers,
+        outcomes.at(fitted.policy.threshold).answers,
+    )
+    prior, first, final = (float((each == table.truth).mean()) for each in answers)
+    source = "examples, each hidden from itself" if recording.source == "examples" else "validation rows"
+    lines = [
+        f"On {outlook.texts:,} {source}: {final:.0%} right (the prior alone {prior:.0%}, the first pass {first:.0%}).",
+        f"{outlook.trigger_rate:.0%} of them reflect, and a text takes {outlook.tokens_per_text:.0f} tokens on average.",
+    ]
+    if fitted.policy.abstention:
+        lines.append(f"{outlook.abstention_rate:.0%} of them abstain.")
+    if final <= prior:
+        lines.append("The language model adds nothing to the prior on this data.")
+    if table.can_reflect:
+        ranking = auroc(outcomes.uncertainty, outcomes.first.answers != table.truth)
+        if final <= first:
+            lines.append("Reflection adds nothing on this data.")
+        if ranking is not None and ranking < _USEFUL_AUROC:
+            lines.append(
+                f"The gate adds nothing on this data: LSFU hardly finds errors (AUROC {ranking:.2f})."
+            )
+    return lines
+
+
+def suspects(corpus: Corpus, labels: Sequence[LabelSpec]) -> list[str]:
+    """A note on the examples that look mislabelled, the clearest first; no note if there are none."""
+    found = []
+    for case in corpus.cases.values():
+        prior = np.array(case.subject.prior)
+        if prior.max() >= _OTHER_LABEL and prior[case.label] <= _OWN_LABEL:
+            given, other = labels[case.label].label, labels[prior.argmax()].label
+            found.append(
+                (prior[case.label], f"{excerpt(case.subject.text)}: {given!r}, but it reads like {other!r}")
+            )
+    heading = f"Of {len(corpus.cases):,} examples checked, these look mislabelled:"
+    return [listing(heading, [line for _, line in sorted(found)])] if found else []

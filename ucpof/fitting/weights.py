@@ -1,0 +1,56 @@
+"""Fits one outcome's weights and κ by log loss, shrunk toward the unfitted ones."""
+
+from dataclasses import astuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ucpof.scoring.arrays import Floats, Ints, log_sum_exp
+from ucpof.scoring.decision import Evidence, Weights, pick
+
+# A Gaussian prior with a standard deviation of 0.5 on each weight and κ.
+_SHRINKAGE = 2.0
+# κ = 0 spares every reflection five content-free texts, which is worth this much summed log loss.
+_PRICE_OF_CONTENT_FREE = 1.0
+
+
+def on_shortlist(evidence: Evidence, truth: Ints) -> tuple[Evidence, Ints]:
+    """The texts whose label is a candidate, and its place. No weight changes the others' loss."""
+    rows, places = np.nonzero(evidence.candidates == truth[:, None])
+    return evidence[rows], places
+
+
+def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
+    evidence, places = on_shortlist(evidence, truth)
+    centre = np.array(astuple(start)[:5])
+    true_terms = evidence.terms[np.arange(len(places)), places].sum(axis=0)
+
+    def log_loss(values: Floats) -> tuple[float, Floats]:
+        scores = evidence.scores(Weights(*values).coefficients())
+        totals = log_sum_exp(scores)
+        slope = np.tensordot(np.exp(scores - totals), evidence.terms, 2) - true_terms
+        _, first, reflection, first_kappa, reflection_kappa = values
+        gradient = [
+            slope[0],
+            slope[1] - first_kappa * slope[2],
+            slope[3] - reflection_kappa * slope[4],
+            -first * slope[2],
+            -reflection * slope[4],
+        ]
+        return float(totals.sum() - pick(scores, places).sum()), np.array(gradient)
+
+    def objective(values: Floats) -> tuple[float, Floats]:
+        loss, gradient = log_loss(values)
+        away = values - centre
+        return loss + _SHRINKAGE * float(away @ away), gradient + 2 * _SHRINKAGE * away
+
+    def solve(most_kappa: float) -> Floats:
+        bounds = [(0, None), (0, None), (0, None if start.reflection else 0), (0, 1), (0, most_kappa)]
+        return np.asarray(minimize(objective, centre, jac=True, bounds=bounds, method="L-BFGS-B").x)
+
+    best = solve(1)
+    if start.reflection:
+        cheaper = solve(0)
+        if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE:
+            best = cheaper
+    return Weights(*best.tolist())

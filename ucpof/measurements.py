@@ -1,0 +1,41 @@
+"""What the two passes measure for one text. Labels appear as positions in the classifier's label list."""
+
+from dataclasses import dataclass
+
+from ucpof.prediction import Neighbor
+from ucpof.scoring.reading import Reading
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """`prior` covers all labels; `reading` follows the order of `shortlist`."""
+
+    prior: tuple[float, ...]
+    familiarity: float
+    truncated: bool
+    shortlist: tuple[int, ...]
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """`added` are the neighbors' labels that the shortlist lacked, and `added_reading` their first pass.
+
+    `reading` and `content_free` follow the order of the shortlist and then `added`.
+    """
+
+    neighbors: tuple[Neighbor, ...]
+    added: tuple[int, ...]
+    added_reading: Reading | None
+    reading: Reading
+    content_free: tuple[Reading, ...]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Both passes for one labelled text. `reflection` is None where there is nothing to retrieve."""
+
+    text: str
+    label: int
+    first: FirstPass
+    reflection: Reflection | None

@@ -1,0 +1,70 @@
+"""Traces together with what they were measured under, and the fingerprints that say so."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ucpof.config import Config
+from ucpof.examples import Example
+from ucpof.judge import Judge
+from ucpof.labels import LabelSpec
+from ucpof.measurements import Trace
+from ucpof.prediction import Prediction
+from ucpof.prompts import Prompts
+from ucpof.scoring.outcomes import Table
+from ucpof.scoring.policy import Policy
+
+# Fitting traces the examples or the user's validation rows. Traces recorded later fitted no weights.
+Source = Literal["examples", "validation", "recorded"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`prompts` and `examples` are fingerprints. The traces hold for a classifier that has the same."""
+
+    source: Source
+    prompts: str
+    examples: str
+    judge: Judge
+    traces: tuple[Trace, ...]
+
+    @cached_property
+    def table(self) -> Table:
+        return self.judge.table(self.traces)
+
+    def replay(self, policy: Policy) -> list[Prediction]:
+        """What serving would answer for each text under `policy`."""
+        predictions = []
+        for trace in self.traces:
+            _, uncertainty = self.judge.first_answer(trace.first, policy.first)
+            reflection = trace.reflection if uncertainty > policy.threshold else None
+            predictions.append(self.judge.predict(trace.first, reflection, policy))
+        return predictions
+
+
+def digest(*parts: object) -> str:
+    """Stored files hold these, so the parts that callers list must stay the same in later releases."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Prompts, top_k: int) -> str:
+    layout = prompts.layout
+    return digest(
+        [config.model.name, config.model.revision, top_k],
+        [[spec.label, spec.name] for spec in labels],
+        [layout.chat, layout.first_answer, prompts.task_first],
+        [prompts.task, prompts.shots, prompts.question, prompts.doubt, prompts.content_free],
+        [prompts.text_tokens, prompts.example_tokens, prompts.neighbors],
+    )
+
+
+def examples_fingerprint(config: Config, examples: Sequence[Example]) -> str:
+    embedder, prior = config.embedder, config.prior
+    return digest(
+        [embedder.name, embedder.revision, embedder.prefix],
+        [prior.kind, prior.shortlist_mass, prior.shortlist_cap],
+        [[example.text, example.label] for example in examples],
+    )

@@ -1,0 +1,71 @@
+"""A fitted classifier's models and index, opened on first use."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from ucpof.examples import ExampleIndex
+from ucpof.fitted import Fitted
+from ucpof.models import Models
+from ucpof.passes import Passes
+from ucpof.probes import check_embedder, check_model
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    models: Models
+    passes: Passes
+    index: ExampleIndex
+
+    @classmethod
+    async def of(cls, fitted: Fitted, models: Models) -> "Runtime":
+        index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
+        return cls(
+            models, Passes(models.backend, fitted.prompts, fitted.labels, fitted.judge.end_token), index
+        )
+
+    @classmethod
+    async def open(cls, fitted: Fitted) -> "Runtime":
+        logger.info("Opening %s.", fitted.config.model.name)
+        models = await Models.open(fitted.config, embedder=bool(fitted.examples))
+        try:
+            runtime = await cls.of(fitted, models)
+            if models.embedding:
+                await check_embedder(models.embedding, fitted)
+            await check_model(runtime.passes, fitted)
+        except BaseException:
+            await models.backend.aclose()
+            raise
+        return runtime
+
+
+class LazyRuntime:
+    """Opens once for all callers. One that is cancelled harms no other, and a failure is tried again."""
+
+    def __init__(self, fitted: Fitted, runtime: Runtime | None = None) -> None:
+        self._fitted = fitted
+        self._runtime = runtime
+        self._opening: asyncio.Task[Runtime] | None = None
+
+    async def get(self) -> Runtime:
+        if self._runtime:
+            return self._runtime
+        opening = self._opening
+        if opening is None or opening.done() or opening.get_loop() is not asyncio.get_running_loop():
+            opening = self._opening = asyncio.create_task(self._open())
+            opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(opening)
+
+    async def aclose(self) -> None:
+        opening, self._opening = self._opening, None
+        if opening and not opening.done() and opening.get_loop() is asyncio.get_running_loop():
+            await asyncio.wait([opening])
+        runtime, self._runtime = self._runtime, None
+        if runtime:
+            await runtime.models.backend.aclose()
+
+    async def _open(self) -> Runtime:
+        self._runtime = await Runtime.open(self._fitted)
+        return self._runtime

@@ -1,0 +1,50 @@
+"""Many traces as arrays, and what any policy would make of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ucpof.scoring.arrays import Bools, Floats, Ints
+from ucpof.scoring.decision import Decision, Evidence, decide, pick
+from ucpof.scoring.policy import Policy
+from ucpof.scoring.uncertainty import lsfu
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Where nothing can be retrieved, `can_reflect` is false and `reflected` repeats `first`."""
+
+    truth: Ints
+    entropy: Floats
+    familiarity: Floats
+    first: Evidence
+    reflected: Evidence
+    can_reflect: bool
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Bools | Ints) -> "Table":
+        columns = self.truth[rows], self.entropy[rows], self.familiarity[rows]
+        return Table(*columns, self.first[rows], self.reflected[rows], self.can_reflect)
+
+    def outcomes(self, policy: Policy) -> "Outcomes":
+        first = decide(self.first, policy.first)
+        reflected = decide(self.reflected, policy.reflected) if self.can_reflect else first
+        return Outcomes(first, reflected, lsfu(self.entropy, pick(self.first.prior, first.answers)))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Both decisions for every text, and the LSFU by which the gate picks one."""
+
+    first: Decision
+    reflected: Decision
+    uncertainty: Floats
+
+    def at(self, threshold: float) -> Decision:
+        triggered = self.uncertainty > threshold
+        return Decision(
+            np.where(triggered, self.reflected.answers, self.first.answers),
+            np.where(triggered[:, None], self.reflected.probabilities, self.first.probabilities),
+        )

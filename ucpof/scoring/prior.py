@@ -1,0 +1,39 @@
+"""What the examples alone say about a text, and the shortlist that follows from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A linear model over the embedding; its weights are zero for the frequency and uniform priors.
+
+    `counts` has each label's number of examples, and `centres` the direction of their mean embedding.
+    """
+
+    weights: Floats
+    bias: Floats
+    counts: Ints
+    centres: Floats
+
+    def logits(self, vectors: Vectors) -> Floats:
+        return np.asarray(vectors @ self.weights.T + self.bias)
+
+    def probabilities(self, vectors: Vectors) -> Floats:
+        """softmax(logits), scaled down to give each label without examples 1/L more."""
+        floor = (self.counts == 0) / len(self.counts)
+        return np.asarray((1 - floor.sum()) * softmax(self.logits(vectors)) + floor)
+
+    def familiarity(self, vectors: Vectors) -> Floats:
+        """The cosine similarity to the nearest label's centre. It is low for a text that fits no label."""
+        return np.asarray((vectors @ self.centres.T).max(axis=-1))
+
+
+def shortlist(prior: Floats, counts: Ints, mass: float, cap: int) -> tuple[int, ...]:
+    """The fewest labels that hold `mass` of the prior (two to `cap`), and those without examples."""
+    ranked = np.argsort(-prior, kind="stable")
+    needed = int(np.searchsorted(np.cumsum(prior[ranked]), mass - 1e-12)) + 1
+    return tuple(np.union1d(ranked[: max(2, min(needed, cap))], np.flatnonzero(counts == 0)).tolist())

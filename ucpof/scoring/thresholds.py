@@ -1,0 +1,52 @@
+"""The rules that set the gate. A text triggers when its LSFU is above the threshold."""
+
+import math
+
+import numpy as np
+
+from ucpof.scoring.arrays import Floats, Ints
+from ucpof.scoring.decision import pick
+from ucpof.scoring.outcomes import Outcomes
+from ucpof.scoring.uncertainty import ALWAYS, NEVER
+
+# The default rule gives up at most this share of reflection's gain, or this much accuracy if that is more.
+_GAIN_GIVEN_UP = 0.1
+_ACCURACY_GIVEN_UP = 0.0025
+
+
+def above(uncertainty: Floats, count: int) -> float:
+    """A threshold that the `count` highest values exceed, halfway to the next so that rounding cannot matter."""
+    if count == 0:
+        return NEVER
+    lowest = np.sort(uncertainty)[-count]
+    lower = uncertainty[uncertainty < lowest]
+    return float(lowest + lower.max()) / 2 if len(lower) else ALWAYS
+
+
+def by_trigger_rate(uncertainty: Floats, rate: float) -> float:
+    return above(uncertainty, round(rate * len(uncertainty)))
+
+
+def by_error_coverage(outcomes: Outcomes, truth: Ints, coverage: float) -> float:
+    """The (1 - c) quantile of LSFU over first-pass errors.
+
+    Of n errors, the k highest hold k / (n + 1) of future ones on average, so k = ⌈c·(n + 1)⌉.
+    """
+    errors = np.sort(outcomes.uncertainty[outcomes.first.answers != truth])
+    count = min(math.ceil(coverage * (len(errors) + 1) - 1e-9), len(errors))
+    return above(outcomes.uncertainty, int((outcomes.uncertainty >= errors[-count]).sum()) if count else 0)
+
+
+def by_gain(outcomes: Outcomes, truth: Ints) -> float:
+    """The cheapest threshold that keeps what reflection gains.
+
+    A text's gain is the mean of two estimates: whether reflection fixed or broke it, which is noisy on few
+    traces, and p(new answer) - p(first answer) after reflecting, which is steady but trusts the weights.
+    """
+    first, reflected = outcomes.first, outcomes.reflected
+    seen = (reflected.answers == truth).astype(float) - (first.answers == truth)
+    expected = reflected.confidence - pick(reflected.probabilities, first.answers)
+    order = np.argsort(-outcomes.uncertainty, kind="stable")
+    gains = np.concatenate([[0], np.cumsum((seen + expected)[order] / 2)]) / len(truth)
+    enough = gains.max() - max(_GAIN_GIVEN_UP * gains.max(), _ACCURACY_GIVEN_UP)
+    return above(outcomes.uncertainty, int(np.argmax(gains >= enough)))

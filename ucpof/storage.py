@@ -1,0 +1,49 @@
+"""What the saved formats share: a name and version that are checked first, and writes that are atomic."""
+
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+
+class Header(BaseModel):
+    format: str
+    version: int
+
+
+def check_header(content: bytes, expected: Header) -> None:
+    """Raises a ValueError whose message goes on from the file's name."""
+    try:
+        found = Header.model_validate_json(content)
+    except ValidationError as error:
+        raise ValueError(f"is damaged or not a {expected.format} file: {explain(error)}") from None
+    if found.format != expected.format or found.version < 1:
+        raise ValueError(f"is not a {expected.format} file")
+    if found.version > expected.version:
+        raise ValueError(
+            f"comes from a newer release of ucpof: it has format version {found.version}, and this release "
+            f"reads up to version {expected.version}. Upgrade ucpof"
+        )
+
+
+def explain(error: Exception) -> str:
+    """The first problem, without the stored values that pydantic would quote."""
+    if not isinstance(error, ValidationError):
+        return str(error).rstrip(".")
+    problem = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".ucpof-{secrets.token_hex(8)}.partial")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
