@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from ucpof.labels import LabelSpec
     from ucpof.prediction import Neighbor, Prediction
     from ucpof.traces import Traces
-    from ucpof.tuning import TradeOff, Tuning, tune
+    from ucpof.trade_off import TradeOff
+    from ucpof.tuning import Tuning, tune
 
 __all__ = [
     "BackendError",
@@ -55,7 +56,7 @@ _MODULES = {
     "Neighbor": "prediction",
     "Prediction": "prediction",
     "Traces": "traces",
-    "TradeOff": "tuning",
+    "TradeOff": "trade_off",
     "Tuning": "tuning",
     "tune": "tuning",
 }

@@ -16,10 +16,8 @@ from ucpof.flow import Admission, deadline, in_order
 from ucpof.folder import read_folder, write_folder
 from ucpof.labels import Label, LabelSpec
 from ucpof.measurements import FirstPass, Reflection
-from ucpof.passes import Doubt
 from ucpof.prediction import Prediction
 from ucpof.runtime import LazyRuntime, Runtime
-from ucpof.scoring.policy import UNFITTED
 from ucpof.texts import check_collection, check_labelled, check_text, check_texts
 from ucpof.traces import Traces
 
@@ -121,6 +119,18 @@ class Classifier:
         recording = await record(rows, self._fitted, runtime.models, runtime.index, progress or quiet)
         return Traces(recording, self._fitted.policy)
 
+    async def prompt(self, text: str, *, reflection: bool = False) -> str:
+        """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
+        if reflection and not self._fitted.prompts.neighbors:
+            raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
+        runtime = await self._runtime.get()
+        subject = await runtime.subject(check_text(text, "text"))
+        [first] = await runtime.passes.first([subject])
+        prompt, reflections = await runtime.passes.write(
+            await runtime.retrieve(subject, first), content_free=False
+        )
+        return await runtime.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
+
     async def aclose(self) -> None:
         """Let go of the models. A later call opens them again."""
         await self._runtime.aclose()
@@ -142,19 +152,14 @@ class Classifier:
 
     async def _measure(self, text: str) -> tuple[FirstPass, Reflection | None]:
         fitted, runtime = self._fitted, await self._runtime.get()
-        judge, policy = fitted.judge, fitted.policy
         async with self._admission.turn():
-            [subject] = await runtime.models.subjects([text], fitted.prior, fitted.config)
+            subject = await runtime.subject(text)
             [first] = await runtime.passes.first([subject])
 
-            _, uncertainty = judge.first_answer(first, policy.first)
-            if uncertainty <= policy.threshold or not fitted.prompts.neighbors:
+            _, uncertainty = fitted.judge.first_answer(first, fitted.policy.first)
+            if uncertainty <= fitted.policy.threshold or not fitted.prompts.neighbors:
                 return first, None
 
-            neighbors = await runtime.index.nearest(subject.vector, fitted.prompts.neighbors)
-            # The shown answer comes from the unfitted weights, so that traces outlive a change of weights.
-            shown, _ = judge.first_answer(first, UNFITTED[fitted.config.decision.weights].first)
-            [reflection] = await runtime.passes.reflect(
-                [Doubt(subject, neighbors, shown)], policy.needs_content_free
-            )
+            doubt = await runtime.retrieve(subject, first)
+            [reflection] = await runtime.passes.reflect([doubt], fitted.policy.needs_content_free)
             return first, reflection

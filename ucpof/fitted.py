@@ -80,6 +80,19 @@ class Fitted(Profile):
         means = np.mean([[p.reflected, p.abstained, p.tokens] for p in predictions], axis=0).tolist()
         return Outlook(means[0], means[1], means[2], len(predictions))
 
+    @property
+    def staleness(self) -> str | None:
+        """What needs refitting since the examples were changed, if anything does."""
+        if self.recording.prompts != self.prompts_fingerprint:
+            changed = "The labels or gold shots have changed since the threshold and weights were fitted"
+        elif self.recording.examples != self.examples_fingerprint:
+            changed = "The examples have changed since the threshold was fitted"
+        else:
+            return None
+        if max_error := self.config.abstention.max_error:
+            changed += f", so the promise of at most {max_error * 100:g}% errors no longer holds"
+        return f"{changed}. Run `ucpof refit` on the folder."
+
     def placed(self, overrides: Mapping[str, Any]) -> "Fitted":
         """The same classifier, with changes to where its models run."""
         return replace(self, config=place(self.config, overrides))

@@ -13,7 +13,7 @@ from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.decision import Evidence, Weights, decide, pick
 from ucpof.scoring.outcomes import Table
-from ucpof.scoring.policy import Policy
+from ucpof.scoring.policy import UNFITTED, Policy
 from ucpof.scoring.reading import Reading
 from ucpof.scoring.uncertainty import entropy, lsfu
 
@@ -49,6 +49,10 @@ class Judge:
         answers = decide(evidence, weights).answers
         uncertainty = lsfu(np.array([entropy(first.reading.top)]), pick(evidence.prior, answers))
         return int(answers[0]), float(uncertainty[0])
+
+    def shown_answer(self, first: FirstPass, kind: str) -> int:
+        """What reflection is told. It comes from the unfitted weights, so that traces outlive fitted ones."""
+        return self.first_answer(first, UNFITTED[kind].first)[0]
 
     def predict(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> Prediction:
         first_answer, uncertainty = self.first_answer(first, policy.first)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from ucpof.examples import ExampleIndex
 from ucpof.fitted import Fitted
+from ucpof.measurements import FirstPass
 from ucpof.models import Models
-from ucpof.passes import Passes
+from ucpof.passes import Doubt, Passes, Subject
 from ucpof.probes import check_embedder, check_model
 
 logger = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Runtime:
+    fitted: Fitted
     models: Models
     passes: Passes
     index: ExampleIndex
@@ -23,12 +25,17 @@ class Runtime:
     async def of(cls, fitted: Fitted, models: Models) -> "Runtime":
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
         return cls(
-            models, Passes(models.backend, fitted.prompts, fitted.labels, fitted.judge.end_token), index
+            fitted,
+            models,
+            Passes(models.backend, fitted.prompts, fitted.labels, fitted.judge.end_token),
+            index,
         )
 
     @classmethod
     async def open(cls, fitted: Fitted) -> "Runtime":
         logger.info("Opening %s.", fitted.config.model.name)
+        if fitted.config.abstention.max_error and fitted.staleness:
+            logger.warning("%s", fitted.staleness)
         models = await Models.open(fitted.config, embedder=bool(fitted.examples))
         try:
             runtime = await cls.of(fitted, models)
@@ -39,6 +46,15 @@ class Runtime:
             await models.backend.aclose()
             raise
         return runtime
+
+    async def subject(self, text: str) -> Subject:
+        return (await self.models.subjects([text], self.fitted.prior, self.fitted.config))[0]
+
+    async def retrieve(self, subject: Subject, first: FirstPass) -> Doubt:
+        neighbors = await self.index.nearest(subject.vector, self.fitted.prompts.neighbors)
+        return Doubt(
+            subject, neighbors, self.fitted.judge.shown_answer(first, self.fitted.config.decision.weights)
+        )
 
 
 class LazyRuntime:

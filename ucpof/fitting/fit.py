@@ -70,6 +70,18 @@ async def fit(
     return replace(fitted, declared=fitted.judge.labels[: len(declared)], summary=summary), models
 
 
+async def fit_and_close(
+    rows: Sequence[Given],
+    declared: Sequence[Label | LabelSpec],
+    validation: Sequence[Given],
+    config: Config,
+    progress: Progress,
+) -> Fitted:
+    fitted, models = await fit(rows, declared, validation, config, progress)
+    await models.backend.aclose()
+    return fitted
+
+
 async def _measure(
     models: Models,
     config: Config,

@@ -12,7 +12,6 @@ from ucpof.measurements import Reflection, Trace
 from ucpof.passes import Doubt, Passes, Subject
 from ucpof.prompts import Prompts
 from ucpof.scoring.calibration import needs_end_token
-from ucpof.scoring.policy import UNFITTED
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,11 @@ class Tracer:
         firsts = await self.passes.first([case.subject for case in cases])
         reflections: Sequence[Reflection | None] = [None] * len(cases)
         if count := self.passes.prompts.neighbors:
-            unfitted = UNFITTED[self.config.decision.weights].first
             doubts = [
                 Doubt(
                     case.subject,
                     await self.index.nearest(case.subject.vector, count, case.twins),
-                    self.judge.first_answer(first, unfitted)[0],
+                    self.judge.shown_answer(first, self.config.decision.weights),
                 )
                 for case, first in zip(cases, firsts, strict=True)
             ]

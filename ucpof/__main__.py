@@ -1,0 +1,5 @@
+import sys
+
+from ucpof.cli import main
+
+sys.exit(main())

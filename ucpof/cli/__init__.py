@@ -1,0 +1,45 @@
+"""The `ucpof` command. A command's module imports what is heavy only when it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ucpof.cli import console
+from ucpof.errors import BackendError, UcpofError
+
+_COMMANDS = ("fit", "classify", "evaluate", "tune", "trace", "review", "add", "refit", "prompt")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        console.show(f"ucpof {version('ucpof')}")
+        parser.exit()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ucpof", description="Sort texts into your own labels with a language model and a few examples."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        import_module(f"ucpof.cli.{name}").add_parser(commands)
+    for command in commands.choices.values():
+        command.allow_abbrev = False  # A later flag would break a script that shortened another.
+    args = parser.parse_args(arguments)
+    try:
+        with console.attached():
+            return int(args.run(args))
+    except UcpofError as error:
+        console.say(f"error: {error}")
+        return 3 if isinstance(error, BackendError) else 2
+    except KeyboardInterrupt:
+        console.say("Stopped.")
+        return 130
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,44 @@
+"""`ucpof add`: add, relabel or remove a classifier's examples."""
+
+import argparse
+
+from ucpof.cli import console
+from ucpof.cli.files import read_rows
+from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
+from ucpof.cli.table_options import add_table_options, table_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("add", help="add, relabel or remove examples")
+    add_folder(parser)
+    parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in review sheet")
+    parser.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
+    add_set_option(parser)
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing
+    from ucpof.folder import check_writable, read_folder, write_folder
+    from ucpof.tables import read_texts
+
+    fitted = before = read_folder(args.folder)
+    placed = before.placed(overrides(args)).config
+    if args.remove:
+        edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
+    else:
+        edit = plan_adding(before, read_rows(args.examples, args))
+    if edit.changes(before):
+        check_writable(args.folder)
+        with console.progress() as progress:
+            fitted = asyncio.run(apply_edit(before, edit, placed, progress))
+        write_folder(fitted, args.folder, replacing=before)
+    else:
+        edit.notes.append("Nothing changed.")
+    if warning := fitted.staleness:
+        edit.notes.append(warning)
+    console.show("\n".join(edit.notes))
+    return 0

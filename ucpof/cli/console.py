@@ -1,0 +1,95 @@
+"""Results to standard output; messages and progress to standard error. Users' text cannot steer a terminal."""
+
+import json
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from ucpof.fitting.progress import Progress
+
+# Control characters but tab and newline, and the marks that reorder a line.
+_STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BETWEEN_LINES = 30
+
+
+def say(text: str) -> None:
+    _write(text, sys.stderr)
+
+
+def show(text: str) -> None:
+    _write(text, sys.stdout)
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(value, indent=2, allow_nan=False))
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """The first column goes to the left, and the others to the right."""
+    lines = [[" ".join(cell.split()) for cell in line] for line in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *others in lines:
+        show("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
+
+
+def _write(text: str, stream: TextIO) -> None:
+    """The escapes are JSON's, so a JSON line stays valid."""
+    encoding = stream.encoding or "utf-8"
+    text = _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def attached() -> Iterator[None]:
+    """Shows the package's warnings, and keeps other libraries' chatter out."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    logger, handler = logging.getLogger("ucpof"), _Notices(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress() -> Iterator["Progress"]:
+    """A bar for each stage on a terminal; elsewhere a line now and then."""
+    from tqdm import tqdm
+
+    bars: dict[str, Any] = {}
+    printed: dict[str, float] = {}
+
+    def draw(stage: str, done: int, total: int) -> None:
+        if stage not in bars:
+            bars[stage] = tqdm(desc=stage, total=total, unit="text", leave=False)
+        bars[stage].update(done - bars[stage].n)
+        if done == total:
+            bars.pop(stage).close()
+
+    def write(stage: str, done: int, total: int) -> None:
+        if (
+            stage not in printed
+            or done == total
+            or time.monotonic() > printed[stage] + _SECONDS_BETWEEN_LINES
+        ):
+            printed[stage] = time.monotonic()
+            say(f"{stage}: {done:,} of {total:,}")
+
+    try:
+        yield draw if sys.stderr.isatty() else write
+    finally:
+        for bar in bars.values():
+            bar.close()

@@ -1,0 +1,49 @@
+"""`ucpof evaluate`: classify a labelled file and say how well that went."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from ucpof.cli import console
+from ucpof.cli.files import add_report_option, read_rows, report_path
+from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
+from ucpof.cli.table_options import add_table_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("evaluate", help="measure a classifier on labelled texts")
+    add_folder(parser)
+    parser.add_argument("labelled", metavar="LABELLED", help="a table of texts and their true labels")
+    parser.add_argument("--limit", type=count, metavar="N", help="use only the first N rows")
+    add_report_option(parser)
+    add_set_option(parser)
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.evaluation import classified
+    from ucpof.figures import figures
+    from ucpof.folder import read_folder
+    from ucpof.report import wording, write_report
+
+    fitted, report = read_folder(args.folder).placed(overrides(args)), report_path(args)
+    everything = read_rows(args.labelled, args)
+    rows = everything[: args.limit]
+    if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):
+        console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
+    with console.progress() as progress:
+        answers = asyncio.run(classified(fitted, rows, progress))
+    found = figures(answers)
+    if args.json:
+        console.show_json(asdict(found))
+    else:
+        for grid in (wording.by_label(found), wording.stages(found)):
+            console.show_table(grid.header, grid.rows)
+            console.show("")
+        console.show("\n".join(f"{name}: {fact}." for name, fact in wording.facts(found).items()))
+    if report:
+        write_report(report, f"Evaluation on {Path(args.labelled).name}", answers, fitted)
+    return 0

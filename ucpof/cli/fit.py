@@ -1,0 +1,58 @@
+"""`ucpof fit`: from a file of examples to a classifier's folder."""
+
+import argparse
+
+from ucpof.cli import console
+from ucpof.cli.files import read_rows
+from ucpof.cli.settings import Commands, add_set_option, overrides
+from ucpof.cli.table_options import add_table_options
+from ucpof.errors import FolderError, InputError
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("fit", help="fit a classifier on labelled examples")
+    parser.add_argument("examples", metavar="EXAMPLES", nargs="?", help="a table of texts and labels")
+    parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace a classifier that is in DIR")
+    parser.add_argument(
+        "--config", metavar="PRESET|FILE", help="settings; chosen by the hardware if left out"
+    )
+    add_set_option(parser, "shots.count=5")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
+    )
+    parser.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.config import Config
+    from ucpof.config.presets import choose_preset
+    from ucpof.folder import check_writable, holds_classifier, write_folder
+    from ucpof.tables import read_label_specs
+
+    if args.examples is None and args.labels is None:
+        raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
+    if holds_classifier(args.out) and not args.overwrite:
+        raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
+    check_writable(args.out)
+    config = Config.load(args.config or "cpu", overrides(args))
+    examples = [] if args.examples is None else read_rows(args.examples, args)
+    declared = [] if args.labels is None else read_label_specs(args.labels)
+    validation = [] if args.validation is None else read_rows(args.validation, args)
+    if args.config is None:
+        preset, why = choose_preset()
+        console.say(why)
+        config = Config.load(preset, overrides(args))
+
+    from ucpof.fitting.fit import fit_and_close
+
+    with console.progress() as progress:
+        fitted = asyncio.run(fit_and_close(examples, declared, validation, config, progress))
+    write_folder(fitted, args.out)
+    console.show(fitted.summary)
+    console.say(f"Saved the classifier in {args.out}.")
+    return 0

@@ -1,0 +1,37 @@
+"""`ucpof refit`: fit a classifier again on its own examples, with its own settings."""
+
+import argparse
+
+from ucpof.cli import console
+from ucpof.cli.files import read_rows
+from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
+from ucpof.cli.table_options import add_table_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("refit", help="fit a classifier again, with the same settings")
+    add_folder(parser)
+    parser.add_argument(
+        "--validation", metavar="FILE", help="measure on these rows in place of the earlier ones"
+    )
+    add_set_option(parser, "shots.count=5")
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.folder import check_writable, read_folder, write_folder
+
+    before = read_folder(args.folder)
+    check_writable(args.folder)
+    validation = None if args.validation is None else read_rows(args.validation, args)
+
+    from ucpof.fitting.refit import refit
+
+    with console.progress() as progress:
+        fitted = asyncio.run(refit(before, overrides(args), validation, progress))
+    write_folder(fitted, args.folder, replacing=before)
+    console.show(fitted.summary)
+    return 0

@@ -1,0 +1,52 @@
+"""`ucpof trace`: record traces for a labelled file."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ucpof.cli import console
+from ucpof.cli.files import check_result_path, read_rows
+from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
+from ucpof.cli.table_options import add_table_options
+
+if TYPE_CHECKING:
+    from ucpof.traces import Traces
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("trace", help="record both passes for labelled texts, to tune with")
+    add_folder(parser)
+    parser.add_argument(
+        "labelled", metavar="LABELLED", help="a table of texts that are not examples, and labels"
+    )
+    parser.add_argument("--out", metavar="FILE.json", required=True, help="the file to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+    parser.add_argument("--limit", type=count, metavar="N", help="use only the first N rows")
+    add_set_option(parser)
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.classifier import Classifier
+    from ucpof.folder import read_folder
+    from ucpof.labels import LabelFinder
+
+    fitted = read_folder(args.folder).placed(overrides(args))
+    out = check_result_path(args.out, ".json", overwrite=args.overwrite)
+    rows, finder = read_rows(args.labelled, args)[: args.limit], LabelFinder(fitted.labels)
+    for row in rows:
+        finder.require(row.label, row.place)
+
+    async def record() -> "Traces":
+        async with Classifier(fitted) as classifier:
+            with console.progress() as progress:
+                return await classifier.trace(
+                    [row.text for row in rows], [row.label for row in rows], progress=progress
+                )
+
+    traces = asyncio.run(record())
+    traces.save(out)
+    console.say(f"Saved {len(traces):,} traces in {out}. Pass them to `ucpof tune` with --traces.")
+    return 0

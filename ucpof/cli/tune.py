@@ -1,0 +1,94 @@
+"""`ucpof tune`: set the gate and abstention from saved traces."""
+
+import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from ucpof.cli import console
+from ucpof.cli.files import add_report_option, report_path
+from ucpof.cli.settings import Commands, add_folder, share
+
+if TYPE_CHECKING:
+    from ucpof.tuning import Tuning
+
+_GATE = ("error_coverage", "trigger_rate", "threshold")
+_ABSTENTION = ("max_error", "review_rate")
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "tune",
+        help="set the threshold and abstention from traces",
+        description="With no rule and no --traces, the gate returns to the default rule: the cheapest threshold "
+        "that keeps what reflection gains. Otherwise a rule that is not named stays as it is.",
+    )
+    add_folder(parser)
+    gate = parser.add_mutually_exclusive_group()
+    gate.add_argument(
+        "--error-coverage", type=share, metavar="X", help="reflect on this share of first-pass errors"
+    )
+    gate.add_argument("--trigger-rate", type=share, metavar="X", help="reflect on this share of texts")
+    gate.add_argument("--threshold", type=float, metavar="LSFU", help="reflect above this uncertainty")
+    rule = parser.add_mutually_exclusive_group()
+    rule.add_argument(
+        "--max-error", type=share, metavar="X", help="promise this error rate among accepted answers"
+    )
+    rule.add_argument(
+        "--review-rate", type=share, metavar="X", help="abstain on this share of texts; 0 is never"
+    )
+    parser.add_argument("--traces", metavar="FILE", help="use and keep these traces in place of the folder's")
+    parser.add_argument("--dry-run", action="store_true", help="leave the classifier as it is")
+    add_report_option(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ucpof.folder import read_folder, write_folder
+    from ucpof.traces import Traces
+    from ucpof.tuning import describe, tuned
+
+    before, report = read_folder(args.folder), report_path(args)
+    gate, abstention = ({name: getattr(args, name) for name in names} for names in (_GATE, _ABSTENTION))
+    fitted = tuned(before, gate, abstention, None if args.traces is None else Traces.load(args.traces))
+    if not args.dry_run:
+        write_folder(fitted, args.folder, replacing=before)
+    if args.json:
+        console.show_json(asdict(describe(fitted)))
+    else:
+        _show(describe(fitted), abstains=fitted.policy.abstention is not None)
+    change = f"The threshold was {before.policy.threshold:.3f}."
+    console.say(f"{change} Nothing was saved." if args.dry_run else f"{change} Saved {args.folder}.")
+    if report:
+        from ucpof.evaluation import replayed
+        from ucpof.report import write_report
+
+        write_report(report, f"Tuning on {len(fitted.recording.traces):,} traces", replayed(fitted), fitted)
+    return 0
+
+
+def _show(tuning: "Tuning", *, abstains: bool) -> None:
+    rows = [
+        [
+            f"{point.threshold:.3f}",
+            f"{point.trigger_rate:.1%}",
+            "-" if point.error_coverage is None else f"{point.error_coverage:.1%}",
+            f"{point.accuracy:.1%}",
+            f"{point.tokens_per_text:.0f}",
+            "<- chosen" if point.threshold == tuning.threshold else "",
+        ]
+        for point in tuning.trade_off
+    ]
+    console.show(f"On {tuning.traces:,} traces:")
+    console.show_table(["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows)
+    if abstains:
+        errors = (
+            ""
+            if tuning.accepted_error is None
+            else f", and {tuning.accepted_error:.1%} of the others are wrong"
+        )
+        console.show(f"{tuning.abstention_rate:.1%} of the answers abstain{errors}.")
+    if tuning.max_error:
+        console.show(
+            f"Promise, at 90% confidence: at most {tuning.max_error * 100:g}% of accepted answers are wrong, "
+            "on texts like the traced ones."
+        )

@@ -1,0 +1,119 @@
+"""Gets a classifier's answers for labelled texts, by classifying them or from its traces."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ucpof.classifier import Classifier
+from ucpof.errors import InputError, ScoringError
+from ucpof.fitted import Fitted
+from ucpof.fitting.progress import Progress
+from ucpof.flow import in_order
+from ucpof.labels import Label, LabelFinder
+from ucpof.prediction import Neighbor, Prediction
+from ucpof.texts import Given, tidy
+
+logger = logging.getLogger(__name__)
+
+MISTAKES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`neighbors` are there for at least the most confident mistakes, also where those did not reflect."""
+
+    text: str
+    truth: Label
+    prediction: Prediction
+    prior_label: Label
+    neighbors: tuple[Neighbor, ...]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """`labels` are the classifier's. `seconds` is None for a replay; `overlap` counts texts that are examples."""
+
+    labels: tuple[Label, ...]
+    rows: tuple[Answer, ...]
+    seconds: float | None = None
+    overlap: int = 0
+
+    def confident_mistakes(self) -> list[int]:
+        wrong = [at for at, row in enumerate(self.rows) if row.prediction.label != row.truth]
+        return sorted(wrong, key=lambda at: -self.rows[at].prediction.confidence)[:MISTAKES_SHOWN]
+
+
+def replayed(fitted: Fitted) -> Answers:
+    recording, labels = fitted.recording, fitted.recording.judge.labels
+    rows = []
+    for trace, prediction in zip(recording.traces, recording.replay(fitted.policy), strict=True):
+        neighbors = trace.reflection.neighbors if trace.reflection else ()
+        rows.append(
+            Answer(
+                trace.text, labels[trace.label], prediction, labels[np.argmax(trace.first.prior)], neighbors
+            )
+        )
+    return Answers(labels, tuple(rows))
+
+
+async def classified(fitted: Fitted, rows: Sequence[Given], progress: Progress) -> Answers:
+    """Serves every row for real. The time leaves out opening the models."""
+    labels, truths, overlap = fitted.judge.labels, _truths(fitted, rows), _overlap(fitted, rows)
+    async with Classifier(fitted) as classifier:
+
+        async def answer(at: int, row: Given) -> Answer:
+            try:
+                first, reflection = await classifier._measure(row.text)
+            except ScoringError as error:
+                raise ScoringError(f"{row.place}: {error}") from error
+            prediction = fitted.judge.predict(first, reflection, fitted.policy)
+            return Answer(
+                row.text, truths[at], prediction, labels[np.argmax(first.prior)], prediction.neighbors
+            )
+
+        done: list[Answer] = []
+        progress("Evaluating", 0, len(rows))
+        start = time.perf_counter()
+        async with aclosing(in_order(answer, rows, 2 * fitted.config.serving.concurrency)) as results:
+            async for result in results:
+                done.append(result)
+                progress("Evaluating", len(done), len(rows))
+        answers = Answers(labels, tuple(done), time.perf_counter() - start, overlap)
+
+        runtime = await classifier._runtime.get()
+        for at in answers.confident_mistakes():
+            found = await runtime.index.nearest((await runtime.subject(done[at].text)).vector, 3)
+            neighbors = tuple(
+                Neighbor(example.text, labels[example.label], close) for example, close in found
+            )
+            done[at] = replace(done[at], neighbors=neighbors)
+    return replace(answers, rows=tuple(done))
+
+
+def _truths(fitted: Fitted, rows: Sequence[Given]) -> list[Label]:
+    """In the classifier's spelling. A label that it lacks stays as given, and its rows count as wrong."""
+    finder = LabelFinder(fitted.labels)
+    found = [finder.find(row.label) for row in rows]
+    if unknown := [row for row, at in zip(rows, found, strict=True) if at is None]:
+        first = f"{unknown[0].place} has {unknown[0].label!r}. {finder.hint(unknown[0].label)}"
+        if len(unknown) == len(rows):
+            raise InputError(f"No row has one of the classifier's labels: {first}")
+        logger.warning(
+            "%s", f"{len(unknown):,} rows have a label that the classifier lacks, and count as wrong: {first}"
+        )
+    return [row.label if at is None else fitted.judge.labels[at] for row, at in zip(rows, found, strict=True)]
+
+
+def _overlap(fitted: Fitted, rows: Sequence[Given]) -> int:
+    examples = {tidy(example.text).casefold() for example in fitted.examples}
+    if overlap := sum(tidy(row.text).casefold() in examples for row in rows):
+        logger.warning(
+            "%d of the %d rows overlap the classifier's examples, so the figures flatter it.",
+            overlap,
+            len(rows),
+        )
+    return overlap

@@ -1,0 +1,147 @@
+"""Adds, relabels and removes examples. The prior follows at once; the policy waits for a refit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from ucpof.config import Config
+from ucpof.embedding import Embedding
+from ucpof.errors import InputError
+from ucpof.examples import Example, ExampleIndex
+from ucpof.fitted import Fitted
+from ucpof.fitting.budget import write_prompts
+from ucpof.fitting.corpus import build_corpus
+from ucpof.fitting.duplicates import collapse
+from ucpof.fitting.progress import Progress
+from ucpof.fitting.tracing import Tracer
+from ucpof.labels import LabelFinder, LabelSpec, resolve_labels
+from ucpof.models import Models, pin_embedder
+from ucpof.passes import Passes
+from ucpof.probes import check_embedder, check_model
+from ucpof.texts import Given, tidy
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a classifier would hold afterwards, and the change in words."""
+
+    labels: tuple[LabelSpec, ...]
+    examples: tuple[Example, ...]
+    shots: tuple[Example, ...]
+    notes: list[str]
+
+    def changes(self, fitted: Fitted) -> bool:
+        return (self.labels, self.examples) != (fitted.labels, fitted.examples)
+
+
+def plan_adding(fitted: Fitted, rows: Sequence[Given]) -> Edit:
+    """A text that is an example already takes the label given here, and keeps its place."""
+    labels = resolve_labels(fitted.labels, (row.label for row in rows), {}, {})
+    finder = LabelFinder(labels)
+    given, notes = collapse([Example(row.text, finder.require(row.label, row.place)) for row in rows], labels)
+    old, new = _by_text(fitted.examples), _by_text(given)
+    added = [text for text in new if text not in old]
+    relabelled = [text for text in new if text in old and _labels(new[text]) != _labels(old[text])]
+    same = len(new) - len(added) - len(relabelled)
+    notes.insert(
+        0, f"Examples: {len(added):,} added, {len(relabelled):,} relabelled, {same:,} there already."
+    )
+    known = [str(spec.label) for spec in fitted.labels]
+    for spec in labels[len(known) :]:
+        close = get_close_matches(str(spec.label), known, n=1, cutoff=0.8)
+        doubt = (
+            f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
+        )
+        notes.append(f"New label: {spec.label!r}.{doubt}")
+    return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, notes)
+
+
+def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
+    old, gone = _by_text(fitted.examples), {tidy(text) for text in texts}
+    kept = {text: examples for text, examples in old.items() if text not in gone}
+    if old and not kept:
+        raise InputError(
+            "That would remove every example. For a zero-shot classifier, run `ucpof fit --labels`."
+        )
+    removed = len(old) - len(kept)
+    return _settle(
+        fitted, fitted.labels, kept, [f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."]
+    )
+
+
+def _by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
+    grouped: dict[str, list[Example]] = {}
+    for example in examples:
+        grouped.setdefault(tidy(example.text), []).append(example)
+    return grouped
+
+
+def _labels(examples: Sequence[Example]) -> set[int]:
+    return {example.label for example in examples}
+
+
+def _settle(
+    fitted: Fitted, labels: Sequence[LabelSpec], by_text: dict[str, list[Example]], notes: list[str]
+) -> Edit:
+    """Gold shots follow their examples. A label goes with its last example, unless the user listed it."""
+    examples = [example for group in by_text.values() for example in group]
+    used = _labels(examples)
+    kept = [at for at, spec in enumerate(labels) if at in used or spec.label in fitted.declared]
+    if len(kept) < 2:
+        raise InputError("That would leave fewer than two labels, so nothing was changed.")
+    notes += [
+        f"The label {spec.label!r} has no examples left, and is gone."
+        for at, spec in enumerate(labels)
+        if at not in kept
+    ]
+    groups = ((shot, by_text.get(tidy(shot.text), [])) for shot in fitted.shots)
+    shots = [shot if shot in group else group[0] for shot, group in groups if group]
+    if changed := sum(shot not in shots for shot in fitted.shots):
+        notes.append(f"Gold shots changed with them: {changed} of {len(fitted.shots)}.")
+    moved = {old: new for new, old in enumerate(kept)}
+    renumbered = [
+        tuple(Example(each.text, moved[each.label]) for each in group) for group in (examples, shots)
+    ]
+    return Edit(tuple(labels[at] for at in kept), renumbered[0], renumbered[1], notes)
+
+
+async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progress) -> Fitted:
+    """`placed` says where the models run. The language model is opened only if the prompts change."""
+    embedding = await Embedding.open(placed.embedder)
+    if fitted.examples:
+        await check_embedder(embedding, fitted)
+    config = _without_what_is_gone(fitted.config, edit)
+    config = config if fitted.examples else pin_embedder(config, embedding)
+    known = {example.text: vector for example, vector in zip(fitted.examples, fitted.vectors, strict=True)}
+    corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, known)
+    edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots)
+    edited = replace(edited, examples=edit.examples, vectors=corpus.vectors, prior=corpus.prior)
+    if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
+        return edited
+    return await _with_new_prompts(edited, fitted, placed, corpus.index)
+
+
+async def _with_new_prompts(edited: Fitted, before: Fitted, placed: Config, index: ExampleIndex) -> Fitted:
+    backend, old = (await Models.open(placed, embedder=False)).backend, before.prompts
+    try:
+        await check_model(Passes(backend, old, before.labels, end_token=False), before)
+        prompts = await write_prompts(
+            backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
+        )
+        prompts = replace(prompts, question=old.question, doubt=old.doubt, content_free=old.content_free)
+        tracer = await Tracer.start(backend, prompts, edited.labels, index, edited.config)
+    finally:
+        await backend.aclose()
+    return replace(edited, prompts=prompts, judge=tracer.judge)
+
+
+def _without_what_is_gone(config: Config, edit: Edit) -> Config:
+    """A refit would refuse settings that name a label or a shot that no longer exists."""
+    finder, values = LabelFinder(edit.labels), config.model_dump()
+    for field, table in values["labels"].items():
+        values["labels"][field] = {
+            label: words for label, words in table.items() if finder.find(label) is not None
+        }
+    if config.shots.texts:
+        values["shots"]["texts"] = [shot.text for shot in edit.shots]
+    return Config.model_validate(values)

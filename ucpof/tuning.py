@@ -1,0 +1,106 @@
+"""Sets a saved classifier's gate and abstention from traces. No model is loaded."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+
+from ucpof.config import Config
+from ucpof.errors import InputError
+from ucpof.fitted import Fitted
+from ucpof.fitting.abstention import fit_abstention
+from ucpof.fitting.policy import set_gate
+from ucpof.folder import read_folder, write_folder
+from ucpof.recording import Recording
+from ucpof.traces import Traces
+from ucpof.trade_off import TradeOff, trade_offs
+
+logger = logging.getLogger(__name__)
+
+_SHOWN_RATES = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
+
+
+@dataclass(frozen=True)
+class Tuning(TradeOff):
+    """The chosen threshold's figures on `traces` traces, and in `trade_off` those of others.
+
+    `accepted_error` is the share of wrong answers among those that do not abstain; None if all do.
+    """
+
+    abstention_rate: float
+    accepted_error: float | None
+    max_error: float | None
+    traces: int
+    trade_off: tuple[TradeOff, ...]
+
+
+def tune(
+    folder: str | os.PathLike[str],
+    *,
+    error_coverage: float | None = None,
+    trigger_rate: float | None = None,
+    threshold: float | None = None,
+    max_error: float | None = None,
+    review_rate: float | None = None,
+    traces: Traces | None = None,
+    dry_run: bool = False,
+) -> Tuning:
+    """Set the gate by one of the first three, and abstention by one of the next two, and save the folder.
+
+    A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
+    default rule. `review_rate=0` turns abstention off. `traces` replace the folder's own.
+    """
+    before = read_folder(folder)
+    gate = {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold}
+    fitted = tuned(before, gate, {"max_error": max_error, "review_rate": review_rate}, traces)
+    if not dry_run:
+        write_folder(fitted, folder, replacing=before)
+    return describe(fitted)
+
+
+def tuned(
+    fitted: Fitted, gate: dict[str, float | None], abstention: dict[str, float | None], traces: Traces | None
+) -> Fitted:
+    """The rules go into the settings, so that a refit keeps them."""
+    if not isinstance(traces, Traces | None):
+        raise InputError("traces must be a Traces value, such as Traces.load(path).")
+    tables = {"gate": gate, "abstention": abstention}
+    rules = {table: values for table, values in tables.items() if set(values.values()) != {None}}
+    config = fitted.config.updated(rules if rules or traces is not None else {"gate": gate})
+    recording = fitted.recording if traces is None else traces._recording
+    _check_usable(recording, fitted, config)
+    policy = set_gate(recording.table, fitted.policy, config.gate)
+    policy = replace(policy, abstention=fit_abstention(recording, policy, config))
+    return replace(fitted, config=config, recording=recording, policy=policy)
+
+
+def describe(fitted: Fitted) -> Tuning:
+    policy, table = fitted.policy, fitted.recording.table
+    points = trade_offs(fitted.recording, policy, _SHOWN_RATES)
+    decision = table.outcomes(policy).at(policy.threshold)
+    wrong = decision.answers != table.truth
+    if policy.abstention:
+        wrong = wrong[~policy.abstention.abstains(decision.confidence, table.familiarity)]
+    return Tuning(
+        **vars(next(point for point in points if point.threshold == policy.threshold)),
+        abstention_rate=1 - len(wrong) / len(table),
+        accepted_error=float(wrong.mean()) if len(wrong) else None,
+        max_error=fitted.config.abstention.max_error,
+        traces=len(table),
+        trade_off=tuple(points),
+    )
+
+
+def _check_usable(recording: Recording, fitted: Fitted, config: Config) -> None:
+    anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
+    if not recording.traces:
+        raise InputError("This classifier has no traces. Record some with `ucpof trace`, and pass --traces.")
+    if recording.prompts != fitted.prompts_fingerprint or recording.judge.end_token != fitted.judge.end_token:
+        raise InputError(f"The traces were recorded with other labels, gold shots or prompts. {anew}")
+    if recording.examples != fitted.examples_fingerprint:
+        if config.abstention.max_error:
+            raise InputError(
+                f"The traces were recorded with other examples, so they can bear no promise. {anew}"
+            )
+        logger.warning("The traces were recorded with other examples, so these figures are rough. %s", anew)
+    if not recording.table.can_reflect and config.gate.model_dump(exclude_none=True):
+        logger.warning("This classifier has no neighbors to retrieve, so no text triggers at any threshold.")
