@@ -57,7 +57,7 @@ def plan_workers(
     count = workers or len(cores)
     if not 0 < count <= sum(cores):
         raise InputError(
-            f"The Ray cluster has {sum(cores)} CPUs, and each worker needs one. Add nodes, or lower --workers."
+            f"The Ray cluster has {sum(cores)} CPUs, and a worker needs one. Add nodes, or lower --workers."
         )
     each = max(n for n in range(1, max(cores) + 1) if sum(node // n for node in cores) >= count)
     return count, {"num_cpus": each}

@@ -26,7 +26,8 @@ class Estimate:
 
     def lines(self) -> Iterator[str]:
         survey = self.survey
-        yield f"Rows: {survey.rows:,}, with {survey.texts:,} distinct texts; {survey.bad_rows:,} cannot be used."
+        yield f"Rows: {survey.rows:,}, of which {survey.bad_rows:,} cannot be used."
+        yield f"Distinct texts: {survey.texts:,}."
         yield f"Time: about {timedelta(seconds=round(self.seconds))} in one process on this machine."
         yield f"Tokens: about {self.tokens:,}."
         yield f"This is a rough guess from {self.sampled:,} of the texts. Nothing was written."

@@ -51,8 +51,8 @@ class _BatchClassifier:
         table = blocks.for_block(blocks.batch_to_block(batch)).to_arrow()
         if missing := [column for column in self.columns if column not in table.column_names]:
             raise InputError(
-                f"The dataset has no column {listing(missing)}. Its columns are {listing(table.column_names)}. "
-                "Name the right one with text_column."
+                f"The dataset has no column {listing(missing)}. Set text_column to one of "
+                f"{listing(table.column_names)}."
             )
         check_free(table.column_names, self.answer_prefix, "The dataset", "prefix")
         answers = self._answers(table.select(list(dict.fromkeys(self.columns))).to_pylist())

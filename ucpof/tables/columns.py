@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import median
 from typing import Any
 
@@ -60,6 +61,9 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
     parts = []
     for column in columns:
         value = row.values.get(column)
+        if isinstance(value, bytes):  # Older programs leave Parquet's strings unmarked.
+            with suppress(UnicodeDecodeError):
+                value = value.decode()
         if isinstance(value, dict | list | bytes):
             kind = (
                 "an object" if isinstance(value, dict) else "a list" if isinstance(value, list) else "bytes"

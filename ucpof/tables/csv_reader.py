@@ -16,7 +16,7 @@ MAX_REREAD_LINES = 2_000_000
 
 
 def read_csv(file: TextFile, dialect: Dialect, options: TableOptions, notify: Notify) -> Table:
-    grid = Grid(file.name, _records(file, dialect), options, notify, delimited=True)
+    grid = Grid(file.name, _records(file, dialect, notify), options, notify, delimited=True)
     return Table(file.name, grid, grid.columns, from_spreadsheet=file.encoding != "utf-8")
 
 
@@ -51,11 +51,12 @@ class _Lines:
         del self.taken[1:]
 
 
-def _records(file: TextFile, dialect: Dialect) -> Iterator[Record]:
+def _records(file: TextFile, dialect: Dialect, notify: Notify) -> Iterator[Record]:
     lines = _Lines(file)
     if dialect.announced:
         next(lines)
     parser = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True)
+    told = False
     while True:
         lines.taken.clear()
         cells: list[str] | None
@@ -68,6 +69,12 @@ def _records(file: TextFile, dialect: Dialect) -> Iterator[Record]:
         number, line = lines.taken[0]
         problem = ""
         if cells is None or (len(lines.taken) > 1 and _are_rows(lines.taken, dialect)):
+            if cells is not None and not told:
+                told = True
+                notify(
+                    f"{file.place(number)}: the quote is read as a plain character, "
+                    "and not as the start of a cell of several lines."
+                )
             lines.keep_first()
             cells, problem = _unquoted(line.rstrip("\r\n"), dialect)
         elif dialect.width == 1 and len(cells) > 1 and not line.startswith('"'):

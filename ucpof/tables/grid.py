@@ -71,7 +71,7 @@ class Grid:
                 if self._delimited:
                     problem = problem or (
                         f"the row has {len(cells)} cells, not {width}; the first one too many is "
-                        f"{excerpt(cells[width + surplus[0]])}. Put quotes around cells that hold the separator."
+                        f"{excerpt(cells[width + surplus[0]])}. Quote any cell that holds the separator."
                     )
                 else:
                     values |= {unnamed(width + at): cells[width + at] for at in surplus}

@@ -6,7 +6,15 @@ from statistics import median, median_high
 from typing import Any
 
 from ucpof.errors import InputError
-from ucpof.tables.names import ID_NAMES, LABEL_NAMES, TEXT_NAMES, name_key, written_by_ucpof
+from ucpof.tables.names import (
+    ID_NAMES,
+    LABEL_NAMES,
+    SURE_LABEL_NAMES,
+    SURE_TEXT_NAMES,
+    TEXT_NAMES,
+    name_key,
+    written_by_ucpof,
+)
 from ucpof.tables.options import TableOptions
 from ucpof.tables.table import excerpt, is_blank
 
@@ -39,17 +47,20 @@ def find_header(head: Sequence[Cells], options: TableOptions, name: str) -> int 
 def named_header(head: Sequence[Cells], options: TableOptions) -> int | None:
     """The first row that holds a familiar column name, and is not a title or a row of data."""
     asked = {name_key(name) for name in (*options.text_columns, options.label_column) if name}
-    known = TEXT_NAMES | LABEL_NAMES | ID_NAMES | {name for name in asked if not name.isdigit()}
+    sure = {*SURE_TEXT_NAMES, *SURE_LABEL_NAMES, *(name for name in asked if not name.isdigit())}
+    known = (TEXT_NAMES | LABEL_NAMES | ID_NAMES) - {"no"} | sure
     widths = [_filled(cells) for cells in head]
     for position, cells in enumerate(head[:MAX_TITLE_ROWS]):
         below = head[position + 1 :]
-        hits = sum(
-            name_key(cell) in known and not any(_same(row, cells, at) and row != cells for row in below)
+        hits = [
+            name_key(cell)
             for at, cell in enumerate(cells)
-            if isinstance(cell, str)
-        )
-        if hits >= 2 or (position == 0 and written_by_ucpof(cells)):
+            if name_key(cell) in known and not any(_same(row, cells, at) and row != cells for row in below)
+        ]
+        if len(hits) >= 2 or (position == 0 and written_by_ucpof(cells)):
             return position
+        if sure.isdisjoint(hits) and _could_be_data(cells, below):
+            continue
         usual = median_high(widths[position:])
         spans_the_data = widths[position] >= (usual if usual <= 2 else usual * 2 / 3 + 0.1)
         if hits and spans_the_data and all(width < widths[position] for width in widths[:position]):
@@ -85,6 +96,13 @@ def _looks_like_header(first: Cells, below: Sequence[Cells]) -> bool | None:
             by_length.add(True)
     votes = by_kind or by_length
     return votes.pop() if len(votes) == 1 else None
+
+
+def _could_be_data(cells: Cells, below: Sequence[Cells]) -> bool:
+    """`question` beside a sentence may be its label, and `Question, sir` among lines is one of them."""
+    among_lines = len(cells) > 1 and bool(below) and median_high(map(len, below)) == 1
+    beside_prose = any(word_count(cell) >= 4 for cell in cells)
+    return among_lines or (beside_prose and not _looks_like_header(cells, below))
 
 
 def _same(row: Cells, other: Cells, at: int) -> bool:

@@ -17,8 +17,9 @@ def read_json(file: TextFile, options: TableOptions, notify: Notify) -> Table:
     first = list(islice(rows, 2))
     if len(first) == 1 and (key := _wrapped_rows(first[0].values, options)) is not None:
         notify(f"{file.name}: the rows are those under {excerpt(key)}.")
-        places = (f"{file.name}, item {number}" for number in range(1, len(first[0].values[key]) + 1))
-        return Table(file.name, map(_row, first[0].values[key], places))
+        return _items(file.name, first[0].values[key])
+    if len(first) == 1 and (items := _by_column(first[0].values, options)):
+        return _items(file.name, items)
     return Table(file.name, chain(first, rows))
 
 
@@ -28,6 +29,10 @@ def is_json(line: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _items(name: str, items: list[Any]) -> Table:
+    return Table(name, (_row(item, f"{name}, item {number}") for number, item in enumerate(items, 1)))
 
 
 def _has_a_value_a_line(file: TextFile) -> bool:
@@ -69,9 +74,24 @@ def _row(value: Any, place: str, problem: str = "") -> Row:
 
 def _wrapped_rows(values: dict[str, Any], options: TableOptions) -> str | None:
     """The key of the rows in a file like `{"count": 2, "data": [{...}, {...}]}`."""
-    wanted = {name_key(name) for name in options.text_columns} or TEXT_NAMES
-    if any(name_key(key) in wanted and isinstance(value, str) for key, value in values.items()):
+    if any(isinstance(value, str) for value in _texts(values, options)):
         return None
     keys = [key for key, value in values.items() if value and isinstance(value, list)]
     keys = [key for key in keys if isinstance(values[key][0], dict)]
     return keys[0] if len(keys) == 1 else None
+
+
+def _by_column(values: dict[str, Any], options: TableOptions) -> list[dict[str, Any]]:
+    """The rows of a data frame saved as `{"text": {"0": ..., "1": ...}}`, or with a list a column."""
+    columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in values.values()]
+    if not _texts(values, options) or not all(isinstance(cells, dict) for cells in columns):
+        return []
+    rows = columns[0].keys()
+    if not all(str(row).isdecimal() for row in rows) or any(cells.keys() != rows for cells in columns):
+        return []
+    return [{name: cells[row] for name, cells in zip(values, columns, strict=True)} for row in rows]
+
+
+def _texts(values: dict[str, Any], options: TableOptions) -> list[Any]:
+    wanted = {name_key(name) for name in options.text_columns} or TEXT_NAMES
+    return [value for key, value in values.items() if name_key(key) in wanted]

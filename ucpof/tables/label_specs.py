@@ -23,7 +23,7 @@ _ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {
 
 
 def read_label_specs(path: StrPath) -> list[LabelSpec]:
-    """One label a line, a JSON array, a JSON object of label to name, or a table of label, name, description."""
+    """One label a line, a JSON array, a JSON object of label to name, or a table of `_FIELDS`."""
     specs: dict[str, LabelSpec] = {}
     with open_source(path) as source, ExitStack() as stack:
         for row in _entries(_read(source, stack)):
@@ -54,12 +54,10 @@ def _read(source: Source, stack: ExitStack) -> Table:
 def _entries(table: Table) -> Iterator[Row]:
     """The rows, with their values under `label`, `name` and `description`."""
     fields = _fields(table)
-    first = table.head[0] if table.head else None
-    if first and len(table.head) == 1 and not first.problem and name_key(table.columns[0]) not in _FIELDS:
-        if "label" not in map(name_key, table.columns) and table.columns[0] not in ("text", unnamed(0)):
-            for label, value in first.values.items():
-                yield from _mapped(label, value, f"{table.name}, key {excerpt(label)}")
-            return
+    if _is_mapping(table):
+        for label, value in table.head[0].values.items():
+            yield from _mapped(label, value, f"{table.name}, key {excerpt(label)}")
+        return
     for row in table:
         if not row.problem and "label" not in fields.values():
             raise InputError(
@@ -68,6 +66,14 @@ def _entries(table: Table) -> Iterator[Row]:
             )
         values = {field: row.values[column] for column, field in fields.items() if column in row.values}
         yield replace(row, values=values)
+
+
+def _is_mapping(table: Table) -> bool:
+    """One JSON object whose keys are the labels."""
+    if len(table.head) != 1 or table.head[0].problem or not table.columns:
+        return False
+    keys = [name_key(column) for column in table.columns]
+    return keys[0] not in (*_FIELDS, "text", name_key(unnamed(0))) and "label" not in keys
 
 
 def _mapped(label: str, value: Any, place: str) -> Iterator[Row]:
@@ -107,5 +113,5 @@ def _spec(row: Row) -> LabelSpec:
         value = row.values.get(field)
         if not isinstance(value, str) and not is_blank(value):
             raise InputError(f"{row.place}: a label's {field} must be text, not {excerpt(value)}.")
-        words.append("" if is_blank(value) else str(value).strip())
+        words.append("" if is_blank(value) else str(value).replace("\0", "").strip())
     return LabelSpec(label.strip() if isinstance(label, str) else label, *words)

@@ -11,7 +11,7 @@ MAX_UNPACKED_RATIO = 200
 
 def row_too_long(place: str) -> InputError:
     return InputError(
-        f"{place}: the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten or remove it."
+        f"{place}: the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it."
     )
 
 
@@ -21,9 +21,9 @@ def check_columns(count: int, place: str) -> None:
 
 
 def check_unpacked(unpacked: int, packed: int, name: str) -> None:
-    """Real tables shrink five to fifty times. Far more is a mistake, or a file made to exhaust its reader."""
+    """Real tables shrink five to fifty times. Far more is a mistake, or made to exhaust a reader."""
     if unpacked > max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed):
         raise InputError(
-            f"{name} unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB and {MAX_UNPACKED_RATIO} times its "
-            "size, which is the limit. If it is a real table, save it as plain CSV or JSON Lines."
+            f"{name} unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB and {MAX_UNPACKED_RATIO} times "
+            "its size, which is the limit. If it is a real table, save it as plain CSV or JSON Lines."
         )

@@ -12,7 +12,7 @@ _MARK = "__label__"
 
 def read_lines(file: TextFile, options: TableOptions, notify: Notify) -> Table:
     sample = [line for line in file.sample if line.strip()]
-    labelled = bool(sample) and all(line.startswith(_MARK) for line in sample)
+    labelled = is_fasttext(sample)
     rows = _rows(file, labelled)
     titled = bool(sample) and name_key(sample[0]) in SURE_TEXT_NAMES
     if sample and options.header is None and titled:
@@ -21,6 +21,10 @@ def read_lines(file: TextFile, options: TableOptions, notify: Notify) -> Table:
         next(rows, None)
     columns = ("label", "text") if labelled else ("text",)
     return Table(file.name, rows, columns, from_spreadsheet=file.encoding != "utf-8")
+
+
+def is_fasttext(lines: list[str]) -> bool:
+    return bool(lines) and all(line.startswith(_MARK) for line in lines)
 
 
 def _rows(file: TextFile, labelled: bool) -> Iterator[Row]:

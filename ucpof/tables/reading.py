@@ -8,7 +8,7 @@ from ucpof.errors import InputError
 from ucpof.tables.csv_reader import read_csv
 from ucpof.tables.dialect import Dialect, find_dialect
 from ucpof.tables.json_reader import is_json, read_json
-from ucpof.tables.lines_reader import read_lines
+from ucpof.tables.lines_reader import is_fasttext, read_lines
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.parquet_reader import read_parquet
 from ucpof.tables.source import Source, StrPath, open_source
@@ -94,6 +94,8 @@ def _looks_like_json(lines: list[str]) -> bool:
 
 def _looks_like_a_table(dialect: Dialect, lines: list[str]) -> bool:
     """Where nothing declares a table, only strong signs make one: lines of prose have commas too."""
+    if dialect.separator == "\t" and dialect.width == 2 and is_fasttext(lines):
+        return False
     if dialect.width == 1 or dialect.named:
         return dialect.named
     if dialect.separator == "\t":

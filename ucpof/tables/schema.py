@@ -1,4 +1,4 @@
-"""What a writer must know before the first row, and how values are spelled where a format lacks their type."""
+"""What a writer must know before the first row, and how a value is spelled in a format without its type."""
 
 import base64
 import json
@@ -71,7 +71,7 @@ def as_json(value: Any) -> str:
 
 
 def as_utf8(text: str) -> bytes:
-    """Half of a surrogate pair has no UTF-8 form. It is spelled `\\ud83d`, which JSON reads back as it was."""
+    """Half of a surrogate pair has no UTF-8 form. It is spelled `\\ud83d`, as JSON spells it."""
     return text.encode("utf-8", "backslashreplace")
 
 

@@ -4,6 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, time
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from ucpof.tables.header import named_header
 from ucpof.tables.names import name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.source import Source
-from ucpof.tables.table import HEAD_ROWS, Table, excerpt, is_blank, listing
+from ucpof.tables.table import HEAD_ROWS, Table, excerpt, listing
 from ucpof.tables.xlsx_text import unescape
 
 LAST_ROW = 1_048_576
@@ -81,7 +82,7 @@ def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
                 if row is None:
                     return
                 cells = [_value(cell) for cell in row]
-            while cells and is_blank(cells[-1]):
+            while cells and cells[-1] in (None, ""):
                 cells.pop()
             place = f"{name}, row {number}"
             if sum(len(cell) for cell in cells if isinstance(cell, str)) > limits.MAX_ROW_CHARACTERS:
@@ -95,6 +96,9 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
         return unescape(value)
+    # Excel has one type for both, and only the format tells a day from its midnight.
+    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
+        return value.date()
     # The number 7 in the format 000 is what its owner knows as 007.
     if type(value) is int and len(digits := cell.number_format or "") > 1 and not digits.strip("0"):
         return f"{value:0{len(digits)}d}"
