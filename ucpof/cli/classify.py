@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say, show
-from ucpof.cli.settings import add_set_option, overrides
+from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options, table_options
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
@@ -22,14 +22,16 @@ if TYPE_CHECKING:
 _TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "classify",
         help="classify one text, or every row of a table",
+        usage="%(prog)s DIR INPUT --out FILE [options]\n       %(prog)s DIR --text TEXT [--json]",
         description="Classify one text, or every row of a table. The same command resumes a stopped job.",
     )
-    parser.add_argument("folder", metavar="DIR", help="the folder that `ucpof fit` wrote")
-    parser.add_argument("input", metavar="INPUT", nargs="?", help="a table, or - for standard input")
+    add_folder(parser)
+    # With nargs="?", Python 3.11 would refuse an INPUT that comes after a flag.
+    parser.add_argument("input", metavar="INPUT", help="a table, or - for standard input").required = False
     parser.add_argument("--text", help="classify this text, in place of a table")
     parser.add_argument("--json", action="store_true", help="with --text: print the whole prediction")
     add_set_option(parser)

@@ -1,0 +1,100 @@
+"""A classifier that costs nothing, for jobs in a process of their own. A folder's name is its fingerprint.
+
+`python -m tests.jobs.stand_in ARGUMENTS` is `ucpof ARGUMENTS` with it. With STOP=SIGKILL,score,40 the process
+sends itself that signal at its 40th text; `_stop_at` has the other points.
+"""
+
+import os
+import signal
+import sys
+import zlib
+from dataclasses import dataclass
+from itertools import count
+from types import SimpleNamespace
+
+from ucpof import Config, Neighbor, Prediction, folder
+from ucpof.cli import main
+from ucpof.fitted import Outlook
+from ucpof.jobs import answering
+from ucpof.jobs.summary import Summary
+
+LABELS = ("shipping", "billing", "account")
+
+
+def label_of(text):
+    return LABELS[zlib.crc32(text.encode()) % len(LABELS)]
+
+
+@dataclass
+class Fitted:
+    fingerprint: str
+    config = Config()
+    judge = SimpleNamespace(labels=LABELS)
+    outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, tokens_per_text=5, texts=200)
+
+    def placed(self, overrides):
+        return self
+
+
+class Classifier:
+    """It reflects on questions, and abstains where they have two marks."""
+
+    def __init__(self, fitted):
+        self.config = fitted.config
+
+    async def __aenter__(self):
+        return self
+
+    async def aclose(self):
+        pass
+
+    async def classify(self, text):
+        self.meet(text)
+        label, reflected = label_of(text), "?" in text
+        return Prediction(
+            label=label,
+            confidence=0.5,
+            probabilities=dict.fromkeys(LABELS, 0.25) | {label: 0.5},
+            uncertainty=-1.5,
+            reflected=reflected,
+            first_label=label,
+            neighbors=(Neighbor("an example", label, 0.75),) if reflected else (),
+            abstained="??" in text,
+            truncated=False,
+            tokens=len(text.split()),
+        )
+
+    def meet(self, text):
+        """Where a test counts texts, or makes them fail."""
+
+
+def install(set_attribute):
+    set_attribute(folder, "read_folder", Fitted)
+    set_attribute(answering, "Classifier", Classifier)
+
+
+def _stop_at(name, point, number="1"):
+    passes = count(1)
+
+    def reach(here):
+        if here == point and next(passes) == int(number):
+            os.kill(os.getpid(), getattr(signal, name))
+
+    def audit(event, arguments):
+        if event == "os.rename" and str(arguments[0]).endswith("-partial"):
+            reach("rename")
+        if event == "os.remove" and str(arguments[0]).endswith("-job"):
+            reach("tidy")
+
+    count_row = Summary.count
+    Classifier.meet = lambda self, text: reach("score")
+    Summary.count = lambda self, answer: reach("write") or count_row(self, answer)
+    sys.addaudithook(audit)
+
+
+if __name__ == "__main__":
+    install(setattr)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits "ignore".
+    if stop := os.environ.get("STOP"):
+        _stop_at(*stop.split(","))
+    sys.exit(main())
