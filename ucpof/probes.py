@@ -1,34 +1,53 @@
 """Notices when the models that were opened are not the ones that a classifier was fitted with."""
 
-import numpy as np
+import logging
 
+from ucpof.backends.protocol import ModelInfo
+from ucpof.backends.servers.drift import drifted, probed_labels
 from ucpof.embedding import Embedding
 from ucpof.errors import BackendError
 from ucpof.fitted import Fitted
 from ucpof.passes import Passes
 
-_PROBED_LABELS = 4
-# In nats a token. Another precision or device moves a log-probability by about 0.1.
-_TOLERANCE = 0.35
+logger = logging.getLogger(__name__)
+
 _SAME_VECTOR = 0.99
 
 
 async def check_model(passes: Passes, fitted: Fitted) -> None:
     """Scores the content-free texts again, and compares them with the values saved at fitting."""
-    name, top_k = fitted.config.model.name, passes.backend.info.top_k
-    if top_k != fitted.model.top_k:
+    settings, info = fitted.config.model, passes.backend.info
+    _check_kind(info, fitted)
+    now = await passes.content_free(range(probed_labels(info, len(fitted.labels))))
+    if drifted(info, now, fitted.judge.content_free):
+        where = f" at {settings.url}" if settings.url else ""
         raise BackendError(
-            f"The classifier's threshold was fitted on the {fitted.model.top_k} likeliest tokens, and the "
-            f"model now gives {top_k}. Run `ucpof refit`."
+            f"The model{where} scores differently from {settings.name!r}, which this classifier was fitted "
+            "with, so it is another model. Point the settings at the right one, or fit again."
         )
-    count = min(_PROBED_LABELS, len(fitted.labels))
-    now = [tokens for reading in await passes.content_free(range(count)) for tokens in reading.labels]
-    saved = [tokens for reading in fitted.judge.content_free for tokens in reading.labels[:count]]
-    same_tokens = list(map(len, now)) == list(map(len, saved))
-    if not same_tokens or np.abs(np.concatenate(now) - np.concatenate(saved)).mean() > _TOLERANCE:
+    if not info.exact:
+        logger.warning("This server gives only its likeliest tokens, so the label scores are approximate.")
+
+
+def _check_kind(info: ModelInfo, fitted: Fitted) -> None:
+    saved = fitted.model
+    if info.exact != saved.exact:
+        was, now = ("exact", "approximate") if saved.exact else ("approximate", "exact")
         raise BackendError(
-            f"The model scores differently from {name!r}, which this classifier was fitted with, so it is "
-            "another model. Point the settings at the right one, or fit again."
+            f"The classifier was fitted on {was} scores, and this backend gives {now} ones. "
+            "Run `ucpof refit` with the same --set."
+        )
+    if info.top_k != saved.top_k:
+        capped = fitted.config.model.url and info.exact and info.top_k < saved.top_k
+        advice = f"Start vLLM with --max-logprobs {saved.top_k}, or run" if capped else "Run"
+        raise BackendError(
+            f"The classifier's threshold was fitted on the {saved.top_k} likeliest tokens, and the "
+            f"model now gives {info.top_k}. {advice} `ucpof refit`."
+        )
+    if fitted.prompts.layout.chat and "chat" not in info.formats:
+        raise BackendError(
+            "The classifier's prompt needs a chat template, and this model's tokenizer has none. Point "
+            "model.path at the model that it was fitted with."
         )
 
 
@@ -36,6 +55,6 @@ async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
     [vector], _ = await embedding.embed([fitted.examples[0].text])
     if vector.shape != fitted.vectors[0].shape or vector @ fitted.vectors[0] < _SAME_VECTOR:
         raise BackendError(
-            f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this classifier "
-            "was fitted. Point embedder.path at the right one, or fit again."
+            f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this "
+            "classifier was fitted. Point embedder.path at the right one, or fit again."
         )

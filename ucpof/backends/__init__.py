@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from ucpof.backends.protocol import Backend
 from ucpof.config.model import ModelSettings
+from ucpof.errors import ConfigError
 from ucpof.threads import in_own_thread
 
 
@@ -16,8 +17,24 @@ async def _open_local(settings: ModelSettings) -> Backend:
     return await in_own_thread(load)
 
 
-BACKENDS: dict[str, Callable[[ModelSettings], Awaitable[Backend]]] = {"local": _open_local}
+async def _open_server(settings: ModelSettings) -> Backend:
+    from ucpof.backends.servers.opening import open_server
+
+    return await open_server(settings)
+
+
+BACKENDS: dict[str, Callable[[ModelSettings], Awaitable[Backend]]] = {
+    "local": _open_local,
+    "server": _open_server,
+}
 
 
 async def open_backend(settings: ModelSettings) -> Backend:
-    return await BACKENDS[settings.backend](settings)
+    if settings.url and settings.backend == "local":
+        raise ConfigError("model.url is set, but model.backend is local. Set model.backend=auto.")
+    if not settings.url and settings.backend not in ("auto", "local"):
+        raise ConfigError(
+            f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, or set "
+            "model.backend=auto to run the model here."
+        )
+    return await BACKENDS["server" if settings.url else "local"](settings)

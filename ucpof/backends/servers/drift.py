@@ -1,0 +1,29 @@
+"""Tells rounding from another model, by the scores of the same prompts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ucpof.backends.protocol import ModelInfo
+from ucpof.scoring.reading import Reading
+
+_PROBED_LABELS = 4
+# In nats a token. Another precision or device moves a log-probability by about 0.1.
+_TOLERANCE = 0.35
+# An estimate is for a whole label, and jumps when a near tie in the generated answer falls the other way.
+_ESTIMATE_TOLERANCE = 1.0
+
+
+def probed_labels(info: ModelInfo, labels: int) -> int:
+    """An estimate depends on the other candidates, and costs no more for all of them."""
+    return min(_PROBED_LABELS, labels) if info.exact else labels
+
+
+def drifted(info: ModelInfo, now: Sequence[Reading], before: Sequence[Reading]) -> bool:
+    """`before` may have more labels, after those of `now`."""
+    new = [tokens for reading in now for tokens in reading.labels]
+    old = [tokens for reading in before for tokens in reading.labels[: len(now[0].labels)]]
+    if list(map(len, new)) != list(map(len, old)):
+        return True
+    distance = np.abs(np.concatenate(new) - np.concatenate(old)).mean()
+    return bool(distance > (_TOLERANCE if info.exact else _ESTIMATE_TOLERANCE))

@@ -1,0 +1,93 @@
+"""What all servers with exact scores share: the prompt is tokenized here, and sent as token ids."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from ucpof.backends.protocol import ModelInfo, Request
+from ucpof.backends.servers.connection import Connection
+from ucpof.backends.servers.replies import UnusableError
+from ucpof.backends.servers.together import together
+from ucpof.backends.servers.tree import Scores, Tree, grow
+from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
+from ucpof.errors import ScoringError
+from ucpof.scoring.reading import Reading
+
+
+class Reader(Protocol):
+    """One server's way to give log-probabilities.
+
+    `slots` is how many prompts it keeps cached, or None where all requests share one cache.
+    """
+
+    @property
+    def slots(self) -> int | None: ...
+
+    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores: ...
+
+    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
+        """Counted and not asked of the server, so that a retry or a cold cache changes no output."""
+
+
+class ExactBackend:
+    def __init__(
+        self, connection: Connection, reader: Reader, tokenizer: PromptTokenizer, info: ModelInfo
+    ) -> None:
+        self.tokenizer, self.info = tokenizer, info
+        self._connection, self._reader = connection, reader
+        self._slots: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        encoded = await self.tokenizer.encode(requests)
+        for request in encoded:
+            answer = max(map(len, request.candidates), default=0) + (request.end is not None)
+            # A server must have room to generate one token after all of it.
+            length = len(request.prefix) + max(map(len, request.questions)) + answer + 1
+            if length > self.info.context:
+                raise ScoringError(f"The prompt has {length} tokens; the server takes {self.info.context}.")
+        return await together(self._score(request) for request in encoded)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def _score(self, request: Encoded) -> tuple[Reading, ...]:
+        """The first prompt goes alone, and leaves in the cache what the others share with it."""
+        tree, bare = grow(request.candidates, request.end), grow(request.candidates, None)
+        others = range(1, len(request.questions))
+        async with self._slot():
+            first = await self._read(request, 0, tree, bare)
+            if self._reader.slots:
+                return first, *[await self._read(request, position, tree, bare) for position in others]
+            return first, *await together(self._read(request, position, tree, bare) for position in others)
+
+    def _slot(self) -> AbstractAsyncContextManager[object]:
+        """More requests than slots would push each other's prompts out of the cache."""
+        if not self._reader.slots:
+            return nullcontext()
+        return self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._reader.slots))
+
+    async def _read(self, request: Encoded, position: int, tree: Tree, bare: Tree) -> Reading:
+        scores = await self._reader.read(request.prefix + request.questions[position], tree, self.info.top_k)
+        check_whole(scores, tree, self.info.top_k, self._connection.root)
+        after, end = scores.after, request.end
+        tokens = self._reader.cost(request, position, tree)
+        return Reading(
+            labels=tuple(
+                tuple(after[candidate[:depth]][token] for depth, token in enumerate(candidate))
+                for candidate in request.candidates
+            ),
+            ends=() if end is None else tuple(after[candidate][end] for candidate in request.candidates),
+            top=tuple(sorted(scores.top, reverse=True)[: self.info.top_k]),
+            tokens=tokens,
+            end_tokens=tokens - self._reader.cost(request, position, bare),
+        )
+
+
+def check_whole(scores: Scores, tree: Tree, top_k: int, root: str) -> None:
+    if len(scores.top) < top_k:
+        raise UnusableError(root, f"it gave {len(scores.top)} of the model.top_k = {top_k} likeliest tokens")
+    for start, tokens in tree.items():
+        if missing := set(tokens) - set(scores.after.get(start, ())):
+            raise UnusableError(root, f"there is none for token {min(missing)}")

@@ -1,0 +1,105 @@
+"""Turns an HTTP reply into a checked value, a setback to retry, or an error that is safe to show."""
+
+import json
+from typing import Annotated, Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, Field, ValidationError
+
+from ucpof.backends.servers.keys import redact
+from ucpof.backends.servers.retry import Setback, retry_after
+from ucpof.errors import BackendError, ScoringError
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+# JSON has no infinity, so servers write this or something lower for "no value".
+_NO_VALUE = -9999
+_ROUNDING = 0.01
+LogProbability = Annotated[float, Field(gt=_NO_VALUE, le=_ROUNDING, allow_inf_nan=False, strict=True)]
+
+_QUOTED_CHARACTERS = 300
+_NOT_JSON = object()
+
+
+class RefusedError(ScoringError):
+    """The server found fault with this request."""
+
+
+class UnusableError(ScoringError):
+    """The server reported success, and left out or spoilt something that was asked for."""
+
+    def __init__(self, root: str, what: str) -> None:
+        super().__init__(root, what)
+
+    def __str__(self) -> str:
+        return (
+            f"The server at {self.args[0]} answered, but without usable log-probabilities ({self.args[1]}). "
+            "Check that model.backend suits it, and that both it and its model can return them."
+        )
+
+
+class NoRouteError(BackendError):
+    """The server has no such route or model."""
+
+
+def interpret(root: str, response: httpx.Response, content: bytes, shape: type[Shape]) -> Shape | Setback:
+    """Raises nothing inside an `except`, so that no exception keeps a link to what the server said."""
+    status, value = response.status_code, _parse(content)
+    if not response.is_success:
+        return _failure(root, response, value if value is not _NOT_JSON else content.decode(errors="replace"))
+    if value is _NOT_JSON:
+        if "json" in response.headers.get("content-type", "json"):
+            return Setback("cut its reply short")
+        raise NoRouteError(f"{root} answered {status}, but not as a model server does. Check model.url.")
+    try:
+        return shape.model_validate(value)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
+    raise UnusableError(root, f"{quote(place)} is missing or out of range")
+
+
+def is_log_probability(value: float) -> bool:
+    return _NO_VALUE < value <= _ROUNDING
+
+
+def quote(said: str) -> str:
+    """A server's own words, on one short line and without any key."""
+    printable = "".join(c if c.isprintable() else " " for c in said[: 10 * _QUOTED_CHARACTERS])
+    return " ".join(redact(printable)[:_QUOTED_CHARACTERS].split()).rstrip(".")
+
+
+def _failure(root: str, response: httpx.Response, body: Any) -> Setback:
+    status, path = response.status_code, response.url.path
+    if status in (401, 403):  # What such a reply says often holds a masked part of the key.
+        if "authorization" in response.request.headers:
+            raise BackendError(f"The server at {root} did not accept the key ({status}). Check the key.")
+        raise BackendError(
+            f"The server at {root} wants a key ({status}). If you trust it, put the key in UCPOF_API_KEY and "
+            "this address in UCPOF_API_URL; for OpenAI, OPENAI_API_KEY is enough."
+        )
+    if 300 <= status < 400:
+        raise BackendError(
+            f"{root} redirects ({status}), which is not followed. Set model.url to the final address."
+        )
+    reason = f"answered {status} to {path} ({quote(_message(body)) or 'no reason given'})"
+    if status == 429 or status >= 500:
+        return Setback(reason, status, retry_after(response.headers.get("retry-after", "")))
+    if status in (400, 413, 422):
+        raise RefusedError(f"The server at {root} {reason}.")
+    kind = NoRouteError if status in (404, 405) else BackendError
+    raise kind(f"The server at {root} {reason}. Check model.url, model.backend and model.name.")
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return _NOT_JSON
+
+
+def _message(body: Any) -> str:
+    while isinstance(body, dict) and (
+        inner := body.get("error") or body.get("message") or body.get("detail")
+    ):
+        body = inner
+    return str(body)

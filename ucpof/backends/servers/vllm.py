@@ -1,0 +1,128 @@
+"""vLLM, and any server like it, through the OpenAI `/v1/completions` route."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from ucpof.backends.servers.connection import Connection
+from ucpof.backends.servers.replies import UnusableError, is_log_probability
+from ucpof.backends.servers.together import together
+from ucpof.backends.servers.tree import Scores, Tree, cached_cost, whole_answers
+from ucpof.backends.tokenizer import Encoded, Tokens
+
+_MOST_TOKEN_IDS = 128
+_MOST_PROMPTS = 16
+
+
+class _Values(BaseModel):
+    """An echoed prompt has values that nobody asked for, so each is checked only when it is used."""
+
+    token_logprobs: list[float | None]
+    top_logprobs: list[dict[str, float] | None]
+
+
+class _Choice(BaseModel):
+    index: int
+    logprobs: _Values
+
+
+class _Reply(BaseModel):
+    choices: list[_Choice]
+
+
+class _Completions:
+    slots = None
+
+    def __init__(self, connection: Connection, model: str) -> None:
+        self._connection, self._model = connection, model
+
+    async def _top(self, prompt: Tokens, top_k: int) -> dict[str, float]:
+        [values] = await self._complete([prompt], logprobs=top_k)
+        return _generated(values)
+
+    async def _complete(self, prompts: Sequence[Tokens], **options: Any) -> list[_Values]:
+        body = {
+            "model": self._model,
+            "prompt": prompts,
+            "max_tokens": 1,
+            "temperature": 0,
+            "repetition_penalty": 1,
+            "return_tokens_as_token_ids": True,
+        }
+        reply = await self._connection.call("/v1/completions", _Reply, body | options)
+        choices = sorted(reply.choices, key=lambda choice: choice.index)
+        if [choice.index for choice in choices] != list(range(len(prompts))):
+            raise UnusableError(self._connection.root, f"{len(choices)} choices for {len(prompts)} prompts")
+        return [choice.logprobs for choice in choices]
+
+
+class ByTokenIds(_Completions):
+    """Names the tokens in `logprob_token_ids`, which keeps the prefix cache in use."""
+
+    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
+        top = await self._top(prompt, top_k)
+        after = {start: {} for start in tree} | {(): _by_id(top, tree[()])}
+        open_tokens = {start: [t for t in tokens if t not in after[start]] for start, tokens in tree.items()}
+
+        async def ask(starts: list[Tokens], tokens: list[int]) -> None:
+            prompts = [prompt + start for start in starts]
+            replies = await self._complete(prompts, logprobs=len(tokens), logprob_token_ids=tokens)
+            for start, values in zip(starts, replies, strict=True):
+                after[start] |= _by_id(_generated(values), tree[start])
+
+        await together(ask(*batch) for batch in batches(open_tokens))
+        return Scores(after, list(top.values()))
+
+    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
+        return cached_cost(request, position, tree)
+
+
+class ByEcho(_Completions):
+    """Has each answer read back as the end of a prompt, which the server runs whole."""
+
+    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
+        top, answers = await self._top(prompt, top_k), whole_answers(tree)
+        after: dict[Tokens, dict[int, float]] = {start: {} for start in tree}
+
+        async def ask(answers: list[Tokens]) -> None:
+            replies = await self._complete([prompt + answer for answer in answers], logprobs=1, echo=True)
+            for answer, values in zip(answers, replies, strict=True):
+                if len(values.token_logprobs) != len(prompt + answer) + 1:
+                    raise UnusableError(self._connection.root, "it did not echo the prompt's")
+                for depth, value in enumerate(values.token_logprobs[len(prompt) : -1]):
+                    if value is not None and is_log_probability(value):
+                        after[answer[:depth]][answer[depth]] = value
+
+        await together(ask(answers[at : at + _MOST_PROMPTS]) for at in range(0, len(answers), _MOST_PROMPTS))
+        return Scores(after, list(top.values()))
+
+    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
+        length = len(request.prefix) + len(request.questions[position])
+        echoed = sum(length + len(answer) for answer in whole_answers(tree))
+        return cached_cost(request, position, {(): ()}) + echoed
+
+
+def batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], list[int]]]:
+    """The prompts of one call share one list of token ids."""
+    starts: list[Tokens] = []
+    tokens: set[int] = set()
+    for start, all_tokens in wanted.items():
+        for at in range(0, len(all_tokens), _MOST_TOKEN_IDS):
+            some = set(all_tokens[at : at + _MOST_TOKEN_IDS])
+            if len(tokens | some) > _MOST_TOKEN_IDS or len(starts) == _MOST_PROMPTS:
+                yield starts, sorted(tokens)
+                starts, tokens = [], set()
+            starts.append(start)
+            tokens |= some
+    if starts:
+        yield starts, sorted(tokens)
+
+
+def _generated(values: _Values) -> dict[str, float]:
+    listed = values.top_logprobs[-1] if values.top_logprobs else None
+    return {name: value for name, value in (listed or {}).items() if is_log_probability(value)}
+
+
+def _by_id(values: dict[str, float], tokens: Tokens) -> dict[int, float]:
+    return {token: values[name] for token in tokens if (name := f"token_id:{token}") in values}
