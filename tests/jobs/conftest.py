@@ -35,11 +35,12 @@ class Desk:
         self.out, self.err = self._capsys.readouterr()
         return status
 
-    def classify_apart(self, out="out.jsonl", stop="", **options):
+    def classify_apart(self, *flags, out="out.jsonl", stop="", environment=os.environ, **options):
         command = [sys.executable, "-m", "tests.jobs.stand_in", "classify", "one", "in.csv", "--out", out]
-        environment = os.environ | {"PYTHONPATH": str(ROOT), "STOP": stop}
+        command += flags
+        environment = environment | {"PYTHONPATH": str(ROOT), "STOP": stop}
         done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=120, **options
+            command, env=environment, capture_output=True, text=True, timeout=300, **options
         )
         self.out, self.err = done.stdout, done.stderr
         return done.returncode

@@ -7,12 +7,14 @@ sends itself that signal at its 40th text; `_stop_at` has the other points.
 import os
 import signal
 import sys
+import time
 import zlib
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
-from ucpof import Config, Neighbor, Prediction, folder
+from ucpof import BackendError, Config, Neighbor, Prediction, folder
 from ucpof.cli import main
 from ucpof.fitted import Outlook
 from ucpof.jobs import answering
@@ -34,6 +36,11 @@ class Fitted:
 
     def placed(self, overrides):
         return self
+
+    def __reduce__(self):
+        from tests.jobs.stand_in import arrive  # By this name a worker finds it, which `__main__` is not.
+
+        return arrive, (self.fingerprint, os.environ.get("MARKS"))
 
 
 class Classifier:
@@ -71,6 +78,28 @@ class Classifier:
 def install(set_attribute):
     set_attribute(folder, "read_folder", Fitted)
     set_attribute(answering, "Classifier", Classifier)
+
+
+def arrive(fingerprint, marks):
+    """How the stand-in gets to a Ray worker, where it leaves marks in a folder and obeys two texts."""
+
+    def meet(self, text):
+        if text == "stop the backend":
+            raise BackendError("It is gone.")
+        if not marks:
+            return
+        Path(marks, f"node-{sys.modules['ray'].get_runtime_context().get_node_id()}").touch()
+        for _ in range(600):  # Else one worker could be done before the other has begun.
+            if len(list(Path(marks).glob("node-*"))) == 2:
+                break
+            time.sleep(0.1)
+        if text == "kill the worker" and not Path(marks, "killed").exists():
+            Path(marks, "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    install(setattr)
+    Classifier.meet = meet
+    return Fitted(fingerprint)
 
 
 def _stop_at(name, point, number="1"):

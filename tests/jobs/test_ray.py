@@ -4,37 +4,36 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.jobs import loopback_cluster, stand_in
 from tests.sample_data import TEXTS
-from ucpof import BackendError, InputError
+from ucpof import InputError
 from ucpof.jobs import cluster as jobs_cluster
 from ucpof.jobs import ray_callable
 
 PIPELINE = """
-import sys, ray
+import os, sys, ray
 from ucpof.jobs.ray_callable import ray_classifier
 
 ray.init(address="auto")
 step = ray_classifier(sys.argv[1], text_column="body")
+os.rename(sys.argv[1], "moved")
 rows = [{"id": n, "body": body} for n, body in enumerate(sys.argv[2:])]
-dataset = ray.data.from_items(rows).map_batches(step, batch_size=2, compute=ray.data.ActorPoolStrategy(size=1))
-dataset.write_parquet("answers")
+pool = ray.data.ActorPoolStrategy(size=1)
+dataset = ray.data.from_items(rows).map_batches(step, batch_size=2, compute=pool)
+dataset.write_parquet(os.path.abspath("answers"))
 """
 
 
 @pytest.fixture(scope="module")
 def cluster():
+    """The environment in which a driver joins it."""
     if sys.platform == "win32":
         pytest.skip("Ray has no clusters of several nodes on Windows.")
     with tempfile.TemporaryDirectory(dir="/tmp") as home:  # The path of a socket must be short.
@@ -44,60 +43,34 @@ def cluster():
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as nodes:
             joining = json.loads(next(line for line in nodes.stdout if line.startswith(b"{")))
-            yield SimpleNamespace(environment=environment | joining, process=psutil.Process(nodes.pid))
+            yield environment | joining
 
 
-def until(condition, job):
-    for _ in range(10_000):
-        if found := condition():
-            return found
-        assert job.poll() is None, Path("log").read_text()
-        time.sleep(0.02)
-    pytest.fail("The job hangs.")
+def test_two_nodes_give_the_rows_of_one_process_although_a_worker_is_killed(desk, cluster):
+    texts = [f"ticket {number}{'?' * (number % 3)}" for number in range(1000)]
+    desk.tickets([*texts[:500], "kill the worker", *texts[500:], "", *texts[:9]])
+    assert desk.classify(out="alone.jsonl") == 1
+
+    marks = Path("marks").absolute()
+    marks.mkdir()
+    assert desk.classify_apart("--ray", environment=cluster | {"MARKS": str(marks)}) == 1, desk.err
+    assert desk.rows() == desk.rows("alone.jsonl")
+    assert (len(list(marks.glob("node-*"))), (marks / "killed").exists()) == (2, True)
 
 
-def workers(cluster):
-    """The cluster's own processes that hold a model, each with its title."""
-    found = {}
-    for process in cluster.process.children(recursive=True):
-        with suppress(psutil.Error):
-            if (title := " ".join(process.cmdline())).startswith("ray::MapWorker"):
-                found[process] = title
-    return found
+def test_a_backend_that_fails_on_a_worker_stops_the_job_which_one_process_can_finish(desk, cluster):
+    desk.tickets(["fine", "stop the backend"])
+    assert desk.classify_apart("--ray", "--workers", "1", environment=cluster) == 3
+    assert "error: On a Ray worker: It is gone." in desk.err
+    assert (desk.classify(), desk.scored) == (0, ["stop the backend"])
 
 
-def test_two_nodes_give_the_rows_of_one_process_although_a_worker_is_killed(real_desk, own_folder, cluster):
-    texts = [f"{one} and {other}" for one in TEXTS for other in TEXTS[:12]]
-    real_desk.tickets([*texts, "", *texts[:9]])
-    assert real_desk.classify(folder=own_folder, out="alone.jsonl") == 1
-
-    command = [sys.executable, "-m", "ucpof", "classify", own_folder, "in.csv", "--out", "out.jsonl", "--ray"]
-    command += ["--set", "serving.concurrency=4"]
-    journal = Path("out.jsonl.ucpof-job-wal")
-    with (
-        Path("log").open("w") as log,
-        subprocess.Popen(command, env=cluster.environment, stdout=log, stderr=log) as job,
-    ):
-        try:
-            until(journal.exists, job)
-            own_folder.rename(own_folder.with_name("out of the workers' reach"))
-            until(lambda: b"predicted_label" in journal.read_bytes(), job)
-            assert len({worker.ppid() for worker in workers(cluster)}) == 2
-            until(lambda: [w for w, title in workers(cluster).items() if ".submit" in title], job)[0].kill()
-            assert job.wait(300) == 1, Path("log").read_text()
-        finally:
-            job.kill()
-
-    for row, alone in zip(real_desk.rows(), real_desk.rows("alone.jsonl"), strict=True):
-        same = ("id", "text", "predicted_label", "error")
-        assert [row[column] for column in same] == [alone[column] for column in same]
-        assert row["confidence"] == pytest.approx(alone["confidence"], abs=1e-4)
-
-
-async def test_the_callable_drops_into_map_batches(real_desk, tiny_folder, classifier, cluster):
+async def test_the_callable_drops_into_map_batches_and_workers_need_no_folder(
+    real_desk, own_folder, classifier, cluster
+):
     texts = [TEXTS[0], TEXTS[10], TEXTS[20]]
-    command = [sys.executable, "-c", PIPELINE, tiny_folder, "", " ", *texts]
-    done = subprocess.run(command, env=cluster.environment, capture_output=True, text=True, timeout=300)
+    command = [sys.executable, "-c", PIPELINE, own_folder, "", " ", *texts]
+    done = subprocess.run(command, env=cluster, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     rows = pq.read_table("answers").sort_by("id").to_pylist()
     labels = [prediction.label for prediction in await classifier.classify_many(texts)]
@@ -105,6 +78,7 @@ async def test_the_callable_drops_into_map_batches(real_desk, tiny_folder, class
     assert rows[0]["error"] == "there is no text in the column 'body'."
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
 @pytest.mark.parametrize("form", [pa.table, pd.DataFrame, dict])
 def test_the_callable_takes_any_batch_format_and_guards_the_columns(desk, monkeypatch, form):
     monkeypatch.setattr(ray_callable, "read_folder", stand_in.Fitted)
@@ -116,18 +90,6 @@ def test_the_callable_takes_any_batch_format_and_guards_the_columns(desk, monkey
         ray_callable.ray_classifier("one", text_column="a")()(batch)
     with pytest.raises(InputError, match="no column 'text'"):
         ray_callable.ray_classifier("one")()(batch)
-
-
-def test_a_worker_whose_backend_fails_still_hands_back_its_answers(desk):
-    def fault(text):
-        if text == "two":
-            raise BackendError("It is gone.")
-
-    desk.fault = fault
-    block = pa.table({"key": [b"1", b"2"], "text": ["one", "two"]})
-    one, two = jobs_cluster._Worker(stand_in.Fitted("one"))(block).to_pylist()
-    assert json.loads(one["answer"])["predicted_label"] == stand_in.label_of("one")
-    assert (two["answer"], two["failure"]) == ("", "It is gone.")
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_a_job_that_is_killed_again_and_again_ends_with_the_rows_of_an_unbroken_
     out = f"out.{suffix}"
     assert desk.classify(out=f"unbroken.{suffix}") == 1
     for point in ("score,50", "score,100", "write,120", "rename", "tidy"):
-        assert desk.classify_apart(out, f"SIGKILL,{point}") == -signal.SIGKILL, desk.err
+        assert desk.classify_apart(out=out, stop=f"SIGKILL,{point}") == -signal.SIGKILL, desk.err
         assert Path(out).exists() == (point == "tidy")
         assert ("Resuming" in desk.err) == (point != "score,50")
     assert (desk.classify(out=out), desk.scored) == (1, [])
@@ -81,7 +81,7 @@ def test_a_disk_that_fills_up_gives_a_message_and_the_job_resumes(desk, out, roo
     texts = [f"{text} {'long ' * 500}" for text in TEXTS]
     desk.tickets(texts)
     status = desk.classify_apart(
-        out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        out=out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     )
     assert (status, Path(out).exists()) == (2, False)
     assert f"Cannot write {named}" in desk.err

@@ -70,6 +70,7 @@ class Job:
 
     def _write(self, source: Source, survey: Survey, journal: Journal) -> Summary:
         summary = Summary(survey.texts)
+        journal.index()
         with (
             drafted(self.out, self.out.with_name(self.out.name + ".ucpof-partial")) as draft,
             closing(self._rows(source, survey, journal, summary)) as rows,

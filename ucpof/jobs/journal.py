@@ -50,11 +50,16 @@ class Journal:
     def save(self, answers: Iterable[tuple[bytes, Answer]]) -> None:
         entries = [(key, json.dumps(answer)) for key, answer in answers]
         with _explained(self.path), self._database:
-            self._database.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?)", entries)
+            self._database.executemany("INSERT INTO answers VALUES (?, ?)", entries)
 
     def answered_keys(self) -> Iterator[bytes]:
         with _explained(self.path):
             yield from (key for (key,) in self._database.execute("SELECT key FROM answers"))
+
+    def index(self) -> None:
+        """Readies `find`. Until then saving only appends, and so costs the same at any size."""
+        with _explained(self.path):
+            self._database.execute("CREATE INDEX IF NOT EXISTS by_key ON answers (key)")
 
     def find(self, key: bytes) -> Answer | None:
         found = self._fetch("SELECT answer FROM answers WHERE key = ?", key)
@@ -73,7 +78,7 @@ class Journal:
             run(f"PRAGMA application_id = {_APPLICATION}")
             run(f"PRAGMA user_version = {FORMAT}")
             run("CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-            run("CREATE TABLE answers (key BLOB UNIQUE NOT NULL, answer TEXT NOT NULL)")
+            run("CREATE TABLE answers (key BLOB NOT NULL, answer TEXT NOT NULL)")
         if run("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise _damaged(self.path, "it is another program's database")
         if run("PRAGMA user_version").fetchone()[0] > FORMAT:

@@ -80,7 +80,7 @@ def _mapped(label: str, value: Any, place: str) -> Iterator[Row]:
     if isinstance(value, list) and name_key(label) in ("labels", "classes", "categories", "names"):
         yield from (Row({"label": item}, place) for item in value)
     elif isinstance(value, dict):
-        yield Row({_ALIASES.get(name_key(k), k): v for k, v in value.items()} | {"label": label}, place)
+        yield Row({_ALIASES.get(name_key(k), str(k)): v for k, v in value.items()} | {"label": label}, place)
     else:
         yield Row({"label": label, "name": value}, place)
 

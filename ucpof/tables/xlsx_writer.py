@@ -63,7 +63,7 @@ class _Book:
         """Closes the sheets' temporary files, which would otherwise complain when they are collected."""
         for sheet in self._book.worksheets:
             with suppress(Exception):
-                sheet.close()  # type: ignore[attr-defined]
+                sheet.close()
 
     def _add_sheet(self) -> None:
         self.sheets += 1
