@@ -45,7 +45,7 @@ class Embedder:
         """One unit vector a text. A text is cut to `max_tokens`."""
         with self._lock:
             vectors = self._model.encode(
-                self._prepare(texts) or [""], normalize_embeddings=True, show_progress_bar=False
+                self._prepare(texts) or ["a"], normalize_embeddings=True, show_progress_bar=False
             )
         return np.asarray(vectors, dtype=np.float32)[: len(texts)]
 

@@ -41,3 +41,40 @@ _BY_LABEL = {
 
 TEXTS = [text for texts in _BY_LABEL.values() for text in texts]
 LABELS = [label for label, texts in _BY_LABEL.items() for _ in texts]
+
+# Other texts, a few of them between two labels.
+_NEW = {
+    "shipping": [
+        "the parcel is late",
+        "tracking says the courier is abroad",
+        "no delivery came today",
+        "my address is wrong",
+        "why is there a delivery fee",
+        "the courier wants a code",
+        "send it again",
+        "has the parcel left",
+    ],
+    "billing": [
+        "the invoice is wrong",
+        "refund the payment please",
+        "my bank charged a fee",
+        "my account was charged",
+        "tax is too high",
+        "the card has expired",
+        "I ordered twice",
+        "no refund came",
+    ],
+    "account_access": [
+        "reset my password",
+        "the login is locked",
+        "my email has no code",
+        "the page fails",
+        "wrong password again",
+        "I lost my phone",
+        "change my account address",
+        "login is declined",
+    ],
+}
+
+NEW_TEXTS = [text for texts in _NEW.values() for text in texts]
+NEW_LABELS = [label for label, texts in _NEW.items() for _ in texts]

@@ -106,3 +106,9 @@ def test_a_dropped_estimator_lets_go_of_its_models(tiny_folder, monkeypatch):
     dropped = UcpofClassifier.load(tiny_folder)
     del dropped
     assert closed.wait(30)
+
+
+def test_with_labels_and_no_examples_it_is_zero_shot(tiny_config):
+    fitted = UcpofClassifier(tiny_config, overrides=QUICK, label_set=["shipping", "billing"]).fit([], [])
+    assert fitted.classes_.tolist() == ["billing", "shipping"]
+    np.testing.assert_allclose(fitted.predict_proba(NEW).sum(axis=1), 1)

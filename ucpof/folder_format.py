@@ -54,7 +54,7 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
 def decode(read: Callable[[str], bytes]) -> Fitted:
     """Raises a ValueError whose message goes on from the folder's name."""
     content = read(MANIFEST).removeprefix(codecs.BOM_UTF8)
-    check_header(content, _HEADER)
+    check_header(content, _HEADER, MANIFEST)
     try:
         manifest = _Manifest.model_validate_json(content)
 

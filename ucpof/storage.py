@@ -13,14 +13,14 @@ class Header(BaseModel):
     version: int
 
 
-def check_header(content: bytes, expected: Header) -> None:
-    """Raises a ValueError whose message goes on from the file's name."""
+def check_header(content: bytes, expected: Header, name: str = "it") -> None:
+    """Raises a ValueError whose message goes on from the name of the file or its folder."""
     try:
         found = Header.model_validate_json(content)
     except ValidationError as error:
-        raise ValueError(f"is damaged or not a {expected.format} file: {explain(error)}") from None
+        raise ValueError(f"is damaged: {name} is not a {expected.format} file ({explain(error)})") from None
     if found.format != expected.format or found.version < 1:
-        raise ValueError(f"is not a {expected.format} file")
+        raise ValueError(f"cannot be used: {name} is not a {expected.format} file")
     if found.version > expected.version:
         raise ValueError(
             f"comes from a newer release of ucpof: it has format version {found.version}, and this release "

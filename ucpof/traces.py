@@ -44,10 +44,11 @@ class Traces:
             raise InputError(f"{source} {error}.") from None
         try:
             file = _File.model_validate_json(content)
-            file.recording.replay(replace(file.policy, threshold=-math.inf))
+            traces = cls(file.recording, file.policy)
+            _ = traces.labels, traces.replay(-math.inf)  # Positions that point nowhere show only in use.
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise InputError(f"{source} is damaged: {explain(error)}. Record the traces again.") from None
-        return cls(file.recording, file.policy)
+        return traces
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one JSON file, atomically."""

@@ -98,8 +98,9 @@ def _connected() -> Iterator[Any]:
         # "auto" joins a running cluster, and never starts one.
         ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        cause = str(error).partition(". ")[0]  # Ray's own advice names a flag that ucpof does not have.
         raise BackendError(
-            f"Cannot join a Ray cluster ({error}) Start one with `ray start --head`, or set RAY_ADDRESS."
+            f"Cannot join a Ray cluster ({cause}). Start one with `ray start --head`, or set RAY_ADDRESS."
         ) from None
     try:
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which ends with another status.

@@ -1,0 +1,95 @@
+"""Fits on a set's few.jsonl and evaluates on its sample.jsonl. Run it again to resume.
+
+python -m benchmarks.accuracy DATA banking77 trec6 --config cpu
+"""
+
+import argparse
+import asyncio
+import json
+import random
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.memo import remember_readings
+from ucpof import Config, tune
+from ucpof.cli import console
+from ucpof.cli.settings import add_set_option, overrides
+from ucpof.evaluation import Answers, classified
+from ucpof.figures import Columns, figures
+from ucpof.fitted import Fitted
+from ucpof.fitting.fit import fit_and_close
+from ucpof.folder import holds_classifier, read_folder, write_folder
+from ucpof.report import write_report
+from ucpof.texts import Given
+
+
+def read(path: Path) -> list[Given]:
+    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    return [Given(row["text"], row["label"], f"{path}, line {line}") for line, row in enumerate(rows, 1)]
+
+
+def spare_rows(data: Path, count: int) -> list[Given]:
+    """A seeded draw from the training rows that are not examples."""
+    examples = {row.text for row in read(data / "few.jsonl")}
+    return random.Random(0).sample([row for row in read(data / "train.jsonl") if row.text not in examples], count)
+
+
+def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
+    """What two tuned thresholds do on the test rows. The first pass decides that, and tuning leaves it alone."""
+    columns = Columns.of(answers)
+    by_rate = tune(folder, trigger_rate=0.3, review_rate=0, dry_run=True).threshold
+    by_coverage = tune(folder, error_coverage=0.9, review_rate=0, dry_run=True).threshold
+    errors = columns.uncertainty[columns.first != columns.truth]
+    return {
+        "triggered_at_trigger_rate_0.3": float(np.mean(columns.uncertainty > by_rate)),
+        "caught_at_error_coverage_0.9": float(np.mean(errors > by_coverage)),
+    }
+
+
+async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    async def answer(fitted: Fitted, rows: list[Given]) -> Answers:
+        with console.progress() as progress:
+            return await classified(fitted, rows, progress)
+
+    if not holds_classifier(folder):
+        config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
+        with console.progress() as progress:
+            write_folder(await fit_and_close(read(data / "few.jsonl"), [], validation, config, progress), folder)
+    fitted, rows = read_folder(folder), read(data / "sample.jsonl")[: args.limit]
+    console.say(fitted.summary)
+    answers = await answer(fitted, rows)
+    write_report(folder.with_suffix(".html"), f"Evaluation on {data.name}", answers, fitted)
+    found = asdict(figures(answers)) | gate_rules(folder, answers)
+    if args.out_of_scope and (data / "oos_test.jsonl").exists():
+        strangers = random.Random(0).sample(read(data / "oos_test.jsonl"), args.out_of_scope)
+        found["out_of_scope_auroc"] = figures(await answer(fitted, rows + strangers)).out_of_scope_auroc
+    return {key: value for key, value in found.items() if key not in ("labels", "confusions", "texts_per_second")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds a folder for each set")
+    parser.add_argument("sets", nargs="+")
+    parser.add_argument("--config", default="cpu")
+    add_set_option(parser, "fitting.traces=40")
+    parser.add_argument("--name", help="names this run's folders and results; the preset's name if left out")
+    parser.add_argument("--limit", type=int, help="test rows")
+    parser.add_argument("--validation", type=int, default=0, help="validation rows, drawn from train.jsonl")
+    parser.add_argument("--out-of-scope", type=int, default=0, help="rows of oos_test.jsonl")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results and readings are kept")
+    args = parser.parse_args()
+    args.runs.mkdir(exist_ok=True)
+    remember_readings(args.runs / "readings.sqlite")
+    for name in args.sets:
+        folder = args.runs / f"{name}-{args.name or args.config}"
+        with console.attached():
+            found = asyncio.run(run(args.data / name, folder, args))
+        folder.with_suffix(".json").write_text(json.dumps(found, indent=1))
+        console.show(json.dumps({"set": name} | found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+"""The local engine against plain forward passes."""
+
+import asyncio
+import threading
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import AutoModelForCausalLM
+
+from tests.tiny_models import save_language_model
+from ucpof.backends.local import hardware
+from ucpof.backends.local.engine import LocalEngine
+from ucpof.backends.local.loading import TREE_MODELS
+from ucpof.backends.local.runners import PathRunner, TreeRunner
+from ucpof.backends.protocol import Prompt, Request
+from ucpof.config.model import ModelSettings
+from ucpof.errors import BackendError, ScoringError
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+SLOW_PATH = {
+    "mistral-sliding": ("mistral", {"sliding_window": 5}),
+    "qwen2-sliding": ("qwen2", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}),
+    "gemma2-sliding": ("gemma2", {"sliding_window": 5}),
+}
+KINDS = {kind: (kind, {}) for kind in TREE_MODELS} | SLOW_PATH
+
+words = st.lists(st.sampled_from(["cat", "fish", "catfish", "my parcel", "refund", "苹果", "橘子", "🙂", "x"]), min_size=1, max_size=5)
+phrases = words.map(" ".join)
+
+
+@st.composite
+def requests(draw):
+    history = tuple(draw(st.lists(st.tuples(phrases, phrases), max_size=2)))
+    preamble, chat = draw(st.sampled_from(["", "Classify the text.\n\n"])), draw(st.booleans())
+    questions = draw(st.lists(phrases, min_size=1, max_size=3))
+    prompts = tuple(Prompt(history, preamble, f"Text: {question}\nLabel:", chat) for question in questions)
+    return Request(prompts, tuple(draw(st.lists(phrases, min_size=1, max_size=3, unique=True))), draw(st.booleans()))
+
+
+def ask(text, candidates=("cat", "catfish", "my parcel")):
+    prompt = Prompt((("Text: refund\nLabel:", "cat"),), "", f"Text: {text}\nLabel:", False)
+    return Request((prompt,), candidates, True)
+
+
+@pytest.fixture(scope="module")
+def folder_of(tmp_path_factory):
+    @cache
+    def save(name):
+        kind, changes = KINDS[name]
+        return save_language_model(tmp_path_factory.mktemp(name), kind, **changes)
+
+    return save
+
+
+def engine_for(folder, **changes):
+    return LocalEngine(ModelSettings(**{"name": folder, "precision": "float32", "device": "cpu"} | changes))
+
+
+async def assert_equals_plain_passes(engine, plain, batch):
+    for encoded, readings in zip(await engine.tokenizer.encode(batch), await engine.score(batch), strict=True):
+        for question, reading in zip(encoded.questions, readings, strict=True):
+            prompt = encoded.prefix + question
+            for at, candidate in enumerate(encoded.candidates):
+                with torch.no_grad():
+                    logits = plain(torch.tensor([prompt + candidate], device=plain.device)).logits
+                table = logits[0, len(prompt) - 1 :].log_softmax(-1).cpu().numpy()
+                expected = [table[place, token] for place, token in enumerate(candidate)]
+                assert reading.labels[at] == pytest.approx(expected, abs=1e-4)
+                if encoded.end is not None:
+                    assert reading.ends[at] == pytest.approx(table[-1, encoded.end], abs=1e-4)
+            assert reading.top == pytest.approx(np.sort(table[0])[::-1][:50], abs=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", KINDS)
+def test_packed_requests_equal_plain_forward_passes(folder_of, name, device):
+    plain = AutoModelForCausalLM.from_pretrained(folder_of(name), attn_implementation="eager").to(device).eval()
+    engines = [engine_for(folder_of(name), device=device, batch_tokens=size) for size in (23, 512)]
+    assert isinstance(engines[0]._runner, PathRunner if name in SLOW_PATH else TreeRunner)
+
+    @settings(max_examples=15 if name in ("llama", "qwen2", "gpt2", "mistral-sliding") else 4)
+    @given(st.lists(requests(), min_size=1, max_size=3), st.sampled_from(engines))
+    def check(batch, engine):
+        asyncio.run(assert_equals_plain_passes(engine, plain, batch))
+
+    check()
+
+
+async def test_concurrent_callers_share_passes_and_score_as_alone(folder_of):
+    engine, batch = engine_for(folder_of("llama")), [ask(f"my parcel {n}") for n in range(12)]
+    alone = [(await engine.score([request]))[0][0] for request in batch]
+    passes, release, encode, encoded = [], threading.Event(), engine._batcher.submit, []
+
+    async def submit(tries):
+        encoded.append(tries)
+        if len(encoded) == len(batch):
+            asyncio.get_running_loop().call_soon(release.set)
+        return await encode(tries)
+
+    engine._batcher.submit = submit
+    engine._runner._model.register_forward_pre_hook(lambda *_: passes.append(release.wait(60)))
+    together = await asyncio.gather(*(engine.score([request]) for request in batch))
+
+    assert len(passes) <= 3
+    for one, [(other,)] in zip(alone, together, strict=True):
+        assert np.concatenate(other.labels) == pytest.approx(np.concatenate(one.labels), abs=1e-4)
+
+
+async def test_tokens_count_the_rows_that_ran_and_the_head_sees_only_rows_that_are_read(folder_of):
+    engine = engine_for(folder_of("llama"))
+    await engine.score([ask("warm the prefix")])
+    rows, head_rows, threads = [], [], set()
+    model = engine._runner._model
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
+    model.lm_head.register_forward_pre_hook(lambda _, inputs: head_rows.append(inputs[0].shape[1]))
+    model.register_forward_pre_hook(lambda *_: threads.add(threading.get_ident()))
+
+    request = ask("my parcel has not arrived", ("cat", "cat fish"))
+    [(reading,)] = await engine.score([request])
+
+    [encoded] = await engine.tokenizer.encode([request])
+    assert rows == [reading.tokens] == [len(encoded.questions[0]) + len(encoded.candidates[1])]
+    assert head_rows == [1 + len(encoded.candidates[1])]
+    assert threading.get_ident() not in threads
+
+
+def fail_above(engine, most, error):
+    def hook(_, inputs):
+        if inputs[0].numel() > most:
+            raise error
+
+    engine._runner._model.get_input_embeddings().register_forward_pre_hook(hook)
+
+
+@pytest.mark.parametrize("error", [torch.cuda.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+async def test_out_of_memory_splits_the_pass_and_changes_no_value(folder_of, error, caplog):
+    engine = engine_for(folder_of("llama"))
+    fail_above(engine, 7, error)
+    plain = AutoModelForCausalLM.from_pretrained(folder_of("llama")).eval()
+    await assert_equals_plain_passes(engine, plain, [ask("my parcel"), ask("refund of the fee")])
+    assert "Out of memory" in caplog.text
+
+
+async def test_a_model_that_cannot_run_one_token_gives_a_named_error(folder_of):
+    engine = engine_for(folder_of("llama"))
+    fail_above(engine, 0, MemoryError())
+    with pytest.raises(ScoringError, match="ran out of memory"):
+        await engine.score([ask("cat")])
+
+
+async def test_nan_never_becomes_a_score(folder_of):
+    engine = engine_for(folder_of("llama"))
+    engine._runner._model.lm_head.register_forward_hook(lambda _, __, output: output * torch.nan)
+    with pytest.raises(ScoringError, match="NaN"):
+        await engine.score([ask("cat")])
+
+
+async def test_a_prompt_past_the_context_is_refused(folder_of):
+    with pytest.raises(ScoringError, match="the model takes 2048"):
+        await engine_for(folder_of("gpt2")).score([ask("x " * 3000)])
+
+
+def test_a_missing_or_foreign_model_is_named(tmp_path, tiny_config):
+    with pytest.raises(BackendError, match=r"nowhere.* does not exist"):
+        engine_for(str(tmp_path / "nowhere"))
+    with pytest.raises(BackendError, match="No model could be loaded"):
+        engine_for(str(tmp_path))
+    with pytest.raises(BackendError, match="not a whole causal language model"):
+        engine_for(tiny_config.embedder.name)
+
+
+@pytest.mark.parametrize(("gpus", "mps", "expected"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")])
+def test_the_device_follows_the_hardware(monkeypatch, gpus, mps, expected):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert hardware.choose_device("auto").type == expected
+    with pytest.raises(BackendError, match="'cuda:3' is not available"):
+        hardware.choose_device("cuda:3")
+
+
+@pytest.mark.parametrize(("modern", "on_cpu", "on_cuda"), [(True, "bfloat16", "bfloat16"), (False, "float32", "float16")])
+def test_the_precision_follows_the_hardware(monkeypatch, modern, on_cpu, on_cuda):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: modern)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8 if modern else 7, 0))
+    assert hardware.choose_precision(torch.device("cpu")) == on_cpu
+    assert hardware.choose_precision(torch.device("cuda")) == on_cuda
+
+
+async def test_bfloat16_stays_near_float32(folder_of):
+    [(full,)], [(half,)] = [
+        await engine_for(folder_of("llama"), precision=precision).score([ask("my parcel")])
+        for precision in ("float32", "bfloat16")
+    ]
+    assert half.labels != full.labels
+    assert np.concatenate(half.labels) == pytest.approx(np.concatenate(full.labels), abs=0.2)

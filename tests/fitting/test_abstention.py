@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy.stats import beta
+
+from tests.fitting.simulation import as_recording, simulate
+from ucpof import Config, InputError
+from ucpof.fitting.abstention import fit_abstention
+from ucpof.fitting.policy import fit_policy
+from ucpof.scoring.promise import accept_most_confident, answers_needed, holds
+
+PROMISE = Config.load("cpu", {"abstention.max_error": 0.05})
+
+
+def fit(table, config=PROMISE):
+    policy = fit_policy(table, config)
+    return policy, fit_abstention(as_recording(table), policy, config)
+
+
+def served(table, policy, rule):
+    """The share of answers that is accepted, and the share of those that is wrong."""
+    decision = table.outcomes(policy).at(policy.threshold)
+    accepted = ~rule.abstains(decision.confidence, table.familiarity)
+    return accepted.mean(), (decision.answers != table.truth)[accepted].mean()
+
+
+def test_five_percent_needs_45_answers_without_an_error_and_105_with_two():
+    assert (answers_needed(0.05), answers_needed(0.05, 2)) == (45, 105)
+
+
+def test_the_bound_is_clopper_pearsons():
+    errors, answers = np.arange(30), 300
+    assert holds(errors, answers, 0.05).tolist() == (beta.ppf(0.9, errors + 1, answers - errors) <= 0.05).tolist()
+
+
+@pytest.mark.parametrize("chance", [lambda rank: 0.0501 + 0 * rank, lambda rank: 0.2 * rank, lambda rank: 0.6 * rank**4])
+def test_at_most_one_promise_in_ten_is_broken_however_errors_follow_confidence(chance):
+    generator, fine, broken = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0
+    risk = np.cumsum(chance(fine)) / np.arange(1, len(fine) + 1)
+    for _ in range(2000):
+        rank = np.sort(generator.random(400))
+        accepted = accept_most_confident(1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.05).accepted
+        broken += accepted and risk[fine.searchsorted(rank[accepted - 1])] > 0.05
+    assert broken / 2000 <= 0.1 + 0.014  # Two standard errors of this simulation.
+
+
+def test_equal_confidences_are_accepted_together_or_not_at_all():
+    wrong = np.arange(300) >= 200
+    assert accept_most_confident(np.full(300, 0.99), wrong, 0.05).accepted == 0
+
+
+@pytest.mark.parametrize(("noise", "least_made"), [(0, 0.95), (0.03, 0.5)])
+def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(noise, least_made):
+    traffic, results, worlds = simulate(10**6, 20_000), [], 60
+    for seed in range(worlds):
+        try:
+            results.append(served(traffic, *fit(simulate(seed, 500, noise=noise))))
+        except InputError:
+            continue
+    accepted, risk = np.transpose(results)
+    assert (risk > 0.05).sum() <= 0.1 * worlds
+    assert len(results) >= least_made * worlds
+    assert accepted.mean() > 0.6
+
+
+def test_too_few_traces_say_how_many_are_needed():
+    with pytest.raises(InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"):
+        fit(simulate(0, 30))
+    with pytest.raises(InputError, match=r"the promise needs about \d+ traces"):
+        fit(simulate(3, 80, ease=30, noise=0.02))
+    with pytest.raises(InputError, match="may be out of reach"):
+        fit(simulate(0, 300, noise=0.3))
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.2, 0.9])
+def test_a_review_rate_abstains_on_that_share_of_new_texts(rate):
+    policy, rule = fit(simulate(0, 2000), Config.load("cpu", {"abstention.review_rate": rate}))
+    assert 1 - served(simulate(1, 20_000), policy, rule)[0] == pytest.approx(rate, abs=0.005 + rate / 15)
+
+
+def test_a_text_far_from_every_label_abstains_however_confident():
+    _, rule = fit(simulate(0, 500))
+    assert rule.abstains(np.array([1.0, 1.0]), np.array([0.7, 0.3])).tolist() == [False, True]

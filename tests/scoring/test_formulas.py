@@ -1,0 +1,97 @@
+"""Expected values are worked out by hand."""
+
+from math import log
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ucpof.scoring import thresholds
+from ucpof.scoring.calibration import baseline, label_scores
+from ucpof.scoring.decision import Decision, Evidence, Weights, decide
+from ucpof.scoring.outcomes import Outcomes
+from ucpof.scoring.prior import Prior, shortlist
+from ucpof.scoring.reading import Reading
+from ucpof.scoring.uncertainty import entropy, lsfu
+
+
+def reading(*labels, ends=()):
+    return Reading(tuple(tuple(map(log, tokens)) for tokens in labels), tuple(map(log, ends)), (), 0)
+
+
+def test_entropy_renormalises_the_top_tokens():
+    assert entropy(np.log([0.2, 0.1, 0.1])) == pytest.approx(1.5 * log(2))
+
+
+def test_lsfu():
+    assert lsfu(np.array([4.0, 2.5, 3.0]), np.array([0.5, 0.8, 1.0])) == pytest.approx([0, -1, -9], abs=1e-6)
+
+
+def test_a_labels_score_is_the_geometric_mean_of_its_tokens():
+    scored = reading([0.9, 0.1], [0.4], ends=[0.3, 0.1])
+    assert np.exp(label_scores(scored, end_token=False)) == pytest.approx([0.3, 0.4])
+    assert np.exp(label_scores(scored, end_token=True)) == pytest.approx([0.3, 0.2])
+
+
+def test_the_baseline_is_an_arithmetic_mean():
+    assert np.exp(baseline([reading([0.9, 0.1]), reading([0.5, 0.5])], end_token=False)) == pytest.approx([0.4])
+
+
+@pytest.mark.parametrize(
+    ("weights", "inside"),
+    [
+        (Weights(1, 0, 0), [0.6, 0.3]),
+        (Weights(0, 1, 0), [0.18, 0.72]),  # 0.4/0.8 against 0.2/0.1
+        (Weights(0, 1, 0, first_kappa=0), [0.6, 0.3]),
+        (Weights(1, 0.5, 0), [0.45, 0.45]),  # 0.6·√0.5 against 0.3·√2
+        (Weights(1, 1, 1, reflection_kappa=0.5), [0.1, 0.8]),  # 0.6·0.5·0.1/0.5 against 0.3·2·0.4/0.5
+        (Weights(0, 1, 0, temperature=2), [0.3, 0.6]),
+    ],
+)
+def test_the_shortlist_shares_its_prior_mass_and_other_labels_keep_theirs(weights, inside):
+    terms = np.log([[0.4, 0.2], [0.8, 0.1], [0.1, 0.4], [0.25, 0.25]])
+    decision = decide(Evidence.stack([([0.6, 0.1, 0.3], [0, 2], terms)]), weights)
+    assert decision.probabilities[0] == pytest.approx([inside[0], 0.1, inside[1]])
+    assert decision.confidence == pytest.approx([max(inside)])
+
+
+@pytest.mark.parametrize(
+    ("prior", "counts", "cap", "expected"),
+    [
+        ([0.005, 0.9, 0.05, 0.045], [1, 1, 1, 1], 9, (1, 2, 3)),
+        ([0.001, 0.996, 0.002, 0.001], [1, 1, 1, 1], 9, (1, 2)),
+        ([0.1, 0.4, 0.3, 0.2], [1, 1, 1, 1], 2, (1, 2)),
+        ([0.1, 0.4, 0.3, 0.2], [0, 1, 1, 1], 2, (0, 1, 2)),
+    ],
+)
+def test_the_shortlist(prior, counts, cap, expected):
+    assert shortlist(np.array(prior), np.array(counts), 0.99, cap) == expected
+
+
+def test_a_label_without_examples_gets_a_fair_share_of_the_prior():
+    prior = Prior(np.zeros((4, 1)), np.array([0, 0, 0, -99.0]), np.array([2, 2, 2, 0]), np.zeros((4, 1)))
+    assert prior.probabilities(np.ones(1, np.float32)) == pytest.approx([0.25] * 4)
+
+
+@given(st.sets(st.integers(-900, 50), min_size=1, max_size=40), st.floats(0, 1))
+def test_a_trigger_rate_triggers_that_share(values, rate):
+    uncertainty = np.array(sorted(values)) / 100
+    assert (uncertainty > thresholds.by_trigger_rate(uncertainty, rate)).sum() == round(rate * len(values))
+
+
+def outcomes(first, reflected):
+    sure = [Decision(np.array(answers), np.eye(2)[answers]) for answers in (first, reflected)]
+    return Outcomes(*sure, -np.arange(len(first), dtype=float))
+
+
+def test_error_coverage_counts_first_pass_errors_from_the_most_uncertain():
+    made = outcomes([1, 0, 1, 0, 0, 1, 0, 1, 0], [0] * 9)
+    found = [thresholds.by_error_coverage(made, np.zeros(9, int), coverage) for coverage in (0, 0.4, 0.6, 1)]
+    assert found == [1, -2.5, -5.5, -7.5]
+
+
+def test_the_default_threshold_stops_where_reflection_stops_gaining():
+    truth = np.zeros(6, int)
+    assert thresholds.by_gain(outcomes([1, 0, 1, 0, 1, 0], [0, 0, 0, 0, 1, 1]), truth) == -2.5
+    assert thresholds.by_gain(outcomes([0] * 6, [0, 1, 0, 0, 0, 0]), truth) == 1
