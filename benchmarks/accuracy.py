@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.memo import remember_readings
+from benchmarks.sets import read, spare_rows
 from ucpof import Config, tune
 from ucpof.cli import console
 from ucpof.cli.settings import add_set_option, overrides
@@ -24,17 +25,6 @@ from ucpof.fitting.fit import fit_and_close
 from ucpof.folder import holds_classifier, read_folder, write_folder
 from ucpof.report import write_report
 from ucpof.texts import Given
-
-
-def read(path: Path) -> list[Given]:
-    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-    return [Given(row["text"], row["label"], f"{path}, line {line}") for line, row in enumerate(rows, 1)]
-
-
-def spare_rows(data: Path, count: int) -> list[Given]:
-    """A seeded draw from the training rows that are not examples."""
-    examples = {row.text for row in read(data / "few.jsonl")}
-    return random.Random(0).sample([row for row in read(data / "train.jsonl") if row.text not in examples], count)
 
 
 def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
@@ -57,7 +47,9 @@ async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, A
     if not holds_classifier(folder):
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
         with console.progress() as progress:
-            write_folder(await fit_and_close(read(data / "few.jsonl"), [], validation, config, progress), folder)
+            write_folder(
+                await fit_and_close(read(data / "few.jsonl"), [], validation, config, progress), folder
+            )
     fitted, rows = read_folder(folder), read(data / "sample.jsonl")[: args.limit]
     console.say(fitted.summary)
     answers = await answer(fitted, rows)
@@ -66,7 +58,9 @@ async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, A
     if args.out_of_scope and (data / "oos_test.jsonl").exists():
         strangers = random.Random(0).sample(read(data / "oos_test.jsonl"), args.out_of_scope)
         found["out_of_scope_auroc"] = figures(await answer(fitted, rows + strangers)).out_of_scope_auroc
-    return {key: value for key, value in found.items() if key not in ("labels", "confusions", "texts_per_second")}
+    return {
+        key: value for key, value in found.items() if key not in ("labels", "confusions", "texts_per_second")
+    }
 
 
 def main() -> None:

@@ -15,7 +15,9 @@ from ucpof import Classifier, ConfigError, InputError, tune
 
 async def test_faiss_is_searched_only_above_the_threshold(own_folder, monkeypatch):
     searches, search = [], Index.search
-    monkeypatch.setattr(Index, "search", lambda *args, **options: searches.append(1) or search(*args, **options))
+    monkeypatch.setattr(
+        Index, "search", lambda *args, **options: searches.append(1) or search(*args, **options)
+    )
 
     async def classify(threshold):
         tune(own_folder, threshold=threshold)
@@ -51,7 +53,14 @@ async def test_a_prediction_is_a_distribution_and_turns_into_json(classifier):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "empty"), (" \n\u200b", "empty"), (None, "missing"), (math.nan, "missing"), (pd.NA, "missing"), (7, "not int")],
+    [
+        ("", "empty"),
+        (" \n\u200b", "empty"),
+        (None, "missing"),
+        (math.nan, "missing"),
+        (pd.NA, "missing"),
+        (7, "not int"),
+    ],
 )
 async def test_what_is_no_text_gets_an_error_that_names_its_place(classifier, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -71,7 +80,9 @@ async def test_no_texts_give_no_predictions(classifier):
 
 
 async def test_line_ends_and_broken_unicode_do_not_change_the_answer(classifier):
-    clean, typed, broken = await classifier.classify_many(["my café\nbill", " my cafe\u0301\r\nbill\0", "my \ud800"])
+    clean, typed, broken = await classifier.classify_many(
+        ["my café\nbill", " my cafe\u0301\r\nbill\0", "my \ud800"]
+    )
     assert typed.probabilities == pytest.approx(clean.probabilities, abs=1e-4)
     assert broken.label in LABELS
 
@@ -84,12 +95,19 @@ async def test_a_series_with_gaps_in_its_index_is_read_by_position(tiny_config, 
 
 
 async def test_a_text_past_either_models_limit_is_cut_and_says_so(classifier, tiny_config):
-    short, past_embedder, huge = await classifier.classify_many(["my parcel", "my parcel " * 50, "my parcel " * 10**6])
+    short, past_embedder, huge = await classifier.classify_many(
+        ["my parcel", "my parcel " * 50, "my parcel " * 10**6]
+    )
     assert (short.truncated, past_embedder.truncated, huge.truncated) == (False, True, True)
     assert huge.tokens < 1000
 
-    zero_shot = await Classifier.fit(label_set=["a", "b"], config=tiny_config.updated({"prompt.text_tokens": 16}))
-    assert [p.truncated for p in await zero_shot.classify_many(["my parcel " * 5, "my parcel " * 10])] == [False, True]
+    zero_shot = await Classifier.fit(
+        label_set=["a", "b"], config=tiny_config.updated({"prompt.text_tokens": 16})
+    )
+    assert [p.truncated for p in await zero_shot.classify_many(["my parcel " * 5, "my parcel " * 10])] == [
+        False,
+        True,
+    ]
 
 
 async def test_long_texts_fit_a_small_context_and_examples_get_less_room_than_the_text(tiny_config, tmp_path):
@@ -129,8 +147,9 @@ async def test_the_prompt_follows_the_users_task_names_descriptions_and_shots(ti
 
     nearest, second = (await classifier.classify(TEXTS[0])).neighbors
     assert nearest.text == TEXTS[0]
+    name = {"shipping": "shipping", "billing": "money", "account_access": "account access"}[second.label]
     assert await classifier.prompt(TEXTS[0], reflection=True) == (
-        f"{prefix}Text: {second.text}\nLabel: shipping\n\nText: {TEXTS[0]}\nLabel: shipping\n\nText: {TEXTS[0]}\nLabel:"
+        f"{prefix}Text: {second.text}\nLabel: {name}\n\nText: {TEXTS[0]}\nLabel: shipping\n\nText: {TEXTS[0]}\nLabel:"
     )
 
 

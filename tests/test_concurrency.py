@@ -32,7 +32,9 @@ class Door:
 
 @pytest.fixture
 async def guarded(tiny_folder):
-    async with Classifier.load(tiny_folder, {"serving.concurrency": 2, "serving.max_pending": 5}) as classifier:
+    async with Classifier.load(
+        tiny_folder, {"serving.concurrency": 2, "serving.max_pending": 5}
+    ) as classifier:
         yield classifier, Door((await classifier._runtime.get()).models.backend)
 
 
@@ -46,7 +48,9 @@ async def test_cancelling_calls_harms_no_other(guarded):
     results = await asyncio.gather(*calls, return_exceptions=True)
     assert [call.cancelled() for call in calls] == [True, False, False, True, False]
     for at in (1, 2, 4):
-        assert results[at].confidence == pytest.approx((await classifier.classify(NEW_TEXTS[at])).confidence, abs=1e-4)
+        assert results[at].confidence == pytest.approx(
+            (await classifier.classify(NEW_TEXTS[at])).confidence, abs=1e-4
+        )
 
 
 async def test_overload_raises_at_once_and_passes(guarded):

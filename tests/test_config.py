@@ -9,7 +9,11 @@ from ucpof.config.presets import _presets, preset_for
 
 @pytest.mark.parametrize(
     ("preset", "model"),
-    [("cpu", "SmolLM2-360M-Instruct"), ("cpu-large", "SmolLM2-1.7B-Instruct"), ("gpu", "Qwen2.5-7B-Instruct")],
+    [
+        ("cpu", "SmolLM2-360M-Instruct"),
+        ("cpu-large", "SmolLM2-1.7B-Instruct"),
+        ("gpu", "Qwen2.5-7B-Instruct"),
+    ],
 )
 def test_a_preset_is_found_by_name(preset, model):
     assert Config.load(preset).model.name.endswith(f"/{model}")
@@ -27,7 +31,8 @@ def test_the_paper_preset_is_the_published_method():
 
 
 @pytest.mark.parametrize(
-    ("device", "gib", "preset"), [("cuda", 24, "gpu"), ("cuda", 8, "cpu-large"), ("mps", 3, "cpu"), ("cpu", 64, "cpu")]
+    ("device", "gib", "preset"),
+    [("cuda", 24, "gpu"), ("cuda", 8, "cpu-large"), ("mps", 3, "cpu"), ("cpu", 64, "cpu")],
 )
 def test_the_default_preset_follows_the_device_and_its_free_memory(device, gib, preset):
     assert preset_for(device, gib * 2**30) == preset
@@ -66,10 +71,14 @@ def test_a_later_gate_rule_replaces_the_presets():
     assert Config.load("paper", {"gate.trigger_rate": 0.2}).gate.error_coverage is None
 
 
-@pytest.mark.parametrize("encode", [str.encode, lambda text: codecs.BOM_UTF8 + text.encode(), lambda text: text.encode("utf-16")])
+@pytest.mark.parametrize(
+    "encode", [str.encode, lambda text: codecs.BOM_UTF8 + text.encode(), lambda text: text.encode("utf-16")]
+)
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_file_builds_on_a_preset_however_it_was_saved(tmp_path, encode, ending):
-    (path := tmp_path / "mine.toml").write_bytes(encode(ending.join(['preset = "paper"', "[prompt]", 'task = "Trié"'])))
+    (path := tmp_path / "mine.toml").write_bytes(
+        encode(ending.join(['preset = "paper"', "[prompt]", 'task = "Trié"']))
+    )
     assert Config.load(path) == Config.load("paper", {"prompt.task": "Trié"})
 
 
@@ -82,5 +91,7 @@ def test_a_missing_or_broken_file_is_named(tmp_path):
 
 
 def test_the_manual_has_every_setting(pytestconfig):
-    manual = "".join(page.read_text(encoding="utf-8") for page in (pytestconfig.rootpath / "docs").glob("*.md"))
+    manual = "".join(
+        page.read_text(encoding="utf-8") for page in (pytestconfig.rootpath / "docs").glob("*.md")
+    )
     assert [key for key in flatten(Config().model_dump()) if f"`{key}`" not in manual] == []

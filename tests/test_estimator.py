@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from tests.sample_data import LABELS, TEXTS
-from ucpof import Classifier, InputError, LabelSpec
-from ucpof.estimator import UcpofClassifier
+from ucpof import Classifier, InputError, LabelSpec, UcpofClassifier
 
 NEW = ["where is my parcel", "the invoice is wrong", "my login fails"]
 QUICK = {"fitting.traces": 0, "shots.selection": "random", "gate.threshold": 0}

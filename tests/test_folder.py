@@ -42,7 +42,11 @@ async def test_a_loaded_classifier_answers_as_the_fitted_one(tiny_config, tmp_pa
 def test_a_folder_holds_only_json_and_plain_arrays(tiny_folder):
     kinds = set()
     for file in tiny_folder.glob("[!.]*"):
-        kinds.add(type(json.loads(file.read_bytes()) if file.suffix == ".json" else np.load(file, allow_pickle=False)))
+        kinds.add(
+            type(
+                json.loads(file.read_bytes()) if file.suffix == ".json" else np.load(file, allow_pickle=False)
+            )
+        )
     assert kinds == {dict, list, np.ndarray}
 
 
@@ -154,7 +158,9 @@ async def test_a_missing_or_other_model_is_noticed(tiny_folder, tmp_path, table,
 
 def test_a_users_own_retrieval_module_gives_an_error_that_names_it(tmp_path):
     (tmp_path / "retrieval.py").write_text("")
-    run = subprocess.run([sys.executable, "-m", "ucpof", "tune", "x"], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-m", "ucpof", "tune", "x"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert run.returncode == 2
     assert f"{tmp_path / 'retrieval.py'} under that name, which shadows it" in run.stderr
     assert "Traceback" not in run.stderr

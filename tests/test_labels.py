@@ -10,7 +10,16 @@ from tests.tiny_models import build_tokenizer, save_taught_model
 from ucpof import Classifier, ConfigError, InputError, LabelSpec
 
 LONG = "zzz qqq jjj"
-CUES = {"cat": "1", "cat fish": "2", "catfish": "3", "my parcel": "4", "my card": "5", LONG: "6", "苹果": "7", "橘子": "8"}
+CUES = {
+    "cat": "1",
+    "cat fish": "2",
+    "catfish": "3",
+    "my parcel": "4",
+    "my card": "5",
+    LONG: "6",
+    "苹果": "7",
+    "橘子": "8",
+}
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +27,9 @@ def taught(tiny_config, tmp_path_factory):
     """Settings under which the model answers each cue with its label, and guesses for a content-free text."""
     pairs = [(cue, label) for label, cue in CUES.items()] * 2
     pairs += [(text, label) for text in ("", " ", "N/A", "[MASK]", "Lorem ipsum") for label in CUES]
-    model = save_taught_model(tmp_path_factory.mktemp("taught"), [f"Text: {t}\nLabel: {a}\n\n" for t, a in pairs])
+    model = save_taught_model(
+        tmp_path_factory.mktemp("taught"), [f"Text: {t}\nLabel: {a}\n\n" for t, a in pairs]
+    )
     settings = {"model.name": model, "prompt.task": "", "prompt.label_list": False, "shots.count": 0}
     return tiny_config.updated(settings | {"retrieval.neighbors": 0})
 
@@ -31,7 +42,15 @@ def test_the_labels_here_have_the_shapes_that_the_tests_are_about():
 
 
 @pytest.mark.parametrize(
-    "labels", [("cat", "catfish"), ("cat", "cat fish"), ("my parcel", "my card"), ("cat", LONG), ("苹果", "橘子"), tuple(CUES)]
+    "labels",
+    [
+        ("cat", "catfish"),
+        ("cat", "cat fish"),
+        ("my parcel", "my card"),
+        ("cat", LONG),
+        ("苹果", "橘子"),
+        tuple(CUES),
+    ],
 )
 async def test_each_label_can_win(taught, labels):
     classifier = await Classifier.fit(label_set=labels, config=taught)
@@ -40,7 +59,9 @@ async def test_each_label_can_win(taught, labels):
 
 
 async def test_the_end_token_is_scored_only_where_one_label_begins_another(taught):
-    needing, plain = [await Classifier.fit(label_set=["cat", other], config=taught) for other in ("catfish", "my card")]
+    needing, plain = [
+        await Classifier.fit(label_set=["cat", other], config=taught) for other in ("catfish", "my card")
+    ]
     assert (needing._fitted.judge.end_token, plain._fitted.judge.end_token) == (True, False)
 
 
@@ -51,7 +72,9 @@ async def test_a_label_without_examples_can_win(taught):
     assert "no examples" in classifier.summary
 
 
-@pytest.mark.parametrize("given", [(7, 2, 5), ("b", "007", "A"), (2.5, 1.0, -3.0), tuple(np.array([7, 2, 5]))])
+@pytest.mark.parametrize(
+    "given", [(7, 2, 5), ("b", "007", "A"), (2.5, 1.0, -3.0), tuple(np.array([7, 2, 5]))]
+)
 async def test_labels_come_back_as_given_and_in_their_order(tiny_config, tmp_path, given):
     labels = [given[at // 10] for at in range(len(TEXTS))]
     (await Classifier.fit(TEXTS, labels, config=tiny_config.updated({"fitting.traces": 0}))).save(tmp_path)

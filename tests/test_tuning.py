@@ -22,7 +22,9 @@ from ucpof.folder import read_folder
     ],
 )
 async def test_replaying_traces_equals_classifying(tiny_config, tmp_path, settings):
-    classifier = await Classifier.fit(TEXTS, LABELS, config=tiny_config.updated(settings), validation=(NEW_TEXTS, NEW_LABELS))
+    classifier = await Classifier.fit(
+        TEXTS, LABELS, config=tiny_config.updated(settings), validation=(NEW_TEXTS, NEW_LABELS)
+    )
     classifier.save(tmp_path)
     for rate in (0, 0.5, 1):
         tune(tmp_path, trigger_rate=rate, review_rate=0.25)
@@ -108,14 +110,19 @@ def test_a_traces_file_that_cannot_be_right_is_refused(tiny_folder, tmp_path, ch
 
 
 def test_tuning_imports_no_model_library(own_folder):
-    script = "import sys, ucpof; ucpof.tune(sys.argv[1]); print({'torch', 'faiss', 'sklearn'} & set(sys.modules))"
+    script = (
+        "import sys, ucpof; ucpof.tune(sys.argv[1]); print({'torch', 'faiss', 'sklearn'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script, own_folder], text=True) == "set()\n"
 
 
 def test_the_example_script_sets_the_threshold_that_suits_its_price(own_folder, pytestconfig, monkeypatch):
     traces = Traces.load(own_folder)
     thresholds = [-10, *(prediction.uncertainty for prediction in traces.replay())]
-    best = max(sum(p.label == truth for p, truth in zip(traces.replay(at), traces.labels, strict=True)) for at in thresholds)
+    best = max(
+        sum(p.label == truth for p, truth in zip(traces.replay(at), traces.labels, strict=True))
+        for at in thresholds
+    )
 
     def run(price):
         monkeypatch.setattr(sys, "argv", ["tune_threshold.py", str(own_folder), price])

@@ -87,7 +87,9 @@ def save_embedder(folder, *, seed=0, width=64):
 def save_taught_model(folder, lessons, steps=150):
     """A Llama trained until it completes each of `lessons`."""
     tokenizer = build_tokenizer()
-    model = AutoModelForCausalLM.from_pretrained(save_language_model(folder, initializer_range=0.02, hidden_size=64))
+    model = AutoModelForCausalLM.from_pretrained(
+        save_language_model(folder, initializer_range=0.02, hidden_size=64)
+    )
     batch = tokenizer(lessons, padding=True, padding_side="right", return_tensors="pt")
     targets = batch.input_ids.masked_fill(batch.attention_mask == 0, -100)
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)

@@ -22,6 +22,8 @@ from ucpof.errors import (
 if TYPE_CHECKING:
     from ucpof.classifier import Classifier
     from ucpof.config import Config
+    from ucpof.estimator import UcpofClassifier
+    from ucpof.jobs.ray_callable import ray_classifier
     from ucpof.labels import LabelSpec
     from ucpof.prediction import Neighbor, Prediction
     from ucpof.traces import Traces
@@ -45,7 +47,9 @@ __all__ = [
     "Traces",
     "TradeOff",
     "Tuning",
+    "UcpofClassifier",
     "UcpofError",
+    "ray_classifier",
     "tune",
 ]
 
@@ -58,6 +62,8 @@ _MODULES = {
     "Traces": "traces",
     "TradeOff": "trade_off",
     "Tuning": "tuning",
+    "UcpofClassifier": "estimator",
+    "ray_classifier": "jobs.ray_callable",
     "tune": "tuning",
 }
 

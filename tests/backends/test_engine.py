@@ -20,7 +20,10 @@ from ucpof.backends.protocol import Prompt, Request
 from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 SLOW_PATH = {
     "mistral-sliding": ("mistral", {"sliding_window": 5}),
     "qwen2-sliding": ("qwen2", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}),
@@ -28,7 +31,11 @@ SLOW_PATH = {
 }
 KINDS = {kind: (kind, {}) for kind in TREE_MODELS} | SLOW_PATH
 
-words = st.lists(st.sampled_from(["cat", "fish", "catfish", "my parcel", "refund", "苹果", "橘子", "🙂", "x"]), min_size=1, max_size=5)
+words = st.lists(
+    st.sampled_from(["cat", "fish", "catfish", "my parcel", "refund", "苹果", "橘子", "🙂", "x"]),
+    min_size=1,
+    max_size=5,
+)
 phrases = words.map(" ".join)
 
 
@@ -38,7 +45,9 @@ def requests(draw):
     preamble, chat = draw(st.sampled_from(["", "Classify the text.\n\n"])), draw(st.booleans())
     questions = draw(st.lists(phrases, min_size=1, max_size=3))
     prompts = tuple(Prompt(history, preamble, f"Text: {question}\nLabel:", chat) for question in questions)
-    return Request(prompts, tuple(draw(st.lists(phrases, min_size=1, max_size=3, unique=True))), draw(st.booleans()))
+    return Request(
+        prompts, tuple(draw(st.lists(phrases, min_size=1, max_size=3, unique=True))), draw(st.booleans())
+    )
 
 
 def ask(text, candidates=("cat", "catfish", "my parcel")):
@@ -61,7 +70,9 @@ def engine_for(folder, **changes):
 
 
 async def assert_equals_plain_passes(engine, plain, batch):
-    for encoded, readings in zip(await engine.tokenizer.encode(batch), await engine.score(batch), strict=True):
+    for encoded, readings in zip(
+        await engine.tokenizer.encode(batch), await engine.score(batch), strict=True
+    ):
         for question, reading in zip(encoded.questions, readings, strict=True):
             prompt = encoded.prefix + question
             for at, candidate in enumerate(encoded.candidates):
@@ -78,7 +89,9 @@ async def assert_equals_plain_passes(engine, plain, batch):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", KINDS)
 def test_packed_requests_equal_plain_forward_passes(folder_of, name, device):
-    plain = AutoModelForCausalLM.from_pretrained(folder_of(name), attn_implementation="eager").to(device).eval()
+    plain = (
+        AutoModelForCausalLM.from_pretrained(folder_of(name), attn_implementation="eager").to(device).eval()
+    )
     engines = [engine_for(folder_of(name), device=device, batch_tokens=size) for size in (23, 512)]
     assert isinstance(engines[0]._runner, PathRunner if name in SLOW_PATH else TreeRunner)
 
@@ -173,7 +186,9 @@ def test_a_missing_or_foreign_model_is_named(tmp_path, tiny_config):
         engine_for(tiny_config.embedder.name)
 
 
-@pytest.mark.parametrize(("gpus", "mps", "expected"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")])
+@pytest.mark.parametrize(
+    ("gpus", "mps", "expected"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
+)
 def test_the_device_follows_the_hardware(monkeypatch, gpus, mps, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
@@ -182,7 +197,9 @@ def test_the_device_follows_the_hardware(monkeypatch, gpus, mps, expected):
         hardware.choose_device("cuda:3")
 
 
-@pytest.mark.parametrize(("modern", "on_cpu", "on_cuda"), [(True, "bfloat16", "bfloat16"), (False, "float32", "float16")])
+@pytest.mark.parametrize(
+    ("modern", "on_cpu", "on_cuda"), [(True, "bfloat16", "bfloat16"), (False, "float32", "float16")]
+)
 def test_the_precision_follows_the_hardware(monkeypatch, modern, on_cpu, on_cuda):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: modern)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)

@@ -53,7 +53,9 @@ async def test_a_model_that_uses_no_bos_gets_none(tmp_path):
         (THINKING, True, "<think>\n\n</think>\n\ncat<|im_end|>"),
     ],
 )
-async def test_a_label_is_scored_as_a_shot_shows_it_and_outside_any_think_block(tmp_path, template, chat, ending):
+async def test_a_label_is_scored_as_a_shot_shows_it_and_outside_any_think_block(
+    tmp_path, template, chat, ending
+):
     tokenizer, plain = load(tmp_path, chat_template=template)
     text = plain.decode(await tokens_of(tokenizer, chat=chat))
     assert text.endswith(ending)
@@ -65,7 +67,9 @@ def test_special_tokens_typed_in_a_text_stay_text(tmp_path, chat):
     tokenizer, plain = load(tmp_path)
     special = set(plain.get_added_vocab().values())
     expected = [token for token in asyncio.run(tokens_of(tokenizer, chat=chat)) if token in special]
-    pieces = st.sampled_from(["<s>", "</s>", "<|im_end|>", "<|im_start|>", "<think>", "<", "s>", "a", "\ufdd0"])
+    pieces = st.sampled_from(
+        ["<s>", "</s>", "<|im_end|>", "<|im_start|>", "<think>", "<", "s>", "a", "\ufdd0"]
+    )
 
     @given(st.lists(pieces, min_size=1, max_size=6).map("".join))
     def check(typed):
@@ -95,7 +99,9 @@ async def test_concurrent_callers_use_the_tokenizer_from_one_thread(tmp_path):
     tokenizer._pieces = lambda text: threads.add(threading.get_ident()) or pieces(text)
 
     async def use():
-        await asyncio.gather(*(tokenizer.cut(["my parcel " * 50], 9) for _ in range(10)), tokens_of(tokenizer, chat=True))
+        await asyncio.gather(
+            *(tokenizer.cut(["my parcel " * 50], 9) for _ in range(10)), tokens_of(tokenizer, chat=True)
+        )
 
     await asyncio.gather(use(), *(asyncio.to_thread(lambda: asyncio.run(use())) for _ in range(4)))
     assert len(threads) == 1

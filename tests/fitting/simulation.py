@@ -20,8 +20,13 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
     truth = (terms @ weights.coefficients() + generator.gumbel(size=(count, LABELS))).argmax(1)
     truth = (truth + (generator.random(count) < noise) * generator.integers(1, LABELS, count)) % LABELS
     candidates = np.tile(np.arange(LABELS), (count, 1))
-    first, reflected = Evidence(prior, candidates, terms * [1, 1, 1, 0, 0]), Evidence(prior, candidates, terms)
-    return Table(truth, generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count), first, reflected, True)
+    first, reflected = (
+        Evidence(prior, candidates, terms * [1, 1, 1, 0, 0]),
+        Evidence(prior, candidates, terms),
+    )
+    return Table(
+        truth, generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count), first, reflected, True
+    )
 
 
 def as_recording(table):

@@ -29,16 +29,23 @@ def test_five_percent_needs_45_answers_without_an_error_and_105_with_two():
 
 def test_the_bound_is_clopper_pearsons():
     errors, answers = np.arange(30), 300
-    assert holds(errors, answers, 0.05).tolist() == (beta.ppf(0.9, errors + 1, answers - errors) <= 0.05).tolist()
+    assert (
+        holds(errors, answers, 0.05).tolist()
+        == (beta.ppf(0.9, errors + 1, answers - errors) <= 0.05).tolist()
+    )
 
 
-@pytest.mark.parametrize("chance", [lambda rank: 0.0501 + 0 * rank, lambda rank: 0.2 * rank, lambda rank: 0.6 * rank**4])
+@pytest.mark.parametrize(
+    "chance", [lambda rank: 0.0501 + 0 * rank, lambda rank: 0.2 * rank, lambda rank: 0.6 * rank**4]
+)
 def test_at_most_one_promise_in_ten_is_broken_however_errors_follow_confidence(chance):
     generator, fine, broken = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0
     risk = np.cumsum(chance(fine)) / np.arange(1, len(fine) + 1)
     for _ in range(2000):
         rank = np.sort(generator.random(400))
-        accepted = accept_most_confident(1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.05).accepted
+        accepted = accept_most_confident(
+            1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.05
+        ).accepted
         broken += accepted and risk[fine.searchsorted(rank[accepted - 1])] > 0.05
     assert broken / 2000 <= 0.1 + 0.014  # Two standard errors of this simulation.
 
@@ -63,7 +70,9 @@ def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_lab
 
 
 def test_too_few_traces_say_how_many_are_needed():
-    with pytest.raises(InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"):
+    with pytest.raises(
+        InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"
+    ):
         fit(simulate(0, 30))
     with pytest.raises(InputError, match=r"the promise needs about \d+ traces"):
         fit(simulate(3, 80, ease=30, noise=0.02))

@@ -33,7 +33,9 @@ async def test_one_or_two_examples_a_label_are_enough(tiny_config, each):
 
 async def test_zero_shot_needs_no_embedder_and_never_reflects(tiny_config, tmp_path):
     config = tiny_config.updated({"embedder.name": tmp_path / "absent"})
-    (await Classifier.fit(label_set=LABELS[::10], config=config, validation=(TEXTS, LABELS))).save(tmp_path / "z")
+    (await Classifier.fit(label_set=LABELS[::10], config=config, validation=(TEXTS, LABELS))).save(
+        tmp_path / "z"
+    )
     async with Classifier.load(tmp_path / "z") as classifier:
         assert not any(prediction.reflected for prediction in await classifier.classify_many(NEW_TEXTS))
     assert {trace.first.prior for trace in read_folder(tmp_path / "z").recording.traces} == {(1 / 3,) * 3}
@@ -93,8 +95,14 @@ async def test_gold_shots_are_right_answers_at_one_end_of_lsfu(tiny_config, monk
 async def test_the_layout_that_the_model_understands_wins(tiny_config, tmp_path):
     texts = [f"{letter}{digit}" for letter in "ABCDEFGHIJKL" for digit in "12"]
     labels = ["cat" if text[1] == "1" else "fish" for text in texts]
-    pairs = [*zip(texts, labels, strict=True), *product(("", " ", "N/A", "[MASK]", "Lorem ipsum"), ("cat", "fish"))]
-    lessons = [f"<|im_start|>user\nText: {t}\nLabel:<|im_end|>\n<|im_start|>assistant\n{a}<|im_end|>" for t, a in pairs]
+    pairs = [
+        *zip(texts, labels, strict=True),
+        *product(("", " ", "N/A", "[MASK]", "Lorem ipsum"), ("cat", "fish")),
+    ]
+    lessons = [
+        f"<|im_start|>user\nText: {t}\nLabel:<|im_end|>\n<|im_start|>assistant\n{a}<|im_end|>"
+        for t, a in pairs
+    ]
     lessons += [f"Text: {text}\nLabel: {label}" for text, label in product(texts[:8], ("cat", "fish"))]
     settings = {
         "model.name": save_taught_model(tmp_path, lessons),
@@ -117,18 +125,24 @@ async def test_validation_rows_are_traced_but_for_those_that_are_examples(tiny_c
 
 
 async def test_duplicates_collapse_and_conflicts_are_reported(tiny_config):
-    fitted = await fit(tiny_config, TEXTS + [f" {TEXTS[0]}", TEXTS[0], TEXTS[1]], LABELS + ["shipping", "billing", "billing"])
+    fitted = await fit(
+        tiny_config, TEXTS + [f" {TEXTS[0]}", TEXTS[0], TEXTS[1]], LABELS + ["shipping", "billing", "billing"]
+    )
     assert len(fitted.examples) == 31
     assert "'my parcel has not arrived': 'shipping' (2), 'billing' (1)" in fitted.summary
     assert TEXTS[1] not in [trace.text for trace in fitted.recording.traces]
 
 
 async def test_an_example_that_looks_mislabelled_is_listed(tiny_config):
-    texts = [f"{topic} {topic} {word}" for topic in ("parcel", "invoice") for word in " ".join(TEXTS).split()[:40]]
+    texts = [
+        f"{topic} {topic} {word}" for topic in ("parcel", "invoice") for word in " ".join(TEXTS).split()[:40]
+    ]
     labels = ["billing"] + ["shipping"] * 39 + ["billing"] * 40
     texts[0] = "parcel parcel parcel today"
     fitted = await fit(tiny_config, texts, labels, {"fitting.traces": 0})
-    assert fitted.summary.endswith("look mislabelled:\n  'parcel parcel parcel today': 'billing', but it reads like 'shipping'")
+    assert fitted.summary.endswith(
+        "look mislabelled:\n  'parcel parcel parcel today': 'billing', but it reads like 'shipping'"
+    )
 
 
 def test_the_summary_says_what_adds_nothing(tiny_folder):
@@ -139,17 +153,26 @@ def test_the_summary_says_what_adds_nothing(tiny_folder):
 
 
 async def test_a_promise_that_the_traces_cannot_bear_does_not_cost_the_fit(tiny_config):
-    classifier = await Classifier.fit(TEXTS, LABELS, config=tiny_config.updated({"abstention.max_error": 0.05}))
+    classifier = await Classifier.fit(
+        TEXTS, LABELS, config=tiny_config.updated({"abstention.max_error": 0.05})
+    )
     assert "needs at least 45 traces" in classifier.summary
     assert (await classifier.classify(TEXTS[0])).abstained
 
 
 async def test_the_paper_preset_scores_all_labels_and_lets_the_last_pass_decide(tiny_config, tmp_path):
-    config = Config.load("paper", {"model": tiny_config.model.model_dump(), "embedder.name": tiny_config.embedder.name})
+    config = Config.load(
+        "paper", {"model": tiny_config.model.model_dump(), "embedder.name": tiny_config.embedder.name}
+    )
     classifier = await Classifier.fit(TEXTS[5:], LABELS[5:], config=config)
     classifier.save(tmp_path)
     assert "but it is uncertain" in await classifier.prompt("hello", reflection=True)
     assert classifier._fitted.prior.probabilities(np.ones(64)) == pytest.approx(np.array([6, 11, 11]) / 28)
-    for trace, prediction in zip(classifier._fitted.recording.traces, Traces.load(tmp_path).replay(-10), strict=True):
-        score, *empty = (np.exp(list(map(np.mean, each.labels))) for each in (trace.reflection.reading, *trace.reflection.content_free))
+    for trace, prediction in zip(
+        classifier._fitted.recording.traces, Traces.load(tmp_path).replay(-10), strict=True
+    ):
+        score, *empty = (
+            np.exp(list(map(np.mean, each.labels)))
+            for each in (trace.reflection.reading, *trace.reflection.content_free)
+        )
         assert prediction.label == classifier.labels[np.argmax(score / np.mean(empty, axis=0))]

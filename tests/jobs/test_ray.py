@@ -19,7 +19,7 @@ from ucpof.jobs import ray_callable
 
 PIPELINE = """
 import os, sys, ray
-from ucpof.jobs.ray_callable import ray_classifier
+from ucpof import ray_classifier
 
 ray.init(address="auto")
 step = ray_classifier(sys.argv[1], text_column="body")

@@ -35,7 +35,9 @@ def test_a_labels_score_is_the_geometric_mean_of_its_tokens():
 
 
 def test_the_baseline_is_an_arithmetic_mean():
-    assert np.exp(baseline([reading([0.9, 0.1]), reading([0.5, 0.5])], end_token=False)) == pytest.approx([0.4])
+    assert np.exp(baseline([reading([0.9, 0.1]), reading([0.5, 0.5])], end_token=False)) == pytest.approx(
+        [0.4]
+    )
 
 
 @pytest.mark.parametrize(

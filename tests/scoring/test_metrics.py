@@ -15,9 +15,13 @@ def test_metrics_equal_scikit_learns_and_scipys(seed):
     answers, scores = probabilities.argmax(1), generator.integers(5, size=40).astype(float)
     right = int((answers == truth).sum())
     assert metrics.macro_f1(truth, answers) == pytest.approx(f1_score(truth, answers, average="macro"))
-    assert metrics.brier(probabilities, truth) == pytest.approx(brier_score_loss(truth, probabilities, labels=range(5)))
+    assert metrics.brier(probabilities, truth) == pytest.approx(
+        brier_score_loss(truth, probabilities, labels=range(5))
+    )
     assert metrics.auroc(scores, truth > 1) == pytest.approx(roc_auc_score(truth > 1, scores))
-    assert metrics.wilson(right, 40) == pytest.approx(tuple(binomtest(right, 40).proportion_ci(method="wilson")), abs=1e-6)
+    assert metrics.wilson(right, 40) == pytest.approx(
+        tuple(binomtest(right, 40).proportion_ci(method="wilson")), abs=1e-6
+    )
 
 
 def test_ece_weighs_each_bins_gap_by_its_size():

@@ -47,7 +47,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
             )
         raw = path.read_bytes()
         utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads("\n".join(raw.decode("utf-16" if utf16 else "utf-8-sig").splitlines()))
+        text = raw.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return tomllib.loads(text + "\n")  # Without a last line break, an error there has no line number.
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:

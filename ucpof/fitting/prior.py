@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,8 @@ from ucpof.scoring.prior import Prior
 _INVERSE_REGULARISATION = 30
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
 _FOLD_SHARE = 0.1
+# Fewer examples cannot say how familiar a text usually is.
+_FEWEST_FOR_USUAL = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ def cross_fit(
     """The prior, and for each sampled example one fitted without it and its `twins`.
 
     An example is left out where its fold has no other example of its label: it would measure a harder
-    task than the real one. All priors share one temperature, fitted on the out-of-fold logits.
+    task than the real one.
     """
     total = len(training.labels)
     folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
@@ -75,12 +77,18 @@ def cross_fit(
             fold_of |= dict.fromkeys(usable, len(priors))
             priors.append(training.fit(kept))
 
-    temperature = 1.0
+    priors.append(training.fit(np.ones(total, bool)))
     if training.kind == "embedding" and fold_of:
-        logits = np.array([priors[fold].logits(training.vectors[row]) for row, fold in fold_of.items()])
-        temperature = fit_temperature(logits, training.labels[list(fold_of)])
-    whole, *scaled = (
-        replace(prior, weights=prior.weights / temperature, bias=prior.bias / temperature)
-        for prior in [training.fit(np.ones(total, bool)), *priors]
-    )
-    return whole, {row: scaled[fold_of[row]] for row in sample if row in fold_of}
+        priors = _calibrated(priors, fold_of, training)
+    return priors[-1], {row: priors[fold_of[row]] for row in sample if row in fold_of}
+
+
+def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
+    """All share one usual familiarity and one temperature, both measured out of fold."""
+    if len(fold_of) >= _FEWEST_FOR_USUAL:
+        familiarity = [priors[fold].familiarity(training.vectors[row]) for row, fold in fold_of.items()]
+        usual = np.quantile(familiarity, [0.1, 0.5])
+        priors = [replace(prior, usual=usual) for prior in priors]
+    logits = np.array([priors[fold].logits(training.vectors[row]) for row, fold in fold_of.items()])
+    scale = fit_temperature(logits, training.labels[list(fold_of)])
+    return [replace(prior, weights=prior.weights / scale, bias=prior.bias / scale) for prior in priors]

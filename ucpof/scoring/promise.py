@@ -43,10 +43,10 @@ def first_count(confidence: Floats, max_error: float) -> int:
     """Where testing starts, chosen without the labels. `confidence` is in falling order.
 
     A test of n answers has a power that grows with √n·(α - their error rate). The rate is taken to be
-    what their confidence says, plus α/2 for wrong labels and overconfidence.
+    what their confidence says.
     """
     counts = np.arange(1, len(confidence) + 1)
-    power = np.sqrt(counts) * (max_error / 2 - np.cumsum(1 - confidence) / counts)
+    power = np.sqrt(counts) * (max_error - np.cumsum(1 - confidence) / counts)
     fewest = min(answers_needed(max_error, _ERRORS_TO_SURVIVE) or len(confidence), len(confidence))
     return fewest + int(power[fewest - 1 :].argmax())
 

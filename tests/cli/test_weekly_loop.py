@@ -1,0 +1,125 @@
+"""review, add and refit."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
+from ucpof import Classifier, Traces
+from ucpof.folder import read_folder
+
+ANSWERS = ("id", "text", "predicted_label", "confidence", "abstained")
+
+
+def examples():
+    fitted = read_folder("tickets")
+    return {example.text: fitted.labels[example.label].label for example in fitted.examples}
+
+
+def label_of(ucpof, text):
+    return ucpof("classify", "tickets", "--text", text).out.strip()
+
+
+def test_the_sheet_has_the_most_doubtful_rows_and_a_marked_random_slice(ucpof):
+    rows = [(f"{n:03}", f"text {n}", "billing", n / 200, n == 150) for n in range(200)]
+    ucpof.write("answers.csv", [*rows[::-1], ("bad", "an error row", "", "", "")], ANSWERS)
+    ucpof("review", "answers.csv", "--limit", 20, "--out", "sheet.csv")
+    sheet = ucpof.read("sheet.csv")
+    assert list(sheet[0]) == [*ANSWERS, "review_reason", "correct_label"]
+    assert [row["review_reason"] for row in sheet] == ["doubtful"] * 16 + ["random"] * 4
+    assert {row["correct_label"] for row in sheet} == {""}
+
+    drawn = [row["id"] for row in sheet[16:]]
+    by_doubt = [f"{n:03}" for n in (150, *range(150))]
+    assert [row["id"] for row in sheet[:16]] == [each for each in by_doubt if each not in drawn][:16]
+    assert max(drawn) > "050"
+
+
+def test_review_reads_confidences_as_a_spreadsheet_saves_them(ucpof):
+    rows = [(1, "a", "x", "0,9", "FALSCH"), (2, "b", "x", "20%", "FALSE"), (3, "c", "x", "0.95", "WAHR")]
+    ucpof("review", ucpof.write("answers.csv", rows, ANSWERS), "--random-share", 0, "--out", "sheet.csv")
+    assert [row["text"] for row in ucpof.read("sheet.csv")] == ["c", "b", "a"]
+
+    ucpof.write("answers.csv", [(1, "a", "x", "93", "")], ANSWERS)
+    assert "'93' is not a number between" in ucpof("review", "answers.csv", "--out", "new.csv", status=2).err
+
+
+def test_a_corrected_sheet_becomes_examples_once(ucpof):
+    ucpof("classify", "tickets", "labelled.csv", "--out", "answers.xlsx")
+    ucpof("review", "answers.xlsx", "--limit", 6, "--out", "sheet.csv")
+    assert "correct_label" in ucpof("add", "tickets", "sheet.csv", status=2).err
+
+    sheet = ucpof.read("sheet.csv")
+    for row in sheet[:4]:
+        row["correct_label"] = " Billing"
+    ucpof.write("sheet.csv", [row.values() for row in sheet], sheet[0])
+    result = ucpof("add", "tickets", "sheet.csv")
+    assert "4 added" in result.out
+    assert "Run `ucpof refit`" in result.out
+    assert examples() == dict(zip(TEXTS, LABELS, strict=True)) | {row["text"]: "billing" for row in sheet[:4]}
+
+    before = ucpof.saved()
+    assert "Nothing changed" in ucpof("add", "tickets", "sheet.csv").out
+    assert ucpof.saved() == before
+
+
+def test_a_new_label_can_win_at_once_and_goes_with_its_last_example(ucpof):
+    texts = ["zebra zoo quiz", "quiz of zebra", "zoo quiz", "zebra zebra"]
+    ucpof.write("zoo.csv", [(text, "animals") for text in texts])
+    assert "New label: 'animals'" in ucpof("add", "tickets", "zoo.csv").out
+    assert label_of(ucpof, "zoo zebra") == "animals"
+    assert "other labels" in ucpof("tune", "tickets", status=2).err
+
+    result = ucpof("add", "tickets", "zoo.csv", "--remove")
+    assert "'animals' has no examples left" in result.out
+    assert "refit" not in result.out
+    assert Classifier.load("tickets").labels == ("shipping", "billing", "account_access")
+
+
+def test_a_misspelt_label_is_pointed_out_and_adding_the_corrected_file_undoes_it(ucpof):
+    assert (
+        "misspelling of 'billing'" in ucpof("add", "tickets", ucpof.write("new.csv", [("pay", "biling")])).out
+    )
+    ucpof("add", "tickets", ucpof.write("new.csv", [("pay", "billing")]))
+    assert set(Classifier.load("tickets").labels) == set(LABELS)
+
+
+def test_a_gold_shot_follows_its_example(ucpof):
+    shot = read_folder("tickets").shots[0].text
+    other = min({"shipping", "billing"} - {examples()[shot]})
+    assert "1 relabelled" in ucpof("add", "tickets", ucpof.write("fix.csv", [(shot, other)])).out
+    assert f"Text: {shot}\nLabel: {other}\n" in ucpof("prompt", "tickets").out
+
+    ucpof("add", "tickets", "fix.csv", "--remove")
+    assert shot not in ucpof("prompt", "tickets", "--text", "hello", "--reflection").out
+    assert shot not in examples()
+
+
+def test_a_refit_equals_a_new_fit_with_the_same_settings(ucpof):
+    ucpof("tune", "tickets", "--review-rate", 0.2)
+    ucpof("add", "tickets", "labelled.csv")
+    ucpof("refit", "tickets")
+    ucpof.write("all.csv", zip(TEXTS + NEW_TEXTS, LABELS + NEW_LABELS, strict=True))
+    ucpof("fit", "all.csv", "--out", "new", "--config", "tiny.toml", "--set", "abstention.review_rate=0.2")
+    assert ucpof.saved("tickets") == ucpof.saved("new")
+
+
+def test_a_change_voids_the_promise_until_a_refit_on_the_same_validation_rows(ucpof):
+    ucpof("refit", "tickets", "--validation", "labelled.csv", "--set", "abstention.max_error=0.7")
+    new = ucpof.write("new.csv", [("pay the bill", "billing")])
+    assert "promise of at most 70% errors no longer holds" in ucpof("add", "tickets", new).out
+    assert "no longer holds" in ucpof("classify", "tickets", "--text", "hello").err
+    assert "can bear no promise" in ucpof("tune", "tickets", status=2).err
+
+    ucpof("refit", "tickets")
+    assert sorted(Traces.load("tickets").texts) == sorted(NEW_TEXTS)
+    assert "no longer holds" not in ucpof("classify", "tickets", "--text", "hello").err
+    assert ucpof("tune", "tickets", "--json").json["max_error"] == pytest.approx(0.7)
+
+
+def test_a_zero_shot_classifier_takes_its_first_examples(ucpof):
+    Path("labels.txt").write_text("shipping\nbilling\naccount_access\nother\n")
+    ucpof("fit", "--labels", "labels.txt", "--out", "tickets", "--config", "tiny.toml", "--overwrite")
+    ucpof("add", "tickets", "examples.csv")
+    assert [label_of(ucpof, text) for text in TEXTS[::10]] == LABELS[::10]
+    assert "4 labels on 30 examples" in ucpof("refit", "tickets").out
