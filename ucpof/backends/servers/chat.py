@@ -11,6 +11,7 @@ from ucpof.backends.protocol import ModelInfo, Prompt, Request
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.guessing import GuessingTokenizer, guess, safe_messages
 from ucpof.backends.servers.replies import (
+    AnyLogProbability,
     LogProbability,
     NoRouteError,
     RefusedError,
@@ -31,7 +32,7 @@ _TRIAL = Prompt((), "", "Say yes.", chat=True)
 
 class _Token(BaseModel):
     token: str
-    logprob: float
+    logprob: AnyLogProbability
     utf8: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(None, alias="bytes")
 
     def spelling(self) -> bytes:
@@ -133,7 +134,7 @@ class ChatBackend:
         return await self._connection.call("/v1/chat/completions", _Reply, body)
 
     def _steps(self, reply: _Reply) -> list[Step]:
-        """A runner-up without a value is dropped: OpenAI fills its list with those when it is sure."""
+        """A runner-up at -9999 is dropped: OpenAI fills its list with those when it is sure."""
         steps = []
         for step in reply.choices[0].logprobs.content:
             listed = [(t.spelling(), t.logprob) for t in step.top_logprobs if is_log_probability(t.logprob)]

@@ -12,6 +12,8 @@ _PROBED_LABELS = 4
 _TOLERANCE = 0.35
 # An estimate is for a whole label, and jumps when a near tie in the generated answer falls the other way.
 _ESTIMATE_TOLERANCE = 1.0
+# A share of the first token's probability. Half a nat between two tied tokens moves 0.12.
+_TOP_TOLERANCE = 0.2
 
 
 def probed_labels(info: ModelInfo, labels: int) -> int:
@@ -26,4 +28,11 @@ def drifted(info: ModelInfo, now: Sequence[Reading], before: Sequence[Reading]) 
     if list(map(len, new)) != list(map(len, old)):
         return True
     distance = np.abs(np.concatenate(new) - np.concatenate(old)).mean()
-    return bool(distance > (_TOLERANCE if info.exact else _ESTIMATE_TOLERANCE))
+    moved = np.mean([_moved(one.top, other.top) for one, other in zip(now, before, strict=True)])
+    return bool(distance > (_TOLERANCE if info.exact else _ESTIMATE_TOLERANCE) or moved > _TOP_TOLERANCE)
+
+
+def _moved(top: Sequence[float], other: Sequence[float]) -> float:
+    """½ Σ |p - q|, rank by rank. Unlike an estimate, it shows a change even where no label is listed."""
+    ranks = min(len(top), len(other))
+    return float(np.abs(np.exp(top[:ranks]) - np.exp(other[:ranks])).sum() / 2)

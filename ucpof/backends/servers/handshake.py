@@ -96,6 +96,7 @@ async def _first_that_works(
     """Also lowers `top_k` to the most that the server allows."""
     [trial] = await tokenizer.encode([_TRIAL])
     prompt, tree = trial.prefix + trial.questions[0], grow(trial.candidates, None)
+    failure: Exception | None = None
     while True:
         try:
             check_whole(await readers[0].read(prompt, tree, top_k), tree, top_k, connection.root)
@@ -104,5 +105,8 @@ async def _first_that_works(
             allowed = re.search(r"max allowed: (\d+)", str(error))
             if allowed and 2 <= int(allowed[1]) < top_k:
                 top_k = int(allowed[1])
-            elif not (readers := readers[1:]):
-                raise
+                continue
+            # That a fallback's route is missing says less than why the reader before it failed.
+            failure = failure if failure and isinstance(error, NoRouteError) else error
+        if not (readers := readers[1:]):
+            raise failure

@@ -16,6 +16,8 @@ Shape = TypeVar("Shape", bound=BaseModel)
 _NO_VALUE = -9999
 _ROUNDING = 0.01
 LogProbability = Annotated[float, Field(gt=_NO_VALUE, le=_ROUNDING, allow_inf_nan=False, strict=True)]
+# It may also say that a token has no chance at all. NaN fails the bound.
+AnyLogProbability = Annotated[float, Field(le=_ROUNDING, strict=True)]
 
 _QUOTED_CHARACTERS = 300
 _NOT_JSON = object()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictFloat
 
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.replies import UnusableError, is_log_probability
@@ -18,8 +18,8 @@ _MOST_PROMPTS = 16
 class _Values(BaseModel):
     """An echoed prompt has values that nobody asked for, so each is checked only when it is used."""
 
-    token_logprobs: list[float | None]
-    top_logprobs: list[dict[str, float] | None]
+    token_logprobs: list[StrictFloat | None]
+    top_logprobs: list[dict[str, StrictFloat] | None]
 
 
 class _Choice(BaseModel):
