@@ -17,6 +17,8 @@ def llama_server_path():
     path = os.environ.get("UCPOF_LLAMA_SERVER", shutil.which("llama-server"))
     if path is None:
         pytest.skip("llama-server is not installed; .ci/llama-cpp installs it")
+    if not shutil.which(path):
+        pytest.fail(f"UCPOF_LLAMA_SERVER is {path!r}, which is not a program")
     return path
 
 

@@ -1,0 +1,76 @@
+"""What only a real llama-server can show."""
+
+import re
+
+import httpx
+import pytest
+
+from tests.backends.servers.real_servers import free_port, llama_server, llama_server_path
+from tests.backends.test_contract import ask, plain_values, values
+from ucpof.backends.protocol import Prompt, Request
+from ucpof.errors import BackendError
+
+
+@pytest.fixture
+def start(gguf_of):
+    program = llama_server_path()
+    return lambda model, *flags, **options: llama_server(program, gguf_of(model), *flags, **options)
+
+
+def tokens_run(url):
+    metrics = httpx.get(f"{url}/metrics", trust_env=False).text
+    return float(re.search(r"^llamacpp:prompt_tokens_total (\S+)", metrics, re.MULTILINE)[1])
+
+
+async def test_the_shared_start_of_prompts_is_run_only_once(start, connect, served_model):
+    prompts = [Prompt((), "7 " * 300, f"Text: {text}\nLabel:", chat=False) for text in ("late", "my card")]
+    with start(served_model, "--metrics") as url:
+        backend, counts = await connect(url), [tokens_run(url)]
+        for prompt in prompts:
+            await backend.score([Request((prompt,), ("cat", "苹果"), end_token=True)])
+            counts.append(tokens_run(url))
+    assert counts[1] - counts[0] > 600
+    assert counts[2] - counts[1] < 100
+
+
+async def test_the_servers_own_sampling_flags_change_no_score(start, connect, served_model):
+    flags = ["--temp", 0.3, "--top-k", 2, "--repeat-penalty", 2, "--mirostat", 2, "--ignore-eos"]
+    request = ask("cat cat")
+    with start(served_model, *flags, "--logit-bias", f"{served_model.encode('苹')[0]}-5") as url:
+        [[reading]] = await (await connect(url)).score([request])
+    expected = plain_values(served_model, request.prompts[0], request, 50)
+    assert values(reading) == pytest.approx(expected, abs=0.1)
+
+
+async def test_a_restart_is_survived_unless_it_brings_another_model(
+    start, connect, served_model, other_model
+):
+    port, request = free_port(), ask("late", candidates=["cat", "my parcel"])
+    with start(served_model, port=port) as url:
+        backend = await connect(url)
+        [[before]] = await backend.score([request])
+    with start(served_model, port=port):
+        [[after]] = await backend.score([request])
+    assert values(after) == pytest.approx(values(before), abs=0.1)
+    with start(other_model, port=port), pytest.raises(BackendError, match="now has another model"):
+        await backend.score([request])
+
+
+async def test_its_api_key_is_asked_for_and_taken(start, connect, served_model, monkeypatch):
+    with start(served_model, "--api-key", "test-Xq7Lw93R") as url:
+        with pytest.raises(BackendError, match="wants a key"):
+            await connect(url)
+        monkeypatch.setenv("UCPOF_API_KEY", "test-Xq7Lw93R")
+        monkeypatch.setenv("UCPOF_API_URL", url)
+        assert (await connect(url)).info.exact
+
+
+def test_a_variable_left_empty_by_a_failed_install_is_no_reason_to_skip(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("UCPOF_LLAMA_SERVER", raising=False)
+    with pytest.raises(pytest.skip.Exception):
+        llama_server_path()
+    monkeypatch.setenv("UCPOF_LLAMA_SERVER", "")
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as caught:
+        llama_server_path()
+    assert caught.type is pytest.fail.Exception
