@@ -21,14 +21,14 @@ from ucpof.cli.settings import add_set_option, overrides
 from ucpof.evaluation import Answers, classified
 from ucpof.figures import Columns, figures
 from ucpof.fitted import Fitted
-from ucpof.fitting.fit import fit_and_close
+from ucpof.fitting.fit import closed, fit
 from ucpof.folder import holds_classifier, read_folder, write_folder
 from ucpof.report import write_report
 from ucpof.texts import Given
 
 
 def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
-    """What two tuned thresholds do on the test rows. The first pass decides that, and tuning leaves it alone."""
+    """What two tuned thresholds do on the test rows, which follows from the first pass alone."""
     columns = Columns.of(answers)
     by_rate = tune(folder, trigger_rate=0.3, review_rate=0, dry_run=True).threshold
     by_coverage = tune(folder, error_coverage=0.9, review_rate=0, dry_run=True).threshold
@@ -48,7 +48,7 @@ async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, A
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
         with console.progress() as progress:
             write_folder(
-                await fit_and_close(read(data / "few.jsonl"), [], validation, config, progress), folder
+                await closed(fit(read(data / "few.jsonl"), [], validation, config, progress)), folder
             )
     fitted, rows = read_folder(folder), read(data / "sample.jsonl")[: args.limit]
     console.say(fitted.summary)

@@ -1,4 +1,4 @@
-"""Keeps every reading of the local engine on disk, so that a benchmark resumes and never repeats model work."""
+"""Keeps every reading of the local engine on disk, so that a benchmark resumes and repeats no model work."""
 
 import json
 import sqlite3
@@ -9,12 +9,14 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ucpof.backends import BACKENDS
+from ucpof.backends.generation import Generated, Generation, require_generator
 from ucpof.backends.protocol import Backend, Request
 from ucpof.config.model import ModelSettings
 from ucpof.recording import digest
 from ucpof.scoring.reading import Reading
 
 _READINGS = TypeAdapter(tuple[Reading, ...])
+_GENERATED = TypeAdapter(Generated)
 
 
 class Memo:
@@ -32,10 +34,19 @@ class Memo:
         missing = {key: request for key, request in zip(keys, requests, strict=True) if not self._find(key)}
         if missing:
             for key, readings in zip(missing, await self._backend.score(list(missing.values())), strict=True):
-                self._store.execute(
-                    "insert or ignore into readings values (?, ?)", (key, _READINGS.dump_json(readings))
-                )
+                self._keep(key, _READINGS.dump_json(readings))
         return [_READINGS.validate_json(self._find(key)) for key in keys]
+
+    async def generate(self, generation: Generation) -> Generated:
+        key = digest(self._model, astuple(generation))
+        if not self._find(key):
+            self._keep(
+                key, _GENERATED.dump_json(await require_generator(self._backend, "").generate(generation))
+            )
+        return _GENERATED.validate_json(self._find(key))
+
+    def _keep(self, key: str, value: bytes) -> None:
+        self._store.execute("insert or ignore into readings values (?, ?)", (key, value))
 
     def _find(self, key: str) -> bytes:
         row = self._store.execute("select value from readings where key = ?", (key,)).fetchone()

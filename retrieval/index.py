@@ -36,8 +36,8 @@ class Index:
         self._index.add(self._unit(vectors))
 
     def search(self, vector: ArrayLike, k: int, *, exclude: Collection[int] = ()) -> list[Hit]:
-        """The `k` nearest vectors that are not at a position in `exclude`, nearest first; fewer if need be."""
-        query = self._unit([vector])
+        """The `k` nearest vectors whose position is not in `exclude`, nearest first; fewer if need be."""
+        query = self._unit(np.asarray(vector)[None])
         excluded = set(exclude)
         wanted = min(k + len(excluded), len(self))
         if k <= 0 or wanted == 0:
@@ -48,7 +48,7 @@ class Index:
         return [Hit(position, similarity) for position, similarity in found if position not in excluded][:k]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the vectors as one .npy file, atomically. FAISS's own format is unsafe to read from others."""
+        """Write the vectors as one .npy file, atomically. Others' files in FAISS's format are unsafe."""
         target = Path(path)
         try:
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:

@@ -20,6 +20,7 @@ from ucpof.errors import (
 )
 
 if TYPE_CHECKING:
+    from ucpof.audit.running import audit_b_score, audit_calidist
     from ucpof.classifier import Classifier
     from ucpof.config import Config
     from ucpof.estimator import UcpofClassifier
@@ -49,6 +50,8 @@ __all__ = [
     "Tuning",
     "UcpofClassifier",
     "UcpofError",
+    "audit_b_score",
+    "audit_calidist",
     "ray_classifier",
     "tune",
 ]
@@ -63,6 +66,8 @@ _MODULES = {
     "TradeOff": "trade_off",
     "Tuning": "tuning",
     "UcpofClassifier": "estimator",
+    "audit_b_score": "audit.running",
+    "audit_calidist": "audit.running",
     "ray_classifier": "jobs.ray_callable",
     "tune": "tuning",
 }

@@ -3,11 +3,18 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Self
 
+import numpy as np
+
+from ucpof.arguments import Item, check_item, check_items, check_validation, require_audit
+from ucpof.askings import Asker
+from ucpof.choices import Choices, check_questions
+from ucpof.cloze import read_choices
 from ucpof.config import Config
+from ucpof.distraction import distract
 from ucpof.errors import ConfigError, InputError
 from ucpof.fitted import Fitted
 from ucpof.fitting.progress import Progress, quiet
@@ -18,7 +25,7 @@ from ucpof.labels import Label, LabelSpec
 from ucpof.measurements import FirstPass, Reflection
 from ucpof.prediction import Prediction
 from ucpof.runtime import LazyRuntime, Runtime
-from ucpof.texts import check_collection, check_labelled, check_text, check_texts
+from ucpof.texts import check_collection, check_labelled, check_text
 from ucpof.traces import Traces
 
 logger = logging.getLogger(__name__)
@@ -40,25 +47,30 @@ class Classifier:
         *,
         config: Config | None = None,
         label_set: Iterable[Label | LabelSpec] = (),
-        validation: tuple[Iterable[str], Iterable[Label]] | None = None,
+        choices: Iterable[Iterable[Label]] | None = None,
+        validation: Sequence[Iterable[Any]] | None = None,
         progress: Progress | None = None,
     ) -> Self:
         """Fit on examples, or zero-shot on `label_set` alone, which may also add labels that have none.
 
-        `validation` is texts and their labels, to measure on in place of the examples. `progress` is called
-        with a stage's name, how much of it is done, and how much there is.
+        With `choices`, a list for each text, it is a multiple-choice classifier and `labels` are the answers.
+        `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
+        `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
-        from ucpof.fitting.fit import fit  # Serving has no need of scikit-learn, which is slow to import.
+        from ucpof.fitting import fit  # Serving has no need of scikit-learn, which is slow to import.
 
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise InputError("validation must be a pair: (texts, labels).")
-        examples = check_labelled(texts, labels)
-        held_out = check_labelled(*validation, "validation ") if validation else []
+        rows = check_labelled(texts, labels) if choices is None else check_questions(texts, labels, choices)
+        held_out = check_validation(validation, multiple_choice=choices is not None)
         declared = list(check_collection(label_set, "label_set"))
+        if declared and choices is not None:
+            raise InputError("Give either label_set or choices: a multiple-choice row has its own labels.")
         config = config or await asyncio.to_thread(Config.load)
-        fitted, models = await fit(examples, declared, held_out, config, progress or quiet)
+        if choices is None:
+            fitted, models = await fit.fit(rows, declared, held_out, config, progress or quiet)
+        else:
+            fitted, models = await fit.fit_multiple_choice(rows, held_out, config, progress or quiet)
         return cls(fitted, await Runtime.of(fitted, models))
 
     @classmethod
@@ -72,7 +84,8 @@ class Classifier:
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        return self._fitted.judge.labels
+        """Empty for a multiple-choice classifier."""
+        return () if self._fitted.multiple_choice else self._fitted.judge.labels
 
     @property
     def config(self) -> Config:
@@ -83,38 +96,71 @@ class Classifier:
         """What fitting found, in plain words."""
         return self._fitted.summary
 
-    async def classify(self, text: str, *, timeout: float | None = None) -> Prediction:
+    async def classify(
+        self, text: str, *, choices: Iterable[Label] | None = None, timeout: float | None = None
+    ) -> Prediction:
         """Concurrent calls share the model's passes. `timeout` is in seconds, and includes waiting."""
         with self._admission.call():
             async with deadline(timeout):
-                return await self._predict(check_text(text, "text"))
+                item = check_item(text, choices, "", self._fitted.multiple_choice)
+                return await self._predict(await self._runtime.get(), *item)
 
-    async def classify_many(self, texts: Iterable[str], *, timeout: float | None = None) -> list[Prediction]:
+    async def classify_many(
+        self,
+        texts: Iterable[str],
+        *,
+        choices: Iterable[Iterable[Label]] | None = None,
+        timeout: float | None = None,
+    ) -> list[Prediction]:
         """One prediction a text, in order. All texts are checked before any is scored."""
-        async with deadline(timeout), aclosing(self.stream(check_texts(texts))) as predictions:
+        items = [
+            item
+            async for item in check_items(
+                check_collection(texts, "texts"), choices, self._fitted.multiple_choice
+            )
+        ]
+        batch = self._fitted.for_batch(text for text, _ in items).batch
+        async with deadline(timeout), aclosing(self._stream(items, None, batch)) as predictions:
             return [prediction async for prediction in predictions]
 
     async def stream(
-        self, texts: Iterable[str] | AsyncIterable[str], *, timeout: float | None = None
+        self,
+        texts: Iterable[str] | AsyncIterable[str],
+        *,
+        choices: Iterable[Iterable[Label]] | None = None,
+        timeout: float | None = None,
     ) -> AsyncGenerator[Prediction, None]:
         """One prediction a text, in order, reading only a little ahead. `timeout` is for each text."""
+        items = check_items(texts, choices, self._fitted.multiple_choice)
+        async with aclosing(self._stream(items, timeout)) as predictions:
+            async for prediction in predictions:
+                yield prediction
 
-        async def predict(row: int, text: str) -> Prediction:
-            async with deadline(timeout):
-                return await self._predict(check_text(text, f"texts[{row}]"))
-
-        source = texts if isinstance(texts, AsyncIterable) else check_collection(texts, "texts")
+    async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
+        """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""
+        calidist = require_audit(self._fitted.valid_audits.calidist, "calidist")
         with self._admission.call():
-            async with aclosing(
-                in_order(predict, source, 2 * self.config.serving.concurrency)
-            ) as predictions:
-                async for prediction in predictions:
-                    yield prediction
+            async with deadline(timeout):
+                text, runtime = check_text(text, "text"), await self._runtime.get()
+                found = await distract(runtime, text, *await self._measure(runtime, text))
+        return float(calidist.calibrate(np.array(found.confidence), np.array(found.reliability())))
+
+    async def verify(self, text: str, *, timeout: float | None = None) -> bool:
+        """Whether `classify`'s answer passes both thresholds of a saved B-score audit."""
+        verifier = require_audit(self._fitted.valid_audits.verifier, "b-score")
+        with self._admission.call():
+            async with deadline(timeout):
+                text, runtime = check_text(text, "text"), await self._runtime.get()
+                if (prediction := await self._predict(runtime, text)).confidence < verifier.confidence:
+                    return False
+                b_score, *_ = (await Asker(runtime).b_scores(text, prediction)).values()
+        return b_score <= verifier.b_score
 
     async def trace(
         self, texts: Iterable[str], labels: Iterable[Label], *, progress: Progress | None = None
     ) -> Traces:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
+        self._fitted.require_labels("traced")
         rows, runtime = check_labelled(texts, labels), await self._runtime.get()
         recording = await record(rows, self._fitted, runtime.models, runtime.index, progress or quiet)
         return Traces(recording, self._fitted.policy)
@@ -142,24 +188,42 @@ class Classifier:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _predict(self, text: str) -> Prediction:
-        prediction = self._fitted.judge.predict(*await self._measure(text), self._fitted.policy)
+    async def _stream(
+        self, items: Iterable[Item] | AsyncIterable[Item], timeout: float | None, batch: tuple[str, ...] = ()
+    ) -> AsyncGenerator[Prediction, None]:
+        async def predict(_: int, item: Item) -> Prediction:
+            async with deadline(timeout):
+                return await self._predict(calibrated or await self._runtime.get(), *item)
+
+        with self._admission.call():
+            calibrated = await (await self._runtime.get()).calibrated_on(batch) if batch else None
+            async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
+                async for prediction in predictions:
+                    yield prediction
+
+    async def _predict(self, runtime: Runtime, text: str, choices: Choices = ()) -> Prediction:
+        prediction = runtime.judge.predict(*await self._measure(runtime, text, choices), self._fitted.policy)
         logger.debug(
             "Classified a text: LSFU %.2f, reflected %s, %d tokens.",
             *(prediction.uncertainty, prediction.reflected, prediction.tokens),
         )
         return prediction
 
-    async def _measure(self, text: str) -> tuple[FirstPass, Reflection | None]:
-        fitted, runtime = self._fitted, await self._runtime.get()
+    async def _measure(
+        self, runtime: Runtime, text: str, choices: Choices = ()
+    ) -> tuple[FirstPass, Reflection | None]:
+        judge, passes, policy = runtime.judge, runtime.passes, self._fitted.policy
         async with self._admission.turn():
-            subject = await runtime.subject(text)
-            [first] = await runtime.passes.first([subject])
+            if choices:
+                return (await read_choices(passes, self.config, [(text, choices)]))[0], None
 
-            _, uncertainty = fitted.judge.first_answer(first, fitted.policy.first)
-            if uncertainty <= fitted.policy.threshold or not fitted.prompts.neighbors:
+            subject = await runtime.subject(text)
+            [first] = await passes.first([subject])
+
+            _, uncertainty = judge.first_answer(first, policy.first)
+            if uncertainty <= policy.threshold or not passes.prompts.neighbors:
                 return first, None
 
             doubt = await runtime.retrieve(subject, first)
-            [reflection] = await runtime.passes.reflect([doubt], fitted.policy.needs_content_free)
+            [reflection] = await passes.reflect([doubt], judge.calibrated and policy.needs_content_free)
             return first, reflection

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,13 +14,28 @@ from ucpof.errors import InputError, ScoringError
 from ucpof.fitted import Fitted
 from ucpof.fitting.progress import Progress
 from ucpof.flow import in_order
+from ucpof.judge import Judge
 from ucpof.labels import Label, LabelFinder
+from ucpof.measurements import FirstPass
 from ucpof.prediction import Neighbor, Prediction
+from ucpof.scoring.calibration import label_scores
+from ucpof.scoring.penalties import UNPENALISED
+from ucpof.scoring.policy import UNFITTED
 from ucpof.texts import Given, tidy
 
 logger = logging.getLogger(__name__)
 
 MISTAKES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The tokens of the true label, of the first pass's pick before and after calibration, and of the answer."""
+
+    true: int
+    raw: int
+    calibrated: int
+    final: int
 
 
 @dataclass(frozen=True)
@@ -31,11 +47,23 @@ class Answer:
     prediction: Prediction
     prior_label: Label
     neighbors: tuple[Neighbor, ...]
+    lengths: Lengths
+
+    @classmethod
+    def of(cls, text: str, truth: Label, first: FirstPass, prediction: Prediction, judge: Judge) -> Self:
+        """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
+        labels, reading = judge.labels_of(first), first.reading if first.choices else judge.content_free[0]
+        tokens = dict(zip(labels, map(len, reading.labels), strict=True))
+        raw = first.shortlist[label_scores(first.reading, False, UNPENALISED).argmax()]
+        calibrated, _ = judge.first_answer(first, UNFITTED["last_pass"].first)
+        final = tokens[prediction.label]
+        lengths = Lengths(tokens.get(truth, final), tokens[labels[raw]], tokens[labels[calibrated]], final)
+        return cls(text, truth, prediction, labels[np.argmax(first.prior)], prediction.neighbors, lengths)
 
 
 @dataclass(frozen=True)
 class Answers:
-    """`labels` are the classifier's. `seconds` is None for a replay; `overlap` counts texts that are examples."""
+    """`labels` are the classifier's own. A replay has no `seconds`. `overlap` counts the examples met."""
 
     labels: tuple[Label, ...]
     rows: tuple[Answer, ...]
@@ -48,32 +76,27 @@ class Answers:
 
 
 def replayed(fitted: Fitted) -> Answers:
-    recording, labels = fitted.recording, fitted.recording.judge.labels
-    rows = []
+    recording, judge, rows = fitted.recording, fitted.recording.judge, []
     for trace, prediction in zip(recording.traces, recording.replay(fitted.policy), strict=True):
-        neighbors = trace.reflection.neighbors if trace.reflection else ()
-        rows.append(
-            Answer(
-                trace.text, labels[trace.label], prediction, labels[np.argmax(trace.first.prior)], neighbors
-            )
-        )
-    return Answers(labels, tuple(rows))
+        row = Answer.of(trace.text, judge.labels_of(trace.first)[trace.label], trace.first, prediction, judge)
+        rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
+    return Answers(() if fitted.multiple_choice else judge.labels, tuple(rows))
 
 
 async def classified(fitted: Fitted, rows: Sequence[Given], progress: Progress) -> Answers:
     """Serves every row for real. The time leaves out opening the models."""
-    labels, truths, overlap = fitted.judge.labels, _truths(fitted, rows), _overlap(fitted, rows)
-    async with Classifier(fitted) as classifier:
+    truths = [row.label for row in rows] if fitted.multiple_choice else _truths(fitted, rows)
+    overlap = _overlap(fitted, rows)
+    async with Classifier(fitted.for_batch(row.text for row in rows)) as classifier:
+        labels, runtime = classifier.labels, await classifier._runtime.get()
 
         async def answer(at: int, row: Given) -> Answer:
             try:
-                first, reflection = await classifier._measure(row.text)
+                first, reflection = await classifier._measure(runtime, row.text, row.choices)
             except ScoringError as error:
                 raise ScoringError(f"{row.place}: {error}") from error
-            prediction = fitted.judge.predict(first, reflection, fitted.policy)
-            return Answer(
-                row.text, truths[at], prediction, labels[np.argmax(first.prior)], prediction.neighbors
-            )
+            prediction = runtime.judge.predict(first, reflection, fitted.policy)
+            return Answer.of(row.text, truths[at], first, prediction, runtime.judge)
 
         done: list[Answer] = []
         progress("Evaluating", 0, len(rows))
@@ -84,7 +107,6 @@ async def classified(fitted: Fitted, rows: Sequence[Given], progress: Progress) 
                 progress("Evaluating", len(done), len(rows))
         answers = Answers(labels, tuple(done), time.perf_counter() - start, overlap)
 
-        runtime = await classifier._runtime.get()
         for at in answers.confident_mistakes():
             found = await runtime.index.nearest((await runtime.subject(done[at].text)).vector, 3)
             neighbors = tuple(
@@ -103,13 +125,13 @@ def _truths(fitted: Fitted, rows: Sequence[Given]) -> list[Label]:
         if len(unknown) == len(rows):
             raise InputError(f"No row has one of the classifier's labels: {first}")
         logger.warning(
-            "%s", f"{len(unknown):,} rows have a label that the classifier lacks, and count as wrong: {first}"
+            "%s", f"Rows whose label the classifier lacks count as wrong ({len(unknown):,} in all): {first}"
         )
     return [row.label if at is None else fitted.judge.labels[at] for row, at in zip(rows, found, strict=True)]
 
 
 def _overlap(fitted: Fitted, rows: Sequence[Given]) -> int:
-    examples = {tidy(example.text).casefold() for example in fitted.examples}
+    examples = {tidy(example.text).casefold() for example in (*fitted.examples, *fitted.shots)}
     if overlap := sum(tidy(row.text).casefold() in examples for row in rows):
         logger.warning(
             "%d of the %d rows overlap the classifier's examples, so the figures flatter it.",

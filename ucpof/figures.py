@@ -29,7 +29,8 @@ class Columns:
 
     @classmethod
     def of(cls, answers: Answers) -> "Columns":
-        labels = list(dict.fromkeys([*answers.labels, *(row.truth for row in answers.rows)]))
+        met = (label for row in answers.rows for label in (row.truth, row.prior_label, row.prediction.label))
+        labels = list(dict.fromkeys([*answers.labels, *met]))
         at = {label: position for position, label in enumerate(labels)}
         rows = [
             (
@@ -109,7 +110,6 @@ class Figures(Quality):
 def figures(answers: Answers) -> Figures:
     columns, count = Columns.of(answers), len(answers.rows)
     right, first_wrong = columns.right, columns.first != columns.truth
-    probabilities = np.array([list(row.prediction.probabilities.values()) for row in answers.rows])
     mistakes = Counter(zip(columns.truth[~right].tolist(), columns.final[~right].tolist(), strict=True))
     return Figures(
         **vars(Quality.of(columns.truth, columns.final)),
@@ -122,19 +122,29 @@ def figures(answers: Answers) -> Figures:
         fixed=int((first_wrong & right).sum()),
         broken=int((~first_wrong & ~right).sum()),
         ece=metrics.ece(columns.confidence, right),
-        brier=metrics.brier(probabilities, columns.truth),
+        brier=_brier(answers),
         abstention_rate=float(columns.abstained.mean()),
         accepted_error=_share(~right[~columns.abstained]),
         out_of_scope_auroc=metrics.auroc(columns.confidence, columns.truth < len(answers.labels)),
         tokens_per_text=float(np.mean([row.prediction.tokens for row in answers.rows])),
         texts_per_second=count / answers.seconds if answers.seconds else None,
         overlap=answers.overlap,
-        labels=_by_label(columns),
+        labels=_by_label(columns) if answers.labels else (),
         confusions=tuple(
             Confusion(columns.labels[true], columns.labels[answered], texts)
-            for (true, answered), texts in mistakes.most_common(15)
+            for (true, answered), texts in mistakes.most_common(15 if answers.labels else 0)
         ),
     )
+
+
+def _brier(answers: Answers) -> float:
+    """Row by row, because multiple-choice rows do not share their labels."""
+    scores = []
+    for row in answers.rows:
+        chances = row.prediction.probabilities
+        truth = [*chances, row.truth].index(row.truth)
+        scores.append(metrics.brier(np.array([list(chances.values())]), np.array([truth])))
+    return float(np.mean(scores))
 
 
 def _share(flags: Bools) -> float | None:

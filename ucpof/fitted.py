@@ -1,7 +1,7 @@
 """Everything that a fitted classifier knows, as one value with no model in it."""
 
-from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,17 +9,30 @@ import numpy as np
 
 from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config, place
+from ucpof.errors import InputError
 from ucpof.examples import Example
 from ucpof.judge import Judge
 from ucpof.labels import Label, LabelSpec
+from ucpof.probe_texts import FEWEST_BATCH_TEXTS, batch_texts
 from ucpof.prompts import Prompts
 from ucpof.recording import Recording, digest, examples_fingerprint, prompts_fingerprint
 from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.b_score import Verifier
+from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.prior import Prior
 
 
 @dataclass(frozen=True)
+class Audits:
+    """What audits fitted. It holds for the classifier that has this `fingerprint`."""
+
+    fingerprint: str = ""
+    calidist: CaliDist | None = None
+    verifier: Verifier | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """The part that a person may want to read, and whose size does not depend on the examples.
 
@@ -34,6 +47,8 @@ class Profile:
     prompts: Prompts
     policy: Policy
     summary: str
+    multiple_choice: bool = False
+    audits: Audits = field(default_factory=Audits)
 
 
 @dataclass(frozen=True)
@@ -46,13 +61,16 @@ class Outlook:
     texts: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Profile):
+    """`batch` has the texts that batch calibration is to use in place of fitting's. It is never saved."""
+
     judge: Judge
     examples: tuple[Example, ...]
     vectors: Vectors
     prior: Prior
     recording: Recording
+    batch: tuple[str, ...] = ()
 
     @cached_property
     def prompts_fingerprint(self) -> str:
@@ -68,6 +86,7 @@ class Fitted(Profile):
         policy, rule = self.policy, self.policy.abstention
         return digest(
             [self.prompts_fingerprint, self.examples_fingerprint, self.judge.end_token],
+            astuple(self.judge.penalty),
             [astuple(policy.first), astuple(policy.reflected), policy.threshold],
             [rule.confidence, rule.familiarity] if rule else None,
             self.prior.bias.tolist(),
@@ -96,3 +115,19 @@ class Fitted(Profile):
     def placed(self, overrides: Mapping[str, Any]) -> "Fitted":
         """The same classifier, with changes to where its models run."""
         return replace(self, config=place(self.config, overrides))
+
+    def for_batch(self, texts: Iterable[str]) -> "Fitted":
+        """`texts` are read only under batch calibration."""
+        sample = batch_texts(texts) if self.config.decision.method.probes == "batch" else []
+        return replace(self, batch=tuple(sample)) if len(sample) >= FEWEST_BATCH_TEXTS else self
+
+    @property
+    def valid_audits(self) -> Audits:
+        return self.audits if self.audits.fingerprint == self.fingerprint else Audits(self.fingerprint)
+
+    def require_labels(self, what: str) -> None:
+        if self.multiple_choice:
+            raise InputError(
+                f"A multiple-choice classifier cannot be {what}. To change it or to get new traces, fit it "
+                "again, with a validation file if you like."
+            )

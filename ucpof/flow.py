@@ -73,7 +73,7 @@ async def in_order(
     async def feed() -> None:
         try:
             position = 0
-            async for item in items if isinstance(items, AsyncIterable) else _each(items):
+            async for item in each(items):
                 await room.acquire()
                 started.put_nowait(asyncio.create_task(work(position, item)))
                 position += 1
@@ -93,6 +93,10 @@ async def in_order(
         await asyncio.gather(*left, return_exceptions=True)
 
 
-async def _each(items: Iterable[Item]) -> AsyncIterator[Item]:
-    for item in items:
-        yield item
+async def each(items: Iterable[Item] | AsyncIterable[Item]) -> AsyncIterator[Item]:
+    if isinstance(items, AsyncIterable):
+        async for item in items:
+            yield item
+    else:
+        for item in items:
+            yield item

@@ -1,7 +1,7 @@
 """From measurements to predictions. Serving, fitting and replay all decide here, so they cannot differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.decision import Evidence, Weights, decide, pick
 from ucpof.scoring.outcomes import Table
+from ucpof.scoring.penalties import MEAN, Penalty
 from ucpof.scoring.policy import UNFITTED, Policy
 from ucpof.scoring.reading import Reading
 from ucpof.scoring.uncertainty import entropy, lsfu
@@ -20,15 +21,33 @@ from ucpof.scoring.uncertainty import entropy, lsfu
 
 @dataclass(frozen=True)
 class Judge:
-    """`content_free` has the first prompt's readings of all labels, which are the same for every text."""
+    """`content_free` and `probes` have the first prompt's readings of all labels, the same for every text.
+
+    Where there are `probes`, the first pass's baseline comes from them.
+    """
 
     labels: tuple[Label, ...]
     end_token: bool
     content_free: tuple[Reading, ...]
+    probes: tuple[Reading, ...] = ()
+    penalty: Penalty = MEAN
+    calibrated: bool = True
 
     @cached_property
     def _baseline(self) -> Floats:
-        return baseline(self.content_free, self.end_token)
+        if not self.calibrated:
+            return np.zeros(len(self.labels))
+        return baseline(self.probes or self.content_free, self.end_token, self.penalty)
+
+    @cached_property
+    def _untuned(self) -> "Judge":
+        return self.with_alpha(1.0)
+
+    def with_alpha(self, alpha: float) -> "Judge":
+        return replace(self, penalty=replace(self.penalty, alpha=alpha))
+
+    def labels_of(self, first: FirstPass) -> tuple[Label, ...]:
+        return first.choices or self.labels
 
     def evidence(self, passes: Sequence[tuple[FirstPass, Reflection | None]]) -> Evidence:
         return Evidence.stack([self._terms(first, reflection) for first, reflection in passes])
@@ -51,22 +70,22 @@ class Judge:
         return int(answers[0]), float(uncertainty[0])
 
     def shown_answer(self, first: FirstPass, kind: str) -> int:
-        """What reflection is told. It comes from the unfitted weights, so that traces outlive fitted ones."""
-        return self.first_answer(first, UNFITTED[kind].first)[0]
+        """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
+        return self._untuned.first_answer(first, UNFITTED[kind].first)[0]
 
     def predict(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> Prediction:
         first_answer, uncertainty = self.first_answer(first, policy.first)
         decision = decide(
             self.evidence([(first, reflection)]), policy.reflected if reflection else policy.first
         )
-        rule = policy.abstention
+        rule, labels = policy.abstention, self.labels_of(first)
         return Prediction(
-            label=self.labels[decision.answers[0]],
+            label=labels[decision.answers[0]],
             confidence=float(decision.confidence[0]),
-            probabilities=dict(zip(self.labels, decision.probabilities[0].tolist(), strict=True)),
+            probabilities=dict(zip(labels, decision.probabilities[0].tolist(), strict=True)),
             uncertainty=uncertainty,
             reflected=reflection is not None,
-            first_label=self.labels[first_answer],
+            first_label=labels[first_answer],
             neighbors=reflection.neighbors if reflection else (),
             abstained=bool(rule and rule.abstains(decision.confidence, np.array([first.familiarity]))[0]),
             truncated=first.truncated,
@@ -75,21 +94,30 @@ class Judge:
 
     def tokens(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> int:
         """What serving runs. A trace has measured more: every end token and content-free text."""
-        readings = [first.reading]
+        readings = [first.reading, *first.probes]
         if reflection:
             readings += filter(None, [reflection.added_reading, reflection.reading])
             readings += reflection.content_free if policy.needs_content_free else ()
-        return sum(reading.tokens - (0 if self.end_token else reading.end_tokens) for reading in readings)
+        ends = self.scores_end(first)
+        return sum(reading.tokens - (0 if ends else reading.end_tokens) for reading in readings)
+
+    def scores_end(self, first: FirstPass) -> bool:
+        """A multiple-choice row has measured its end tokens only if its own choices need them."""
+        return bool(first.reading.ends) if first.choices else self.end_token
 
     def _terms(
         self, first: FirstPass, reflection: Reflection | None
     ) -> tuple[Sequence[float], Sequence[int], list[Floats]]:
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
+        rule = self.scores_end(first), self.penalty
         readings = filter(None, [first.reading, reflection.added_reading if reflection else None])
-        scores = np.concatenate([label_scores(reading, self.end_token) for reading in readings])
-        terms = [scores, self._baseline[candidates]]
+        terms = [np.concatenate([label_scores(reading, *rule) for reading in readings])]
+        if not first.choices:
+            terms.append(self._baseline[candidates])
+        elif first.probes:
+            terms.append(baseline(first.probes, *rule))
         if reflection:
-            terms.append(label_scores(reflection.reading, self.end_token))
+            terms.append(label_scores(reflection.reading, *rule))
             if reflection.content_free:
-                terms.append(baseline(reflection.content_free, self.end_token))
+                terms.append(baseline(reflection.content_free, *rule))
         return first.prior, candidates, terms

@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass
 
+from ucpof.labels import Label
 from ucpof.prediction import Neighbor
 from ucpof.scoring.reading import Reading
 
 
 @dataclass(frozen=True)
 class FirstPass:
-    """`prior` covers all labels; `reading` follows the order of `shortlist`."""
+    """`prior` covers all labels; `reading` follows the order of `shortlist`.
+
+    A multiple-choice row's labels are its `choices`, and `probes` has their readings for the probe texts.
+    """
 
     prior: tuple[float, ...]
     familiarity: float
     truncated: bool
     shortlist: tuple[int, ...]
     reading: Reading
+    choices: tuple[Label, ...] = ()
+    probes: tuple[Reading, ...] = ()
 
 
 @dataclass(frozen=True)

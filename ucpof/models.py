@@ -7,24 +7,41 @@ from pathlib import Path
 import numpy as np
 
 from ucpof.backends import open_backend
+from ucpof.backends.generation import require_generator
 from ucpof.backends.protocol import Backend
 from ucpof.config import Config
 from ucpof.embedding import Embedding
-from ucpof.passes import Subject
+from ucpof.errors import ConfigError
+from ucpof.labels import LabelSpec
+from ucpof.matching import Matcher
+from ucpof.passes import Passes, Subject
+from ucpof.prompts import Prompts
 from ucpof.scoring.prior import Prior
 
 
 @dataclass(frozen=True)
 class Models:
-    """A classifier without examples has no use for an embedder."""
+    """A classifier without examples has no use for an embedder, unless its `matcher` has."""
 
     backend: Backend
     embedding: Embedding | None
+    matcher: Matcher | None = None
 
     @classmethod
     async def open(cls, config: Config, *, embedder: bool) -> "Models":
-        embedding = await Embedding.open(config.embedder) if embedder else None
-        return cls(await open_backend(config.model), embedding)
+        matches = config.decision.method.matches
+        embedding = await Embedding.open(config.embedder) if embedder or matches else None
+        backend = await open_backend(config.model)
+        try:
+            _check_able(backend, config)
+        except ConfigError:
+            await backend.aclose()
+            raise
+        matcher = Matcher(backend, embedding) if embedding and matches else None
+        return cls(backend, embedding if embedder else None, matcher)
+
+    def passes(self, prompts: Prompts, labels: Sequence[LabelSpec], end_token: bool) -> Passes:
+        return Passes(self.backend, prompts, labels, end_token, self.matcher)
 
     async def subjects(self, texts: Sequence[str], prior: Prior, config: Config) -> list[Subject]:
         if self.embedding is None:
@@ -34,11 +51,22 @@ class Models:
         return [Subject.of(*known, prior, config) for known in zip(texts, vectors, truncated, strict=True)]
 
     def pinned(self, config: Config) -> Config:
-        """`config` with what "latest" and "auto" came to, so that a saved classifier opens the same models."""
+        """`config` with what "latest" and "auto" came to, so that the same models open again."""
         info = self.backend.info
         found = {"model.revision": info.revision, "model.precision": info.precision}
-        return pin_embedder(config, self.embedding).updated(
+        return pin_embedder(config, self.matcher.embedding if self.matcher else self.embedding).updated(
             {key: value for key, value in found.items() if value}
+        )
+
+
+def _check_able(backend: Backend, config: Config) -> None:
+    decision = config.decision
+    if decision.method.matches or decision.method.probes == "generated":
+        require_generator(backend, decision.calibration)
+    if decision.length_penalty != "auto" and not backend.info.exact:
+        raise ConfigError(
+            "decision.length_penalty needs the score of each of a label's tokens, and this server gives one "
+            "estimate a label. Leave it on auto, or use a backend with exact scores."
         )
 
 

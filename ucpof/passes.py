@@ -1,12 +1,13 @@
 """Asks the model both prompts. Serving brings one text at a time; fitting brings several."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ucpof.backends.protocol import Backend, Prompt, Request
 from ucpof.config import Config
 from ucpof.examples import Found
 from ucpof.labels import LabelSpec
+from ucpof.matching import Matcher
 from ucpof.measurements import FirstPass, Reflection
 from ucpof.prediction import Neighbor
 from ucpof.prompts import Prompts
@@ -52,18 +53,18 @@ class Passes:
     prompts: Prompts
     labels: Sequence[LabelSpec]
     end_token: bool
+    matcher: Matcher | None = None
 
     async def first(self, subjects: Sequence[Subject]) -> list[FirstPass]:
-        whole = [tidy(subject.text) for subject in subjects]
-        texts = await self.backend.tokenizer.cut(whole, self.prompts.text_tokens)
+        texts = await self.cut([subject.text for subject in subjects])
         requests = [
-            self._request([self.prompts.first(text)], subject.shortlist)
+            self.request([self.prompts.first(text)], subject.shortlist)
             for text, subject in zip(texts, subjects, strict=True)
         ]
-        replies = await self.backend.score(requests)
+        replies = await self.score(requests)
         return [
-            FirstPass(s.prior, s.familiarity, s.truncated or text != uncut, s.shortlist, reading)
-            for s, text, uncut, (reading,) in zip(subjects, texts, whole, replies, strict=True)
+            FirstPass(s.prior, s.familiarity, s.truncated or text != tidy(s.text), s.shortlist, reading)
+            for s, text, (reading,) in zip(subjects, texts, replies, strict=True)
         ]
 
     async def reflect(self, doubts: Sequence[Doubt], content_free: bool) -> list[Reflection]:
@@ -71,9 +72,9 @@ class Passes:
         for doubt in doubts:
             first, reflections = await self.write(doubt, content_free)
             added = _added(doubt)
-            requests.append(self._request(reflections, doubt.subject.shortlist + added))
-            requests += [self._request([first], added)] if added else []
-        replies = iter(await self.backend.score(requests))
+            requests.append(self.request(reflections, doubt.subject.shortlist + added))
+            requests += [self.request([first], added)] if added else []
+        replies = iter(await self.score(requests))
 
         results = []
         for doubt in doubts:
@@ -89,23 +90,38 @@ class Passes:
 
     async def write(self, doubt: Doubt, content_free: bool) -> tuple[Prompt, list[Prompt]]:
         """The first prompt, and the reflection's for the text and then for the content-free texts."""
-        cut, prompts = self.backend.tokenizer.cut, self.prompts
-        [text] = await cut([tidy(doubt.subject.text)], prompts.text_tokens)
-        examples = [example for example, _ in doubt.neighbors]
-        starts = await cut([tidy(example.text) for example in examples], prompts.example_tokens)
+        [text], write = await self.cut([doubt.subject.text]), await self.reflection_writer(doubt)
+        texts = [text, *self.prompts.content_free] if content_free else [text]
+        return self.prompts.first(text), [write(each) for each in texts]
+
+    async def reflection_writer(self, doubt: Doubt) -> Callable[[str], Prompt]:
+        """Puts any text after the neighbors of `doubt`."""
+        examples, budget = [example for example, _ in doubt.neighbors], self.prompts.example_tokens
+        starts = await self.backend.tokenizer.cut([tidy(example.text) for example in examples], budget)
         shown = [
             (start, self.labels[example.label].name) for start, example in zip(starts, examples, strict=True)
         ]
-        name = self.labels[doubt.first_answer].name
-        texts = [text, *prompts.content_free] if content_free else [text]
-        return prompts.first(text), [prompts.reflection(each, shown, name) for each in texts]
+        return lambda text: self.prompts.reflection(text, shown, self.labels[doubt.first_answer].name)
 
     async def content_free(self, labels: Sequence[int]) -> tuple[Reading, ...]:
         """The first prompt's readings for the content-free texts."""
         prompts = [self.prompts.first(text) for text in self.prompts.content_free]
-        return (await self.backend.score([self._request(prompts, labels)]))[0]
+        return (await self.backend.score([self.request(prompts, labels)]))[0]
 
-    def _request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
+    async def probe(self, texts: Sequence[str]) -> list[Reading]:
+        """The first prompt's readings of all labels, for other probe texts."""
+        labels = range(len(self.labels))
+        requests = [self.request([self.prompts.first(text)], labels) for text in await self.cut(texts)]
+        return [reading for (reading,) in await self.backend.score(requests)]
+
+    async def cut(self, texts: Sequence[str]) -> list[str]:
+        """Each text as a prompt has it."""
+        return await self.backend.tokenizer.cut([tidy(text) for text in texts], self.prompts.text_tokens)
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        return await (self.matcher or self.backend).score(requests)
+
+    def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
         return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)
 
 

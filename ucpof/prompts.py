@@ -38,6 +38,8 @@ class Prompts:
     question: str = "Text: {text}\nLabel:"
     doubt: str = 'A first answer for the last text was "{name}", but it is uncertain. Similar texts follow.'
     content_free: tuple[str, ...] = ("", " ", "N/A", "[MASK]", "Lorem ipsum")
+    # Where there are any, the first pass is calibrated on these in place of the content-free texts.
+    probes: tuple[str, ...] = ()
 
     def first(self, text: str) -> Prompt:
         """Gold shots, task, text."""

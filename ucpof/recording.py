@@ -58,6 +58,7 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
         [layout.chat, layout.first_answer, prompts.task_first],
         [prompts.task, prompts.shots, prompts.question, prompts.doubt, prompts.content_free],
         [prompts.text_tokens, prompts.example_tokens, prompts.neighbors],
+        [config.decision.calibration, prompts.probes],
     )
 
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ucpof.examples import ExampleIndex
 from ucpof.fitted import Fitted
+from ucpof.fitting.progress import in_chunks, quiet
+from ucpof.judge import Judge
 from ucpof.measurements import FirstPass
 from ucpof.models import Models
 from ucpof.passes import Doubt, Passes, Subject
@@ -20,16 +22,13 @@ class Runtime:
     models: Models
     passes: Passes
     index: ExampleIndex
+    judge: Judge
 
     @classmethod
     async def of(cls, fitted: Fitted, models: Models) -> "Runtime":
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
-        return cls(
-            fitted,
-            models,
-            Passes(models.backend, fitted.prompts, fitted.labels, fitted.judge.end_token),
-            index,
-        )
+        passes = models.passes(fitted.prompts, fitted.labels, fitted.judge.end_token)
+        return cls(fitted, models, passes, index, fitted.judge)
 
     @classmethod
     async def open(cls, fitted: Fitted) -> "Runtime":
@@ -42,19 +41,24 @@ class Runtime:
             if models.embedding:
                 await check_embedder(models.embedding, fitted)
             await check_model(runtime.passes, fitted)
+            return await runtime.calibrated_on(fitted.batch)
         except BaseException:
             await models.backend.aclose()
             raise
-        return runtime
+
+    async def calibrated_on(self, batch: tuple[str, ...]) -> "Runtime":
+        """With the first pass's baseline from the texts of `batch`, if there are any."""
+        if not batch:
+            return self
+        probes = await in_chunks("Probe texts", batch, self.passes.probe, quiet)
+        return replace(self, judge=replace(self.judge, probes=tuple(probes)))
 
     async def subject(self, text: str) -> Subject:
         return (await self.models.subjects([text], self.fitted.prior, self.fitted.config))[0]
 
     async def retrieve(self, subject: Subject, first: FirstPass) -> Doubt:
         neighbors = await self.index.nearest(subject.vector, self.fitted.prompts.neighbors)
-        return Doubt(
-            subject, neighbors, self.fitted.judge.shown_answer(first, self.fitted.config.decision.weights)
-        )
+        return Doubt(subject, neighbors, self.judge.shown_answer(first, self.fitted.config.decision.weights))
 
 
 class LazyRuntime:

@@ -24,6 +24,7 @@ class Given(NamedTuple):
     text: str
     label: Label
     place: str
+    choices: tuple[Label, ...] = ()
 
 
 def check_text(value: object, place: str) -> str:

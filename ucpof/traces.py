@@ -68,7 +68,7 @@ class Traces:
     @property
     def labels(self) -> Sequence[Label]:
         """The true label of each text."""
-        return [self._recording.judge.labels[trace.label] for trace in self._recording.traces]
+        return [self._recording.judge.labels_of(trace.first)[trace.label] for trace in self._recording.traces]
 
     def replay(self, threshold: float | None = None) -> list[Prediction]:
         """What the classifier answers for each text with its gate at `threshold`, or where it stands."""

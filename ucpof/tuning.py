@@ -94,8 +94,9 @@ def _check_usable(recording: Recording, fitted: Fitted, config: Config) -> None:
     anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
     if not recording.traces:
         raise InputError("This classifier has no traces. Record some with `ucpof trace`, and pass --traces.")
-    if recording.prompts != fitted.prompts_fingerprint or recording.judge.end_token != fitted.judge.end_token:
-        raise InputError(f"The traces were recorded with other labels, gold shots or prompts. {anew}")
+    rules = {(judge.end_token, judge.penalty) for judge in (recording.judge, fitted.judge)}
+    if recording.prompts != fitted.prompts_fingerprint or len(rules) > 1:
+        raise InputError(f"The traces were recorded with other labels, gold shots or settings. {anew}")
     if recording.examples != fitted.examples_fingerprint:
         if config.abstention.max_error:
             raise InputError(

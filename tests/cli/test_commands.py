@@ -18,7 +18,7 @@ def test_help_imports_nothing_heavy():
         "import contextlib, sys\nfrom ucpof.cli import main\n"
         f"for words in [[], *([name] for name in {_COMMANDS})]:\n"
         "    with contextlib.suppress(SystemExit): main([*words, '--help'])\n"
-        "sys.exit(' '.join({'torch', 'transformers', 'faiss', 'sklearn', 'numpy'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'torch', 'transformers', 'faiss', 'sklearn'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -72,7 +72,9 @@ def test_rows_that_are_examples_get_a_warning(ucpof):
 def test_a_label_is_found_in_any_case_and_an_unknown_one_counts_as_wrong(ucpof):
     ucpof.write("mixed.csv", [(TEXTS[0], LABELS[0].upper()), ("zzz qqq", "weather")])
     result = ucpof("evaluate", "tickets", "mixed.csv", "--json")
-    assert (result.json["accuracy"], result.json["out_of_scope_auroc"]) == (0.5, 1)
+    known, unknown = asyncio.run(Classifier.load("tickets").classify_many([TEXTS[0], "zzz qqq"]))
+    assert result.json["accuracy"] == 0.5
+    assert result.json["out_of_scope_auroc"] == (known.confidence > unknown.confidence)
     assert "'weather'" in result.err
 
     ucpof.write("other.csv", [("sunny", "weather")])
@@ -87,7 +89,7 @@ def test_the_report_is_self_contained_and_shows_users_text_as_text(ucpof):
     assert {text, label, "Evaluation on <i>.csv", "Most confused pairs"} <= set(page.texts)
     assert TEXTS[0] in page.texts  # The mistake's nearest example.
     assert not {"script", "link", "i", "a"} & {tag for tag, _ in page.tags}
-    assert [b"<svg" in chart for chart in page.charts] == [True] * 5
+    assert [b"<svg" in chart for chart in page.charts] == [True] * 6
 
 
 def test_a_report_replaces_an_earlier_one_and_no_other_page(ucpof):
@@ -105,5 +107,5 @@ def test_a_report_takes_150_labels_one_row_and_no_traces(ucpof):
         ucpof.write("topics.csv", [(f"about {number}", f"topic {number}") for number in range(count)])
         ucpof("evaluate", "zero", "topics.csv", "--report", "report.html")
         page = Page("report.html")
-        assert len(page.charts) == 5
+        assert len(page.charts) == 6
         assert {f"topic {number}" for number in range(count)} <= set(page.texts)

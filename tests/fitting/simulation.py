@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ucpof.judge import Judge
 from ucpof.scoring.arrays import softmax
 from ucpof.scoring.decision import Evidence, Weights
 from ucpof.scoring.outcomes import Table
@@ -30,4 +31,6 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
 
 
 def as_recording(table):
-    return SimpleNamespace(source="validation", table=table, traces=range(len(table)))
+    return SimpleNamespace(
+        source="validation", table=table, judge=Judge((), False, ()), traces=range(len(table))
+    )

@@ -31,10 +31,14 @@ def label_of(text):
 class Fitted:
     fingerprint: str
     config = Config()
+    multiple_choice = False
     judge = SimpleNamespace(labels=LABELS)
     outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, tokens_per_text=5, texts=200)
 
     def placed(self, overrides):
+        return self
+
+    def for_batch(self, texts):
         return self
 
     def __reduce__(self):
@@ -45,6 +49,8 @@ class Fitted:
 
 class Classifier:
     """It reflects on questions, and abstains where they have two marks."""
+
+    labels = LABELS
 
     def __init__(self, fitted):
         self.config = fitted.config

@@ -43,7 +43,7 @@ def test_a_job_warns_where_its_texts_are_unlike_those_of_fitting(desk):
     ids=["far above", "far below", "could be chance", "too small to matter"],
 )
 def test_only_a_gap_that_is_large_and_sure_is_warned_of(rows, abstained, warned):
-    summary = Summary(rows, Counter(a=rows), abstained=abstained)
+    summary = Summary(rows, answered=rows, abstained=abstained)
     outlook = Outlook(trigger_rate=0, abstention_rate=0.2, tokens_per_text=1, texts=1000)
     assert len(list(summary.warnings(outlook))) == warned
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,6 +69,7 @@ class PromptTokenizer:
             self._boundaries[True] = self._chat_boundary()
         self.formats = ("plain", "chat")[: len(self._boundaries)]
         self._prefix = lru_cache(8)(self._encode_prefix)
+        self._line_ends = cache(self._find_line_ends)
         self._candidate = lru_cache(32_768)(self._encode_candidate)
 
     async def encode(self, requests: Sequence[Request]) -> list[Encoded]:
@@ -78,7 +79,19 @@ class PromptTokenizer:
         return await self._call(lambda: [self._cut(text, tokens) for text in texts])
 
     async def count(self, prompt: Prompt) -> int:
-        return await self._call(lambda: len(self._ids(self._render(prompt))))
+        return len(await self.ids(prompt))
+
+    async def ids(self, prompt: Prompt) -> Tokens:
+        return await self._call(lambda: self._ids(self._render(prompt)))
+
+    async def decode(self, lines: Sequence[Sequence[int]]) -> list[str]:
+        return await self._call(
+            lambda: [self._tokenizer.decode(line, skip_special_tokens=True) for line in lines]
+        )
+
+    async def line_ends(self) -> frozenset[int]:
+        """The tokens that hold a line break or end a turn."""
+        return await self._call(self._line_ends)
 
     async def render(self, prompt: Prompt) -> str:
         def with_bos() -> str:
@@ -157,6 +170,11 @@ class PromptTokenizer:
         joined = self._pieces(text + ending)
         shared = len(os.path.commonprefix([self._pieces(text), joined]))
         return joined[min(shared, len(joined) - 1)]
+
+    def _find_line_ends(self) -> frozenset[int]:
+        texts = self._tokenizer.batch_decode([[token] for token in range(len(self._tokenizer))])
+        ends = [*self._tokenizer.all_special_ids, *(boundary.end for boundary in self._boundaries.values())]
+        return frozenset(ends).union(token for token, text in enumerate(texts) if "\n" in text)
 
     def _markup_pattern(self) -> re.Pattern[str]:
         """Matches the first character of each special token, and of added ones such as `<think>`."""

@@ -9,7 +9,7 @@ from importlib import import_module
 from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
 
-_COMMANDS = ("fit", "classify", "evaluate", "tune", "trace", "review", "add", "refit", "prompt")
+_COMMANDS = ("fit", "classify", "evaluate", "tune", "trace", "review", "add", "refit", "audit", "prompt")
 
 
 class _Version(argparse.Action):

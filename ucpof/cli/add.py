@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.tables import read_texts
 
     fitted = before = read_folder(args.folder)
+    before.require_labels("given examples")
     placed = before.placed(overrides(args)).config
     if args.remove:
         edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say, show
+from ucpof.cli.files import check_choices_flag
 from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options, table_options
 from ucpof.errors import InputError
@@ -33,6 +34,9 @@ def add_parser(commands: Commands) -> None:
     # With nargs="?", Python 3.11 would refuse an INPUT that comes after a flag.
     parser.add_argument("input", metavar="INPUT", help="a table, or - for standard input").required = False
     parser.add_argument("--text", help="classify this text, in place of a table")
+    parser.add_argument(
+        "--choice", action="append", help="with --text, for multiple choice: one of its choices"
+    )
     parser.add_argument("--json", action="store_true", help="with --text: print the whole prediction")
     add_set_option(parser)
     job = parser.add_argument_group("classifying a table")
@@ -43,7 +47,7 @@ def add_parser(commands: Commands) -> None:
     job.add_argument("--dry-run", action="store_true", help="only estimate the time and the tokens")
     job.add_argument("--ray", action="store_true", help="score on the running Ray cluster")
     job.add_argument("--workers", type=int, metavar="N", help="with --ray (default: one a GPU or node)")
-    add_table_options(parser, labelled=False)
+    add_table_options(parser, labelled=False, choices=True)
     parser.set_defaults(run=run)
 
 
@@ -52,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.folder import read_folder
 
     fitted = read_folder(args.folder).placed(overrides(args))
+    check_choices_flag(args, fitted.multiple_choice)
     if args.text is not None:
         return _classify_text(fitted, args)
     return _estimate(fitted, args) if args.dry_run else _classify_table(fitted, args)
@@ -62,7 +67,11 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("Give either a table with --out FILE, or one text with --text TEXT.")
     if args.text is not None:
         if any(getattr(args, flag) for flag in _TABLE_ONLY) or table_options(args) != TableOptions():
-            raise InputError("--text goes only with --json and --set. The other flags are for a table.")
+            raise InputError(
+                "--text goes only with --choice, --json and --set. The other flags are for a table."
+            )
+    elif args.choice:
+        raise InputError("--choice goes with --text. For a table, name its column with --choices-column.")
     elif args.json:
         raise InputError("--json goes with --text. For a table as JSON, end the name of --out in .jsonl.")
     elif not args.out and not args.dry_run:
@@ -77,8 +86,10 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
     from ucpof.texts import check_text
 
     text = check_text(args.text, "--text")
+    if fitted.multiple_choice and not args.choice:
+        raise InputError(f"{args.folder} is for multiple choice. Give each of the choices with --choice.")
     with opened(fitted) as classifier:
-        prediction = blocking.wait(classifier.classify(text))
+        prediction = blocking.wait(classifier.classify(text, choices=args.choice))
     if args.json:
         show(json_line(prediction.to_dict()))
     else:

@@ -1,4 +1,4 @@
-"""Results to standard output; messages and progress to standard error. Users' text cannot steer a terminal."""
+"""Results to standard output, the rest to standard error. Users' text cannot steer a terminal."""
 
 import json
 import logging
@@ -53,6 +53,7 @@ class _Notices(logging.Handler):
 @contextmanager
 def attached() -> Iterator[None]:
     """Shows the package's warnings, and keeps other libraries' chatter out."""
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It announces building its font cache.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

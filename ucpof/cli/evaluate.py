@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, read_rows, report_path
+from ucpof.cli.files import add_report_option, check_choices_flag, read_rows, report_path
 from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
 from ucpof.cli.table_options import add_table_options
 
@@ -17,7 +17,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("--limit", type=count, metavar="N", help="use only the first N rows")
     add_report_option(parser)
     add_set_option(parser)
-    add_table_options(parser, labelled=True)
+    add_table_options(parser, labelled=True, choices=True)
     parser.set_defaults(run=run)
 
 
@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.report import wording, write_report
 
     fitted, report = read_folder(args.folder).placed(overrides(args)), report_path(args)
-    everything = read_rows(args.labelled, args)
+    check_choices_flag(args, fitted.multiple_choice)
+    everything = read_rows(args.labelled, args, fitted.multiple_choice)
     rows = everything[: args.limit]
     if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):
         console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
@@ -41,8 +42,9 @@ def run(args: argparse.Namespace) -> int:
         console.show_json(asdict(found))
     else:
         for grid in (wording.by_label(found), wording.stages(found)):
-            console.show_table(grid.header, grid.rows)
-            console.show("")
+            if grid.rows:
+                console.show_table(grid.header, grid.rows)
+                console.show("")
         console.show("\n".join(f"{name}: {fact}." for name, fact in wording.facts(found).items()))
     if report:
         write_report(report, f"Evaluation on {Path(args.labelled).name}", answers, fitted)

@@ -1,7 +1,6 @@
 """The files that commands are given: labelled tables to read, and results to write."""
 
 import argparse
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,29 +12,21 @@ if TYPE_CHECKING:
     from ucpof.texts import Given
 
 
-def read_rows(path: str, args: argparse.Namespace) -> list["Given"]:
+def read_rows(path: str, args: argparse.Namespace, multiple_choice: bool = False) -> list["Given"]:
     from ucpof.tables import read_labelled
+    from ucpof.tables.choices import read_questions
     from ucpof.texts import Given, check_text
 
+    if multiple_choice:
+        return read_questions(path, table_options(args), say)
     table = read_labelled(path, table_options(args), say)
     rows = zip(table.texts, table.labels, table.places, strict=True)
     return [Given(check_text(text, place), label, place) for text, label, place in rows]
 
 
-def check_result_path(path: str, suffix: str, *, overwrite: bool) -> Path:
-    """Asked before the work, so that no model time is lost to a wrong path."""
-    out = Path(path).expanduser()
-    if not out.suffix.lower().startswith(suffix.rstrip("l")):
-        raise InputError(f"{out}: the name must end in {suffix}.")
-    try:
-        if out.is_dir():
-            raise InputError(f"Cannot write {out}: it is a folder. Name a file.")
-        if out.exists() and not overwrite:
-            raise InputError(f"{out} exists. Pass --overwrite to replace it, or choose another name.")
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
-    return out
+def check_choices_flag(args: argparse.Namespace, multiple_choice: bool) -> None:
+    if args.choices_column and not multiple_choice:
+        raise InputError(f"{args.folder} has its own labels. For multiple choice, fit with --choices-column.")
 
 
 def add_report_option(parser: argparse.ArgumentParser) -> None:
@@ -44,14 +35,6 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
 
 
 def report_path(args: argparse.Namespace) -> Path | None:
-    """An earlier report is replaced, with a notice. No other file is."""
-    if args.report is None:
-        return None
-    from ucpof.report import is_report
+    from ucpof.report.pages import check_report_path
 
-    out = check_result_path(args.report, ".html", overwrite=True)
-    if out.exists():
-        if not is_report(out):
-            raise InputError(f"{out} exists and is not a ucpof report. Choose another name.")
-        say(f"The report {out} will be replaced.")
-    return out
+    return None if args.report is None else check_report_path(args.report)

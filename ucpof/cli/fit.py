@@ -22,7 +22,7 @@ def add_parser(commands: Commands) -> None:
         "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
     )
     parser.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
-    add_table_options(parser, labelled=True)
+    add_table_options(parser, labelled=True, choices=True)
     parser.set_defaults(run=run)
 
 
@@ -34,24 +34,32 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.folder import check_writable, holds_classifier, write_folder
     from ucpof.tables import read_label_specs
 
-    if args.examples is None and args.labels is None:
+    multiple_choice = bool(args.choices_column)
+    if multiple_choice and args.labels:
+        raise InputError(
+            "Give either --labels or --choices-column: a multiple-choice row has its own labels."
+        )
+    if args.examples is None and args.labels is None and not multiple_choice:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
     if holds_classifier(args.out) and not args.overwrite:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
     config = Config.load(args.config or "cpu", overrides(args))
-    examples = [] if args.examples is None else read_rows(args.examples, args)
+    examples = [] if args.examples is None else read_rows(args.examples, args, multiple_choice)
     declared = [] if args.labels is None else read_label_specs(args.labels)
-    validation = [] if args.validation is None else read_rows(args.validation, args)
+    validation = [] if args.validation is None else read_rows(args.validation, args, multiple_choice)
     if args.config is None:
         preset, why = choose_preset()
         console.say(why)
         config = Config.load(preset, overrides(args))
 
-    from ucpof.fitting.fit import fit_and_close
+    from ucpof.fitting.fit import closed, fit, fit_multiple_choice
 
     with console.progress() as progress:
-        fitted = asyncio.run(fit_and_close(examples, declared, validation, config, progress))
+        if multiple_choice:
+            fitted = asyncio.run(closed(fit_multiple_choice(examples, validation, config, progress)))
+        else:
+            fitted = asyncio.run(closed(fit(examples, declared, validation, config, progress)))
     write_folder(fitted, args.out)
     console.show(fitted.summary)
     console.say(f"Saved the classifier in {args.out}.")

@@ -5,7 +5,7 @@ import argparse
 from ucpof.tables.options import FORMATS, TableOptions
 
 
-def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
+def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool, choices: bool = False) -> None:
     group = parser.add_argument_group("reading the table (each is found out if left out)")
     group.add_argument(
         "--text-column",
@@ -15,6 +15,13 @@ def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool) -> Non
     )
     if labelled:
         group.add_argument("--label-column", metavar="COLUMN", help="name or number of the label's column")
+    if choices:
+        group.add_argument(
+            "--choices-column",
+            action="append",
+            metavar="COLUMN",
+            help="for multiple choice: the column with each row's list of choices, or one column a choice",
+        )
     group.add_argument("--format", type=str.lower, choices=FORMATS, help="the input's format")
     group.add_argument("--sheet", help="name or number of the sheet in a workbook")
     group.add_argument("--encoding", help="such as utf-8, cp1252 or gb18030")
@@ -35,6 +42,7 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         separator=args.separator,
         header=args.header,
         skip_rows=args.skip_rows,
+        choices_columns=tuple(getattr(args, "choices_column", None) or ()),
     )
 
 

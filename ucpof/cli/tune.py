@@ -19,8 +19,8 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "tune",
         help="set the threshold and abstention from traces",
-        description="With no rule and no --traces, the gate returns to the default rule: the cheapest threshold "
-        "that keeps what reflection gains. Otherwise a rule that is not named stays as it is.",
+        description="With no rule and no --traces, the gate returns to the default rule: the cheapest "
+        "threshold that keeps what reflection gains. Otherwise a rule that is not named stays as it is.",
     )
     add_folder(parser)
     gate = parser.add_mutually_exclusive_group()

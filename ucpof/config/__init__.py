@@ -23,7 +23,7 @@ _PLACEMENT = (
 class Config(Section):
     """All settings, frozen. Make one with `Config.load`."""
 
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     model: ModelSettings = ModelSettings()
     embedder: sections.EmbedderSettings = sections.EmbedderSettings()
     prompt: sections.PromptSettings = sections.PromptSettings()

@@ -2,16 +2,18 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ucpof.config.section import Device, Section
+from ucpof.scoring.methods import METHODS, Method, Name
+from ucpof.scoring.penalties import FORMS, Form, Penalty
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Switch = Literal["auto"] | bool
 
 
 class EmbedderSettings(Section):
-    name: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    name: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     revision: str | None = None
     path: str | None = None
     device: Device = "auto"
@@ -25,8 +27,8 @@ class PromptSettings(Section):
     first_answer: Switch = "auto"
     end_token: Switch = "auto"
     order: Literal["shots_first", "task_first"] = "shots_first"
-    text_tokens: int = Field(256, ge=16, le=32_768)
-    example_tokens: int = Field(48, ge=8)
+    text_tokens: int = Field(default=256, ge=16, le=32_768)
+    example_tokens: int = Field(default=48, ge=8)
 
 
 class LabelSettings(Section):
@@ -35,23 +37,51 @@ class LabelSettings(Section):
 
 
 class ShotSettings(Section):
-    count: int = Field(3, ge=0, le=100)
+    count: int = Field(default=3, ge=0, le=100)
     selection: Literal["lowest", "random", "highest"] = "lowest"
     texts: tuple[str, ...] = ()
 
 
 class RetrievalSettings(Section):
-    neighbors: int = Field(8, ge=0, le=1000)
+    neighbors: int = Field(default=8, ge=0, le=1000)
 
 
 class PriorSettings(Section):
     kind: Literal["embedding", "frequency"] = "embedding"
-    shortlist_mass: float = Field(0.99, gt=0, le=1)
-    shortlist_cap: int = Field(20, ge=2)
+    shortlist_mass: float = Field(default=0.99, gt=0, le=1)
+    shortlist_cap: int = Field(default=20, ge=2)
 
 
 class DecisionSettings(Section):
     weights: Literal["fitted", "unfitted", "last_pass"] = "fitted"
+    calibration: Name = "ncc"
+    length_penalty: Literal["auto", Form] = "auto"
+    length_alpha: float | None = Field(default=None, ge=0, le=10)
+    length_counts_end: bool = True
+
+    @field_validator("calibration", "length_penalty", mode="before")
+    @classmethod
+    def _in_any_case(cls, name: object) -> object:
+        return name.lower() if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _penalty_applies(self) -> Self:
+        if self.method.matches and self.length_penalty != "auto":
+            raise ValueError("gen+sbert scores no tokens, so it takes no length_penalty")
+        if self.length_alpha is not None and not FORMS[self.penalty.form][1]:
+            forms = ", ".join(form for form, (_, alphas) in FORMS.items() if alphas)
+            raise ValueError(f"length_alpha needs a length_penalty that has an α: {forms}")
+        return self
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.calibration]
+
+    @property
+    def penalty(self) -> Penalty:
+        """Before α is tuned."""
+        form = self.method.penalty if self.length_penalty == "auto" else self.length_penalty
+        return Penalty(form, 1.0 if self.length_alpha is None else self.length_alpha, self.length_counts_end)
 
 
 class OneOf(Section):
@@ -71,17 +101,17 @@ class GateSettings(OneOf):
 
 
 class AbstentionSettings(OneOf):
-    max_error: float | None = Field(None, ge=0.0001, lt=1)
+    max_error: float | None = Field(default=None, ge=0.0001, lt=1)
     review_rate: Share | None = None
 
 
 class FittingSettings(Section):
-    shot_candidates: int = Field(24, ge=1)
-    layout_texts: int = Field(32, ge=0)
-    traces: int = Field(200, ge=0)
-    validation_traces: int = Field(1000, ge=1)
+    shot_candidates: int = Field(default=24, ge=1)
+    layout_texts: int = Field(default=32, ge=0)
+    traces: int = Field(default=200, ge=0)
+    validation_traces: int = Field(default=1000, ge=1)
 
 
 class ServingSettings(Section):
-    concurrency: int = Field(32, ge=1, le=4096)
-    max_pending: int = Field(1024, ge=1)
+    concurrency: int = Field(default=32, ge=1, le=4096)
+    max_pending: int = Field(default=1024, ge=1)

@@ -1,13 +1,13 @@
 """Sets the floors under which an answer abstains, from a promised error rate or a share to review."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ucpof.config import Config
 from ucpof.errors import InputError
+from ucpof.fitting.alpha import alternatives, best_of
 from ucpof.fitting.policy import fit_policy, set_gate
 from ucpof.recording import Recording
 from ucpof.scoring.arrays import Bools, Floats
@@ -48,19 +48,12 @@ def _by_promise(recording: Recording, policy: Policy, config: Config, max_error:
     total, fewest = len(recording.traces), answers_needed(max_error) or 0
     if total < max(fewest, 2):
         raise InputError(
-            f"A promise of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces if none "
-            f"is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,}. {_MORE}"
+            f"A promise of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces "
+            f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,}. "
+            + _MORE
         )
 
-    def refit(part: Table) -> Policy:
-        return (
-            set_gate(part, policy, config.gate)
-            if recording.source == "recorded"
-            else fit_policy(part, config)
-        )
-
-    table = recording.table
-    answers = _cross_fit(table, refit, config.seed)
+    table, answers = recording.table, _cross_fit(recording, policy, config)
     familiarity = _familiarity_floor(table, _UNFAMILIAR)
     familiar = table.familiarity >= familiarity
     verdict = accept_most_confident(answers.confidence[familiar], answers.wrong[familiar], max_error)
@@ -75,8 +68,8 @@ _MORE = "Record more with `ucpof trace`, or fit with --validation."
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     rate = verdict.errors / verdict.tested
     seen = (
-        f"The {total:,} traces cannot promise at most {max_error * 100:g}% errors: among the {verdict.tested:,} "
-        f"most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
+        f"The {total:,} traces cannot promise at most {max_error * 100:g}% errors: among the "
+        f"{verdict.tested:,} most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
     )
     if needed := answers_needed(max_error, rate=rate):
         traces = max(math.ceil(needed * total / verdict.tested), total + 1)
@@ -85,18 +78,21 @@ def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     fewest = answers_needed(max_error, 2) or 0
     return (
         f"{seen} It needs at least {fewest:,} confident answers with at most two errors, which takes over "
-        f"{max(math.ceil(fewest * total / verdict.tested), total):,} traces, and may be out of reach. {_MORE} "
-        "Or promise less, or use a review rate."
+        f"{max(math.ceil(fewest * total / verdict.tested), total):,} traces, and may be out of reach. "
+        f"{_MORE} Or promise less, or use a review rate."
     )
 
 
-def _cross_fit(table: Table, refit: Callable[[Table], Policy], seed: int) -> _Answers:
-    """Each trace's answer under weights, a threshold and temperatures that were fitted without it."""
-    folds = np.random.default_rng(seed).permutation(len(table)) % _FOLDS
-    confidence, wrong = np.zeros(len(table)), np.zeros(len(table), bool)
+def _cross_fit(recording: Recording, fitted: Policy, config: Config) -> _Answers:
+    """Each trace's answer under an α, weights, a threshold and temperatures that were fitted without it."""
+    unspent, count = recording.source == "recorded", len(recording.traces)
+    tables = [each.table for each in ([recording] if unspent else alternatives(recording, config))]
+    folds = np.random.default_rng(config.seed).permutation(count) % _FOLDS
+    confidence, wrong = np.zeros(count), np.zeros(count, bool)
     for fold in np.unique(folds):
         held = folds == fold
-        policy = refit(table[~held])
+        table = tables[best_of([each[~held] for each in tables], config)]
+        policy = set_gate(table[~held], fitted, config.gate) if unspent else fit_policy(table[~held], config)
         decision = table[held].outcomes(policy).at(policy.threshold)
         confidence[held], wrong[held] = decision.confidence, decision.answers != table.truth[held]
     return _Answers(confidence, wrong)

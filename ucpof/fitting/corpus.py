@@ -40,6 +40,11 @@ class Corpus:
         return {position: case for position, case in self.cases.items() if case.twins.isdisjoint(shots)}
 
 
+def empty_corpus(labels: int) -> Corpus:
+    nothing = np.zeros((0, 0), np.float32)
+    return Corpus((), nothing, ExampleIndex((), nothing), uniform_prior(labels), [], {})
+
+
 async def build_corpus(
     examples: Sequence[Example],
     labels: Sequence[LabelSpec],
@@ -50,8 +55,7 @@ async def build_corpus(
 ) -> Corpus:
     """`known` has vectors that need not be computed again."""
     if embedding is None:
-        nothing = np.zeros((0, 0), np.float32)
-        return Corpus((), nothing, ExampleIndex((), nothing), uniform_prior(len(labels)), [], {})
+        return empty_corpus(len(labels))
 
     async def embed(texts: Sequence[str]) -> list[tuple[Vectors, bool]]:
         return list(zip(*await embedding.embed(texts), strict=True))

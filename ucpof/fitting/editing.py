@@ -122,17 +122,20 @@ async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progr
 
 
 async def _with_new_prompts(edited: Fitted, before: Fitted, placed: Config, index: ExampleIndex) -> Fitted:
-    backend, old = (await Models.open(placed, embedder=False)).backend, before.prompts
+    models, old = await Models.open(placed, embedder=False), before.prompts
+    backend = models.backend
     try:
         await check_model(Passes(backend, old, before.labels, end_token=False), before)
         prompts = await write_prompts(
             backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
         )
-        prompts = replace(prompts, question=old.question, doubt=old.doubt, content_free=old.content_free)
-        tracer = await Tracer.start(backend, prompts, edited.labels, index, edited.config)
+        prompts = replace(
+            prompts, question=old.question, doubt=old.doubt, content_free=old.content_free, probes=old.probes
+        )
+        tracer = await Tracer.start(models, prompts, edited.labels, index, edited.config)
     finally:
         await backend.aclose()
-    return replace(edited, prompts=prompts, judge=tracer.judge)
+    return replace(edited, prompts=prompts, judge=replace(tracer.judge, penalty=before.judge.penalty))
 
 
 def _without_what_is_gone(config: Config, edit: Edit) -> Config:

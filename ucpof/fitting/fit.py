@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,20 +12,23 @@ from ucpof.errors import InputError
 from ucpof.examples import Example
 from ucpof.fitted import Fitted
 from ucpof.fitting.abstention import ABSTAIN_ALWAYS, fit_abstention
+from ucpof.fitting.alpha import tune_alpha
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
 from ucpof.fitting.duplicates import collapse
 from ucpof.fitting.layout import first_layout, race
-from ucpof.fitting.policy import FEWEST_TRACES, fit_policy, unfitted_policy
+from ucpof.fitting.multiple_choice import check_multiple_choice, measure_choices
+from ucpof.fitting.policy import FEWEST_TRACES, fit_policy
 from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.recorder import held_out_cases, hold_out
 from ucpof.fitting.shots import given_shots, pick_shots
 from ucpof.fitting.summary import summarise, suspects
 from ucpof.fitting.tracing import Tracer
+from ucpof.fitting.unfitted import unfitted
 from ucpof.labels import Label, LabelFinder, LabelSpec, resolve_labels
 from ucpof.models import Models
+from ucpof.probe_texts import check_texts_suffice, with_probes
 from ucpof.prompts import Layout
-from ucpof.recording import Recording, examples_fingerprint, prompts_fingerprint
 from ucpof.texts import Given
 
 logger = logging.getLogger(__name__)
@@ -53,33 +56,47 @@ async def fit(
         )
     held_out = random.Random(config.seed).sample(held_out, min(len(held_out), most))
 
-    models = await Models.open(config, embedder=bool(examples))
+    check_texts_suffice(config, len(examples) + len(held_out))
+
+    def measure(models: Models, pinned: Config) -> Awaitable[tuple[Fitted, list[str]]]:
+        return _measure(models, pinned, labels, examples, held_out, progress)
+
+    fitted, models = await _fit_with(measure, config, notes + more_notes, embedder=bool(examples))
+    return replace(fitted, declared=fitted.judge.labels[: len(declared)]), models
+
+
+async def fit_multiple_choice(
+    rows: Sequence[Given], validation: Sequence[Given], config: Config, progress: Progress
+) -> tuple[Fitted, Models]:
+    check_multiple_choice(config, rows, validation)
+    measure = partial(measure_choices, rows=rows, validation=validation, progress=progress)
+    return await _fit_with(measure, config, [], embedder=False)
+
+
+async def closed(fitting: Awaitable[tuple[Fitted, Models]]) -> Fitted:
+    fitted, models = await fitting
+    await models.backend.aclose()
+    return fitted
+
+
+async def _fit_with(
+    measure: Callable[[Models, Config], Awaitable[tuple[Fitted, list[str]]]],
+    config: Config,
+    notes: Sequence[str],
+    *,
+    embedder: bool,
+) -> tuple[Fitted, Models]:
+    models = await Models.open(config, embedder=embedder)
     try:
-        fitted, found = await _measure(models, models.pinned(config), labels, examples, held_out, progress)
+        fitted, found = await measure(models, models.pinned(config))
         fitted, lacking = await asyncio.to_thread(_decide, fitted)
-        summary = await asyncio.to_thread(summarise, fitted, [*lacking, *notes, *more_notes, *found])
+        summary = await asyncio.to_thread(summarise, fitted, [*lacking, *notes, *found])
     except BaseException:
         await models.backend.aclose()
         raise
-    logger.info(
-        "Fitted %d labels on %d examples, with %d traces.",
-        len(labels),
-        len(examples),
-        len(fitted.recording.traces),
-    )
-    return replace(fitted, declared=fitted.judge.labels[: len(declared)], summary=summary), models
-
-
-async def fit_and_close(
-    rows: Sequence[Given],
-    declared: Sequence[Label | LabelSpec],
-    validation: Sequence[Given],
-    config: Config,
-    progress: Progress,
-) -> Fitted:
-    fitted, models = await fit(rows, declared, validation, config, progress)
-    await models.backend.aclose()
-    return fitted
+    counts = len(fitted.labels), len(fitted.examples), len(fitted.recording.traces)
+    logger.info("Fitted %d labels on %d examples, with %d traces.", *counts)
+    return replace(fitted, summary=summary), models
 
 
 async def _measure(
@@ -98,7 +115,7 @@ async def _measure(
     async def start(shots: Sequence[int], layout: Layout = layout) -> Tracer:
         chosen = [examples[shot] for shot in shots]
         prompts = await write_prompts(backend, config, layout, labels, chosen, len(examples))
-        return await Tracer.start(backend, prompts, labels, corpus.index, config)
+        return await Tracer.start(models, prompts, labels, corpus.index, config)
 
     shots = await pick_shots(start, corpus, config, progress)
     own = list(corpus.cases_apart_from(shots).values())[: config.fitting.traces]
@@ -108,38 +125,23 @@ async def _measure(
     sample = racing[: config.fitting.layout_texts]
     tracer, raced = await race(partial(start, shots), layout, open_choices, sample, progress)
     traces = raced if racing is cases else []
+    # Shots and layout are chosen on the content-free texts, because other probe texts cost far more.
+    texts = [example.text for example in (*held_out, *examples)]
+    if (prompts := await with_probes(backend, tracer.passes.prompts, config, texts)).probes:
+        tracer, traces = await Tracer.start(models, prompts, labels, corpus.index, config, progress), []
     traces += await in_chunks("Traces", cases[len(traces) :], tracer.trace, progress)
 
-    prompts = tracer.passes.prompts
-    recording = Recording(
-        source="validation" if held_out else "examples",
-        prompts=prompts_fingerprint(config, labels, prompts, backend.info.top_k),
-        examples=examples_fingerprint(config, examples),
-        judge=tracer.judge,
-        traces=tuple(traces),
-    )
-    fitted = Fitted(
-        config=config,
-        model=backend.info,
-        labels=labels,
-        declared=(),
-        shots=tuple(examples[shot] for shot in shots),
-        prompts=prompts,
-        policy=unfitted_policy(config, bool(prompts.neighbors)),
-        summary="",
-        judge=tracer.judge,
-        examples=tuple(examples),
-        vectors=corpus.vectors,
-        prior=corpus.prior,
-        recording=recording,
-    )
+    chosen = [examples[shot] for shot in shots]
+    fitted = unfitted(tracer, corpus, chosen, traces, "validation" if held_out else "examples")
     return fitted, suspects(corpus, labels) if config.prior.kind == "embedding" else []
 
 
 def _decide(fitted: Fitted) -> tuple[Fitted, list[str]]:
     """All the steps that need only the traces. A rule that they cannot bear must not cost the fit."""
-    recording, config = fitted.recording, fitted.config
-    policy = fit_policy(recording.table, config) if recording.traces else fitted.policy
+    recording, config, policy = fitted.recording, fitted.config, fitted.policy
+    if recording.traces:
+        recording = tune_alpha(recording, config)
+        policy = fit_policy(recording.table, config)
     try:
         abstention, notes = fit_abstention(recording, policy, config), []
     except InputError as error:
@@ -147,4 +149,5 @@ def _decide(fitted: Fitted) -> tuple[Fitted, list[str]]:
             ABSTAIN_ALWAYS,
             [f"{error} Until `ucpof tune` sets a rule, every answer abstains."],
         )
-    return replace(fitted, policy=replace(policy, abstention=abstention)), notes
+    policy = replace(policy, abstention=abstention)
+    return replace(fitted, policy=policy, judge=recording.judge, recording=recording), notes

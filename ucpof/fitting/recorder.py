@@ -11,7 +11,6 @@ from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.labels import LabelFinder, LabelSpec
 from ucpof.models import Models
-from ucpof.passes import Passes
 from ucpof.recording import Recording
 from ucpof.scoring.prior import Prior
 from ucpof.texts import Given, tidy
@@ -49,7 +48,7 @@ async def record(
         )
     for note in notes:
         logger.warning("%s", note)
-    passes = Passes(models.backend, fitted.prompts, fitted.labels, end_token=True)
+    passes = models.passes(fitted.prompts, fitted.labels, end_token=True)
     tracer = Tracer(passes, fitted.judge, index, fitted.config)
     cases = await held_out_cases(kept, models, fitted.prior, fitted.config)
     traces = tuple(await in_chunks("Traces", cases, tracer.trace, progress))

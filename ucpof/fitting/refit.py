@@ -6,7 +6,7 @@ from typing import Any
 
 from ucpof.config import Config
 from ucpof.fitted import Fitted
-from ucpof.fitting.fit import fit_and_close
+from ucpof.fitting.fit import closed, fit
 from ucpof.fitting.progress import Progress
 from ucpof.texts import Given
 
@@ -14,6 +14,7 @@ from ucpof.texts import Given
 async def refit(
     before: Fitted, overrides: Mapping[str, Any], validation: Sequence[Given] | None, progress: Progress
 ) -> Fitted:
+    before.require_labels("refitted")
     labels = before.judge.labels
     examples = [Given(example.text, labels[example.label], "examples") for example in before.examples]
     if validation is None:
@@ -22,7 +23,7 @@ async def refit(
         rows = (Given(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
         validation = [row for row in rows if row.label in labels]
     config = _changed(before.config, overrides)
-    fitted = await fit_and_close(examples, before.labels, validation, config, progress)
+    fitted = await closed(fit(examples, before.labels, validation, config, progress))
     return replace(fitted, declared=before.declared)
 
 

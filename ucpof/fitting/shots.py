@@ -1,5 +1,6 @@
 """Picks the gold shots: examples that the model gets right with the least uncertainty."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
 
@@ -20,11 +21,13 @@ async def pick_shots(
     if config.shots.texts:
         return given_shots(config.shots.texts, corpus.examples)
     count = config.shots.count
+    if config.shots.selection == "random":
+        return spread_evenly(reversed(corpus.order), corpus.examples, count)
     drawn = one_a_label(reversed(corpus.order), corpus.examples, count)
     candidates = dict(
         islice(corpus.cases_apart_from(drawn).items(), max(config.fitting.shot_candidates, count))
     )
-    if config.shots.selection == "random" or not count or not candidates:
+    if not count or not candidates:
         return drawn
     ranked = await rank_candidates(await start(drawn), candidates, config, progress)
     return one_a_label([*ranked, *drawn], corpus.examples, count)
@@ -35,6 +38,15 @@ def one_a_label(ranked: Iterable[int], examples: Sequence[Example], count: int) 
     for position in ranked:
         chosen.setdefault(examples[position].label, position)
     return list(chosen.values())[:count]
+
+
+def spread_evenly(order: Iterable[int], examples: Sequence[Example], count: int) -> list[int]:
+    """A label gets a second shot only once every label has one."""
+    seen, rounds = Counter[int](), {}
+    for position in order:
+        rounds[position] = seen[examples[position].label]
+        seen[examples[position].label] += 1
+    return sorted(rounds, key=rounds.__getitem__)[:count]
 
 
 def given_shots(texts: Sequence[str], examples: Sequence[Example]) -> list[int]:

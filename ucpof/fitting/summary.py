@@ -10,6 +10,7 @@ from ucpof.fitting.duplicates import listing
 from ucpof.fitting.policy import FEWEST_TRACES
 from ucpof.labels import LabelSpec
 from ucpof.scoring.metrics import auroc
+from ucpof.scoring.penalties import FORMS
 from ucpof.texts import excerpt
 
 # An example looks mislabelled where a prior that never saw it is this sure of another label.
@@ -21,11 +22,14 @@ _USEFUL_AUROC = 0.6
 
 def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
     count, config = len(fitted.examples), fitted.config
-    basis = f"on {count:,} examples" if count else "zero-shot"
+    basis = f"{len(fitted.labels)} labels {f'on {count:,} examples' if count else 'zero-shot'}"
+    kind = "gold shots" if config.shots.selection == "lowest" and not fitted.multiple_choice else "shots"
     lines = [
-        f"Fitted {len(fitted.labels)} labels {basis}, with {config.model.name}.",
-        f"Prompt: {len(fitted.shots)} gold shots, {fitted.prompts.layout.describe()}.",
+        f"Fitted {'multiple choice' if fitted.multiple_choice else basis}, with {config.model.name}.",
+        f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}.",
     ]
+    if FORMS[(penalty := fitted.judge.penalty).form][1]:
+        lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
     if not fitted.model.exact:
         lines.append("This server gives only its likeliest tokens, so the label scores are approximate.")
     if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
@@ -49,13 +53,14 @@ def _findings(fitted: Fitted) -> list[str]:
     )
     prior, first, final = (float((each == table.truth).mean()) for each in answers)
     source = "examples, each hidden from itself" if recording.source == "examples" else "validation rows"
+    parts = "" if fitted.multiple_choice else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
     lines = [
-        f"On {outlook.texts:,} {source}: {final:.0%} right (the prior alone {prior:.0%}, the first pass {first:.0%}).",
-        f"{outlook.trigger_rate:.0%} of them reflect, and a text takes {outlook.tokens_per_text:.0f} tokens on average.",
+        f"On {outlook.texts:,} {source}: {final:.0%} right{parts}.",
+        f"{outlook.trigger_rate:.0%} of them reflect, and a text takes {outlook.tokens_per_text:.0f} tokens.",
     ]
     if fitted.policy.abstention:
         lines.append(f"{outlook.abstention_rate:.0%} of them abstain.")
-    if final <= prior:
+    if final <= prior and not fitted.multiple_choice:
         lines.append("The language model adds nothing to the prior on this data.")
     if table.can_reflect:
         ranking = auroc(outcomes.uncertainty, outcomes.first.answers != table.truth)
@@ -74,7 +79,7 @@ def suspects(corpus: Corpus, labels: Sequence[LabelSpec]) -> list[str]:
     for case in corpus.cases.values():
         prior = np.array(case.subject.prior)
         if prior.max() >= _OTHER_LABEL and prior[case.label] <= _OWN_LABEL:
-            given, other = labels[case.label].label, labels[prior.argmax()].label
+            given, other = labels[case.label].label, labels[int(prior.argmax())].label
             found.append(
                 (prior[case.label], f"{excerpt(case.subject.text)}: {given!r}, but it reads like {other!r}")
             )

@@ -10,8 +10,7 @@ from ucpof.errors import BackendError, ConfigError, SetupError, UcpofError
 from ucpof.fitted import Fitted
 from ucpof.jobs import blocking
 from ucpof.jobs.answers import Answer, Key, Waves, answered, failed
-
-HARMLESS_TEXT = "Hello."
+from ucpof.jobs.items import classify_item, harmless_item
 
 _NO_FAULT_OF_THE_TEXT = (BackendError, ConfigError, SetupError)
 
@@ -64,14 +63,14 @@ async def _answer(classifier: Classifier, text: str) -> Answer:
     """A text gets an error only where it fails twice while the model still works on another."""
     if "error" not in (answer := await _attempt(classifier, text)):
         return answer
-    if "error" in (probe := await _attempt(classifier, HARMLESS_TEXT)):
+    if "error" in (probe := await _attempt(classifier, harmless_item(classifier))):
         raise BackendError(f"The model fails on any text: {probe['error']}")
     return await _attempt(classifier, text)
 
 
 async def _attempt(classifier: Classifier, text: str) -> Answer:
     try:
-        return answered(await classifier.classify(text))
+        return answered(await classify_item(classifier, text))
     except _NO_FAULT_OF_THE_TEXT:
         raise
     except Exception as error:  # Whatever one odd text sets off must not hold up the rest for ever.

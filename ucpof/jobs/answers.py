@@ -1,10 +1,10 @@
 """The columns that a job adds to a row."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from typing import Any, TypeVar
 
 from ucpof.errors import InputError
-from ucpof.labels import Label
+from ucpof.fitted import Fitted
 from ucpof.prediction import Prediction
 from ucpof.tables.extras import import_extra
 from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL, name_key
@@ -45,10 +45,10 @@ def check_free(columns: Iterable[str], prefix: str, name: str, option: str) -> N
         )
 
 
-def arrow_types(labels: Sequence[Label]) -> dict[str, Any]:
+def arrow_types(fitted: Fitted) -> dict[str, Any]:
     """Fixed beforehand, so that they are the same in a part that has only errors or no neighbors."""
     arrow = import_extra("pyarrow", "parquet")
-    schema = Schema.of(())
+    labels, schema = fitted.judge.labels, Schema.of(())
     for label in labels:
         schema.see({"label": label})
     kind, text, number = arrow_type(schema.kinds["label"]), arrow.string(), arrow.float64()
@@ -58,7 +58,9 @@ def arrow_types(labels: Sequence[Label]) -> dict[str, Any]:
     return {
         PREDICTED_LABEL: kind,
         "confidence": number,
-        "probabilities": arrow.struct(dict.fromkeys(map(str, labels), number)),
+        "probabilities": text
+        if fitted.multiple_choice
+        else arrow.struct(dict.fromkeys(map(str, labels), number)),
         "uncertainty": number,
         "reflected": arrow.bool_(),
         "first_label": kind,

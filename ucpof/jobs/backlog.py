@@ -25,6 +25,10 @@ class Backlog:
     def __iter__(self) -> Iterator[tuple[bytes, str]]:
         return self._database.execute("SELECT key, text FROM texts ORDER BY rowid")
 
+    def texts(self) -> Iterator[str]:
+        for _, text in self:
+            yield text
+
     def add(self, text: str) -> None:
         self._database.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (text_key(text), text))
 

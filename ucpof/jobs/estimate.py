@@ -35,7 +35,8 @@ class Estimate:
 
 def estimate(fitted: Fitted, path: str, options: TableOptions, prefix: str, notify: Notify) -> Estimate:
     with open_source(path) as source, open_backlog() as backlog:
-        survey = survey_table(source, options, prefix, backlog, notify)
+        survey = survey_table(source, options, prefix, backlog, notify, fitted.multiple_choice)
+        fitted = fitted.for_batch(backlog.texts())
         sample = backlog.sample(max(SAMPLE_TEXTS, fitted.config.serving.concurrency))
     if not sample:
         return Estimate(survey)

@@ -10,11 +10,12 @@ from ucpof.errors import InputError
 from ucpof.fitted import Fitted
 from ucpof.jobs.answers import Waves, arrow_types, failed, placed
 from ucpof.jobs.backlog import Backlog, open_backlog, text_key
+from ucpof.jobs.items import item_of
 from ucpof.jobs.journal import Journal, open_journal
 from ucpof.jobs.pins import pin
 from ucpof.jobs.progress import passing, scoring
 from ucpof.jobs.summary import Summary
-from ucpof.jobs.survey import Survey, survey_table, text_of
+from ucpof.jobs.survey import Survey, survey_table
 from ucpof.tables import ANSWER_COLUMNS, TableOptions
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
@@ -44,8 +45,10 @@ class Job:
         with open_journal(self.out) as journal:
             self._check_output(journal)
             with open_source(self.input) as source, open_backlog() as backlog:
-                survey = survey_table(source, self.options, self.prefix, backlog, self.notify)
-                pin(journal, survey, self.fitted.fingerprint, restart=self.restart)
+                survey = survey_table(
+                    source, self.options, self.prefix, backlog, self.notify, self.fitted.multiple_choice
+                )
+                pin(journal, survey, self.fitted, restart=self.restart)
                 try:
                     self._score(scorer, survey, backlog, journal)
                     return self._write(source, survey, journal)
@@ -55,6 +58,7 @@ class Job:
                     raise
 
     def _score(self, scorer: Scorer, survey: Survey, backlog: Backlog, journal: Journal) -> None:
+        fitted = self.fitted.for_batch(backlog.texts())
         backlog.drop(journal.answered_keys())
         if done := survey.texts - len(backlog):
             self.notify(f"Resuming: {done:,} of {survey.texts:,} distinct texts are already answered.")
@@ -62,14 +66,14 @@ class Job:
             return
         with (
             scoring(done, survey.texts, self.notify) as advance,
-            closing(scorer(self.fitted, backlog)) as waves,
+            closing(scorer(fitted, backlog)) as waves,
         ):
             for wave in waves:
                 journal.save(wave)
                 advance(len(wave))
 
     def _write(self, source: Source, survey: Survey, journal: Journal) -> Summary:
-        summary = Summary(survey.texts)
+        summary = Summary(survey.texts, by_label=not self.fitted.multiple_choice)
         journal.index()
         with (
             drafted(self.out, self.out.with_name(self.out.name + ".ucpof-partial")) as draft,
@@ -91,7 +95,7 @@ class Job:
         ):
             for row in rows:
                 try:
-                    key = text_key(text_of(row, survey.text_columns))
+                    key = text_key(item_of(row, survey.text_columns, survey.choices_columns))
                 except InputError as error:
                     answer = failed(str(error))
                 else:
@@ -103,7 +107,7 @@ class Job:
 
     def _schema(self, survey: Survey) -> Schema:
         kinds = survey.schema.kinds | Schema.of(self.prefix + column for column in ANSWER_COLUMNS).kinds
-        types = arrow_types(self.fitted.judge.labels) if output_format(self.out) == "parquet" else {}
+        types = arrow_types(self.fitted) if output_format(self.out) == "parquet" else {}
         added = {self.prefix + column: kind for column, kind in types.items()}
         return Schema(kinds, survey.schema.arrow_types | added, survey.schema.bom)
 

@@ -3,6 +3,7 @@
 import json
 
 from ucpof.errors import InputError
+from ucpof.fitted import Fitted
 from ucpof.jobs.journal import Journal
 from ucpof.jobs.survey import Survey
 
@@ -13,16 +14,18 @@ _CHANGES = {
 }
 
 
-def pin(journal: Journal, survey: Survey, fingerprint: str, *, restart: bool) -> None:
+def pin(journal: Journal, survey: Survey, fitted: Fitted, *, restart: bool) -> None:
     """Answers go by text, so a restart can keep those that the same classifier gave."""
-    columns = json.dumps([survey.options.sheet, *survey.text_columns])
-    pins = {"classifier": fingerprint, "input": survey.digest, "columns": columns}
+    columns = json.dumps([survey.options.sheet, *survey.text_columns, *survey.choices_columns])
+    pins = {"classifier": fitted.fingerprint, "input": survey.digest, "columns": columns}
     before = journal.facts()
     changed = [name for name, value in pins.items() if before.get(name) != value]
+    # Under batch calibration an answer depends on the other rows too.
+    void = "classifier" in changed or (bool(changed) and fitted.config.decision.method.probes == "batch")
     if changed and not restart and not journal.is_empty():
-        cost = "score every text again" if "classifier" in changed else "score the texts that are new"
+        cost = "score every text again" if void else "score the texts that are new"
         raise InputError(
             f"The unfinished job in {journal.path} began with {_CHANGES[changed[0]]}. "
             f"Go back to that, or pass --restart to {cost}."
         )
-    journal.note(pins, forget_answers="classifier" in changed)
+    journal.note(pins, forget_answers=void)

@@ -11,7 +11,7 @@ from ucpof.fitted import Fitted
 from ucpof.folder import read_folder
 from ucpof.jobs.answering import answer_texts, open_classifier
 from ucpof.jobs.answers import Answer, arrow_types, check_free, failed
-from ucpof.jobs.survey import text_of
+from ucpof.jobs.items import item_of
 from ucpof.tables import Row
 from ucpof.tables.extras import import_extra
 from ucpof.tables.parquet_writer import arrow_array
@@ -24,6 +24,7 @@ def ray_classifier(
     path: str | os.PathLike[str],
     *,
     text_column: str | Sequence[str] = "text",
+    choices_column: str | Sequence[str] = "choices",
     prefix: str = "",
     overrides: Mapping[str, Any] | None = None,
 ) -> type:
@@ -34,29 +35,37 @@ def ray_classifier(
 
     class RayClassifier(_BatchClassifier):
         fitted = read_folder(path).placed(overrides or {})
-        columns = (text_column,) if isinstance(text_column, str) else tuple(text_column)
+        columns = _several(text_column)
+        choices = _several(choices_column) if fitted.multiple_choice else ()
         answer_prefix = prefix
 
     return RayClassifier
 
 
+def _several(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 class _BatchClassifier:
     fitted: Fitted
     columns: tuple[str, ...]
+    choices: tuple[str, ...]
     answer_prefix: str
     _classifier: Classifier | None = None
 
     def __call__(self, batch: Any) -> Any:
         blocks = import_extra("ray.data.block", "ray").BlockAccessor
         table = blocks.for_block(blocks.batch_to_block(batch)).to_arrow()
-        if missing := [column for column in self.columns if column not in table.column_names]:
+        wanted = list(dict.fromkeys(self.columns + self.choices))
+        if missing := [column for column in wanted if column not in table.column_names]:
+            option = "text_column" if missing[0] in self.columns else "choices_column"
             raise InputError(
-                f"The dataset has no column {listing(missing)}. Set text_column to one of "
+                f"The dataset has no column {listing(missing)}. Set {option} to one of "
                 f"{listing(table.column_names)}."
             )
         check_free(table.column_names, self.answer_prefix, "The dataset", "prefix")
-        answers = self._answers(table.select(list(dict.fromkeys(self.columns))).to_pylist())
-        for column, kind in arrow_types(self.fitted.judge.labels).items():
+        answers = self._answers(table.select(wanted).to_pylist())
+        for column, kind in arrow_types(self.fitted).items():
             values = arrow_array([answer.get(column) for answer in answers], kind, column)
             table = table.append_column(self.answer_prefix + column, values)
         return table
@@ -70,6 +79,6 @@ class _BatchClassifier:
 
     def _text_or_error(self, values: dict[str, Any]) -> str | Answer:
         try:
-            return text_of(Row(values, _PLACE), self.columns)
+            return item_of(Row(values, _PLACE), self.columns, self.choices)
         except InputError as error:
-            return failed(str(error).removeprefix(f"{_PLACE}: "))
+            return failed(str(error).removeprefix(_PLACE).lstrip(":, "))

@@ -19,9 +19,11 @@ FAR_STANDARD_ERRORS = 3
 
 @dataclass
 class Summary:
-    """`texts` counts distinct texts, and everything else counts rows."""
+    """`texts` counts distinct texts, and everything else counts rows. Choices are not counted `by_label`."""
 
     texts: int
+    by_label: bool = True
+    answered: int = 0
     labels: Counter[str] = field(default_factory=Counter)
     reflected: int = 0
     abstained: int = 0
@@ -35,13 +37,15 @@ class Summary:
             if len(self.first_errors) < SHOWN_ERRORS:
                 self.first_errors.append(answer["error"])
             return
-        self.labels[str(answer[PREDICTED_LABEL])] += 1
+        self.answered += 1
+        if self.by_label:
+            self.labels[str(answer[PREDICTED_LABEL])] += 1
         self.reflected += answer["reflected"]
         self.abstained += answer["abstained"]
         self.truncated += answer["truncated"]
 
     def lines(self) -> Iterator[str]:
-        answered = self.labels.total()
+        answered = self.answered
         shown = [
             (f"  {' '.join(label.split())[:60]}", n) for label, n in self.labels.most_common(SHOWN_LABELS)
         ]
@@ -59,7 +63,7 @@ class Summary:
         yield from (f"  {error}" for error in self.first_errors)
 
     def warnings(self, outlook: Outlook | None) -> Iterator[str]:
-        answered = self.labels.total()
+        answered = self.answered
         if outlook is None or not answered:
             return
         for name, seen, expected in (

@@ -1,19 +1,19 @@
 """A first reading of the whole input, so that whatever would stop the job does so before any scoring."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from ucpof.errors import InputError
 from ucpof.jobs.answers import check_free
 from ucpof.jobs.backlog import Backlog
+from ucpof.jobs.items import item_of
 from ucpof.jobs.progress import passing
-from ucpof.tables import Row, TableOptions, find_text_columns, row_text
+from ucpof.tables import TableOptions, find_text_columns
+from ucpof.tables.choices import find_question_columns
 from ucpof.tables.limits import check_columns
 from ucpof.tables.options import Notify
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema
 from ucpof.tables.source import Source
-from ucpof.texts import check_text
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Survey:
     options: TableOptions
     digest: str
     text_columns: tuple[str, ...]
+    choices_columns: tuple[str, ...]
     schema: Schema
     rows: int
     bad_rows: int
@@ -30,7 +31,12 @@ class Survey:
 
 
 def survey_table(
-    source: Source, options: TableOptions, prefix: str, backlog: Backlog, notify: Notify
+    source: Source,
+    options: TableOptions,
+    prefix: str,
+    backlog: Backlog,
+    notify: Notify,
+    multiple_choice: bool,
 ) -> Survey:
     """Also puts the texts in `backlog`."""
     digest = source.digest()
@@ -38,7 +44,10 @@ def survey_table(
     with read_table(source, options, notify) as table:
         if not table.head:
             raise InputError(f"{table.name} has no rows.")
-        columns = find_text_columns(table, options, notify)
+        if multiple_choice:
+            columns, choices = astuple(find_question_columns(table, options, notify))
+        else:
+            columns, choices = find_text_columns(table, options, notify), ()
         schema = Schema.of(table.columns)
         schema.arrow_types, schema.bom = dict(table.arrow_types), table.from_spreadsheet
         with passing(table, "Reading") as progress:
@@ -47,12 +56,8 @@ def survey_table(
                 schema.see(row.values)
                 check_columns(len(schema.kinds), row.place)
                 try:
-                    backlog.add(text_of(row, columns))
+                    backlog.add(item_of(row, columns, choices))
                 except InputError:
                     bad_rows += 1
     check_free(schema.kinds, prefix, table.name, "--prefix")
-    return Survey(options, digest, columns, schema, rows, bad_rows, len(backlog))
-
-
-def text_of(row: Row, columns: Sequence[str]) -> str:
-    return check_text(row_text(row, columns), row.place)
+    return Survey(options, digest, columns, choices, schema, rows, bad_rows, len(backlog))

@@ -1,29 +1,20 @@
 """The report's charts. They hold no text of the user's, which the page sets and escapes itself."""
 
-import base64
-import io
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ucpof.evaluation import Answers
 from ucpof.figures import Columns, Figures
 from ucpof.fitted import Fitted
+from ucpof.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, Chart, draw, label_shares
 from ucpof.scoring.metrics import reliability
 from ucpof.trade_off import trade_offs
 
-_BLUE, _ORANGE, _GREY, _INK = "#2b6cb0", "#dd6b20", "#a0aec0", "#1a202c"
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    caption: str
-    source: str
+_LONGEST = 10
 
 
 @dataclass(frozen=True)
@@ -31,93 +22,92 @@ class _Shown:
     columns: Columns
     figures: Figures
     fitted: Fitted
+    answers: Answers
 
 
 def draw_charts(answers: Answers, figures: Figures, fitted: Fitted) -> list[Chart]:
-    shown = _Shown(Columns.of(answers), figures, fitted)
-    return [Chart(title, caption, _draw(plot, shown)) for plot, title, caption in _CHARTS]
-
-
-def _draw(plot: Callable[[Axes, _Shown], None], shown: _Shown) -> str:
-    figure = Figure(figsize=(4.6, 3.2), layout="constrained")
-    axes = figure.subplots()
-    plot(axes, shown)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#edf2f7")
-    axes.set_axisbelow(True)
-    axes.legend(frameon=False, fontsize=9)
-    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _shares(axes: Axes, x: str, y: str, *, x_is_share: bool = True) -> None:
-    axes.set(xlabel=x, ylabel=y)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if x_is_share:
-        axes.set_xlim(-0.02, 1.02)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    shown = _Shown(Columns.of(answers), figures, fitted, answers)
+    return [draw(partial(plot, shown), title, caption) for plot, title, caption in _CHARTS]
 
 
 def _mark(axes: Axes, x: float, y: float) -> None:
-    axes.plot(x, y, "o", color=_ORANGE, markersize=8, label="as set", clip_on=False, zorder=3)
+    axes.plot(x, y, "o", color=ORANGE, markersize=8, label="as set", clip_on=False, zorder=3)
 
 
-def _uncertainty(axes: Axes, shown: _Shown) -> None:
+def _uncertainty(shown: _Shown, axes: Axes) -> None:
     values, threshold = shown.columns.uncertainty, shown.fitted.policy.threshold
     wrong = shown.columns.first != shown.columns.truth
     bins = np.linspace(values.min() - 0.05, values.max() + 0.05, 31).tolist()
-    axes.hist(values[~wrong], bins, color=_BLUE, alpha=0.6, label="first pass right")
-    axes.hist(values[wrong], bins, color=_ORANGE, alpha=0.75, label="first pass wrong")
+    axes.hist(values[~wrong], bins, color=BLUE, alpha=0.6, label="first pass right")
+    axes.hist(values[wrong], bins, color=ORANGE, alpha=0.75, label="first pass wrong")
     axes.axvline(
-        min(max(threshold, bins[0]), bins[-1]), color=_INK, linestyle="--", label=f"threshold {threshold:.2f}"
+        min(max(threshold, bins[0]), bins[-1]), color=INK, linestyle="--", label=f"threshold {threshold:.2f}"
     )
     axes.set(xlabel="LSFU", ylabel="texts")
     axes.margins(y=0.3)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _coverage(axes: Axes, shown: _Shown) -> None:
+def _coverage(shown: _Shown, axes: Axes) -> None:
     columns, figures = shown.columns, shown.figures
     caught = np.append(0, np.cumsum((columns.first != columns.truth)[np.argsort(-columns.uncertainty)]))
-    axes.plot([0, 1], [0, 1], ":", color=_GREY, label="a random gate")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, label="a random gate")
     if figures.error_coverage is not None:
-        axes.plot(np.linspace(0, 1, len(caught)), caught / caught[-1], color=_BLUE, label="LSFU")
+        axes.plot(np.linspace(0, 1, len(caught)), caught / caught[-1], color=BLUE, label="LSFU")
         _mark(axes, figures.trigger_rate, figures.error_coverage)
-    _shares(axes, "trigger rate", "error coverage")
+    label_shares(axes, "trigger rate", "error coverage")
 
 
-def _cost(axes: Axes, shown: _Shown) -> None:
+def _cost(shown: _Shown, axes: Axes) -> None:
     fitted, figures = shown.fitted, shown.figures
     if count := len(fitted.recording.traces):
         points = trade_offs(fitted.recording, fitted.policy, np.linspace(0, 1, 41).tolist())
         curve = [point.tokens_per_text for point in points], [point.accuracy for point in points]
-        axes.plot(*curve, color=_BLUE, label=f"other thresholds, on {count:,} traces")
-    axes.plot(0, figures.prior_alone.accuracy, "s", color=_GREY, label="prior alone")
+        axes.plot(*curve, color=BLUE, label=f"other thresholds, on {count:,} traces")
+    axes.plot(0, figures.prior_alone.accuracy, "s", color=GREY, label="prior alone")
     _mark(axes, figures.tokens_per_text, figures.accuracy)
     axes.margins(y=0.4)
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.01))
-    _shares(axes, "tokens a text", "accuracy", x_is_share=False)
+    label_shares(axes, "tokens a text", "accuracy", x_is_share=False)
 
 
-def _risk(axes: Axes, shown: _Shown) -> None:
+def _risk(shown: _Shown, axes: Axes) -> None:
     columns, figures = shown.columns, shown.figures
     accepted = np.arange(1, figures.texts + 1)
     errors = np.cumsum(~columns.right[np.argsort(-columns.confidence)])
-    axes.plot(accepted / figures.texts, errors / accepted, color=_BLUE, label="most confident first")
+    axes.plot(accepted / figures.texts, errors / accepted, color=BLUE, label="most confident first")
     if promise := shown.fitted.config.abstention.max_error:
-        axes.axhline(promise, color=_INK, linestyle="--", label="promise")
+        axes.axhline(promise, color=INK, linestyle="--", label="promise")
     if figures.accepted_error is not None:
         _mark(axes, 1 - figures.abstention_rate, figures.accepted_error)
     axes.set_ylim(bottom=0)
-    _shares(axes, "coverage: answers accepted", "risk: errors among them")
+    label_shares(axes, "coverage: answers accepted", "risk: errors among them")
 
 
-def _reliability(axes: Axes, shown: _Shown) -> None:
+def _reliability(shown: _Shown, axes: Axes) -> None:
     sizes, claimed, seen = reliability(shown.columns.confidence, shown.columns.right)
-    axes.plot([0, 1], [0, 1], ":", color=_GREY, label="perfect")
-    axes.plot(claimed, seen, color=_BLUE, label=f"ECE {shown.figures.ece:.3f}")
-    axes.scatter(claimed, seen, 12 + 400 * sizes / sizes.sum(), color=_BLUE, alpha=0.7, clip_on=False)
-    _shares(axes, "confidence", "accuracy")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, label="perfect")
+    axes.plot(claimed, seen, color=BLUE, label=f"ECE {shown.figures.ece:.3f}")
+    axes.scatter(claimed, seen, 12 + 400 * sizes / sizes.sum(), color=BLUE, alpha=0.7, clip_on=False)
+    label_shares(axes, "confidence", "accuracy")
+
+
+def _lengths(shown: _Shown, axes: Axes) -> None:
+    lengths = np.minimum([astuple(row.lengths) for row in shown.answers.rows], _LONGEST)
+    counts = np.arange(lengths.min(), lengths.max() + 1)
+    true, *others = (lengths[:, :, None] == counts).mean(axis=0)
+    axes.bar(counts, true, color=GREY, alpha=0.5, label="true labels")
+    lines = [
+        ("model, before calibration", ORANGE),
+        ("model, after calibration", BLUE),
+        ("final answers", GREEN),
+    ]
+    for shares, (name, color) in zip(others, lines, strict=True):
+        axes.plot(counts, shares, "o-", color=color, markersize=4, label=name)
+    axes.set_xticks(counts, [f"{count}+" if count == _LONGEST else str(count) for count in counts])
+    axes.set_ylim(0, 1.6 * max(true.max(), np.max(others)))
+    axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(1, axes.get_ylim()[1])])
+    label_shares(axes, "tokens in the label", "texts", x_is_share=False)
 
 
 _CHARTS = [
@@ -134,4 +124,5 @@ _CHARTS = [
         "Reliability",
         "On the diagonal, confidence means what it says. A dot's area shows its texts.",
     ),
+    (_lengths, "Label length", "How often the first pass picks short and long labels among its candidates."),
 ]

@@ -22,7 +22,11 @@ def stages(figures: Figures) -> Grid:
         "prior alone": figures.prior_alone,
     }
     rows = [
-        [name, _with(each.accuracy, each.accuracy_interval), _with(each.macro_f1, each.macro_f1_interval)]
+        [
+            name,
+            with_interval(each.accuracy, each.accuracy_interval),
+            with_interval(each.macro_f1, each.macro_f1_interval),
+        ]
         for name, each in named.items()
     ]
     return Grid([f"{figures.texts:,} texts", "accuracy (95% interval)", "macro-F1 (95% interval)"], rows)
@@ -65,5 +69,5 @@ def facts(figures: Figures) -> dict[str, str]:
     return found
 
 
-def _with(share: float, interval: Interval) -> str:
+def with_interval(share: float, interval: Interval) -> str:
     return f"{share:.1%} ({interval[0] * 100:.1f} to {interval[1] * 100:.1f})"

@@ -31,7 +31,7 @@ class Weights:
             reflection,
             -reflection * self.reflection_kappa,
         ]
-        return np.array(factors) / self.temperature
+        return np.divide(np.array(factors, np.float64), self.temperature)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,11 @@ class Evidence:
     @classmethod
     def stack(cls, texts: Sequence[tuple[Sequence[float], Sequence[int], Sequence[Floats]]]) -> "Evidence":
         """Each text brings its prior, its candidates, and as many of the later terms as were measured."""
-        prior = np.array([text[0] for text in texts])
+        prior = np.zeros((len(texts), max(len(text[0]) for text in texts)))
         candidates = np.full((len(texts), max(len(text[1]) for text in texts)), -1)
         terms = np.zeros((*candidates.shape, 5))
-        for row, (_, labels, scores) in enumerate(texts):
+        for row, (chances, labels, scores) in enumerate(texts):
+            prior[row, : len(chances)] = chances
             candidates[row, : len(labels)] = labels
             log_prior = np.log(np.maximum(prior[row, list(labels)], 1e-30))
             terms[row, : len(labels), : 1 + len(scores)] = np.array([log_prior, *scores]).T
@@ -81,7 +82,7 @@ def pick(table: Floats, columns: Ints) -> Floats:
 
 
 def decide(evidence: Evidence, weights: Weights) -> Decision:
-    """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside. The best in S answers."""
+    """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside. S's best answers."""
     scores = evidence.scores(weights.coefficients())
     rows, places = np.nonzero(evidence.candidates >= 0)
     labels = evidence.candidates[rows, places]

@@ -1,6 +1,7 @@
 """How good answers and their confidence are."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,15 +33,19 @@ def macro_f1(truth: Ints, answers: Ints) -> float:
     return float((2 * right[seen] / (answered + true)[seen]).mean())
 
 
-def macro_f1_interval(truth: Ints, answers: Ints) -> tuple[float, float]:
-    """A seeded bootstrap, centred on the estimate: resamples lose rare labels, which biases them low."""
+def bootstrap(statistic: Callable[[Ints], float], count: int) -> tuple[float, float]:
+    """A seeded interval for a statistic of `count` rows that lies between 0 and 1.
+
+    It is centred on the estimate, because resampling biases macro-F1 low and ECE high.
+    """
     generator = np.random.default_rng(0)
-    draws = (generator.integers(len(truth), size=len(truth)) for _ in range(_RESAMPLES))
-    values = np.array([macro_f1(truth[rows], answers[rows]) for rows in draws])
-    low, high = np.clip(
-        np.quantile(values, [0.025, 0.975]) - np.median(values) + macro_f1(truth, answers), 0, 1
-    )
-    return float(low), float(high)
+    values = np.array([statistic(generator.integers(count, size=count)) for _ in range(_RESAMPLES)])
+    low, high = np.quantile(values, [0.025, 0.975]) - np.median(values) + statistic(np.arange(count))
+    return max(float(low), 0.0), min(float(high), 1.0)
+
+
+def macro_f1_interval(truth: Ints, answers: Ints) -> tuple[float, float]:
+    return bootstrap(lambda rows: macro_f1(truth[rows], answers[rows]), len(truth))
 
 
 def reliability(confidence: Floats, right: Bools) -> tuple[Ints, Floats, Floats]:

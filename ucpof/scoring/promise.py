@@ -30,7 +30,7 @@ def holds(errors: int | Ints, answers: int | Ints, max_error: float) -> Bools:
 
 
 def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int | None:
-    """About the fewest answers that prove α with `errors` and a share `rate` of them wrong; None if too many."""
+    """About the fewest answers that prove α with `errors` and a share `rate` wrong; None if none do."""
     count = errors + 1
     while not holds(errors + math.ceil(rate * count), count, max_error):
         count += 1 + count // 500

@@ -15,7 +15,7 @@ _ACCURACY_GIVEN_UP = 0.0025
 
 
 def above(uncertainty: Floats, count: int) -> float:
-    """A threshold that the `count` highest values exceed, halfway to the next so that rounding cannot matter."""
+    """A threshold that the `count` highest values exceed, halfway to the next to be safe from rounding."""
     if count == 0:
         return NEVER
     lowest = np.sort(uncertainty)[-count]

@@ -18,8 +18,8 @@ PROSE_WORDS = 4
 
 def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tuple[str, ...]:
     if options.text_columns:
-        return tuple(_asked(table, name, "--text-column") for name in options.text_columns)
-    label = options.label_column and _asked(table, options.label_column, "--label-column")
+        return tuple(asked_column(table, name, "--text-column") for name in options.text_columns)
+    label = options.label_column and asked_column(table, options.label_column, "--label-column")
     free = [column for column in _own_columns(table) if column != label]
     found = _first_named(free, names.SURE_TEXT_NAMES)
     if not found:
@@ -34,7 +34,7 @@ def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tu
 
 def find_label_column(table: Table, options: TableOptions, texts: Sequence[str], notify: Notify) -> str:
     if options.label_column:
-        column = _asked(table, options.label_column, "--label-column")
+        column = asked_column(table, options.label_column, "--label-column")
         if column in texts:
             raise InputError(f"{table.name}: the column {excerpt(column)} cannot be both text and label.")
         return column
@@ -77,7 +77,7 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
     return unicodedata.normalize("NFC", "\n".join(parts))
 
 
-def _asked(table: Table, wanted: str, flag: str) -> str:
+def asked_column(table: Table, wanted: str, flag: str) -> str:
     if wanted in table.columns:
         return wanted
     matches = [column for column in table.columns if name_key(column) == name_key(wanted)]

@@ -20,6 +20,7 @@ class TableOptions:
     separator: str | None = None
     header: bool | None = None
     skip_rows: int = 0
+    choices_columns: tuple[str, ...] = ()
 
 
 def ignore(notice: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from ucpof.backends.local.trie import Rows
 from ucpof.scoring.arrays import Ints
@@ -71,11 +72,13 @@ def tree_attention(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    tree_pass: Pass,
+    tree_pass: Pass | None = None,
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Has the signature of transformers' attention functions; tensors are (1, heads, rows, width)."""
+    if tree_pass is None:  # Generation: one unpadded prompt, and then a token at a time.
+        return sdpa_attention_forward(module, query, key, value, None, scaling=scaling)[0], None
     if before := tree_pass.past.get(module.layer_idx):
         key, value = torch.cat([before[0], key], 2), torch.cat([before[1], value], 2)
     tree_pass.kept[module.layer_idx] = (
@@ -85,7 +88,7 @@ def tree_attention(
 
     # Query heads that share a key head go on the batch axis, where the keys need no copy.
     groups = query.shape[1] // key.shape[1]
-    query = query[0].unflatten(0, (-1, groups)).transpose(0, 1)
+    query = torch.unflatten(query[0], 0, (-1, groups)).transpose(0, 1)
     outputs = [
         torch.nn.functional.scaled_dot_product_attention(
             query[:, :, block.rows],

@@ -6,9 +6,11 @@ from itertools import islice
 
 import numpy as np
 
+from ucpof.backends.generation import Generated, Generation, opening_line
 from ucpof.backends.local.hardware import choose_device, choose_precision, is_out_of_memory
 from ucpof.backends.local.loading import load_model, make_runner
 from ucpof.backends.local.runners import Readout
+from ucpof.backends.local.sampling import sample_lines
 from ucpof.backends.local.trie import Rows, Trie, build_trie
 from ucpof.backends.protocol import ModelInfo, Request
 from ucpof.backends.tokenizer import PromptTokenizer
@@ -17,6 +19,7 @@ from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 from ucpof.retrieving import RetrievalError, first_line, locate
 from ucpof.scoring.reading import Reading
+from ucpof.threads import COMPUTE
 
 
 class LocalEngine:
@@ -39,6 +42,7 @@ class LocalEngine:
             formats=self.tokenizer.formats,
         )
         batch_tokens = settings.batch_tokens or (512 if device.type == "cpu" else 4096)
+        self._model = model
         self._runner = make_runner(model, batch_tokens)
         self._batcher = Batcher(self._run, lambda trie: len(trie.rows), batch_tokens // 2)
 
@@ -50,6 +54,18 @@ class LocalEngine:
             if length > self.info.context:
                 raise ScoringError(f"The prompt has {length} tokens; the model takes {self.info.context}.")
         return await self._batcher.submit(tries)
+
+    async def generate(self, generation: Generation) -> Generated:
+        prompt, stops = await self.tokenizer.ids(generation.prompt), await self.tokenizer.line_ends()
+        if (room := min(generation.max_tokens, self.info.context - len(prompt))) < 1:
+            raise ScoringError(f"The prompt has {len(prompt)} tokens; the model takes {self.info.context}.")
+        arguments = self._model, prompt, generation.count, room, stops, generation.seed
+        try:
+            lines = await asyncio.wrap_future(COMPUTE.submit(sample_lines, *arguments))
+        except (RuntimeError, IndexError, MemoryError) as error:
+            raise ScoringError(f"The model failed to write: {first_line(error)}") from error
+        texts = tuple(map(opening_line, await self.tokenizer.decode(lines)))
+        return Generated(texts, len(prompt) + sum(len(line) - 1 for line in lines))
 
     async def aclose(self) -> None:
         """Nothing to close: the model is freed with the engine, once running calls have finished."""

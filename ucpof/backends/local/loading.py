@@ -22,10 +22,10 @@ TREE_MODELS = ("gemma", "gpt2", "granite", "llama", "mistral", "olmo2", "phi3", 
 
 def load_model(folder: Path, device: torch.device, precision: str) -> Any:
     try:
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder, dtype=getattr(torch, precision), trust_remote_code=False, output_loading_info=True
         )
-        model = model.to(device).eval()
+        model, report = loaded[0].to(device).eval(), loaded[1]
     except Exception as error:  # Damaged or foreign files fail in many ways.
         advice = " Choose a smaller preset or another device." if is_out_of_memory(error) else ""
         raise BackendError(f"No model could be loaded from {folder}: {first_line(error)}{advice}") from error

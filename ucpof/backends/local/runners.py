@@ -57,8 +57,12 @@ class TreeRunner:
     def run(self, prefix: Tokens, rows: Rows, readout: Readout) -> None:
         past = self._prefixes.pop(prefix, None)
         if past is None:
-            chain = Rows.chain(prefix)
-            past = self._passes(chain, 0, {}, Readout(chain, 0))
+            # A conversation's prefix grows turn by turn, so only its new end is run.
+            begun = max(
+                (known for known in self._prefixes if prefix[: len(known)] == known), key=len, default=()
+            )
+            chain = Rows.chain(prefix[len(begun) :])
+            past = self._passes(chain, len(begun), self._prefixes.get(begun, {}), Readout(chain, 0))
         self._prefixes = dict([*self._prefixes.items(), (prefix, past)][-_CACHED_PREFIXES:])
         self._passes(rows, len(prefix), past, readout)
 
@@ -114,7 +118,7 @@ class PathRunner:
     @torch.inference_mode()
     def run(self, prefix: Tokens, rows: Rows, readout: Readout) -> None:
         for leaf in np.flatnonzero(rows.ends == np.arange(len(rows)) + 1):
-            path = np.append(rows.ancestors(leaf), leaf)
+            path = np.append(rows.ancestors(int(leaf)), leaf)
             read = np.intersect1d(path, readout.wanted)
             tail = len(path) - int(rows.depths[read[0]])
             tokens = torch.tensor([[*prefix, *rows.tokens[path].tolist()]], device=self._model.device)

@@ -62,7 +62,7 @@ def build_trie(request: Encoded) -> Trie:
     """Reads come question by question, candidate by candidate, token by token, the end token last."""
     children: list[dict[int, int]] = [{}]  # Node 0 is the root, which has no row.
     owners, for_end = [-1], [False]
-    read_nodes, read_tokens, top_nodes = [], [], []
+    read_nodes, read_tokens, top_nodes = list[int](), list[int](), list[int]()
 
     def step(node: int, token: int, owner: int, only_end: bool = False) -> int:
         child = children[node].setdefault(token, len(children))

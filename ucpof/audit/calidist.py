@@ -1,0 +1,135 @@
+"""The CaliDist audit: fits α and β, and sets the result beside other ways to get a confidence."""
+
+from collections.abc import Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ucpof.audit.rows import Rows
+from ucpof.classifier import Classifier
+from ucpof.distraction import STYLES, Distraction, distract
+from ucpof.fitted import Audits, Fitted
+from ucpof.fitting.progress import Progress
+from ucpof.fitting.temperature import fit_temperature
+from ucpof.flow import in_order
+from ucpof.scoring import metrics, votes
+from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
+from ucpof.scoring.calidist import CaliDist, shrink_factor
+from ucpof.scoring.decision import pick
+
+_SAMPLED_ANSWERS = 15
+_BY_VOTES: dict[str, Callable[[Ints], Floats]] = {
+    "self-consistency": votes.self_consistency,
+    "entropy": votes.vote_entropy,
+    "FSD": votes.first_second_distance,
+}
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """One way to get a confidence. `bins` has the size, mean confidence and accuracy of each of ECE's."""
+
+    method: str
+    accuracy: float
+    ece: float
+    ece_interval: tuple[float, float]
+    brier: float
+    brier_interval: tuple[float, float]
+    auroc: float | None
+    bins: tuple[tuple[int, float, float], ...]
+
+
+@dataclass(frozen=True)
+class CaliDistAudit:
+    """`flip_rates` has, for each style, the share of distractors that changed the answer."""
+
+    texts: int
+    alpha: float
+    beta: float
+    flip_rates: dict[str, float]
+    methods: tuple[Confidence, ...]
+
+
+async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistAudit, Audits]:
+    found: list[Distraction] = []
+    defaults = []
+    async with Classifier(fitted) as classifier:
+        runtime = await classifier._runtime.get()
+
+        async def measure(_: int, text: str) -> tuple[Distraction, float]:
+            passes = await classifier._measure(runtime, text)
+            return await distract(runtime, text, *passes), runtime.judge.predict(
+                *passes, fitted.policy
+            ).confidence
+
+        progress("Distracting", 0, len(rows.texts))
+        async with aclosing(in_order(measure, rows.texts, fitted.config.serving.concurrency)) as results:
+            async for distraction, default in results:
+                found.append(distraction)
+                defaults.append(default)
+                progress("Distracting", len(found), len(rows.texts))
+
+    right = np.array([each.answer for each in found]) == rows.truth
+    confidence, steadiness = np.array([(each.confidence, each.reliability()) for each in found]).T
+    calidist = CaliDist.fit(confidence[rows.fitting], steadiness[rows.fitting], right[rows.fitting])
+    flips = np.mean([each.flipped.mean(axis=1) for each in found[: rows.reported]], axis=0).tolist()
+    methods = tuple(_score(*method) for method in _methods(found, np.array(defaults), rows))
+    audit = CaliDistAudit(
+        rows.reported, calidist.alpha, calidist.beta, dict(zip(STYLES, flips, strict=True)), methods
+    )
+    return audit, replace(fitted.valid_audits, calidist=calidist)
+
+
+def _methods(found: list[Distraction], defaults: Floats, rows: Rows) -> Iterator[tuple[str, Floats, Bools]]:
+    """Each method's name, and for the reported rows its confidence and whether its answer is right."""
+    answers, chances = (
+        np.array([each.answer for each in found]),
+        np.array([each.probabilities for each in found]),
+    )
+    confidence, right, logs = (
+        pick(chances, answers),
+        answers == rows.truth,
+        np.log(np.maximum(chances, 1e-300)),
+    )
+
+    def by_distractors(styles: slice | int, fit: Ints, apply: Ints) -> Floats:
+        steadiness = np.array([each.reliability(styles) for each in found])
+        return CaliDist.fit(confidence[fit], steadiness[fit], right[fit]).calibrate(
+            confidence[apply], steadiness[apply]
+        )
+
+    def by_temperature(fit: Ints, apply: Ints) -> Floats:
+        return pick(softmax(logs[apply] / fit_temperature(logs[fit], rows.truth[fit])), answers[apply])
+
+    fitted_methods: dict[str, Callable[[Ints, Ints], Floats]] = {
+        "CaliDist": partial(by_distractors, slice(None)),
+        **{f"CaliDist, {style} only": partial(by_distractors, at) for at, style in enumerate(STYLES)},
+        "no calibration": lambda _, apply: confidence[apply],
+        "default confidence": lambda _, apply: defaults[apply],
+        "constant shrink": lambda fit, apply: confidence[apply] * shrink_factor(confidence[fit], right[fit]),
+        "temperature scaling": by_temperature,
+    }
+    for name, predict in fitted_methods.items():
+        yield name, rows.held_out(predict), right[: rows.reported]
+
+    # The whole distribution is known, so drawing from it takes the place of asking again and again.
+    shares = chances[: rows.reported] / chances[: rows.reported].sum(axis=1, keepdims=True)
+    drawn = np.random.default_rng(rows.seed).multinomial(_SAMPLED_ANSWERS, shares)
+    for name, formula in _BY_VOTES.items():
+        yield name, formula(drawn), (drawn + shares).argmax(axis=1) == rows.truth[: rows.reported]
+
+
+def _score(method: str, confidence: Floats, right: Bools) -> Confidence:
+    errors = (confidence - right) ** 2
+    return Confidence(
+        method=method,
+        accuracy=float(right.mean()),
+        ece=metrics.ece(confidence, right),
+        ece_interval=metrics.bootstrap(lambda some: metrics.ece(confidence[some], right[some]), len(right)),
+        brier=float(errors.mean()),
+        brier_interval=metrics.bootstrap(lambda some: float(errors[some].mean()), len(right)),
+        auroc=metrics.auroc(confidence, right),
+        bins=tuple(zip(*(column.tolist() for column in metrics.reliability(confidence, right)), strict=True)),
+    )

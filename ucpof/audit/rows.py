@@ -1,0 +1,73 @@
+"""The labelled texts of an audit, and which of them fit and which report."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucpof.errors import InputError
+from ucpof.examples import Example
+from ucpof.fitted import Fitted
+from ucpof.fitting.recorder import hold_out
+from ucpof.scoring.arrays import Ints
+from ucpof.texts import Given
+
+logger = logging.getLogger(__name__)
+
+FEWEST_ROWS = 10
+_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The first `reported` of `texts` give the figures. Any others are validation rows."""
+
+    texts: list[str]
+    truth: Ints
+    reported: int
+    seed: int
+
+    @classmethod
+    def of(cls, fitted: Fitted, labelled: Sequence[Given], validation: Sequence[Given]) -> Self:
+        """Leaves out examples, repeats, and validation rows that are also reported."""
+        fitted.require_labels("audited")
+        reported = _usable(labelled, fitted, fitted.examples, "labelled")
+        others = (
+            _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
+        )
+        rows = reported + others
+        return cls(
+            [row.text for row in rows],
+            np.array([row.label for row in rows]),
+            len(reported),
+            fitted.config.seed,
+        )
+
+    @property
+    def fitting(self) -> Ints:
+        """The rows that the saved values are fitted on."""
+        return np.arange(self.reported if len(self.texts) > self.reported else 0, len(self.texts))
+
+    def held_out(self, predict: Callable[[Ints, Ints], NDArray[Any]]) -> NDArray[Any]:
+        """For the reported rows, what `predict(rows to fit on, rows to apply to)` gives without having seen them."""
+        reported = np.arange(self.reported)
+        if len(self.texts) > self.reported:
+            return predict(self.fitting, reported)
+        folds = np.random.default_rng(self.seed).permutation(self.reported) % _FOLDS
+        parts = [predict(reported[folds != fold], reported[folds == fold]) for fold in range(_FOLDS)]
+        return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
+
+
+def _usable(rows: Sequence[Given], fitted: Fitted, seen: Sequence[Example], kind: str) -> list[Example]:
+    kept, _ = hold_out(rows, fitted.labels, seen)
+    if len(kept) < FEWEST_ROWS:
+        raise InputError(
+            f"An audit needs {FEWEST_ROWS} {kind} rows that repeat no example and no other row. Of the "
+            f"{len(rows):,} given, {len(kept)} do not."
+        )
+    if dropped := len(rows) - len(kept):
+        logger.warning("Left out %d %s rows, which repeat an example or another row.", dropped, kind)
+    return kept

@@ -1,0 +1,91 @@
+"""Runs an audit on a classifier's folder, saves what it fitted, and writes its report."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ucpof.arguments import check_validation
+from ucpof.audit import b_score, calidist
+from ucpof.audit.b_score import BScoreAudit
+from ucpof.audit.calidist import CaliDistAudit
+from ucpof.audit.rows import Rows
+from ucpof.audit.wording import sections
+from ucpof.fitted import Audits, Fitted
+from ucpof.fitting.progress import Progress, quiet
+from ucpof.folder import check_writable, read_folder, write_folder
+from ucpof.labels import Label
+from ucpof.report.pages import check_report_path, write_page
+from ucpof.texts import Given, check_labelled
+
+StrPath = str | os.PathLike[str]
+Result = TypeVar("Result", CaliDistAudit, BScoreAudit)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: StrPath
+    labelled: Sequence[Given]
+    validation: Sequence[Given]
+    overrides: Mapping[str, Any] | None
+    report: StrPath | None
+    dry_run: bool
+    progress: Progress | None
+
+    async def __call__(
+        self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, Audits]]]
+    ) -> Result:
+        """All that is wrong with the input shows before a model is opened."""
+        fitted = (before := read_folder(self.folder)).placed(self.overrides or {})
+        rows = Rows.of(fitted, self.labelled, self.validation)
+        report = None if self.report is None else check_report_path(self.report)
+        if not self.dry_run:
+            check_writable(self.folder)
+        result, audits = await method(fitted.for_batch(rows.texts), rows, self.progress or quiet)
+        if report:
+            from ucpof.audit.charts import draw_charts  # matplotlib is slow to import.
+
+            title = "CaliDist audit" if isinstance(result, CaliDistAudit) else "B-score audit"
+            charts = await asyncio.to_thread(draw_charts, result)
+            write_page(
+                report, "audit.html", title=title, fitted=fitted, charts=charts, sections=sections(result)
+            )
+        if not self.dry_run:
+            write_folder(replace(before, audits=audits), self.folder, replacing=before)
+        return result
+
+
+async def audit_calidist(
+    folder: StrPath,
+    texts: Iterable[str],
+    labels: Iterable[Label],
+    *,
+    validation: Sequence[Iterable[Any]] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    report: StrPath | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> CaliDistAudit:
+    """Compare ways to get a confidence, and save CaliDist's α and β for `Classifier.calidist_confidence`.
+
+    Values are fitted on `validation`, which is (texts, labels). Without it, the figures are cross-fitted.
+    """
+    rows = check_labelled(texts, labels), check_validation(validation)
+    return await Run(folder, *rows, overrides, report, dry_run, progress)(calidist.run)
+
+
+async def audit_b_score(
+    folder: StrPath,
+    texts: Iterable[str],
+    labels: Iterable[Label],
+    *,
+    validation: Sequence[Iterable[Any]] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    report: StrPath | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> BScoreAudit:
+    """Measure each label's bias, and save the two thresholds for `Classifier.verify`."""
+    rows = check_labelled(texts, labels), check_validation(validation)
+    return await Run(folder, *rows, overrides, report, dry_run, progress)(b_score.run)

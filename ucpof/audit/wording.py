@@ -1,0 +1,78 @@
+"""An audit in words and tables, the same in the terminal and in its report."""
+
+from dataclasses import dataclass
+
+from ucpof.audit.b_score import BScoreAudit
+from ucpof.audit.calidist import CaliDistAudit
+from ucpof.report.wording import Grid, percent, with_interval
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    lines: list[str]
+    grid: Grid
+
+
+def sections(audit: CaliDistAudit | BScoreAudit) -> list[Section]:
+    return (
+        [_confidences(audit)] if isinstance(audit, CaliDistAudit) else [_verification(audit), _biases(audit)]
+    )
+
+
+def _confidences(audit: CaliDistAudit) -> Section:
+    flips = ", ".join(f"{style} {percent(rate)}" for style, rate in audit.flip_rates.items())
+    best = min(audit.methods, key=lambda each: each.brier)
+    lines = [
+        f"Distractors that changed the answer: {flips}.",
+        f"CaliDist has α = {audit.alpha:.1f} and β = {audit.beta:.1f}. The lowest Brier score: {best.method}.",
+    ]
+    rows = [
+        [
+            each.method,
+            percent(each.accuracy),
+            _within(each.ece, each.ece_interval),
+            _within(each.brier, each.brier_interval),
+            "-" if each.auroc is None else f"{each.auroc:.3f}",
+        ]
+        for each in audit.methods
+    ]
+    header = [f"{audit.texts:,} texts", "accuracy", "ECE (95% interval)", "Brier (95% interval)", "AUROC"]
+    return Section("Confidence", lines, Grid(header, rows))
+
+
+def _verification(audit: BScoreAudit) -> Section:
+    rule = f"Verified means a confidence of at least {audit.least_confidence:.3f} and a B of at most {audit.most_b_score:.3f}."
+    if audit.least_confidence > 1 or audit.most_b_score < -1:
+        rule = "No answer is verified: on these texts it is best to reject them all."
+    rows = [
+        [
+            each.method,
+            with_interval(each.accuracy, each.accuracy_interval),
+            percent(each.accepted),
+            percent(each.accepted_error),
+        ]
+        for each in audit.methods
+    ]
+    header = [f"{audit.texts:,} texts", "rightly judged (95% interval)", "accepted", "wrong among them"]
+    return Section("Verification", [rule], Grid(header, rows))
+
+
+def _biases(audit: BScoreAudit) -> Section:
+    favoured = ", ".join(repr(each.label) for each in audit.labels if each.favoured)
+    finding = f"The model favours {favoured}." if favoured else "The model favours no label beyond chance."
+    rows = [
+        [
+            str(each.label),
+            f"{each.texts:,}",
+            f"{each.b_score:+.3f}",
+            "-" if each.standard_error is None else f"{each.standard_error:.3f}",
+        ]
+        for each in audit.labels
+    ]
+    lines = ["B is how much more often a label is answered apart than in one conversation.", finding]
+    return Section("Bias", lines, Grid(["label", "texts", "B", "standard error"], rows))
+
+
+def _within(value: float, interval: tuple[float, float]) -> str:
+    return f"{value:.3f} ({interval[0]:.3f} to {interval[1]:.3f})"

@@ -1,0 +1,49 @@
+"""`ucpof audit`: CaliDist or B-score, on a labelled file."""
+
+import argparse
+from dataclasses import asdict
+
+from ucpof.cli import console
+from ucpof.cli.files import add_report_option, read_rows
+from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
+from ucpof.cli.table_options import add_table_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("audit", help="test confidence with distractors, or look for label bias")
+    add_folder(parser)
+    parser.add_argument(
+        "labelled", metavar="LABELLED", help="a table of texts that are not examples, and labels"
+    )
+    parser.add_argument("--method", type=str.lower, choices=("calidist", "b-score"), required=True)
+    parser.add_argument("--validation", metavar="FILE", help="fit on these rows, in place of cross-fitting")
+    parser.add_argument("--limit", type=count, metavar="N", help="use only the first N rows of each file")
+    parser.add_argument("--dry-run", action="store_true", help="save nothing in DIR")
+    add_report_option(parser)
+    add_set_option(parser)
+    add_table_options(parser, labelled=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from ucpof.audit import b_score, calidist
+    from ucpof.audit.running import Run
+    from ucpof.audit.wording import sections
+
+    labelled = read_rows(args.labelled, args)[: args.limit]
+    validation = [] if args.validation is None else read_rows(args.validation, args)[: args.limit]
+    with console.progress() as progress:
+        audit = Run(args.folder, labelled, validation, overrides(args), args.report, args.dry_run, progress)
+        result = (
+            asyncio.run(audit(calidist.run)) if args.method == "calidist" else asyncio.run(audit(b_score.run))
+        )
+    if args.json:
+        console.show_json(asdict(result))
+    else:
+        for section in sections(result):
+            console.show_table(section.grid.header, section.grid.rows)
+            console.show("\n".join([*section.lines, ""]))
+    console.say("Nothing was saved." if args.dry_run else f"Saved the fitted values in {args.folder}.")
+    return 0

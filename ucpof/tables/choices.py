@@ -1,0 +1,84 @@
+"""Tables whose rows are questions with their own choices."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ucpof.choices import check_question
+from ucpof.errors import InputError
+from ucpof.labels import check_label
+from ucpof.tables.columns import asked_column, find_label_column, find_text_columns, row_text
+from ucpof.tables.names import name_key
+from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.reading import open_table
+from ucpof.tables.source import StrPath
+from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
+from ucpof.texts import Given, check_text
+
+_CHOICES, _QUESTION, _ANSWER = ("choices", "options"), ("question",), ("answer", "answer key", "answerkey")
+
+
+@dataclass(frozen=True)
+class QuestionColumns:
+    texts: tuple[str, ...]
+    choices: tuple[str, ...]
+
+
+def find_question_columns(table: Table, options: TableOptions, notify: Notify) -> QuestionColumns:
+    choices = tuple(asked_column(table, name, "--choices-column") for name in options.choices_columns)
+    if not (choices := choices or _named(table, _CHOICES)):
+        raise InputError(
+            f"{table.name}: no column looks like the choices. Its columns are {listing(table.columns)}. "
+            "Name it with --choices-column, and repeat the flag where each choice has a column."
+        )
+    options = replace(options, text_columns=options.text_columns or _named(table, _QUESTION))
+    texts = find_text_columns(table, options, notify)
+    if both := set(texts) & set(choices):
+        raise InputError(f"{table.name}: the column {excerpt(min(both))} cannot be both text and choices.")
+    return QuestionColumns(texts, choices)
+
+
+def row_choices(row: Row, columns: Sequence[str]) -> list[object]:
+    """One column with a list, which CSV and xlsx hold as JSON; or a column a choice, the last ones maybe empty."""
+    values = [row.values.get(column) for column in columns]
+    if len(values) > 1:
+        while values and is_blank(values[-1]):
+            values.pop()
+        return values
+    try:
+        listed = json.loads(values[0]) if isinstance(values[0], str) else values[0]
+    except (ValueError, RecursionError):
+        listed = None
+    if not isinstance(listed, list):
+        raise InputError(
+            f"{row.place}: the column {excerpt(columns[0])} must hold a list of choices, such as "
+            '["red", "green"]. For one column a choice, repeat --choices-column.'
+        )
+    return listed
+
+
+def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list[Given]:
+    """A bad row is an error here, never skipped."""
+    with open_table(path, options, notify) as table:
+        if not table.head:
+            raise InputError(f"{table.name} has no rows.")
+        columns = find_question_columns(table, options, notify)
+        options = replace(
+            options, label_column=options.label_column or next(iter(_named(table, _ANSWER)), None)
+        )
+        answer = find_label_column(table, options, columns.texts + columns.choices, notify)
+        return [
+            check_question(
+                check_text(row_text(row, columns.texts), row.place),
+                check_label(row.values.get(answer), row.place),
+                row_choices(row, columns.choices),
+                row.place,
+            )
+            for row in table
+        ]
+
+
+def _named(table: Table, keys: Sequence[str]) -> tuple[str, ...]:
+    """The column with one of these names, if there is exactly one."""
+    found = tuple(column for column in table.columns if name_key(column) in keys)
+    return found if len(found) == 1 else ()
