@@ -28,7 +28,7 @@ class ModelSettings(Section):
     top_k: int = Field(50, ge=2, le=1000)
     url: str | None = None
     context: int | None = Field(None, ge=64)
-    connections: int = Field(32, ge=1, le=1024)
+    connections: int = Field(128, ge=1, le=1024)
     timeout: float = Field(120, gt=0, le=86_400)
     retry_seconds: float = Field(300, ge=0)
 

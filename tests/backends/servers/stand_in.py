@@ -1,4 +1,4 @@
-"""An HTTP server on loopback that hands each request to a function, and fails in the ways that networks do."""
+"""An HTTP server on loopback that hands each request to a function, and fails as networks do."""
 
 import json
 import socket

@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from ucpof.backends.servers.keys import key_for, server_root
+from ucpof.backends.servers.lanes import Lanes
 from ucpof.backends.servers.pool import Pool
 from ucpof.backends.servers.replies import Shape, interpret, quote
 from ucpof.backends.servers.retry import Setback, pause
@@ -28,7 +29,6 @@ _FIRST_CONTACT_SECONDS = 2
 _MOST_INTERNAL_ERRORS = 8
 _WARN_AT_FAILURE = 5
 _SECONDS_BETWEEN_WARNINGS = 30
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Connection:
@@ -67,21 +67,11 @@ class Connection:
         await self._pool.aclose()
 
     def _make_client(self) -> httpx.AsyncClient:
-        size = self._settings.connections
-        try:
-            return httpx.AsyncClient(
-                headers=self._headers,
-                verify=self._certificates,
-                timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-                # Servers drop a connection after five idle seconds, so it is given up before that.
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=size, keepalive_expiry=4),
-                follow_redirects=False,
-                trust_env=httpx.URL(self.root).host not in _LOOPBACK,  # A proxy cannot reach this machine.
-            )
-        except (ImportError, ValueError, httpx.InvalidURL):
-            pass  # The error would show the proxy's password.
-        raise BackendError(
-            "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. Unset or fix it."
+        return httpx.AsyncClient(
+            headers=self._headers,
+            transport=Lanes(self.root, self._certificates),
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+            follow_redirects=False,
         )
 
     async def _attempt(

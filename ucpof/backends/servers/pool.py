@@ -23,7 +23,7 @@ class Pool:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[httpx.AsyncClient]:
-        """Callers wait here and not in httpx, whose own queue takes quadratic time."""
+        """Callers wait here, so that the wait does not count against a call's deadline."""
         async with (await self._share()).turns:
             yield (await self._share()).client  # It may have been closed during the wait.
 
