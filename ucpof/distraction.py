@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ucpof.backends.protocol import Prompt
 from ucpof.measurements import FirstPass, Reflection
 from ucpof.runtime import Runtime
 from ucpof.scoring.arrays import Bools, Floats
@@ -58,7 +59,7 @@ async def distract(
     [cut] = await passes.cut([text])
     texts = [style(cut, passes.labels[rival].name) for style in STYLES.values() for rival in rivals]
 
-    writers = [passes.prompts.first]
+    writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
     if reflection:
         writers.append(
             await passes.reflection_writer(await runtime.retrieve(await runtime.subject(text), first))

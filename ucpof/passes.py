@@ -14,6 +14,7 @@ from ucpof.prompts import Prompts
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.prior import Prior, shortlist
 from ucpof.scoring.reading import Reading
+from ucpof.scoring.terms import hash_terms
 from ucpof.texts import tidy
 
 
@@ -30,12 +31,11 @@ class Subject:
 
     @classmethod
     def of(cls, text: str, vector: Vectors, truncated: bool, prior: Prior, config: Config) -> "Subject":
-        probabilities, settings = prior.probabilities(vector), config.prior
+        probabilities, settings = prior.probabilities(vector, hash_terms(tidy(text))), config.prior
         labels = tuple(range(len(probabilities)))
         if settings.kind == "embedding":
             labels = shortlist(probabilities, prior.counts, settings.shortlist_mass, settings.shortlist_cap)
-        familiarity = float(prior.familiarity(vector))
-        return cls(text, vector, truncated, tuple(probabilities.tolist()), familiarity, labels)
+        return cls(text, vector, truncated, tuple(probabilities.tolist()), prior.familiarity(vector), labels)
 
 
 @dataclass(frozen=True)

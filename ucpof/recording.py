@@ -66,6 +66,6 @@ def examples_fingerprint(config: Config, examples: Sequence[Example]) -> str:
     embedder, prior = config.embedder, config.prior
     return digest(
         [embedder.name, embedder.revision, embedder.prefix],
-        [prior.kind, prior.shortlist_mass, prior.shortlist_cap],
+        [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap],
         [[example.text, example.label] for example in examples],
     )

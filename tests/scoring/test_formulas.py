@@ -73,7 +73,7 @@ def test_the_shortlist(prior, counts, cap, expected):
 
 def test_a_label_without_examples_gets_a_fair_share_of_the_prior():
     prior = Prior(np.zeros((4, 1)), np.array([0, 0, 0, -99.0]), np.array([2, 2, 2, 0]), np.zeros((4, 1)))
-    assert prior.probabilities(np.ones(1, np.float32)) == pytest.approx([0.25] * 4)
+    assert prior.probabilities(np.ones(1, np.float32), np.zeros(0, np.int64)) == pytest.approx([0.25] * 4)
 
 
 @given(st.sets(st.integers(-900, 50), min_size=1, max_size=40), st.floats(0, 1))

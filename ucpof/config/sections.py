@@ -48,6 +48,7 @@ class RetrievalSettings(Section):
 
 class PriorSettings(Section):
     kind: Literal["embedding", "frequency"] = "embedding"
+    words: bool = True
     shortlist_mass: float = Field(default=0.99, gt=0, le=1)
     shortlist_cap: int = Field(default=20, ge=2)
 

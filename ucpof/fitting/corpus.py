@@ -18,6 +18,7 @@ from ucpof.labels import LabelSpec
 from ucpof.passes import Subject
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.prior import Prior
+from ucpof.scoring.terms import hash_terms
 from ucpof.texts import tidy
 
 # The prior's temperature is fitted on this many examples, and so many are checked for wrong labels.
@@ -67,8 +68,8 @@ async def build_corpus(
     embedded = {text: (vector, False) for text, vector in (known or {}).items()}
     new = [text for text in dict.fromkeys(texts) if text not in embedded]
     embedded |= zip(new, await in_chunks("Embedding", new, embed, progress, 128), strict=True)
-    vectors, name_vectors = np.split(np.array([embedded[text][0] for text in texts]), [len(examples)])
-    truth, name_labels = np.array([example.label for example in examples]), np.array([at for _, at in names])
+    all_vectors = np.array([embedded[text][0] for text in texts])
+    vectors = all_vectors[: len(examples)]
 
     def study() -> Corpus:
         index = ExampleIndex(examples, vectors)
@@ -77,7 +78,9 @@ async def build_corpus(
         sample = [at for at in order if copies[tidy(examples[at].text)] == 1]
         sample = sample[: max(_SAMPLE, 2 * config.fitting.traces)]
         twins = {at: index.twins(examples[at].text, vectors[at]) | {at} for at in sample}
-        training = Training(config.prior.kind, vectors, truth, name_vectors, name_labels)
+        truth = np.array([example.label for example in examples] + [at for _, at in names])
+        terms = [hash_terms(tidy(text)) for text in texts]
+        training = Training(config.prior, len(examples), all_vectors, terms, truth)
         prior, without = cross_fit(training, sample, list(twins.values()))
         cases = {}
         for at, own_prior in without.items():

@@ -9,11 +9,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from ucpof.config.sections import PriorSettings
 from ucpof.fitting.temperature import fit_temperature
-from ucpof.scoring.arrays import Bools, Ints, Vectors
+from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors
 from ucpof.scoring.prior import Prior
+from ucpof.scoring.terms import tf_idf, vocabulary
 
 _INVERSE_REGULARISATION = 30
+# The length of a text's tf-idf vector, beside its embedding's of 1.
+_TERM_SCALE = 0.5
+# Fitting holds a dense matrix of examples by terms, so very many examples get fewer terms.
+_MOST_TERMS, _MOST_CELLS = 2048, 50_000_000
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
 _FOLD_SHARE = 0.1
 # Fewer examples cannot say how familiar a text usually is.
@@ -22,33 +28,48 @@ _FEWEST_FOR_USUAL = 20
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The examples' vectors and labels, and those of the label names and descriptions, which count too."""
+    """The examples, and after the first `examples` rows the label names and descriptions, which count too."""
 
-    kind: str
+    settings: PriorSettings
+    examples: int
     vectors: Vectors
+    terms: Sequence[Ints]
     labels: Ints
-    name_vectors: Vectors
-    name_labels: Ints
 
     def fit(self, kept: Bools) -> Prior:
-        count = int(self.name_labels.max()) + 1
-        counts = np.bincount(self.labels[kept], minlength=count)
-        vectors = np.concatenate([self.vectors[kept], self.name_vectors])
-        labels = np.concatenate([self.labels[kept], self.name_labels])
-        centres = np.zeros((count, vectors.shape[1]))
+        """Even the vocabulary comes only from the `kept` examples."""
+        count = int(self.labels.max()) + 1
+        counts = np.bincount(self.labels[: self.examples][kept], minlength=count)
+        rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels)))
+        vectors, labels, width = self.vectors[rows], self.labels[rows], self.vectors.shape[1]
+        centres = np.zeros((count, width))
         np.add.at(centres, labels, vectors)
         centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
-        if self.kind == "frequency":
+        if self.settings.kind == "frequency":
             return Prior(np.zeros_like(centres), np.log(counts + 1.0), counts, centres)
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
-            model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(vectors, labels)
-        weights, bias = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
-        if count == 2:  # scikit-learn then keeps only the second label's logit.
-            weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
-        return Prior(weights, bias, counts, centres)
+        most = min(_MOST_TERMS, _MOST_CELLS // len(rows)) if self.settings.words else 0
+        terms, idf = vocabulary([self.terms[row] for row in rows], most)
+        features = np.pad(vectors, ((0, 0), (0, len(terms))))
+        for at, row in enumerate(rows):
+            positions, values = tf_idf(self.terms[row], terms, idf)
+            features[at, width + positions] = _TERM_SCALE * values
+        weights, bias = _regress(features, labels)
+        term_weights = _TERM_SCALE * weights[:, width:].T
+        return Prior(
+            weights[:, :width], bias, counts, centres, terms=terms, idf=idf, term_weights=term_weights
+        )
+
+
+def _regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
+        model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
+    weights, bias = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
+    if len(bias) == 1:  # With two labels, scikit-learn keeps only the second one's logit.
+        return np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
+    return weights, bias
 
 
 def uniform_prior(count: int) -> Prior:
@@ -63,7 +84,7 @@ def cross_fit(
     An example is left out where its fold has no other example of its label: it would measure a harder
     task than the real one.
     """
-    total = len(training.labels)
+    total = training.examples
     folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
     by_label = sorted(zip(sample, twins, strict=True), key=lambda pair: training.labels[pair[0]])
     priors: list[Prior] = []
@@ -72,13 +93,13 @@ def cross_fit(
         members = by_label[fold::folds]
         kept = np.ones(total, bool)
         kept[[row for member, others in members for row in (member, *others)]] = False
-        left = set(training.labels[kept].tolist())
+        left = set(training.labels[:total][kept].tolist())
         if usable := [member for member, _ in members if training.labels[member] in left]:
             fold_of |= dict.fromkeys(usable, len(priors))
             priors.append(training.fit(kept))
 
     priors.append(training.fit(np.ones(total, bool)))
-    if training.kind == "embedding" and fold_of:
+    if training.settings.kind == "embedding" and fold_of:
         priors = _calibrated(priors, fold_of, training)
     return priors[-1], {row: priors[fold_of[row]] for row in sample if row in fold_of}
 
@@ -89,6 +110,8 @@ def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Train
         familiarity = [priors[fold].familiarity(training.vectors[row]) for row, fold in fold_of.items()]
         usual = np.quantile(familiarity, [0.1, 0.5])
         priors = [replace(prior, usual=usual) for prior in priors]
-    logits = np.array([priors[fold].logits(training.vectors[row]) for row, fold in fold_of.items()])
-    scale = fit_temperature(logits, training.labels[list(fold_of)])
-    return [replace(prior, weights=prior.weights / scale, bias=prior.bias / scale) for prior in priors]
+    logits = np.array(
+        [priors[fold].logits(training.vectors[row], training.terms[row]) for row, fold in fold_of.items()]
+    )
+    temperature = fit_temperature(logits, training.labels[list(fold_of)])
+    return [prior.tempered(temperature) for prior in priors]

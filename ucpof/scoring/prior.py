@@ -1,20 +1,22 @@
 """What the examples alone say about a text, and the shortlist that follows from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
+from ucpof.scoring.terms import tf_idf
 
 _MOST_DOUBT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A linear model over the embedding; its weights are zero for the frequency and uniform priors.
+    """A linear model over one text's embedding and terms. The frequency and uniform priors have only a bias.
 
     `counts` has each label's number of examples, and `centres` the direction of their mean embedding.
     `usual` has the 10th and 50th percentiles of familiarity among texts that do fit a label.
+    `term_weights` has a row for each of `terms`.
     """
 
     weights: Floats
@@ -22,24 +24,34 @@ class Prior:
     counts: Ints
     centres: Floats
     usual: Floats = field(default_factory=lambda: np.array([-1.0, 0.0]))
+    terms: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    idf: Floats = field(default_factory=lambda: np.zeros(0))
+    term_weights: Floats = field(default_factory=lambda: np.zeros((0, 1)))
 
-    def logits(self, vectors: Vectors) -> Floats:
+    def logits(self, vector: Vectors, terms: Ints) -> Floats:
         """(Wx + b)·(1 - doubt), where doubt = (q10 - familiarity) / 2(q50 - q10), kept within 0 and 0.9.
 
         A linear model can be sure of a text unlike all its examples, and the doubt takes that back.
         """
+        positions, values = tf_idf(terms, self.terms, self.idf)
         low, middle = self.usual
-        doubt = np.clip((low - self.familiarity(vectors)) / (2 * max(middle - low, 0.01)), 0, _MOST_DOUBT)
-        return np.asarray((vectors @ self.weights.T + self.bias) * (1 - doubt)[..., None])
+        doubt = np.clip((low - self.familiarity(vector)) / (2 * max(middle - low, 0.01)), 0, _MOST_DOUBT)
+        return np.asarray(
+            (self.weights @ vector + values @ self.term_weights[positions] + self.bias) * (1 - doubt)
+        )
 
-    def probabilities(self, vectors: Vectors) -> Floats:
+    def probabilities(self, vector: Vectors, terms: Ints) -> Floats:
         """softmax(logits), scaled down to give each label without examples 1/L more."""
         floor = (self.counts == 0) / len(self.counts)
-        return np.asarray((1 - floor.sum()) * softmax(self.logits(vectors)) + floor)
+        return np.asarray((1 - floor.sum()) * softmax(self.logits(vector, terms)) + floor)
 
-    def familiarity(self, vectors: Vectors) -> Floats:
+    def familiarity(self, vector: Vectors) -> float:
         """The cosine similarity to the nearest label's centre. It is low for a text that fits no label."""
-        return np.asarray((vectors @ self.centres.T).max(axis=-1))
+        return float((self.centres @ vector).max())
+
+    def tempered(self, temperature: float) -> "Prior":
+        scaled = {name: getattr(self, name) / temperature for name in ("weights", "term_weights", "bias")}
+        return replace(self, **scaled)
 
 
 def shortlist(prior: Floats, counts: Ints, mass: float, cap: int) -> tuple[int, ...]:
