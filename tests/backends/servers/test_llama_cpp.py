@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.backends.servers.real_servers import free_port, llama_server, llama_server_path
-from tests.backends.test_contract import ask, plain_values, values
+from tests.backends.test_contract import NAMES, ask, plain_values, values
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.errors import BackendError
 
@@ -46,12 +46,12 @@ async def test_a_restart_is_survived_unless_it_brings_another_model(
     start, connect, served_model, other_model
 ):
     port, request = free_port(), ask("late", candidates=["cat", "my parcel"])
-    with start(served_model, port=port) as url:
+    with start(served_model, "--parallel", 4, port=port) as url:
         backend = await connect(url)
         [[before]] = await backend.score([request])
-    with start(served_model, port=port):
-        [[after]] = await backend.score([request])
-    assert values(after) == pytest.approx(values(before), abs=0.1)
+    with start(served_model, "--parallel", 1, port=port):
+        for [after] in await backend.score([request] * 4):
+            assert values(after) == pytest.approx(values(before), abs=0.1)
     with start(other_model, port=port), pytest.raises(BackendError, match="now has another model"):
         await backend.score([request])
 
@@ -74,3 +74,16 @@ def test_a_variable_left_empty_by_a_failed_install_is_no_reason_to_skip(monkeypa
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as caught:
         llama_server_path()
     assert caught.type is pytest.fail.Exception
+
+
+async def test_concurrent_texts_do_not_push_each_other_out_of_the_cache(start, connect, served_model):
+    """The shared start is the longer part, as then the server makes no copy of a prompt that it drops."""
+    prompts = [Prompt((), "7 " * 100, f"{letter} " * 40, chat=False) for letter in "BDEFGHJKMNOP"]
+    requests = [Request((prompt,), NAMES[at % 3 :], end_token=True) for at, prompt in enumerate(prompts)]
+    with start(served_model, "--metrics", "--parallel", 4, "--ctx-size", 4096) as url:
+        backend = await connect(url)
+        await backend.score(requests[:4])
+        warm = tokens_run(url)
+        counted = sum(reading.tokens for [reading] in await backend.score(requests[4:]))
+        ran = tokens_run(url) - warm
+    assert ran < 1.5 * counted

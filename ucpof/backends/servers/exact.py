@@ -1,8 +1,8 @@
 """What all servers with exact scores share: the prompt is tokenized here, and sent as token ids."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Protocol
 from weakref import WeakValueDictionary
 
@@ -19,11 +19,12 @@ from ucpof.scoring.reading import Reading
 class Reader(Protocol):
     """One server's way to give log-probabilities.
 
-    `slots` is how many prompts it keeps cached, or None where all requests share one cache.
+    Where a server has slots that cache one prompt each, `slots` has a reader that keeps to each of them.
+    It is empty where all requests share one cache.
     """
 
     @property
-    def slots(self) -> int | None: ...
+    def slots(self) -> Sequence["Reader"]: ...
 
     async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores: ...
 
@@ -37,7 +38,8 @@ class ExactBackend:
     ) -> None:
         self.tokenizer, self.info = tokenizer, info
         self._connection, self._reader = connection, reader
-        self._slots: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakValueDictionary()
+        self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
+        self._free = WeakValueDictionary()
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
         encoded = await self.tokenizer.encode(requests)
@@ -55,24 +57,34 @@ class ExactBackend:
     async def _score(self, request: Encoded) -> tuple[Reading, ...]:
         """The first prompt goes alone, and leaves in the cache what the others share with it."""
         tree, bare = grow(request.candidates, request.end), grow(request.candidates, None)
-        others = range(1, len(request.questions))
-        async with self._slot():
-            first = await self._read(request, 0, tree, bare)
-            if self._reader.slots:
-                return first, *[await self._read(request, position, tree, bare) for position in others]
-            return first, *await together(self._read(request, position, tree, bare) for position in others)
+        positions = range(len(request.questions))
+        if self._reader.slots:
+            async with self._slot() as slot:
+                return tuple([await self._read(slot, request, at, tree, bare) for at in positions])
+        first = await self._read(self._reader, request, 0, tree, bare)
+        return first, *await together(
+            self._read(self._reader, request, at, tree, bare) for at in positions[1:]
+        )
 
-    def _slot(self) -> AbstractAsyncContextManager[object]:
-        """More requests than slots would push each other's prompts out of the cache."""
-        if not self._reader.slots:
-            return nullcontext()
-        return self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._reader.slots))
+    @asynccontextmanager
+    async def _slot(self) -> AsyncIterator[Reader]:
+        """Left to choose, the server gives a request the slot of another that is between two calls."""
+        loop = asyncio.get_running_loop()
+        if (free := self._free.get(loop)) is None:
+            free = self._free[loop] = asyncio.LifoQueue()
+            for slot in self._reader.slots:
+                free.put_nowait(slot)
+        slot = await free.get()
+        try:
+            yield slot
+        finally:
+            free.put_nowait(slot)
 
-    async def _read(self, request: Encoded, position: int, tree: Tree, bare: Tree) -> Reading:
-        scores = await self._reader.read(request.prefix + request.questions[position], tree, self.info.top_k)
+    async def _read(self, reader: Reader, request: Encoded, position: int, tree: Tree, bare: Tree) -> Reading:
+        scores = await reader.read(request.prefix + request.questions[position], tree, self.info.top_k)
         check_whole(scores, tree, self.info.top_k, self._connection.root)
         after, end = scores.after, request.end
-        tokens = self._reader.cost(request, position, tree)
+        tokens = reader.cost(request, position, tree)
         return Reading(
             labels=tuple(
                 tuple(after[candidate[:depth]][token] for depth, token in enumerate(candidate))
@@ -81,7 +93,7 @@ class ExactBackend:
             ends=() if end is None else tuple(after[candidate][end] for candidate in request.candidates),
             top=tuple(sorted(scores.top, reverse=True)[: self.info.top_k]),
             tokens=tokens,
-            end_tokens=tokens - self._reader.cost(request, position, bare),
+            end_tokens=tokens - reader.cost(request, position, bare),
         )
 
 

@@ -5,6 +5,8 @@ to generate the anchor, an ASCII letter, and other tokens are read from the list
 """
 
 import math
+import random
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, PositiveInt
@@ -14,6 +16,7 @@ from ucpof.backends.servers.replies import LogProbability, UnusableError
 from ucpof.backends.servers.tree import Scores, Tree, cached_cost
 from ucpof.backends.tokenizer import Encoded, Tokens
 
+_ANY_SLOT = -1
 _LISTED = 32
 _FORCE = 1000.0
 # Both in nats. Wanted tokens are lifted over all others, and the anchor leads them so far that it is drawn.
@@ -54,25 +57,32 @@ class _Defaults(BaseModel):
 
 
 class Properties(BaseModel):
-    total_slots: PositiveInt
+    total_slots: int = Field(ge=1, le=4096)
     default_generation_settings: _Defaults
 
 
+@dataclass(frozen=True)
 class LlamaCpp:
-    def __init__(self, connection: Connection, model: str, anchor: int, properties: Properties) -> None:
-        self._connection, self._model, self._anchor = connection, model, anchor
-        self.slots = properties.total_slots
-        self.context = properties.default_generation_settings.n_ctx
+    connection: Connection
+    model: str
+    anchor: int
+    context: int
+    slot: int = _ANY_SLOT
+    slots: tuple["LlamaCpp", ...] = ()
 
     @classmethod
     async def open(cls, connection: Connection, model: str, anchor: int) -> Self:
-        return cls(connection, model, anchor, await connection.call("/props", Properties))
+        properties = await connection.call("/props", Properties)
+        reader = cls(connection, model, anchor, properties.default_generation_settings.n_ctx)
+        # Shuffled, so that several clients with one text each do not all queue for the same slot.
+        order = random.SystemRandom().sample(range(properties.total_slots), properties.total_slots)
+        return replace(reader, slots=tuple(replace(reader, slot=slot) for slot in order))
 
     async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
         after, top = {}, []
         for start, tokens in tree.items():
             anchor, likely = await self._likeliest(prompt + start, _LISTED if start else max(top_k, _LISTED))
-            after[start] = likely | {self._anchor: anchor}
+            after[start] = likely | {self.anchor: anchor}
             if others := [token for token in tokens if token not in after[start]]:
                 after[start] |= await self._beside_anchor(prompt + start, others, anchor)
             if not start:
@@ -84,27 +94,28 @@ class LlamaCpp:
 
     async def _likeliest(self, prompt: Tokens, count: int) -> tuple[float, dict[int, float]]:
         """The anchor's log-probability and the likeliest tokens', all from before the bias."""
-        body = self._body(prompt, count, {self._anchor: _FORCE}, biased=False)
-        [step] = (await self._connection.call("/completion", _RawReply, body)).completion_probabilities
-        if step.id != self._anchor:
-            raise UnusableError(self._connection.root, "it ignored logit_bias")
+        body = self._body(prompt, count, {self.anchor: _FORCE}, biased=False)
+        [step] = (await self.connection.call("/completion", _RawReply, body)).completion_probabilities
+        if step.id != self.anchor:
+            raise UnusableError(self.connection.root, "it ignored logit_bias")
         return step.logprob, {entry.id: entry.logprob for entry in step.top_logprobs}
 
     async def _beside_anchor(self, prompt: Tokens, tokens: list[int], anchor: float) -> dict[int, float]:
         """After biases b, log q(t) - log q(a) = log p(t) + b(t) - log p(a) - b(a), and log p(a) is known."""
-        biases = dict.fromkeys(tokens, _LIFT) | {self._anchor: _LIFT + _LEAD - anchor}
+        biases = dict.fromkeys(tokens, _LIFT) | {self.anchor: _LIFT + _LEAD - anchor}
         body = self._body(prompt, len(biases), biases, biased=True)
-        [step] = (await self._connection.call("/completion", _BiasedReply, body)).completion_probabilities
+        [step] = (await self.connection.call("/completion", _BiasedReply, body)).completion_probabilities
         shares = {entry.id: math.log(entry.prob) for entry in step.top_probs if entry.prob > 0}
-        if self._anchor not in shares:
-            raise UnusableError(self._connection.root, "it ignored logit_bias")
-        return {token: shares[token] - shares[self._anchor] + _LEAD for token in tokens if token in shares}
+        if self.anchor not in shares:
+            raise UnusableError(self.connection.root, "it ignored logit_bias")
+        return {token: shares[token] - shares[self.anchor] + _LEAD for token in tokens if token in shares}
 
     def _body(self, prompt: Tokens, count: int, biases: dict[int, float], biased: bool) -> dict[str, Any]:
         return {
-            "model": self._model,
+            "model": self.model,
             "prompt": prompt,
             "cache_prompt": True,
+            "id_slot": self.slot,
             "n_predict": 1,
             "n_probs": count,
             "post_sampling_probs": biased,

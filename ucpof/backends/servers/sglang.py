@@ -26,7 +26,7 @@ class _Reply(BaseModel):
 
 
 class SGLang:
-    slots = None
+    slots = ()
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

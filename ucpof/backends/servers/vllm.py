@@ -32,7 +32,7 @@ class _Reply(BaseModel):
 
 
 class _Completions:
-    slots = None
+    slots = ()
 
     def __init__(self, connection: Connection, model: str) -> None:
         self._connection, self._model = connection, model
