@@ -18,19 +18,19 @@ PLACEMENT = (
 class ModelSettings(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    name: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     revision: str | None = None
     path: str | None = None
     backend: Literal["auto", "local", "llama-cpp", "completions", "chat"] = "auto"
     device: Device = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    batch_tokens: int | None = Field(None, ge=2, le=65_536)
-    top_k: int = Field(50, ge=2, le=1000)
+    batch_tokens: int | None = Field(default=None, ge=2, le=65_536)
+    top_k: int = Field(default=50, ge=2, le=1000)
     url: str | None = None
-    context: int | None = Field(None, ge=64)
-    connections: int = Field(128, ge=1, le=1024)
-    timeout: float = Field(120, gt=0, le=86_400)
-    retry_seconds: float = Field(300, ge=0)
+    context: int | None = Field(default=None, ge=64)
+    connections: int = Field(default=128, ge=1, le=1024)
+    timeout: float = Field(default=120, gt=0, le=86_400)
+    retry_seconds: float = Field(default=300, ge=0)
 
     @field_validator("url")
     @classmethod

@@ -6,7 +6,6 @@ import logging
 import ssl
 import time
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
 import httpx
@@ -49,19 +48,19 @@ class Connection:
 
     async def call(self, path: str, shape: type[Shape], body: Mapping[str, Any] | None = None) -> Shape:
         """A POST of `body`, or without one a GET."""
-        first_failure, internal_errors = None, 0
-        for failures in count(1):
+        first_failure, failures, internal_errors = None, 0, 0
+        while True:
             if not isinstance(outcome := await self._attempt(path, shape, body), Setback):
                 return outcome
+            failures += 1
             self.failures += outcome.status != 429
             internal_errors += outcome.status == 500
             first_failure = first_failure or time.monotonic()
             spent, wait = time.monotonic() - first_failure, pause(failures, outcome.wait)
             if spent + wait > self._patience(outcome) or internal_errors >= _MOST_INTERNAL_ERRORS:
-                break
+                raise self._give_up(outcome, failures)
             self._report(outcome, failures, wait)
             await asyncio.sleep(wait)
-        raise self._give_up(outcome, failures)
 
     async def aclose(self) -> None:
         await self._pool.aclose()

@@ -1,11 +1,13 @@
 """vLLM, and any server like it, through the OpenAI `/v1/completions` route."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from pydantic import BaseModel, StrictFloat
 
 from ucpof.backends.servers.connection import Connection
+from ucpof.backends.servers.phases import Phases
 from ucpof.backends.servers.replies import UnusableError, is_log_probability
 from ucpof.backends.servers.together import together
 from ucpof.backends.servers.tree import Scores, Tree, cached_cost, whole_answers
@@ -39,7 +41,7 @@ class _Completions:
 
     async def _top(self, prompt: Tokens, top_k: int) -> dict[str, float]:
         [values] = await self._complete([prompt], logprobs=top_k)
-        return _generated(values)
+        return _listed(values, 0)
 
     async def _complete(self, prompts: Sequence[Tokens], **options: Any) -> list[_Values]:
         body = {
@@ -58,24 +60,44 @@ class _Completions:
 
 
 class ByTokenIds(_Completions):
-    """Names the tokens in `logprob_token_ids`, which keeps the prefix cache in use."""
+    """Names the tokens in `logprob_token_ids`, which keeps the prefix cache in use.
+
+    In vLLM 0.32's V1 model runner, a call for the likeliest tokens gets only one if it shares a batch with
+    a call that names tokens. Once that is seen, the two kinds take turns.
+    """
+
+    _phases: Phases | None = None
 
     async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
-        top = await self._top(prompt, top_k)
-        after = {start: {} for start in tree} | {(): _by_id(top, tree[()])}
+        top = await self._whole_top(prompt, top_k)
+        after = {start: _by_id({} if start else top, tokens) for start, tokens in tree.items()}
         open_tokens = {start: [t for t in tokens if t not in after[start]] for start, tokens in tree.items()}
 
         async def ask(starts: list[Tokens], tokens: list[int]) -> None:
             prompts = [prompt + start for start in starts]
-            replies = await self._complete(prompts, logprobs=len(tokens), logprob_token_ids=tokens)
+            async with self._phase("named"):
+                replies = await self._complete(prompts, logprobs=len(tokens), logprob_token_ids=tokens)
             for start, values in zip(starts, replies, strict=True):
-                after[start] |= _by_id(_generated(values), tree[start])
+                after[start] |= _by_id(_listed(values, 0), tree[start])
 
         await together(ask(*batch) for batch in batches(open_tokens))
         return Scores(after, list(top.values()))
 
     def cost(self, request: Encoded, position: int, tree: Tree) -> int:
         return cached_cost(request, position, tree)
+
+    async def _whole_top(self, prompt: Tokens, top_k: int) -> dict[str, float]:
+        for _ in range(2):
+            async with self._phase("likeliest"):
+                if len(top := await self._top(prompt, top_k)) != 1:
+                    return top
+            self._phases = self._phases or Phases()
+        # Another client's calls are in the batch. They do not touch the lists of an echoed prompt.
+        [values] = await self._complete([(*prompt, prompt[-1])], logprobs=top_k, echo=True)
+        return _listed(values, len(prompt))
+
+    def _phase(self, kind: str) -> AbstractAsyncContextManager[None]:
+        return self._phases.join(kind) if self._phases else nullcontext()
 
 
 class ByEcho(_Completions):
@@ -119,8 +141,8 @@ def batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], lis
         yield starts, sorted(tokens)
 
 
-def _generated(values: _Values) -> dict[str, float]:
-    listed = values.top_logprobs[-1] if values.top_logprobs else None
+def _listed(values: _Values, position: int) -> dict[str, float]:
+    listed = values.top_logprobs[position] if position < len(values.top_logprobs) else None
     return {name: value for name, value in (listed or {}).items() if is_log_probability(value)}
 
 
