@@ -3,14 +3,22 @@
 import json
 import random
 from pathlib import Path
+from typing import Any
 
+from ucpof.choices import check_question
 from ucpof.texts import Given
 
 
 def read(path: Path) -> list[Given]:
     with path.open(encoding="utf-8") as lines:
-        rows = enumerate(map(json.loads, lines), 1)
-        return [Given(row["text"], row["label"], f"{path}, line {line}") for line, row in rows]
+        return [_given(json.loads(line), f"{path}, line {number}") for number, line in enumerate(lines, 1)]
+
+
+def _given(row: dict[str, Any], place: str) -> Given:
+    if "choices" in row:
+        return check_question(row["question"], row["answer"], row["choices"], place)
+    text = row["text"] if "text" in row else f"Premise: {row['premise']} Hypothesis: {row['hypothesis']}"
+    return Given(text, row["label"], place)
 
 
 def spare_rows(data: Path, count: int) -> list[Given]:

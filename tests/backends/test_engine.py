@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from tests.tiny_models import save_language_model
+from ucpof.backends.generation import Generation
 from ucpof.backends.local import hardware
 from ucpof.backends.local.engine import LocalEngine
 from ucpof.backends.local.loading import TREE_MODELS
 from ucpof.backends.local.runners import PathRunner, TreeRunner
+from ucpof.backends.local.sampling import sample_lines
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError, ScoringError
@@ -215,3 +217,49 @@ async def test_bfloat16_stays_near_float32(folder_of):
     ]
     assert half.labels != full.labels
     assert np.concatenate(half.labels) == pytest.approx(np.concatenate(full.labels), abs=0.2)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["llama", "gpt2", "mistral-sliding"])
+async def test_generation_equals_sampling_from_plain_forward_passes(folder_of, name, device):
+    engine, [prompt] = engine_for(folder_of(name), device=device), ask("my parcel").prompts
+    plain = AutoModelForCausalLM.from_pretrained(folder_of(name), attn_implementation="eager").eval()
+    start = await engine.tokenizer.ids(prompt)
+    stops = {*await engine.tokenizer.line_ends(), *range(0, 520, 5)}  # So that lines end at different steps.
+
+    def expected(count, generator):
+        lines = going = [[] for _ in range(count)]
+        while going:
+            with torch.no_grad():
+                logits = plain(torch.tensor([[*start, *line] for line in going])).logits[:, -1]
+            if not going[0]:
+                logits[:, list(stops)] = -torch.inf
+            drawn = (
+                torch.multinomial(logits.softmax(-1), 1, generator=generator)
+                if generator
+                else logits.argmax(-1)
+            )
+            for line, token in zip(going, drawn.flatten().tolist(), strict=True):
+                line.append(token)
+            going = [line for line in going if line[-1] not in stops and len(line) < 8]
+        return lines
+
+    sampled = sample_lines(engine._model, start, 6, 8, stops, 3)
+    assert sampled == expected(6, torch.Generator().manual_seed(3))
+    assert len(set(map(len, sampled))) > 1
+    assert sample_lines(engine._model, start, 1, 8, stops, None) == expected(1, None)
+    assert len((await engine.generate(Generation(prompt, 4, 30, seed=0))).lines) == 30
+
+
+async def test_a_growing_conversation_runs_only_its_new_turn_and_scores_as_plain_passes(folder_of):
+    engine, plain = engine_for(folder_of("llama")), AutoModelForCausalLM.from_pretrained(folder_of("llama"))
+    ran, costs = [], []
+    engine._model.register_forward_pre_hook(
+        lambda _, __, options: ran.append(options["input_ids"].numel()), with_kwargs=True
+    )
+    for turns in range(1, 6):
+        prompt = Prompt((("Text: refund\nLabel:", "cat"),) * turns, "", "Text: x\nLabel:", False)
+        ran.clear()
+        await assert_equals_plain_passes(engine, plain, [Request((prompt,), ("cat", "fish"), True)])
+        costs.append(sum(ran))
+    assert len(set(costs[1:])) == 1

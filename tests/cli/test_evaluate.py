@@ -109,3 +109,34 @@ def test_a_report_takes_150_labels_one_row_and_no_traces(ucpof):
         page = Page("report.html")
         assert len(page.charts) == 6
         assert {f"topic {number}" for number in range(count)} <= set(page.texts)
+
+
+@pytest.mark.parametrize(
+    ("method", "compared"),
+    [
+        (
+            "calidist",
+            "no calibration,default confidence,constant shrink,temperature scaling,self-consistency,entropy,FSD",
+        ),
+        ("b-score", "confidence and B-score,confidence alone"),
+    ],
+)
+def test_an_audit_compares_its_methods_in_the_terminal_as_json_and_on_a_page(ucpof, method, compared):
+    ucpof("add", "tickets", ucpof.write("new.csv", [("zebra", "<i>zoo")]))
+    command, names = (
+        ["audit", "tickets", "labelled.csv", "--method", method, "--limit", 10],
+        set(compared.split(",")),
+    )
+    before = ucpof.saved()
+    assert names <= {each["method"] for each in ucpof(*command, "--json", "--dry-run").json["methods"]}
+    assert ucpof.saved() == before
+
+    lines = ucpof(*command, "--report", "audit.html").out.splitlines()
+    page = Page("audit.html")
+    assert names <= {line.split("  ")[0] for line in lines} & set(page.texts)
+    assert (len(page.charts), "i" in dict(page.tags), "<i>zoo" in page.texts) == (
+        2,
+        False,
+        method == "b-score",
+    )
+    assert ucpof.saved() != before

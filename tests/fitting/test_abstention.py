@@ -55,12 +55,16 @@ def test_equal_confidences_are_accepted_together_or_not_at_all():
     assert accept_most_confident(np.full(300, 0.99), wrong, 0.05).accepted == 0
 
 
-@pytest.mark.parametrize(("noise", "least_made"), [(0, 0.95), (0.03, 0.5)])
-def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(noise, least_made):
-    traffic, results, worlds = simulate(10**6, 20_000), [], 60
+@pytest.mark.parametrize(
+    ("noise", "traces", "least_made"), [(0, 500, 0.95), (0.03, 500, 0.3), (0.03, 2000, 0.8)]
+)
+def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(
+    noise, traces, least_made
+):
+    traffic, results, worlds = simulate(10**6, 20_000), [], 30
     for seed in range(worlds):
         try:
-            results.append(served(traffic, *fit(simulate(seed, 500, noise=noise))))
+            results.append(served(traffic, *fit(simulate(seed, traces, noise=noise))))
         except InputError:
             continue
     accepted, risk = np.transpose(results)

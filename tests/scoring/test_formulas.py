@@ -1,5 +1,6 @@
 """Expected values are worked out by hand."""
 
+import zlib
 from math import log
 
 import numpy as np
@@ -13,6 +14,7 @@ from ucpof.scoring.decision import Decision, Evidence, Weights, decide
 from ucpof.scoring.outcomes import Outcomes
 from ucpof.scoring.prior import Prior, shortlist
 from ucpof.scoring.reading import Reading
+from ucpof.scoring.terms import hash_terms, tf_idf, vocabulary
 from ucpof.scoring.uncertainty import entropy, lsfu
 
 
@@ -97,3 +99,24 @@ def test_the_default_threshold_stops_where_reflection_stops_gaining():
     truth = np.zeros(6, int)
     assert thresholds.by_gain(outcomes([1, 0, 1, 0, 1, 0], [0, 0, 0, 0, 1, 1]), truth) == -2.5
     assert thresholds.by_gain(outcomes([0] * 6, [0, 1, 0, 0, 0, 0]), truth) == 1
+
+
+def test_an_unfamiliar_text_flattens_the_prior():
+    weights, centres = np.array([[0.0, 0.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [1.0, 0.0]])
+    prior = Prior(weights, np.array([4.0, 0.0]), np.ones(2), centres, usual=np.array([0.5, 0.7]))
+    logits = [prior.logits(np.array([cosine, 0]), hash_terms(""))[0] for cosine in (0.9, 0.5, 0.3, -0.5)]
+    assert logits == pytest.approx([4, 4, 2, 0.4])
+
+
+def test_terms_are_words_and_pairs_in_any_case_and_script():
+    expected = ["who", "is", "苹", "果", "^ who", "who is", "is 苹", "苹 果"]
+    assert hash_terms("WHO, is 苹果?").tolist() == [zlib.crc32(term.encode()) for term in expected]
+
+
+def test_tf_idf_keeps_the_terms_that_two_texts_have():
+    terms, idf = vocabulary([np.array([7, 7, 3, 9]), np.array([3, 7]), np.array([3, 5])], 10)
+    assert (terms.tolist(), idf) == ([3, 7], pytest.approx([1, 1 + log(4 / 3)]))
+    assert vocabulary([np.array([7, 3]), np.array([3, 7]), np.array([7])], 1)[0].tolist() == [7]
+
+    positions, values = tf_idf(np.array([7, 1, 3, 7]), terms, np.array([3, 4 / (1 + log(2))]))
+    assert (positions.tolist(), values) == ([0, 1], pytest.approx([0.6, 0.8]))

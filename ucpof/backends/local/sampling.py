@@ -1,5 +1,6 @@
 """Writes lines token by token, with the model's own cache."""
 
+import inspect
 from collections.abc import Collection
 from typing import Any
 
@@ -31,9 +32,12 @@ def _extend(
     stops: Collection[int],
     generator: torch.Generator | None,
 ) -> None:
+    # transformers renamed this during version 5.
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
     def run(rows: list[list[int]], **options: Any) -> tuple[torch.Tensor, Any]:
         output = model(input_ids=torch.tensor(rows, device=model.device), logits_to_keep=1, **options)
-        return output.logits[:, -1].float().cpu(), getattr(output, "past_key_values", None)
+        return output.logits[:, -1].float().cpu(), output.get(name)
 
     logits, cache = run([list(prompt)], use_cache=True)
     logits[:, [stop for stop in stops if stop < logits.shape[1]]] = -torch.inf
@@ -54,5 +58,5 @@ def _extend(
             continue
         if len(going) < len(sources) or any(source != at for at, source in enumerate(sources)):
             cache.reorder_cache(torch.tensor([sources[at] for at in going], device=model.device))
-        logits, cache = run([line[-1:] for line in lines], use_cache=True, past_key_values=cache)
+        logits, cache = run([line[-1:] for line in lines], use_cache=True, **{name: cache})
         sources = list(range(len(lines)))

@@ -1,0 +1,1 @@
+"""Reproduces the tables of the papers that ucpof implements."""

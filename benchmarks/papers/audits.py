@@ -1,0 +1,78 @@
+"""The tables of CaliDist and of B-score's verification, from the audits that users run."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from benchmarks.papers.estimates import markdown
+from benchmarks.papers.plan import Plan
+from benchmarks.sets import read
+from ucpof import Classifier, audit_b_score, audit_calidist
+
+LARGE_MODEL = "meta-llama/Llama-3.1-8B-Instruct"
+SETS = ("trec6", "ag_news", "sst5")
+
+# The papers study a model's own answers: no prior, no neighbors, no calibration and nothing fitted.
+_ALONE = {
+    "decision.calibration": "raw",
+    "prompt.task": "Classify each text.",
+    "prompt.label_list": True,
+    "fitting.traces": 0,
+}
+
+
+async def measure(plan: Plan) -> dict[str, Any]:
+    few, tests = (read(plan.data / name) for name in ("few.jsonl", "sample.jsonl"))
+    rows, found = ([row.text for row in tests[: plan.rows]], [row.label for row in tests[: plan.rows]]), {}
+    for name, config in {
+        "model alone": plan.config("ncc-paper", _ALONE),
+        "cpu preset": plan.config("cpu"),
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            texts, labels = [row.text for row in few], [row.label for row in few]
+            async with await Classifier.fit(
+                texts, labels, config=config, progress=plan.progress
+            ) as classifier:
+                classifier.save(folder)
+            found[name] = asdict(await audit_calidist(folder, *rows, progress=plan.progress))
+            if name == "model alone":
+                found["b-score"] = asdict(await audit_b_score(folder, *rows, progress=plan.progress))
+    return found
+
+
+def _figure(method: dict[str, Any], key: str) -> str:
+    low, high = method[f"{key}_interval"]
+    return f"{100 * method[key]:.1f} ± {50 * (high - low):.1f}"
+
+
+def tables(found: dict[str, Any]) -> Iterator[str]:
+    def table(title: str, audit: str, keys: dict[str, str]) -> str:
+        rows = []
+        for methods in zip(*(each[audit]["methods"] for each in found.values()), strict=True):
+            means = [f"{100 * sum(method[key] for method in methods) / len(methods):.1f}" for key in keys]
+            rows.append(
+                [methods[0]["method"], *(_figure(method, key) for key in keys for method in methods), *means]
+            )
+        header = [f"{name}{words}" for words in keys.values() for name in found] + [
+            f"mean{words}" for words in keys.values()
+        ]
+        return markdown(title, ["", *header], rows)
+
+    for audit in ("model alone", "cpu preset"):
+        yield table(
+            f"CaliDist, {audit}: ECE and Brier score, times 100.", audit, {"ece": ", ECE", "brier": ", Brier"}
+        )
+        yield "\n".join(
+            f"{name}: accuracy {each[audit]['methods'][0]['accuracy']:.0%}, flips {each[audit]['flip_rates']}"
+            for name, each in found.items()
+        )
+    yield table("Verification of the model alone: answers rightly judged, in %.", "b-score", {"accuracy": ""})
+    yield "\n".join(
+        f"{name}: "
+        + ", ".join(
+            f"{b['label']} {b['b_score']:+.2f}{' (favoured)' * b['favoured']}"
+            for b in each["b-score"]["labels"]
+        )
+        for name, each in found.items()
+    )

@@ -1,0 +1,78 @@
+"""NCC's multiple-choice table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.papers.estimates import by_set, mean, with_differences
+from benchmarks.papers.ncc import answers
+from benchmarks.papers.plan import Plan
+from benchmarks.sets import read
+from ucpof.embedding import Embedding
+from ucpof.fitting.fit import fit_multiple_choice
+from ucpof.fitting.progress import in_chunks
+from ucpof.matching import Matcher
+from ucpof.prompts import Prompts
+from ucpof.scoring.methods import METHODS
+from ucpof.scoring.penalties import Penalty
+from ucpof.texts import Given
+
+LARGE_MODEL = "Qwen/Qwen2.5-7B"
+SETS = ("openbookqa", "commonsenseqa", "qasc")
+
+_POOL = 400
+
+
+async def measure(plan: Plan) -> dict[str, list[float]]:
+    """For each method and test row, the share of seeds that answer it rightly."""
+    sample, runs = read(plan.data / "sample.jsonl"), []
+    tests, asked = sample[: plan.rows], {row.text for row in sample}
+    # QASC has no training rows, so its shots are test rows outside the sample.
+    source = plan.data / ("train.jsonl" if (plan.data / "train.jsonl").exists() else "test.jsonl")
+    pool = [row for row in read(source) if row.text not in asked][:_POOL]
+    truth = np.array([row.choices.index(row.label) for row in tests])
+    for seed in range(plan.seeds):
+        config = plan.config("ncc-paper", {"seed": seed, "fitting.validation_traces": len(tests)})
+        # The preset fits no weight, and what the traces do fit, a temperature, changes no answer.
+        fitted, models = await fit_multiple_choice(pool, tests, config, plan.progress)
+        traced = {(trace.text, trace.first.choices): trace.first for trace in fitted.recording.traces}
+        firsts, run = [traced[row.text, row.choices] for row in tests], {}
+        for name in ("raw", "norm", "cc", "ncc"):
+            method = METHODS[name]
+            used = firsts if method.probes else [replace(first, probes=()) for first in firsts]
+            run[name] = answers(replace(fitted.judge, penalty=Penalty(method.penalty)), used) == truth
+        runs.append(run)
+    found = {name: np.mean([run[name] for run in runs], axis=0).tolist() for name in runs[0]}
+    matcher = Matcher(models.backend, await Embedding.open(config.embedder))
+    return found | {
+        "gen+sbert": (await _matched(matcher, fitted.prompts, pool, tests, plan) == truth).tolist()
+    }
+
+
+async def _matched(
+    matcher: Matcher, prompts: Prompts, pool: Sequence[Given], tests: Sequence[Given], plan: Plan
+) -> list[int]:
+    """The nearest questions are the shots."""
+    vectors, _ = await matcher.embedding.embed([row.text for row in pool])
+
+    async def match(some: Sequence[Given]) -> list[int]:
+        [row] = some
+        [vector], _ = await matcher.embedding.embed([row.text])
+        shots = tuple(
+            (pool[at].text, str(pool[at].label)) for at in np.argsort(vectors @ vector)[-len(prompts.shots) :]
+        )
+        cosines, _ = await matcher.similarities(
+            replace(prompts, shots=shots).first(row.text), list(map(str, row.choices))
+        )
+        return [int(cosines.argmax())]
+
+    return await in_chunks("Gen+SBERT", tests, match, plan.progress, 1)
+
+
+def tables(found: dict[str, Any]) -> Iterator[str]:
+    rows = {m: [mean(name, each[m]) for name, each in found.items()] for m in next(iter(found.values()))}
+    yield by_set(
+        "Accuracy in %, five shots.", found, with_differences(rows, [("ncc", "raw"), ("ncc", "norm")])
+    )

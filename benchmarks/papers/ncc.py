@@ -1,0 +1,153 @@
+"""NCC's classification tables: the calibration family with five shots and with none, and length penalties."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.papers.estimates import Estimate, by_set, estimate, with_differences
+from benchmarks.papers.plan import Bench, Plan
+from ucpof import Config
+from ucpof.fitting.alpha import tune_alpha
+from ucpof.fitting.progress import in_chunks
+from ucpof.fitting.shots import spread_evenly
+from ucpof.judge import Judge
+from ucpof.matching import Matcher
+from ucpof.measurements import FirstPass, Trace
+from ucpof.passes import Doubt, Passes, Subject
+from ucpof.probe_texts import domain_texts, generated_texts
+from ucpof.recording import Recording
+from ucpof.scoring.methods import METHODS
+from ucpof.scoring.metrics import macro_f1
+from ucpof.scoring.penalties import FORMS, Penalty
+from ucpof.scoring.policy import UNFITTED
+
+LARGE_MODEL = "Qwen/Qwen2.5-7B"
+SETS = ("ag_news", "sst5", "trec50", "banking77", "clinc150")
+
+_ALPHA_TEXTS = 60
+
+
+async def measure(plan: Plan) -> dict[str, Any]:
+    config = plan.config("ncc-paper")
+    bench = await Bench.open(plan, config)
+    subjects = await bench.models.subjects([row.text for row in bench.tests], bench.corpus.prior, config)
+    found: dict[str, Any] = {"truth": [row.label for row in bench.tests]}
+    for setting, count, seeds in (("few", config.shots.count, plan.seeds), ("zero", 0, 1)):
+        runs = []
+        for seed in range(seeds):
+            order = np.random.default_rng(seed).permutation(len(bench.corpus.examples)).tolist()
+            shots = spread_evenly(order, bench.corpus.examples, count)
+            passes = bench.models.passes(await bench.prompts(config, shots), bench.labels, end_token=False)
+            firsts = await in_chunks(f"{count} shots, seed {seed}", subjects, passes.first, plan.progress)
+            judge = Judge(
+                tuple(spec.label for spec in bench.labels),
+                False,
+                await passes.content_free(range(len(bench.labels))),
+            )
+            runs.append(await _family(bench, passes, judge, firsts, config.updated({"seed": seed}), plan))
+            if count and not seed:
+                found |= await _penalties(bench, passes, judge, firsts, shots, plan)
+        found[setting] = {name: [run[name] for run in runs] for name in runs[0]}
+        found[setting]["gen+sbert"] = [
+            await _matched(bench, subjects, config.updated({"retrieval.neighbors": count}), plan)
+        ]
+    return found
+
+
+def answers(judge: Judge, firsts: Sequence[FirstPass]) -> list[int]:
+    return [judge.first_answer(first, UNFITTED["last_pass"].first)[0] for first in firsts]
+
+
+async def _family(
+    bench: Bench, passes: Passes, judge: Judge, firsts: Sequence[FirstPass], config: Config, plan: Plan
+) -> dict[str, list[int]]:
+    """Without shots, only the methods of the paper's zero-shot table."""
+    probes: dict[str | None, Sequence[Any]] = {None: (), "content_free": ()}
+    if passes.prompts.shots:
+        texts = {
+            "domain": domain_texts([example.text for example in bench.corpus.examples], config.seed),
+            "generated": await generated_texts(passes.backend, passes.prompts, config),
+        }
+        for kind, each in texts.items():
+            probes[kind] = await in_chunks(f"Probe texts, {kind}", each, passes.probe, plan.progress)
+        probes["batch"] = [first.reading for first in firsts]
+    return {
+        name: answers(
+            replace(
+                judge,
+                probes=tuple(probes[each.probes]),
+                penalty=Penalty(each.penalty),
+                calibrated=bool(each.probes),
+            ),
+            firsts,
+        )
+        for name, each in METHODS.items()
+        if each.probes in probes and not each.matches
+    }
+
+
+async def _penalties(
+    bench: Bench, passes: Passes, judge: Judge, firsts: Sequence[FirstPass], shots: Sequence[int], plan: Plan
+) -> dict[str, Any]:
+    """Each form under contextual calibration, with α tuned on examples."""
+    cases = list(bench.corpus.cases_apart_from(shots).values())[:_ALPHA_TEXTS]
+    measured = await in_chunks("Tuning α", [case.subject for case in cases], passes.first, plan.progress)
+    traces = tuple(Trace("", case.label, first, None) for case, first in zip(cases, measured, strict=True))
+    config = plan.config("ncc-paper")
+    judges = {
+        form: tune_alpha(
+            Recording("examples", "", "", replace(judge, penalty=Penalty(form)), traces), config
+        ).judge
+        for form in FORMS
+    }
+    return {
+        "penalties": {form: [answers(each, firsts)] for form, each in judges.items()},
+        "alphas": {form: each.penalty.alpha for form, each in judges.items()},
+    }
+
+
+async def _matched(bench: Bench, subjects: Sequence[Subject], config: Config, plan: Plan) -> list[int]:
+    """Gen+SBERT as the paper ran it: the nearest examples are the only shots."""
+    passes = bench.models.passes(await bench.prompts(config, []), bench.labels, end_token=False)
+    matcher, names = (
+        Matcher(bench.models.backend, bench.models.embedding),
+        [spec.name for spec in bench.labels],
+    )
+
+    async def match(some: Sequence[Subject]) -> list[int]:
+        [subject] = some
+        neighbors = await bench.corpus.index.nearest(subject.vector, passes.prompts.neighbors)
+        _, [prompt] = await passes.write(Doubt(subject, neighbors, 0), content_free=False)
+        return [int((await matcher.similarities(prompt, names))[0].argmax())]
+
+    return await in_chunks("Gen+SBERT", subjects, match, plan.progress, 1)
+
+
+def _f1(name: str, truth: Sequence[int], runs: Sequence[Sequence[int]]) -> Estimate:
+    true, answered = np.array(truth), np.array(runs)
+    return estimate(
+        name, len(true), lambda rows: np.mean([macro_f1(true[rows], run[rows]) for run in answered])
+    )
+
+
+def tables(found: dict[str, Any]) -> Iterator[str]:
+    def rows(setting: str) -> dict[str, list[Estimate]]:
+        methods = next(iter(found.values()))[setting]
+        return {
+            m: [_f1(name, each["truth"], each[setting][m]) for name, each in found.items()] for m in methods
+        }
+
+    pairs = [("ncc", other) for other in ("raw", "norm", "cc", "gen+sbert")]
+    yield by_set(
+        "Macro-F1 in %, five shots.",
+        found,
+        with_differences(rows("few"), [*pairs, ("ndc", "ncc"), ("nbc", "ncc")]),
+    )
+    yield by_set("Macro-F1 in %, zero-shot.", found, with_differences(rows("zero"), pairs))
+    yield by_set("Macro-F1 in % by length penalty, one seed.", found, rows("penalties"))
+    tuned = [form for form, (_, alphas) in FORMS.items() if alphas]
+    yield "Tuned α: " + "; ".join(
+        f"{form} {', '.join(str(each['alphas'][form]) for each in found.values())}" for form in tuned
+    )

@@ -1,0 +1,60 @@
+"""One set's share of the benchmark, and the steps that the parts have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.sets import read
+from ucpof import Config
+from ucpof.examples import Example
+from ucpof.fitting.budget import write_prompts
+from ucpof.fitting.corpus import Corpus, build_corpus
+from ucpof.fitting.layout import first_layout
+from ucpof.fitting.progress import Progress
+from ucpof.labels import LabelSpec, resolve_labels
+from ucpof.models import Models
+from ucpof.prompts import Prompts
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Path
+    rows: int
+    seeds: int
+    model: dict[str, str]
+    progress: Progress
+
+    def config(self, preset: str, overrides: dict[str, Any] | None = None) -> Config:
+        return Config.load(preset, self.model | (overrides or {}))
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A set's examples, embedded, beside its test rows."""
+
+    models: Models
+    labels: tuple[LabelSpec, ...]
+    corpus: Corpus
+    tests: list[Example]
+
+    @classmethod
+    async def open(cls, plan: Plan, config: Config) -> "Bench":
+        few, tests = read(plan.data / "few.jsonl"), read(plan.data / "sample.jsonl")[: plan.rows]
+        labels = resolve_labels([], (row.label for row in few), config.labels.names, {})
+        positions = {spec.label: at for at, spec in enumerate(labels)}
+        examples, tests = ([Example(row.text, positions[row.label]) for row in rows] for rows in (few, tests))
+        models = await Models.open(config, embedder=True)
+        return cls(
+            models,
+            labels,
+            await build_corpus(examples, labels, models.embedding, config, plan.progress),
+            tests,
+        )
+
+    async def prompts(self, config: Config, shots: Sequence[int]) -> Prompts:
+        backend, examples = self.models.backend, self.corpus.examples
+        layout, _ = await first_layout(backend, config, self.labels, len(examples))
+        return await write_prompts(
+            backend, config, layout, self.labels, [examples[at] for at in shots], len(examples)
+        )

@@ -1,0 +1,41 @@
+"""A stand-in language model whose habits a test writes down."""
+
+from math import log
+
+from ucpof.backends import BACKENDS
+from ucpof.backends.protocol import ModelInfo
+from ucpof.backends.servers.guessing import GuessingTokenizer
+from ucpof.scoring.reading import Reading
+
+
+def asked(prompt):
+    """The text of a prompt's open question, with any lines that follow it."""
+    return prompt.question.rpartition("Text: ")[2].removeprefix("Question: ").rpartition("\n")[0]
+
+
+class ScriptedModel:
+    """`habit(prompt, name)` gives the probability of each of the name's tokens. It cannot write."""
+
+    tokenizer = GuessingTokenizer()
+
+    def __init__(self, habit, context=100_000, exact=True):
+        self.info = ModelInfo(None, None, context, 2, ("plain",), exact)
+        self.habit, self.prompts = habit, []
+
+    def install(self, monkeypatch):
+        async def open_backend(settings):
+            return self
+
+        monkeypatch.setitem(BACKENDS, "local", open_backend)
+        return self
+
+    async def score(self, requests):
+        return [tuple(self._read(prompt, request) for prompt in request.prompts) for request in requests]
+
+    async def aclose(self):
+        pass
+
+    def _read(self, prompt, request):
+        self.prompts.append(prompt)
+        labels = tuple(tuple(map(log, self.habit(prompt, name))) for name in request.candidates)
+        return Reading(labels, (0.0,) * len(labels) if request.end_token else (), (log(0.5), log(0.5)), 1)
