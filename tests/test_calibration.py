@@ -143,13 +143,13 @@ async def test_bc_uses_a_batchs_own_texts_in_the_api_and_in_a_job(alone, monkeyp
 
 
 async def test_gen_sbert_takes_the_label_nearest_to_what_the_model_writes(alone, tmp_path):
-    lessons = ["Text: late\nLabel: parcel delivery\n\n", "Text: fee\nLabel: invoice payment\n\n"]
+    lessons = ["Text: late\nLabel: the delivery address\n\n", "Text: fee\nLabel: the payment card\n\n"]
     config = alone("gen+sbert").updated({"model.name": save_taught_model(tmp_path / "model", lessons)})
-    (await Classifier.fit(label_set=["payment", "delivery", "login"], config=config)).save(
+    (await Classifier.fit(label_set=["payment card", "delivery address", "login"], config=config)).save(
         tmp_path / "fitted"
     )
     predictions = await Classifier.load(tmp_path / "fitted").classify_many(["late", "fee"])
-    assert [prediction.label for prediction in predictions] == ["delivery", "payment"]
+    assert [prediction.label for prediction in predictions] == ["delivery address", "payment card"]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,6 @@ def test_an_unnormalised_baseline_averages_whole_label_probabilities():
 def test_reliability():
     # μ = (0 + 0.6 + 0)/3 = 0.2 and δ = |0.9 - 0.7| = 0.2.
     assert reliability(0.9, np.array([0.8, 0.6, 0.7]), np.array([False, True, False])) == pytest.approx(4)
-    assert reliability(0.5, np.array([0.5]), np.array([False])) == pytest.approx(1e10)
 
 
 def test_calidist_scales_the_confidence_by_a_sigmoid_of_the_scaled_reliability():
@@ -60,13 +59,13 @@ def test_calidist_scales_the_confidence_by_a_sigmoid_of_the_scaled_reliability()
     assert calibrated == pytest.approx([0.08, 0.4, 0.6, 0.8 * 6561 / 6562])
 
 
-@pytest.mark.parametrize("unmoved", [1, 20])
-def test_confidences_that_did_not_move_at_all_do_not_squeeze_the_scale(unmoved):
-    steadiness = np.array([1.0] * 20 + [20.0] * 20 + [1e10] * unmoved)
-    right, confidence = steadiness > 1, np.ones(len(steadiness))
-    assert CaliDist.fit(confidence, steadiness, right).calibrate(confidence, steadiness) == pytest.approx(
-        right, abs=0.02
-    )
+def test_a_confidence_that_does_not_move_neither_squeezes_the_scale_nor_hides_a_flip():
+    cases = [(1, False), (0.9, False), (0.5, False), (1, True)]
+    steadiness = np.array([reliability(1, np.array([after]), np.array([flip])) for after, flip in cases])
+    assert steadiness == pytest.approx([50, 10, 2, 0])
+    right, confidence = np.array([True, True, False, False]), np.ones(4)
+    calibrated = CaliDist.fit(confidence, steadiness, right).calibrate(confidence, steadiness)
+    assert calibrated == pytest.approx([1, 1, 0, 0], abs=0.02)
 
 
 def test_the_shrink_factor():

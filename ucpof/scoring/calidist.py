@@ -8,16 +8,16 @@ import numpy as np
 from ucpof.scoring.arrays import Bools, Floats
 
 _SCALE = 10
-# One δ near 0 gives a λ near 1e10, beside which min-max scaling would turn all others into 0. So the top
-# of the scale is this quantile of λ, and at most the λ of an unmoved answer with δ = 0.01.
-_TOP_QUANTILE = 0.9
-_HIGHEST_TOP = 100.0
+# One δ near 0 would give a λ near 1e10, beside which min-max scaling turns all others into 0. It would also
+# make an answer look reliable that flips every time with unchanged confidence.
+_LEAST_SHIFT = 0.02
 _ALPHAS, _BETAS = np.linspace(-5, 5, 101), np.linspace(0.1, 5, 50)
 
 
 def reliability(confidence: float, distracted: Floats, flipped: Bools) -> float:
-    """λ = (1 - μ) / (δ + 1e-10), with μ = mean(cⱼ·[yⱼ ≠ y₀]) and δ = |c₀ - mean cⱼ|."""
-    return float((1 - np.mean(distracted * flipped)) / (abs(confidence - distracted.mean()) + 1e-10))
+    """λ = (1 - μ) / (δ + 1e-10), with μ = mean(cⱼ·[yⱼ ≠ y₀]) and δ = |c₀ - mean cⱼ|, but at least 0.02."""
+    shift = max(abs(confidence - float(distracted.mean())), _LEAST_SHIFT)
+    return (1 - float(np.mean(distracted * flipped))) / (shift + 1e-10)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class CaliDist:
     @classmethod
     def fit(cls, confidence: Floats, reliabilities: Floats, right: Bools) -> Self:
         """The α in -5..5 and β in 0.1..5 with the lowest Brier score."""
-        high = min(float(np.quantile(reliabilities, _TOP_QUANTILE)), _HIGHEST_TOP)
+        high = float(reliabilities.max())
         low = float(reliabilities.min()) if reliabilities.min() < high else 0.0
         grid = (cls(low, high, alpha, beta) for alpha in _ALPHAS.tolist() for beta in _BETAS.tolist())
         return min(
