@@ -171,7 +171,7 @@ async def test_each_kind_saves_and_replays_as_it_classifies(tiny_config, tmp_pat
 
 async def test_alpha_is_tuned_on_traces_unless_it_is_given(alone, monkeypatch, tmp_path):
     def habit(prompt, name):
-        """A label of T tokens has log P = √T·(-1 if it is right, else -1.3), so only α near 0.5 ranks all rightly."""
+        """log P = √T·(-1 for the right label, else -1.3), so only α near 0.5 ranks all rightly."""
         tokens = len(name.split())
         return [np.exp((-1 if asked(prompt).startswith(name[0]) else -1.3) / np.sqrt(tokens))] * tokens
 

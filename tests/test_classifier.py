@@ -47,8 +47,8 @@ async def test_a_prediction_is_a_distribution_and_turns_into_json(classifier):
         assert sum(prediction.probabilities.values()) == pytest.approx(1)
         assert prediction.confidence == prediction.probabilities[prediction.label]
         assert json.loads(json.dumps(prediction.to_dict(), allow_nan=False)) == prediction.to_dict()
-    fields = "label confidence probabilities uncertainty reflected first_label neighbors abstained truncated tokens"
-    assert list(prediction.to_dict()) == fields.split()
+    fields = "label confidence probabilities uncertainty reflected first_label neighbors abstained truncated"
+    assert list(prediction.to_dict()) == [*fields.split(), "tokens"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,8 @@ async def test_the_prompt_follows_the_users_task_names_descriptions_and_shots(ti
     assert nearest.text == TEXTS[0]
     name = {"shipping": "shipping", "billing": "money", "account_access": "account access"}[second.label]
     assert await classifier.prompt(TEXTS[0], reflection=True) == (
-        f"{prefix}Text: {second.text}\nLabel: {name}\n\nText: {TEXTS[0]}\nLabel: shipping\n\nText: {TEXTS[0]}\nLabel:"
+        f"{prefix}Text: {second.text}\nLabel: {name}\n\nText: {TEXTS[0]}\nLabel: shipping\n\n"
+        f"Text: {TEXTS[0]}\nLabel:"
     )
 
 

@@ -54,7 +54,7 @@ def check_validation(
 def require_audit(found: Found | None, method: str) -> Found:
     if found is None:
         raise InputError(
-            f"This classifier has no {method} audit, or has changed since. Run `ucpof audit --method {method}` "
-            "on its folder, and load it again."
+            f"This classifier has no {method} audit, or has changed since. "
+            f"Run `ucpof audit --method {method}` on its folder, and load it again."
         )
     return found

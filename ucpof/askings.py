@@ -35,7 +35,7 @@ class Asker:
         await self._budget(names[:_MOST_OPTIONS])
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
-        """B for the answer, which comes first, and for its likeliest rivals, by position in the label list."""
+        """B for the answer, which comes first, and its likeliest rivals, by the labels' positions."""
         labels, chances = self._runtime.fitted.labels, list(prediction.probabilities.values())
         ranked = sorted(
             range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -chances[at])

@@ -30,7 +30,7 @@ def check_choices(values: Iterable[Any], place: str) -> Choices:
 
 
 def check_question(text: str, answer: Label, choices: Iterable[Any], place: str) -> Given:
-    """The answer is a choice's text or else its letter. A position could count from 0 or 1, so it is refused."""
+    """The answer is a choice's text or else its letter. A position could count from 0 or from 1."""
     listed = list(check_collection(choices, place))
     checked, key = check_choices(listed, place), label_key(answer)
     found = [choice for choice in checked if choice == answer]

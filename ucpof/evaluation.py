@@ -30,7 +30,7 @@ MISTAKES_SHOWN = 12
 
 @dataclass(frozen=True)
 class Lengths:
-    """The tokens of the true label, of the first pass's pick before and after calibration, and of the answer."""
+    """In tokens: the true label, the first pass's pick before and after calibration, and the answer."""
 
     true: int
     raw: int

@@ -116,7 +116,8 @@ def test_a_report_takes_150_labels_one_row_and_no_traces(ucpof):
     [
         (
             "calidist",
-            "no calibration,default confidence,constant shrink,temperature scaling,self-consistency,entropy,FSD",
+            "no calibration,default confidence,constant shrink,temperature scaling,"
+            "self-consistency,entropy,FSD",
         ),
         ("b-score", "confidence and B-score,confidence alone"),
     ],

@@ -128,7 +128,7 @@ async def test_validation_rows_are_traced_but_for_those_that_are_examples(tiny_c
 
 async def test_duplicates_collapse_and_conflicts_are_reported(tiny_config):
     fitted = await fit(
-        tiny_config, TEXTS + [f" {TEXTS[0]}", TEXTS[0], TEXTS[1]], LABELS + ["shipping", "billing", "billing"]
+        tiny_config, [*TEXTS, f" {TEXTS[0]}", TEXTS[0], TEXTS[1]], [*LABELS, "shipping", "billing", "billing"]
     )
     assert len(fitted.examples) == 31
     assert "'my parcel has not arrived': 'shipping' (2), 'billing' (1)" in fitted.summary

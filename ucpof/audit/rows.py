@@ -52,7 +52,7 @@ class Rows:
         return np.arange(self.reported if len(self.texts) > self.reported else 0, len(self.texts))
 
     def held_out(self, predict: Callable[[Ints, Ints], NDArray[Any]]) -> NDArray[Any]:
-        """For the reported rows, what `predict(rows to fit on, rows to apply to)` gives without having seen them."""
+        """What `predict(rows to fit on, rows to apply to)` gives for each reported row, fitted on others."""
         reported = np.arange(self.reported)
         if len(self.texts) > self.reported:
             return predict(self.fitting, reported)

@@ -25,7 +25,8 @@ def _confidences(audit: CaliDistAudit) -> Section:
     best = min(audit.methods, key=lambda each: each.brier)
     lines = [
         f"Distractors that changed the answer: {flips}.",
-        f"CaliDist has α = {audit.alpha:.1f} and β = {audit.beta:.1f}. The lowest Brier score: {best.method}.",
+        f"CaliDist has α = {audit.alpha:.1f} and β = {audit.beta:.1f}.",
+        f"The lowest Brier score is that of: {best.method}.",
     ]
     rows = [
         [
@@ -42,7 +43,7 @@ def _confidences(audit: CaliDistAudit) -> Section:
 
 
 def _verification(audit: BScoreAudit) -> Section:
-    rule = f"Verified means a confidence of at least {audit.least_confidence:.3f} and a B of at most {audit.most_b_score:.3f}."
+    rule = f"Verified means confidence ≥ {audit.least_confidence:.3f} and B ≤ {audit.most_b_score:.3f}."
     if audit.least_confidence > 1 or audit.most_b_score < -1:
         rule = "No answer is verified: on these texts it is best to reject them all."
     rows = [

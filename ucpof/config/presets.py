@@ -59,7 +59,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def preset_for(device: str, free_bytes: int) -> str:
-    """The largest model that fits with room to work. On a CPU the 1.7B model is five times as slow."""
+    """The largest model that fits with room to work. On a CPU, time is shorter than memory."""
     if device != "cpu" and free_bytes >= 20 * _GIB:
         return "gpu"
     if device != "cpu" and free_bytes >= 6 * _GIB:

@@ -30,8 +30,8 @@ _WITNESSES = ("yes", "no")
 def check_multiple_choice(config: Config, rows: Sequence[Given], validation: Sequence[Given]) -> None:
     if config.decision.method.probes == "batch":
         raise ConfigError(
-            f"decision.calibration={config.decision.calibration} averages over texts that share their labels, "
-            "which multiple-choice rows do not. Choose ncc."
+            f"decision.calibration={config.decision.calibration} averages over texts that "
+            "share their labels, which multiple-choice rows do not. Choose ncc."
         )
     if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
         raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")

@@ -17,14 +17,14 @@ _WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
 
 
 def hash_terms(text: str) -> Ints:
-    """The CRC-32 of each word and pair, the first word also paired with the start. Saved priors hold these."""
+    """The CRC-32 of each word and pair, the start counting as a word. Saved priors hold these."""
     words = _WORD.findall(unicodedata.normalize("NFC", text[:_CHARACTERS]).casefold())
     terms = [*words, *map(" ".join, pairwise(["^", *words]))]
     return np.array([zlib.crc32(term.encode()) for term in terms], np.int64)
 
 
 def vocabulary(texts: Sequence[Ints], most: int) -> tuple[Ints, Floats]:
-    """The commonest terms that two texts or more have, in rising order, and idf = 1 + ln((1 + n)/(1 + df))."""
+    """The commonest terms that two texts or more have, sorted, and idf = 1 + ln((1 + n)/(1 + df))."""
     terms, counts = np.unique(np.concatenate([np.unique(text) for text in texts]), return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, int((counts > 1).sum()))])
     return terms[kept], 1 + np.log((1 + len(texts)) / (1 + counts[kept]))

@@ -39,7 +39,7 @@ def find_question_columns(table: Table, options: TableOptions, notify: Notify) -
 
 
 def row_choices(row: Row, columns: Sequence[str]) -> list[object]:
-    """One column with a list, which CSV and xlsx hold as JSON; or a column a choice, the last ones maybe empty."""
+    """One column with a list, as JSON in CSV and xlsx; or a column a choice, the last ones maybe empty."""
     values = [row.values.get(column) for column in columns]
     if len(values) > 1:
         while values and is_blank(values[-1]):
