@@ -11,7 +11,8 @@ from tests.backends.servers import real_servers
 from tests.backends.servers.apis import OpenAi, PlainModel, SGLang, Vllm
 from tests.backends.servers.gguf_file import write_gguf
 from tests.backends.servers.stand_in import StandIn
-from tests.tiny_models import save_language_model
+from tests.sample_data import LABELS, TEXTS
+from tests.tiny_models import save_language_model, save_taught_model
 
 # Real servers' attention kernels want heads of this width at least.
 _SHAPE = {"hidden_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32}
@@ -41,7 +42,7 @@ def gguf_of():
 
 
 @pytest.fixture(scope="session")
-def settings_for(served_model, gguf_of):
+def settings_for(served_model, gguf_of, tmp_path_factory):
     """The `[model]` settings that reach a backend by its name here. Its server starts on first use."""
     model, chat = served_model, {"backend": "chat", "name": "tiny"}
 
@@ -50,6 +51,14 @@ def settings_for(served_model, gguf_of):
 
     def real(start, program, *arguments):
         return {"url": servers.enter_context(start(program, *arguments))}
+
+    def ollama(served):
+        return real(real_servers.ollama_server, os.environ["UCPOF_OLLAMA"], gguf_of(served), "tiny") | chat
+
+    def taught():
+        turns = "<|im_start|>user\nText: {}\nLabel:<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>"
+        lessons = list(map(turns.format, TEXTS, LABELS))
+        return PlainModel(save_taught_model(tmp_path_factory.mktemp("taught"), lessons))
 
     starters = {
         "local": lambda: {"precision": "float32", "device": "cpu"},
@@ -61,9 +70,8 @@ def settings_for(served_model, gguf_of):
         "sglang stand-in": lambda: stand_in(SGLang(model)) | {"backend": "completions"},
         "chat stand-in": lambda: stand_in(OpenAi(model)) | chat | {"context": model.context},
         "vllm": lambda: real(real_servers.vllm_server, os.environ["UCPOF_VLLM"], model.name),
-        "ollama": lambda: (
-            real(real_servers.ollama_server, os.environ["UCPOF_OLLAMA"], gguf_of(model), "tiny") | chat
-        ),
+        "ollama": lambda: ollama(model),
+        "ollama, taught": lambda: ollama(taught()),
     }
     with ExitStack() as servers:
         yield cache(lambda name: {"name": model.name} | starters[name]())

@@ -174,7 +174,9 @@ async def test_a_cut_text_is_a_start_that_fits(backend):
 @every
 def test_a_classifier_fits_saves_and_answers_alike_when_loaded(name, settings_for, tiny_config, tmp_path):
     small = {"fitting.traces": 2, "fitting.shot_candidates": 2, "retrieval.neighbors": 1, "shots.count": 1}
-    model = {f"model.{key}": value for key, value in settings_for(name).items()}
+    # Ollama lists nothing for an answer without text, which random weights sometimes give.
+    served = settings_for("ollama, taught" if name == "ollama" else name)
+    model = {f"model.{key}": value for key, value in served.items()}
     config = tiny_config.updated(model | small | {"gate.threshold": -10})
     fitted = asyncio.run(Classifier.fit(TEXTS[::3], LABELS[::3], config=config))
     fitted.save(tmp_path)

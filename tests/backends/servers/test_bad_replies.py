@@ -94,6 +94,14 @@ async def test_a_chat_server_that_lists_no_runners_up_is_refused(serve, connect,
         await connect(server.url, backend="chat")
 
 
+async def test_an_empty_chat_answer_fails_its_text(serve, connect, served_model):
+    server = serve(OpenAi(served_model))
+    backend = await connect(server.url, backend="chat")
+    server.api = lambda *_: {"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}
+    with pytest.raises(ScoringError, match="the model's answer was empty"):
+        await backend.score([ask("a")])
+
+
 async def test_a_reply_that_leaves_out_a_prompt_fails_its_text(serve, connect, served_model):
     server = serve(Vllm(served_model))
     backend = await connect(server.url)

@@ -45,11 +45,16 @@ class _Generated(_Token):
 
 
 class _Values(BaseModel):
-    content: list[_Generated] = Field(min_length=1)
+    content: list[_Generated] | None = None
+
+
+class _Message(BaseModel):
+    content: str | None = None
 
 
 class _Choice(BaseModel):
-    logprobs: _Values
+    message: _Message | None = None
+    logprobs: _Values | None = None
     finish_reason: str | None = None
 
 
@@ -135,8 +140,12 @@ class ChatBackend:
 
     def _steps(self, reply: _Reply) -> list[Step]:
         """A runner-up at -9999 is dropped: OpenAI fills its list with those when it is sure."""
-        steps = []
-        for step in reply.choices[0].logprobs.content:
+        [choice], steps = reply.choices, []
+        if not (choice.logprobs and choice.logprobs.content):
+            silent = choice.message and not choice.message.content
+            why = "the model's answer was empty" if silent else "choices.0.logprobs is missing"
+            raise UnusableError(self._connection.root, why)
+        for step in choice.logprobs.content:
             listed = [(t.spelling(), t.logprob) for t in step.top_logprobs if is_log_probability(t.logprob)]
             if len(listed) < 2:
                 raise UnusableError(self._connection.root, "top_logprobs has no runner-up")
