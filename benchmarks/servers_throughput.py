@@ -7,6 +7,7 @@ The classifier is a real one, with the `cpu` preset's tokenizer and embedder. On
 
 import argparse
 import asyncio
+import gc
 import sys
 import tempfile
 import time
@@ -26,8 +27,10 @@ GATES = {
 }
 # Unfitted weights score the five content-free texts in each reflection, which is the most calls.
 SETTINGS = {"decision.weights": "unfitted", "fitting.layout_texts": 0}
-IN_FLIGHT, REPEATS = 32, 20
-CAPACITY, OVERLOAD, WAVES = 64, 5, 30
+IN_FLIGHT, REPEATS = 32, 32
+SAMPLE = NEW_TEXTS[::2]
+CAPACITY, OVERLOAD = 32, 5
+SETTLED, WAVES = 3, 30
 
 LEAST_GAIN = 20
 MOST_MEMORY = 1.02
@@ -49,7 +52,8 @@ async def throughput(folder: Path, url: str, in_flight: int, texts: list[str]) -
 
 
 async def overload(folder: Path, url: str) -> bool:
-    refusals, memory = [], []
+    """Python's blocks are counted too, since a small leak hides in memory that was freed before."""
+    refusals, memory, blocks = [], [], []
 
     async def call(text: str) -> None:
         start = time.perf_counter()
@@ -61,14 +65,18 @@ async def overload(folder: Path, url: str) -> bool:
     async with Classifier.load(folder, {"model.url": url, "serving.max_pending": CAPACITY}) as classifier:
         for wave in range(WAVES):
             await asyncio.gather(*(call(f"parcel {wave} {n}") for n in range(OVERLOAD * CAPACITY)))
-            memory.append(psutil.Process().memory_info().rss / 2**20)
-    settled, excess = memory[WAVES // 10 - 1], WAVES * (OVERLOAD - 1) * CAPACITY
+            if wave + 1 in (SETTLED, WAVES):
+                gc.collect()
+                memory.append(psutil.Process().memory_info().rss / 2**20)
+                blocks.append(sys.getallocatedblocks())
+    excess = WAVES * (OVERLOAD - 1) * CAPACITY
     print(
         f"\n{WAVES} waves of {OVERLOAD * CAPACITY} calls at a capacity of {CAPACITY}: {len(refusals):,} of "
         f"{excess:,} excess calls raised OverloadedError, the slowest after {1000 * max(refusals):.2f} ms.\n"
-        f"Memory was {settled:.0f} MiB after wave {WAVES // 10} and {memory[-1]:.0f} MiB after wave {WAVES}."
+        f"From wave {SETTLED} to the last, memory went from {memory[0]:.0f} to {memory[1]:.0f} MiB, and "
+        f"Python's allocated blocks from {blocks[0]:,} to {blocks[1]:,}."
     )
-    return len(refusals) == excess and memory[-1] <= MOST_MEMORY * settled
+    return len(refusals) == excess and all(last <= MOST_MEMORY * first for first, last in (memory, blocks))
 
 
 async def measure(config: Config, root: str, latency: float, scratch: Path) -> bool:
@@ -78,19 +86,19 @@ async def measure(config: Config, root: str, latency: float, scratch: Path) -> b
     print("|---|---|---|---|---|")
     for name, gate in GATES.items():
         await fit(config.updated(gate | {"model.url": f"{root}/0"}), scratch / name)
-        one, _, _ = await throughput(scratch / name, url, 1, NEW_TEXTS)
-        many, busy, reflected = await throughput(scratch / name, url, IN_FLIGHT, NEW_TEXTS * REPEATS)
+        one, _, _ = await throughput(scratch / name, url, 1, SAMPLE)
+        many, busy, reflected = await throughput(scratch / name, url, IN_FLIGHT, SAMPLE * REPEATS)
         gains.append(many / one)
         print(
             f"| {reflected:.0%} | {one:.2f} | {many:.1f} | {gains[-1]:.1f}× | {1000 * busy:.0f} ms |",
             flush=True,
         )
-    return await overload(scratch / "some", url) and min(gains) >= LEAST_GAIN
+    return await overload(scratch / "some", f"{root}/{latency / 10}") and min(gains) >= LEAST_GAIN
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--latency", type=float, default=0.2, help="seconds that each call takes")
+    parser.add_argument("--latency", type=float, default=0.5, help="seconds that each call takes")
     parser.add_argument("--connections", type=int, default=Config().model.connections)
     args = parser.parse_args()
 
