@@ -34,7 +34,7 @@ async def open_backend(settings: ModelSettings) -> Backend:
         raise ConfigError("model.url is set, but model.backend is local. Set model.backend=auto.")
     if not settings.url and settings.backend not in ("auto", "local"):
         raise ConfigError(
-            f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, or set "
-            "model.backend=auto to run the model here."
+            f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, "
+            "or set model.backend=auto to run the model here."
         )
     return await BACKENDS["server" if settings.url else "local"](settings)
