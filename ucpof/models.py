@@ -63,6 +63,11 @@ def _check_able(backend: Backend, config: Config) -> None:
     decision = config.decision
     if decision.method.matches or decision.method.probes == "generated":
         require_generator(backend, decision.calibration)
+    if config.model.backend == "stated" and (config.prior.kind != "frequency" or decision.method.matches):
+        raise ConfigError(
+            "A stated confidence is for a choice among all labels, so model.backend=stated needs "
+            "prior.kind=frequency and cannot take gen+sbert. Fit with the stated preset."
+        )
     if decision.length_penalty != "auto" and not backend.info.exact:
         raise ConfigError(
             "decision.length_penalty needs the score of each of a label's tokens, and this server gives one "

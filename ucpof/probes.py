@@ -26,7 +26,7 @@ async def check_model(passes: Passes, fitted: Fitted) -> None:
             "with, so it is another model. Point the settings at the right one, or fit again."
         )
     if not info.exact:
-        logger.warning("This server gives only its likeliest tokens, so the label scores are approximate.")
+        logger.warning("This server cannot score a given label, so the label scores are approximate.")
 
 
 def _check_kind(info: ModelInfo, fitted: Fitted) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import string
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from tests.sample_data import LABELS, TEXTS
 from ucpof import Classifier
 from ucpof.backends import open_backend
+from ucpof.backends.generation import Generation
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.config.model import ModelSettings
 from ucpof.errors import ScoringError
@@ -188,3 +190,19 @@ def test_a_classifier_fits_saves_and_answers_alike_when_loaded(name, settings_fo
     assert after.reflected
     assert after.probabilities == pytest.approx(before.probabilities, abs=tolerance(name))
     assert ("approximate" in loaded.summary) == (name in CHAT)
+
+
+@every
+async def test_it_writes_the_likeliest_line_or_seeded_samples(name, backend, served_model):
+    [prompt] = ask("where is it").prompts
+    expected = served_model.write(
+        served_model.encode_chat(prompt.messages()), {"max_tokens": 4, "temperature": 0}
+    )
+    [line] = (await backend.generate(Generation(prompt, 4))).lines
+    # Servers differ in what they make of a token that ends inside a character.
+    assert re.findall("[a-z]", line) == re.findall("[a-z]", expected) != []
+
+    sampling = Generation(prompt, 3, count=6, seed=1)
+    lines = (await backend.generate(sampling)).lines
+    assert len(lines) == 6
+    assert len(set(lines)) > 1

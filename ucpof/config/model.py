@@ -21,7 +21,7 @@ class ModelSettings(Section):
     name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     revision: str | None = None
     path: str | None = None
-    backend: Literal["auto", "local", "llama-cpp", "completions", "chat"] = "auto"
+    backend: Literal["auto", "local", "llama-cpp", "completions", "chat", "stated"] = "auto"
     device: Device = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     batch_tokens: int | None = Field(default=None, ge=2, le=65_536)

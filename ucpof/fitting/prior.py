@@ -50,7 +50,7 @@ class Training:
 
         most = min(_MOST_TERMS, _MOST_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
-        features = np.pad(vectors, ((0, 0), (0, len(terms))))
+        features = np.hstack([vectors, np.zeros((len(rows), len(terms)), np.float32)])
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
             features[at, width + positions] = _TERM_SCALE * values

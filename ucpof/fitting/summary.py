@@ -31,7 +31,7 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
     if FORMS[(penalty := fitted.judge.penalty).form][1]:
         lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
     if not fitted.model.exact:
-        lines.append("This server gives only its likeliest tokens, so the label scores are approximate.")
+        lines.append("This server cannot score a given label, so the label scores are approximate.")
     if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
         lines.append(listing("These labels have no examples, so they are scored for every text:", bare))
     return "\n".join([*lines, *_findings(fitted), *notes])

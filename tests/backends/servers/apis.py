@@ -38,6 +38,15 @@ class PlainModel:
             self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
         )
 
+    def write(self, prompt, body):
+        """Samples with numpy, so only the greedy tokens equal another backend's."""
+        tokens, generator = tuple(prompt), np.random.default_rng(body.get("seed"))
+        for _ in range(body.get("max_tokens") or body["max_completion_tokens"]):
+            row = self.after(tokens)
+            tokens += (int((row + body["temperature"] * generator.gumbel(size=len(row))).argmax()),)
+        with self._lock:
+            return self.tokenizer.decode(tokens[len(prompt) :], skip_special_tokens=True)
+
     def spelling(self, token):
         return bytes(_BYTES[character] for character in self.tokenizer.convert_ids_to_tokens(token))
 
@@ -66,6 +75,8 @@ class Vllm:
             return {"tokens": self.model.encode(body["prompt"])}
         if path != "/v1/completions" or body["model"] != "served":
             return NOT_FOUND
+        if "logprobs" not in body:
+            return {"choices": [{"text": self.model.write(body["prompt"], body)}]}
         named = body.get("logprob_token_ids") if self.token_ids else None
         asked, most = (len(named), 128) if named else (body["logprobs"], self.max_logprobs)
         if asked > most:
@@ -98,7 +109,7 @@ class SGLang(Vllm):
     owner = "sglang"
 
     def __call__(self, path, body):
-        if path == "/v1/completions":
+        if path == "/v1/completions" and "logprobs" in body:
             return NOT_FOUND
         if path != "/generate":
             return super().__call__(path, body)
@@ -124,6 +135,9 @@ class OpenAi:
     def __call__(self, path, body):
         if path != "/v1/chat/completions":
             return NOT_FOUND
+        if "logprobs" not in body:
+            answer = self.model.write(self.model.encode_chat(body["messages"]), body)
+            return {"choices": [{"message": {"role": "assistant", "content": answer}}]}
         if body["top_logprobs"] > 20:
             return refusal("Invalid value for 'top_logprobs': must be less than or equal to 20.")
         prompt, content = tuple(self.model.encode_chat(body["messages"])), []

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
+from ucpof.backends.generation import Generated, Generation
 from ucpof.backends.protocol import ModelInfo, Prompt, Request
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.guessing import GuessingTokenizer, guess, safe_messages
@@ -20,12 +21,13 @@ from ucpof.backends.servers.replies import (
 )
 from ucpof.backends.servers.spelling import Step, estimate
 from ucpof.backends.servers.together import together
+from ucpof.backends.servers.writing import ChatWriter
 from ucpof.config.model import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
 
 _MOST_LISTED, _FEWEST_LISTED = 20, 5
-_UNSTATED_CONTEXT = 8192
+UNSTATED_CONTEXT = 8192
 _LEAD_IN_TOKENS = 4
 _TRIAL = Prompt((), "", "Say yes.", chat=True)
 
@@ -82,8 +84,8 @@ class ChatBackend:
 
     def __init__(self, connection: Connection, settings: ModelSettings) -> None:
         self._connection, self._model = connection, settings.name
-        self._limit = "max_tokens"
-        top_k, context = min(settings.top_k, _MOST_LISTED), settings.context or _UNSTATED_CONTEXT
+        self._limit, self._writer = "max_tokens", ChatWriter(connection, settings.name)
+        top_k, context = min(settings.top_k, _MOST_LISTED), settings.context or UNSTATED_CONTEXT
         self.info = ModelInfo(None, None, context, top_k, ("chat",), exact=False)
 
     @classmethod
@@ -91,7 +93,9 @@ class ChatBackend:
         backend = cls(connection, settings)
         reply = await backend._negotiate()
         backend._steps(reply)
-        if reply.system_fingerprint == "fp_ollama" and (context := await backend._ollama_context()):
+        if reply.system_fingerprint == "fp_ollama" and (
+            context := await ollama_context(connection, settings.name)
+        ):
             backend.info = replace(backend.info, context=min(context, settings.context or context))
         return backend
 
@@ -100,6 +104,9 @@ class ChatBackend:
             return tuple(await together(self._read(prompt, request) for prompt in request.prompts))
 
         return await together(map(score_one, requests))
+
+    async def generate(self, generation: Generation) -> Generated:
+        return await self._writer.generate(generation)
 
     async def aclose(self) -> None:
         await self._connection.aclose()
@@ -165,10 +172,11 @@ class ChatBackend:
                 else:
                     raise
 
-    async def _ollama_context(self) -> int | None:
-        """Ollama drops the start of a longer conversation without a word."""
-        with suppress(NoRouteError, UnusableError):
-            for loaded in (await self._connection.call("/api/ps", _Running)).models:
-                if loaded.name.lower() in (self._model.lower(), f"{self._model.lower()}:latest"):
-                    return loaded.context_length
-        return None
+
+async def ollama_context(connection: Connection, model: str) -> int | None:
+    """Ollama drops the start of a longer conversation without a word."""
+    with suppress(NoRouteError, UnusableError):
+        for loaded in (await connection.call("/api/ps", _Running)).models:
+            if loaded.name.lower() in (model.lower(), f"{model.lower()}:latest"):
+                return loaded.context_length
+    return None

@@ -6,11 +6,13 @@ from contextlib import asynccontextmanager
 from typing import Protocol
 from weakref import WeakValueDictionary
 
+from ucpof.backends.generation import Generated, Generation
 from ucpof.backends.protocol import ModelInfo, Request
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.replies import UnusableError
 from ucpof.backends.servers.together import together
 from ucpof.backends.servers.tree import Scores, Tree, grow
+from ucpof.backends.servers.writing import complete
 from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
@@ -34,10 +36,10 @@ class Reader(Protocol):
 
 class ExactBackend:
     def __init__(
-        self, connection: Connection, reader: Reader, tokenizer: PromptTokenizer, info: ModelInfo
+        self, connection: Connection, model: str, reader: Reader, tokenizer: PromptTokenizer, info: ModelInfo
     ) -> None:
         self.tokenizer, self.info = tokenizer, info
-        self._connection, self._reader = connection, reader
+        self._connection, self._model, self._reader = connection, model, reader
         self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
         self._free = WeakValueDictionary()
 
@@ -50,6 +52,11 @@ class ExactBackend:
             if length > self.info.context:
                 raise ScoringError(f"The prompt has {length} tokens; the server takes {self.info.context}.")
         return await together(self._score(request) for request in encoded)
+
+    async def generate(self, generation: Generation) -> Generated:
+        return await complete(
+            self._connection, self._model, await self.tokenizer.ids(generation.prompt), generation
+        )
 
     async def aclose(self) -> None:
         await self._connection.aclose()

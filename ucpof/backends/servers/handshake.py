@@ -55,7 +55,7 @@ async def open_exact(
         )
     context = min(filter(None, [context, settings.context]), default=_UNSTATED_CONTEXT)
     return ExactBackend(
-        connection, reader, tokenizer, ModelInfo(revision, None, context, top_k, tokenizer.formats)
+        connection, model.id, reader, tokenizer, ModelInfo(revision, None, context, top_k, tokenizer.formats)
     )
 
 

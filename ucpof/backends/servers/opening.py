@@ -7,7 +7,8 @@ from ucpof.backends.servers.chat import ChatBackend
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.handshake import open_exact
 from ucpof.backends.servers.listing import choose_model, list_models
-from ucpof.backends.servers.watch import Watched
+from ucpof.backends.servers.stated import StatedBackend
+from ucpof.backends.servers.watch import Server, Watched
 from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
@@ -26,7 +27,9 @@ async def open_server(settings: ModelSettings) -> Backend:
         raise
 
 
-async def _open(connection: Connection, settings: ModelSettings) -> Backend:
+async def _open(connection: Connection, settings: ModelSettings) -> Server:
+    if settings.backend == "stated":
+        return await StatedBackend.open(connection, settings)
     if settings.backend == "chat":
         return await ChatBackend.open(connection, settings)
     models, kind = await list_models(connection), str(settings.backend)

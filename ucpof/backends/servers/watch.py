@@ -3,12 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
+from ucpof.backends.generation import Generated, Generation, Generator
 from ucpof.backends.protocol import Backend, Request
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.drift import drifted, probed_labels
 from ucpof.errors import BackendError
 from ucpof.scoring.reading import Reading
+
+
+class Server(Backend, Generator, Protocol):
+    """Every server can also write."""
 
 
 class Watched:
@@ -17,7 +23,7 @@ class Watched:
     Readings are held back until that has passed. The prompt starts as the others do, so it is mostly cached.
     """
 
-    def __init__(self, backend: Backend, connection: Connection) -> None:
+    def __init__(self, backend: Server, connection: Connection) -> None:
         self.info, self.tokenizer = backend.info, backend.tokenizer
         self._backend, self._connection = backend, connection
         self._witness: tuple[Request, Reading] | None = None
@@ -34,6 +40,9 @@ class Watched:
         while self._witness and self._checked < signs:
             await asyncio.shield(self._running_check(*self._witness))
         return readings
+
+    async def generate(self, generation: Generation) -> Generated:
+        return await self._backend.generate(generation)
 
     async def aclose(self) -> None:
         check = self._check

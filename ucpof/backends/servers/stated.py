@@ -1,0 +1,103 @@
+"""A chat server without log-probabilities: the model names a label, and then says how sure it is."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from ucpof.backends.generation import Generated, Generation
+from ucpof.backends.protocol import ModelInfo, Prompt, Request
+from ucpof.backends.servers.chat import UNSTATED_CONTEXT, ollama_context
+from ucpof.backends.servers.connection import Connection
+from ucpof.backends.servers.guessing import GuessingTokenizer, guess
+from ucpof.backends.servers.together import together
+from ucpof.backends.servers.writing import ChatWriter
+from ucpof.config.model import ModelSettings
+from ucpof.errors import ScoringError
+from ucpof.scoring.reading import Reading
+
+# A saved classifier's scores hold for these very words.
+_CHOOSE = "Answer with exactly one of these, and nothing else: {}"
+_HOW_SURE = "How likely is it that your answer is right? Reply with only a percentage, from 0% to 100%."
+
+_SPARE_TOKENS = 24
+_MARGIN = 0.005
+_NUMBER = r"(?<![\d.,])(\d{1,3}(?:[.,]\d+)?)(?!\d)"
+
+
+class StatedBackend:
+    """The named label gets the stated confidence, and the others share the rest."""
+
+    tokenizer = GuessingTokenizer()
+
+    def __init__(self, connection: Connection, writer: ChatWriter, context: int) -> None:
+        self._connection, self._writer = connection, writer
+        self.info = ModelInfo(None, None, context, 2, ("chat",), exact=False)
+
+    @classmethod
+    async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
+        writer = ChatWriter(connection, settings.name)
+        await writer.answer(Prompt((), "", "Say yes.", chat=True), _SPARE_TOKENS)
+        limits = [
+            settings.context,
+            await ollama_context(connection, settings.name) if writer.is_ollama else None,
+        ]
+        return cls(connection, writer, min(filter(None, limits), default=UNSTATED_CONTEXT))
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+        async def score_one(request: Request) -> tuple[Reading, ...]:
+            return tuple(await together(self._read(prompt, request) for prompt in request.prompts))
+
+        return await together(map(score_one, requests))
+
+    async def generate(self, generation: Generation) -> Generated:
+        return await self._writer.generate(generation)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def _read(self, prompt: Prompt, request: Request) -> Reading:
+        """An answer that names no label leaves them all equally likely."""
+        names = request.candidates
+        asked = replace(prompt, question=f"{prompt.question}\n{_CHOOSE.format('; '.join(names))}")
+        room = max(map(guess, names)) + _SPARE_TOKENS
+        if (length := await self.tokenizer.count(asked) + 2 * room + guess(_HOW_SURE)) > self.info.context:
+            raise ScoringError(f"The prompt has about {length} tokens; the server takes {self.info.context}.")
+        answer, tokens = await self._writer.answer(asked, room)
+        chances = [1 / len(names)] * len(names)
+        if (named := named_label(answer, names)) is not None:
+            history = (*asked.history, (asked.preamble + asked.question, names[named]))
+            stated, more = await self._writer.answer(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
+            # However unsure the model says it is, the label that it named stays the likeliest.
+            sure = min(max(stated_confidence(stated), 1 / len(names) + _MARGIN), 1 - _MARGIN)
+            chances = [sure if at == named else (1 - sure) / (len(names) - 1) for at in range(len(names))]
+            tokens += more
+        return Reading(
+            labels=tuple((math.log(chance),) for chance in chances),
+            ends=(0.0,) * len(names) if request.end_token else (),
+            top=(math.log(max(chances)), math.log(max(1 - max(chances), _MARGIN))),
+            tokens=tokens,
+        )
+
+
+def named_label(answer: str, names: Sequence[str]) -> int | None:
+    """The name that comes first in the answer as whole words; of two that start together, the longer."""
+    if answer.strip() in names:
+        return names.index(answer.strip())
+    said, found = " ".join(answer.replace("_", " ").split()).casefold(), []
+    for at, name in enumerate(names):
+        if place := re.search(
+            rf"(?<![a-z0-9]){re.escape(name.replace('_', ' ').casefold())}(?![a-z0-9])", said
+        ):
+            found.append((place.start(), -len(name), at))
+    return min(found)[2] if found else None
+
+
+def stated_confidence(answer: str) -> float:
+    """`85%`, `85 percent`, `85` or `0.85`. The model's words stay out of the error, as they may quote a text."""
+    found = re.findall(_NUMBER + r"\s*(?:%|percent)", answer) or re.findall(_NUMBER, answer)
+    if len(set(found)) == 1 and (value := float(found[0].replace(",", "."))) <= 100:
+        is_share = value < 1 or found[0] in ("1.0", "1.00")
+        return value if is_share and "%" not in answer else value / 100
+    raise ScoringError("Asked how sure it is, the model did not state one percentage.")
