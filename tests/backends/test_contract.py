@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import string
 
 import numpy as np
@@ -200,7 +199,9 @@ async def test_it_writes_the_likeliest_line_or_seeded_samples(name, backend, ser
     )
     [line] = (await backend.generate(Generation(prompt, 4))).lines
     # Servers differ in what they make of a token that ends inside a character.
-    assert re.findall("[a-z]", line) == re.findall("[a-z]", expected) != []
+    start = expected.partition("\ufffd")[0].strip()
+    assert start
+    assert line.startswith(start)
 
     sampling = Generation(prompt, 3, count=6, seed=1)
     lines = (await backend.generate(sampling)).lines

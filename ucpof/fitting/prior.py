@@ -40,7 +40,7 @@ class Training:
         """Even the vocabulary comes only from the `kept` examples."""
         count = int(self.labels.max()) + 1
         counts = np.bincount(self.labels[: self.examples][kept], minlength=count)
-        rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels)))
+        rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels))).tolist()
         vectors, labels, width = self.vectors[rows], self.labels[rows], self.vectors.shape[1]
         centres = np.zeros((count, width))
         np.add.at(centres, labels, vectors)

@@ -12,7 +12,7 @@ from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.replies import UnusableError
 from ucpof.backends.servers.together import together
 from ucpof.backends.servers.tree import Scores, Tree, grow
-from ucpof.backends.servers.writing import complete
+from ucpof.backends.servers.writing import TokenWriter
 from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
@@ -36,10 +36,15 @@ class Reader(Protocol):
 
 class ExactBackend:
     def __init__(
-        self, connection: Connection, model: str, reader: Reader, tokenizer: PromptTokenizer, info: ModelInfo
+        self,
+        connection: Connection,
+        reader: Reader,
+        writer: TokenWriter,
+        tokenizer: PromptTokenizer,
+        info: ModelInfo,
     ) -> None:
         self.tokenizer, self.info = tokenizer, info
-        self._connection, self._model, self._reader = connection, model, reader
+        self._connection, self._reader, self._writer = connection, reader, writer
         self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
         self._free = WeakValueDictionary()
 
@@ -54,9 +59,7 @@ class ExactBackend:
         return await together(self._score(request) for request in encoded)
 
     async def generate(self, generation: Generation) -> Generated:
-        return await complete(
-            self._connection, self._model, await self.tokenizer.ids(generation.prompt), generation
-        )
+        return await self._writer.generate(await self.tokenizer.ids(generation.prompt), generation)
 
     async def aclose(self) -> None:
         await self._connection.aclose()

@@ -14,6 +14,7 @@ from ucpof.backends.servers.replies import NoRouteError, RefusedError, UnusableE
 from ucpof.backends.servers.sglang import SGLang
 from ucpof.backends.servers.tree import grow
 from ucpof.backends.servers.vllm import ByEcho, ByTokenIds
+from ucpof.backends.servers.writing import TokenWriter
 from ucpof.backends.tokenizer import PromptTokenizer
 from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError
@@ -54,8 +55,9 @@ async def open_exact(
             connection.root,
         )
     context = min(filter(None, [context, settings.context]), default=_UNSTATED_CONTEXT)
+    info = ModelInfo(revision, None, context, top_k, tokenizer.formats)
     return ExactBackend(
-        connection, model.id, reader, tokenizer, ModelInfo(revision, None, context, top_k, tokenizer.formats)
+        connection, reader, TokenWriter(connection, model.id, kind == "llama-cpp"), tokenizer, info
     )
 
 

@@ -95,7 +95,7 @@ def named_label(answer: str, names: Sequence[str]) -> int | None:
 
 
 def stated_confidence(answer: str) -> float:
-    """`85%`, `85 percent`, `85` or `0.85`. The model's words stay out of the error, as they may quote a text."""
+    """`85%`, `85 percent`, `85` or `0.85`. The error leaves out the answer, which may quote a text."""
     found = re.findall(_NUMBER + r"\s*(?:%|percent)", answer) or re.findall(_NUMBER, answer)
     if len(set(found)) == 1 and (value := float(found[0].replace(",", "."))) <= 100:
         is_share = value < 1 or found[0] in ("1.0", "1.00")
