@@ -1,18 +1,20 @@
 """What all servers with exact scores share: the prompt is tokenized here, and sent as token ids."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Protocol
+from typing import Protocol, cast
 from weakref import WeakValueDictionary
 
-from ucpof.backends.generation import Generated, Generation
+from ucpof.backends.generation import Generated, Generation, opening_line
 from ucpof.backends.protocol import ModelInfo, Request
 from ucpof.backends.servers.connection import Connection
+from ucpof.backends.servers.llama_cpp import LlamaCpp
 from ucpof.backends.servers.replies import UnusableError
 from ucpof.backends.servers.together import together
 from ucpof.backends.servers.tree import Scores, Tree, grow
-from ucpof.backends.servers.writing import TokenWriter
+from ucpof.backends.servers.writing import complete
 from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
@@ -39,12 +41,12 @@ class ExactBackend:
         self,
         connection: Connection,
         reader: Reader,
-        writer: TokenWriter,
+        model: str,
         tokenizer: PromptTokenizer,
         info: ModelInfo,
     ) -> None:
         self.tokenizer, self.info = tokenizer, info
-        self._connection, self._reader, self._writer = connection, reader, writer
+        self._connection, self._reader, self._model = connection, reader, model
         self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
         self._free = WeakValueDictionary()
 
@@ -59,7 +61,19 @@ class ExactBackend:
         return await together(self._score(request) for request in encoded)
 
     async def generate(self, generation: Generation) -> Generated:
-        return await self._writer.generate(await self.tokenizer.ids(generation.prompt), generation)
+        prompt = await self.tokenizer.ids(generation.prompt)
+        if not isinstance(self._reader, LlamaCpp):
+            return await complete(self._connection, self._model, prompt, generation)
+        stops, seed = await self.tokenizer.line_ends(), generation.seed
+
+        async def write(line: int) -> Tokens:
+            async with self._slot() as slot:
+                generator = None if seed is None else random.Random(f"{seed} {line}")
+                return await cast(LlamaCpp, slot).write(prompt, generation.max_tokens, stops, generator)
+
+        lines = await together(map(write, range(generation.count)))
+        texts = tuple(map(opening_line, await self.tokenizer.decode(lines)))
+        return Generated(texts, len(prompt) + sum(len(line) - 1 for line in lines))
 
     async def aclose(self) -> None:
         await self._connection.aclose()

@@ -14,7 +14,6 @@ from ucpof.backends.servers.replies import NoRouteError, RefusedError, UnusableE
 from ucpof.backends.servers.sglang import SGLang
 from ucpof.backends.servers.tree import grow
 from ucpof.backends.servers.vllm import ByEcho, ByTokenIds
-from ucpof.backends.servers.writing import TokenWriter
 from ucpof.backends.tokenizer import PromptTokenizer
 from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError
@@ -56,9 +55,7 @@ async def open_exact(
         )
     context = min(filter(None, [context, settings.context]), default=_UNSTATED_CONTEXT)
     info = ModelInfo(revision, None, context, top_k, tokenizer.formats)
-    return ExactBackend(
-        connection, reader, TokenWriter(connection, model.id, kind == "llama-cpp"), tokenizer, info
-    )
+    return ExactBackend(connection, reader, model.id, tokenizer, info)
 
 
 def _load_tokenizer(settings: ModelSettings) -> tuple[PromptTokenizer, str | None]:

@@ -6,6 +6,7 @@ to generate the anchor, an ASCII letter, and other tokens are read from the list
 
 import math
 import random
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -18,6 +19,7 @@ from ucpof.backends.tokenizer import Encoded, Tokens
 
 _ANY_SLOT = -1
 _LISTED = 32
+_SAMPLED = 1000
 _FORCE = 1000.0
 # Both in nats. Wanted tokens are lifted over all others, and the anchor leads them so far that it is drawn.
 # Together they stay within the range of a float32 probability.
@@ -88,6 +90,20 @@ class LlamaCpp:
             if not start:
                 top = list(likely.values())
         return Scores(after, top)
+
+    async def write(
+        self, prompt: Tokens, most: int, stops: Collection[int], generator: random.Random | None
+    ) -> Tokens:
+        """A token a call, drawn here from the likeliest, since a line may hold part of a character."""
+        line: Tokens = ()
+        while not line or (line[-1] not in stops and len(line) < most):
+            _, likely = await self._likeliest(prompt + line, _SAMPLED if generator else _LISTED)
+            allowed = [token for token in likely if line or token not in stops] or list(likely)
+            chances = [math.exp(likely[token]) for token in allowed]
+            line += (
+                generator.choices(allowed, chances)[0] if generator else max(allowed, key=likely.__getitem__),
+            )
+        return line
 
     def cost(self, request: Encoded, position: int, tree: Tree) -> int:
         return cached_cost(request, position, tree)

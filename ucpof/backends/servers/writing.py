@@ -1,7 +1,6 @@
 """Free generation through a server, one call a line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt
@@ -13,8 +12,6 @@ from ucpof.backends.servers.guessing import safe_messages
 from ucpof.backends.servers.replies import RefusedError
 from ucpof.backends.servers.together import together
 from ucpof.backends.tokenizer import Tokens
-
-_CHARACTERS_PER_TOKEN = 4
 
 
 class _Message(BaseModel):
@@ -45,24 +42,12 @@ class _Reply(BaseModel):
         return self.usage.total_tokens if self.usage else 0
 
 
-@dataclass(frozen=True)
-class TokenWriter:
-    connection: Connection
-    model: str
-    is_llama_cpp: bool
-
-    async def generate(self, prompt: Tokens, generation: Generation) -> Generated:
-        """Turns off the cut-offs that a server or a model's own settings may apply to sampling."""
-        body = {"model": self.model, "prompt": prompt, "top_p": 1, "top_k": -1, "min_p": 0}
-        body["max_tokens"] = generation.max_tokens
-        if self.is_llama_cpp:
-            # It fails on an answer with part of a character, so a grammar ends the line at a whole one.
-            characters = _CHARACTERS_PER_TOKEN * generation.max_tokens
-            body |= {"grammar": rf"root ::= [^\n]{{1,{characters}}} [\n]", "max_tokens": 4 * characters + 1}
-        calls = (
-            self.connection.call("/v1/completions", _Reply, body | each) for each in _samplings(generation)
-        )
-        return _lines(await together(calls))
+async def complete(connection: Connection, model: str, prompt: Tokens, generation: Generation) -> Generated:
+    """Turns off the cut-offs that a server or a model's own settings may apply to sampling."""
+    body = {"model": model, "prompt": prompt, "max_tokens": generation.max_tokens}
+    body |= {"top_p": 1, "top_k": -1, "min_p": 0}
+    calls = (connection.call("/v1/completions", _Reply, body | each) for each in _samplings(generation))
+    return _lines(await together(calls))
 
 
 class ChatWriter:
