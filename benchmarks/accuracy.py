@@ -7,7 +7,7 @@ import argparse
 import asyncio
 import json
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
 async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     async def answer(fitted: Fitted, rows: list[Given]) -> Answers:
         with console.progress() as progress:
-            return await classified(fitted, rows, progress)
+            return replace(await classified(fitted, rows, progress), seconds=None)  # Readings may be stored.
 
     if not holds_classifier(folder):
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)

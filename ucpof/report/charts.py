@@ -63,7 +63,7 @@ def _cost(shown: _Shown, axes: Axes) -> None:
     if count := len(fitted.recording.traces):
         points = trade_offs(fitted.recording, fitted.policy, np.linspace(0, 1, 41).tolist())
         curve = [point.tokens_per_text for point in points], [point.accuracy for point in points]
-        axes.plot(*curve, color=BLUE, label=f"other thresholds, on {count:,} traces")
+        axes.plot(*curve, color=BLUE, label=f"all thresholds, on {count:,} traces")
     axes.plot(0, figures.prior_alone.accuracy, "s", color=GREY, label="prior alone")
     _mark(axes, figures.tokens_per_text, figures.accuracy)
     axes.margins(y=0.4)
@@ -115,9 +115,13 @@ _CHARTS = [
     (
         _coverage,
         "Error coverage against trigger rate",
-        "The share of first-pass errors that the gate sends on.",
+        "The share of the first pass's errors that the gate sends on to reflection.",
     ),
-    (_cost, "Accuracy against cost", "From no text triggered, on the left, to all of them."),
+    (
+        _cost,
+        "Accuracy against cost",
+        "The line runs from no trace triggered to all of them. The marks are for the texts here.",
+    ),
     (_risk, "Risk against coverage", "What accepting only the most confident answers leaves wrong."),
     (
         _reliability,
