@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 from typing import Any
 
-from ucpof.choices import check_question
+from ucpof.choices import with_answers
 from ucpof.texts import Given
 
 
@@ -16,7 +16,7 @@ def read(path: Path) -> list[Given]:
 
 def _given(row: dict[str, Any], place: str) -> Given:
     if "choices" in row:
-        return check_question(row["question"], row["answer"], row["choices"], place)
+        return with_answers([Given(row["question"], row["answer"], place, tuple(row["choices"]))])[0]
     text = row["text"] if "text" in row else f"Premise: {row['premise']} Hypothesis: {row['hypothesis']}"
     return Given(text, row["label"], place)
 

@@ -1,5 +1,6 @@
 """CaliDist and B-score, on stand-in models with known habits."""
 
+import asyncio
 import zlib
 
 import numpy as np
@@ -156,8 +157,8 @@ async def test_audits_change_no_answer_keep_each_other_and_lapse_with_a_change(o
         await Classifier.load(own_folder).classify(NEW_TEXTS[4]),
         read_folder(own_folder).fingerprint,
     )
-    for audit in (audit_calidist, audit_b_score):
-        await audit(own_folder, NEW_TEXTS[::2], NEW_LABELS[::2])
+    rows = NEW_TEXTS[::2], NEW_LABELS[::2]
+    await asyncio.gather(audit_calidist(own_folder, *rows), audit_b_score(own_folder, *rows))
     classifier = Classifier.load(own_folder)
     assert (await classifier.classify(NEW_TEXTS[4]), read_folder(own_folder).fingerprint) == (
         before,
@@ -165,6 +166,8 @@ async def test_audits_change_no_answer_keep_each_other_and_lapse_with_a_change(o
     )
     assert 0 < await classifier.calidist_confidence(NEW_TEXTS[4]) <= 1
 
+    tune(own_folder, review_rate=0.5)
+    assert None not in read_folder(own_folder).valid_audits.fitted
     tune(own_folder, trigger_rate=1)
     with pytest.raises(InputError, match="has changed since"):
         await Classifier.load(own_folder).verify(NEW_TEXTS[4])

@@ -162,3 +162,9 @@ async def test_in_a_batch_a_failing_or_cancelled_item_goes_alone():
     assert (one, half, quarter) == ([1], [0.5], [0.25])
     assert isinstance(failure, ZeroDivisionError)
     assert max(map(len, batches)) > 1
+
+
+async def test_classifiers_that_open_at_once_load_their_models_in_turn(tiny_folder):
+    classifiers = [Classifier.load(tiny_folder) for _ in range(4)]
+    predictions = await asyncio.gather(*(each.classify("my parcel has not arrived") for each in classifiers))
+    assert [prediction.label for prediction in predictions] == ["shipping"] * 4

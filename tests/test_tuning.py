@@ -88,7 +88,7 @@ async def test_recorded_traces_are_saved_loaded_and_kept_by_tuning(classifier, o
 
 async def test_another_classifiers_traces_are_refused(tiny_config, own_folder):
     other = await Classifier.fit(TEXTS, LABELS, config=tiny_config.updated({"prompt.task": "Sort."}))
-    with pytest.raises(InputError, match="other labels, gold shots or prompts"):
+    with pytest.raises(InputError, match="other labels, gold shots or settings"):
         tune(own_folder, traces=await other.trace(NEW_TEXTS, NEW_LABELS))
 
 

@@ -1,6 +1,7 @@
 """What counts as one question's choices, and as its answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from string import ascii_lowercase
 from typing import Any
 
@@ -23,26 +24,48 @@ def check_choices(values: Iterable[Any], place: str) -> Choices:
         if not (name := tidy(str(choice))):
             raise InputError(f"{place}: choice {count} is empty.")
         distinct.setdefault(name, choice)
-    choices = tuple(dict.fromkeys(distinct.values()))
+    choices = tuple(distinct.values())
+    if len(set(choices)) < len(choices):
+        raise InputError(f"{place}: two choices are equal as numbers, as 1 and 1.0 are. Give them as text.")
     if len(choices) < 2:
         raise InputError(f"{place}: a question needs at least two different choices, and has {len(choices)}.")
     return choices
 
 
-def check_question(text: str, answer: Label, choices: Iterable[Any], place: str) -> Given:
-    """The answer is a choice's text or else its letter. A position could count from 0 or from 1."""
-    listed = list(check_collection(choices, place))
-    checked, key = check_choices(listed, place), label_key(answer)
-    found = [choice for choice in checked if choice == answer]
-    found = found or [choice for choice in checked if label_key(choice) == key]
-    if not found and key in tuple(ascii_lowercase[: len(listed)]):
-        found = [choice for choice in checked if tidy(str(choice)) == tidy(str(listed[ord(key) - ord("a")]))]
-    if len(found) != 1:
+def with_answers(rows: Sequence[Given]) -> list[Given]:
+    """Each label becomes the choice that it means, and the choices are checked.
+
+    All answers are read one way, because a letter may also be some choice's text. A position could count
+    from 0 or from 1, so it is never taken.
+    """
+    checked = [check_choices(row.choices, row.place) for row in rows]
+    readings = [[read(row) for row in rows] for read in (_by_text, _by_letter, _by_loose_text)]
+    best = min(readings, key=lambda names: names.count(None))
+    if None in best:
+        row = rows[best.index(None)]
         raise InputError(
-            f"{place}: the answer {answer!r} is not one of the choices. Give the choice's own text, or its "
-            "letter counted from A."
+            f"{row.place}: the answer {row.label!r} is not one of the choices. Give every row its choice's own "
+            "text, or every row a letter counted from A."
         )
-    return Given(text, found[0], place, checked)
+    return [
+        Given(row.text, next(each for each in choices if tidy(str(each)) == name), row.place, choices)
+        for row, choices, name in zip(rows, checked, best, strict=True)
+    ]
+
+
+def _by_text(row: Given) -> str | None:
+    name = tidy(str(row.label))
+    return name if name in (tidy(str(choice)) for choice in row.choices) else None
+
+
+def _by_letter(row: Given) -> str | None:
+    choice = dict(zip(ascii_lowercase, row.choices, strict=False)).get(label_key(row.label))
+    return None if choice is None else tidy(str(choice))
+
+
+def _by_loose_text(row: Given) -> str | None:
+    names = {tidy(str(choice)) for choice in row.choices if label_key(choice) == label_key(row.label)}
+    return _by_text(row) or (names.pop() if len(names) == 1 else None)
 
 
 def check_questions(
@@ -51,7 +74,13 @@ def check_questions(
     rows, lists = check_labelled(texts, answers, prefix), list(check_collection(choices, f"{prefix}choices"))
     if len(rows) != len(lists):
         raise InputError(f"There are {len(rows)} {prefix}texts and {len(lists)} lists of choices.")
-    return [
-        check_question(row.text, row.label, each, f"{prefix}choices[{at}]")
-        for at, (row, each) in enumerate(zip(rows, lists, strict=True))
-    ]
+    places = [f"{prefix}choices[{at}]" for at in range(len(rows))]
+    listed = (
+        tuple(islice(check_collection(*each), MAX_CHOICES + 1)) for each in zip(lists, places, strict=True)
+    )
+    return with_answers(
+        [
+            Given(row.text, row.label, place, each)
+            for row, place, each in zip(rows, places, listed, strict=True)
+        ]
+    )

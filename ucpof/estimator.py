@@ -64,6 +64,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A fitted estimator from a classifier's folder. `overrides` may change where the models run."""
         classifier = Classifier.load(path, overrides)
         fitted = classifier._fitted
+        fitted.require_labels("used as an estimator")
         declared = tuple(spec for spec in fitted.labels if spec.label in fitted.declared)
         return cls(classifier.config, label_set=declared)._adopt(classifier)
 

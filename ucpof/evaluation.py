@@ -132,9 +132,10 @@ def _truths(fitted: Fitted, rows: Sequence[Given]) -> list[Label]:
 
 def _overlap(fitted: Fitted, rows: Sequence[Given]) -> int:
     examples = {tidy(example.text).casefold() for example in (*fitted.examples, *fitted.shots)}
+    examples |= {text.casefold() for text in fitted.traced_texts}
     if overlap := sum(tidy(row.text).casefold() in examples for row in rows):
         logger.warning(
-            "%d of the %d rows overlap the classifier's examples, so the figures flatter it.",
+            "%d of the %d rows overlap the classifier's examples or traces, so the figures flatter it.",
             overlap,
             len(rows),
         )

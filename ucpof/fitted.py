@@ -21,15 +21,20 @@ from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.prior import Prior
+from ucpof.texts import tidy
 
 
 @dataclass(frozen=True)
 class Audits:
-    """What audits fitted. It holds for the classifier that has this `fingerprint`."""
+    """What audits fitted. It holds for the classifier whose `answers_fingerprint` this is."""
 
     fingerprint: str = ""
     calidist: CaliDist | None = None
     verifier: Verifier | None = None
+
+    @property
+    def fitted(self) -> tuple[CaliDist | None, Verifier | None]:
+        return self.calidist, self.verifier
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,7 @@ class Profile:
     """The part that a person may want to read, and whose size does not depend on the examples.
 
     `declared` are the labels that the user listed, which stay when their last example goes.
+    `text_columns` made each example together, where there were several.
     """
 
     config: Config
@@ -48,6 +54,7 @@ class Profile:
     policy: Policy
     summary: str
     multiple_choice: bool = False
+    text_columns: tuple[str, ...] = ()
     audits: Audits = field(default_factory=Audits)
 
 
@@ -81,15 +88,36 @@ class Fitted(Profile):
         return examples_fingerprint(self.config, self.examples)
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Changes whenever the answers could, and not with where the models run."""
-        policy, rule = self.policy, self.policy.abstention
+    def answers_fingerprint(self) -> str:
+        """Changes whenever a label or confidence could, and not with where the models run."""
+        policy = self.policy
         return digest(
             [self.prompts_fingerprint, self.examples_fingerprint, self.judge.end_token],
             astuple(self.judge.penalty),
             [astuple(policy.first), astuple(policy.reflected), policy.threshold],
-            [rule.confidence, rule.familiarity] if rule else None,
             self.prior.bias.tolist(),
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Also changes with what abstains."""
+        rule = self.policy.abstention
+        return digest(self.answers_fingerprint, [rule.confidence, rule.familiarity] if rule else None)
+
+    @cached_property
+    def traced_texts(self) -> frozenset[str]:
+        return frozenset(tidy(trace.text) for trace in self.recording.traces)
+
+    @property
+    def untested_labels(self) -> str | None:
+        """A warning where there is a promise, and labels that no trace has."""
+        traced = {trace.label for trace in self.recording.traces}
+        missing = [repr(spec.label) for at, spec in enumerate(self.labels) if at not in traced]
+        if self.multiple_choice or not (missing and traced and self.config.abstention.max_error):
+            return None
+        return (
+            f"No trace has the label {', '.join(missing[:5])}{' and others' * (len(missing) > 5)}. The promise "
+            "holds only if such texts are as rare in use as among the traces."
         )
 
     @cached_property
@@ -123,7 +151,8 @@ class Fitted(Profile):
 
     @property
     def valid_audits(self) -> Audits:
-        return self.audits if self.audits.fingerprint == self.fingerprint else Audits(self.fingerprint)
+        holds = self.audits.fingerprint == self.answers_fingerprint
+        return self.audits if holds else Audits(self.answers_fingerprint)
 
     def require_labels(self, what: str) -> None:
         if self.multiple_choice:

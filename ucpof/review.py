@@ -3,12 +3,13 @@
 import heapq
 import math
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ucpof.errors import InputError
-from ucpof.tables import CORRECT_LABEL, Row, Table, answer_prefix
+from ucpof.tables import CORRECT_LABEL, Row, Table, TableOptions, answer_prefix, find_text_columns
 from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL
+from ucpof.tables.options import ignore
 from ucpof.tables.table import is_blank
 
 REASON = "review_reason"
@@ -18,9 +19,9 @@ _Heap = list[tuple[tuple[float, ...], int, Row]]
 
 
 def review_sheet(
-    table: Table, limit: int, random_share: float, seed: int
+    table: Table, options: TableOptions, limit: int, random_share: float, seed: int
 ) -> tuple[list[str], list[dict[str, Any]]]:
-    """The columns and at most `limit` rows: the most doubtful, and then a random slice of all rows.
+    """The columns and at most `limit` rows: the most doubtful distinct texts, and then a random slice of all rows.
 
     The slice is drawn without regard to confidence, so its error rate estimates the whole table's.
     """
@@ -33,9 +34,13 @@ def review_sheet(
         raise InputError(f"{table.name} has a column {min(taken)!r} already. Rename it first.")
     drawn_count = min(math.ceil(limit * random_share), limit - (random_share < 1))
     generator, doubtful, drawn = random.Random(seed), _Heap(), _Heap()
+    text_of, listed = _text_reader(table, options), set[str]()
     for position, row in enumerate(table):
         if (doubt := _doubt(row, prefix)) is not None:
-            _keep(doubtful, (doubt, -position, row), limit)
+            if (text := text_of(row)) not in listed:
+                listed.add(text)
+                if dropped := _keep(doubtful, (doubt, -position, row), limit):
+                    listed.remove(text_of(dropped))
             _keep(drawn, ((generator.random(),), -position, row), drawn_count)
 
     in_slice = {position for _, position, _ in drawn}
@@ -53,8 +58,21 @@ def review_sheet(
     ]
 
 
-def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], most: int) -> None:
-    (heapq.heappush if len(heap) < most else heapq.heappushpop)(heap, entry)
+def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], most: int) -> Row | None:
+    """Returns the row that there is no more room for."""
+    heapq.heappush(heap, entry)
+    return heapq.heappop(heap)[2] if len(heap) > most else None
+
+
+def _text_reader(table: Table, options: TableOptions) -> Callable[[Row], str]:
+    """What makes two rows the same text. Where the column is not plain, no two are."""
+    try:
+        columns = find_text_columns(table, options, ignore)
+    except InputError:
+        if options.text_columns:
+            raise
+        return lambda row: str(id(row))
+    return lambda row: repr([row.values.get(column) for column in columns])
 
 
 def _doubt(row: Row, prefix: str) -> tuple[float, float] | None:

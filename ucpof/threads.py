@@ -6,6 +6,7 @@ that ends with it.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -14,9 +15,16 @@ Result = TypeVar("Result")
 
 COMPUTE = ThreadPoolExecutor(1, thread_name_prefix="ucpof-compute")
 
+# transformers patches its own classes while it loads, and two loads at once leave them patched for good.
+_LOADING = threading.Lock()
+
 
 async def in_own_thread(function: Callable[[], Result]) -> Result:
+    def alone() -> Result:
+        with _LOADING:
+            return function()
+
     thread = ThreadPoolExecutor(1, thread_name_prefix="ucpof-load")
-    future = thread.submit(function)
+    future = thread.submit(alone)
     thread.shutdown(wait=False)
     return await asyncio.wrap_future(future)

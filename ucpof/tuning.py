@@ -8,7 +8,7 @@ from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitted import Fitted
 from ucpof.fitting.abstention import fit_abstention
-from ucpof.fitting.policy import set_gate
+from ucpof.fitting.policy import FEWEST_TRACES, set_gate
 from ucpof.folder import read_folder, write_folder
 from ucpof.recording import Recording
 from ucpof.traces import Traces
@@ -68,9 +68,19 @@ def tuned(
     config = fitted.config.updated(rules if rules or traces is not None else {"gate": gate})
     recording = fitted.recording if traces is None else traces._recording
     _check_usable(recording, fitted, config)
+    if len(recording.traces) < min(FEWEST_TRACES, len(fitted.recording.traces)):
+        raise InputError(
+            f"These {len(recording.traces)} traces would replace the classifier's {len(fitted.recording.traces):,}, "
+            f"and calibrating its confidence takes {FEWEST_TRACES}. Record more."
+        )
     policy = set_gate(recording.table, fitted.policy, config.gate)
     policy = replace(policy, abstention=fit_abstention(recording, policy, config))
-    return replace(fitted, config=config, recording=recording, policy=policy)
+    after = replace(fitted, config=config, recording=recording, policy=policy)
+    if untested := after.untested_labels:
+        logger.warning("%s", untested)
+    if after.valid_audits.fitted != fitted.valid_audits.fitted:
+        logger.warning("The new gate changes the answers, so the saved audits no longer hold.")
+    return after
 
 
 def describe(fitted: Fitted) -> Tuning:
@@ -93,7 +103,9 @@ def describe(fitted: Fitted) -> Tuning:
 def _check_usable(recording: Recording, fitted: Fitted, config: Config) -> None:
     anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
     if not recording.traces:
-        raise InputError("This classifier has no traces. Record some with `ucpof trace`, and pass --traces.")
+        raise InputError(
+            "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
+        )
     rules = {(judge.end_token, judge.penalty) for judge in (recording.judge, fitted.judge)}
     if recording.prompts != fitted.prompts_fingerprint or len(rules) > 1:
         raise InputError(f"The traces were recorded with other labels, gold shots or settings. {anew}")

@@ -8,6 +8,7 @@ import pytest
 
 from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, tune
+from ucpof.choices import check_questions
 
 QUESTIONS = [f"which is word{n}" for n in range(30)]
 ANSWERS = [f"word{n}" for n in range(30)]
@@ -118,7 +119,7 @@ def test_evaluate_takes_a_column_a_choice_and_answers_as_letters(ucpof, quiz):
     rows = [
         ("which is x", "the", "x", "", "B"),
         ("which is y", "y", "the", "z", "c"),
-        ("which is A", "B", "A", "", "A"),
+        ("which is B", "B", "A", "", "A"),
     ]
     ucpof.write("wide.csv", rows, ("question", *"ABC", "answer"))
     figures = ucpof("evaluate", "quiz", "wide.csv", *flags, "--json", "--report", "report.html").json
@@ -145,3 +146,23 @@ def test_evaluate_takes_a_column_a_choice_and_answers_as_letters(ucpof, quiz):
 )
 def test_a_command_that_does_not_suit_the_classifier_says_so(ucpof, quiz, command, cause):
     assert cause in ucpof(*command.split(), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("answers", "meant"),
+    [(["A", "b"], ["the", "dog"]), (["a", "dog"], ["a", "dog"]), (["A", "DOG "], ["a", "dog"])],
+)
+def test_all_answers_are_read_as_letters_or_all_as_texts(answers, meant):
+    rows = check_questions(["one", "two"], answers, [["the", "a", "an"], ["cat", "dog"]])
+    assert [row.label for row in rows] == meant
+
+
+def test_a_passage_is_never_dropped_and_corrections_beat_the_old_answers(ucpof, quiz):
+    rows = [
+        ("Tom has", "which is b", '["a", "b"]', "a", "b"),
+        ("Ann has", "which is a", '["a", "b"]', "b", ""),
+    ]
+    ucpof.write("sheet.csv", rows, ("passage", "question", "choices", "answer", "correct_label"))
+    assert "any of 'passage', 'question'" in ucpof("evaluate", "quiz", "sheet.csv", status=2).err
+    figures = ucpof("evaluate", "quiz", "sheet.csv", "--text-column", "question", "--json").json
+    assert (figures["texts"], figures["accuracy"]) == (1, 1)

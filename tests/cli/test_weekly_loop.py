@@ -123,3 +123,83 @@ def test_a_zero_shot_classifier_takes_its_first_examples(ucpof):
     ucpof("add", "tickets", "examples.csv")
     assert [label_of(ucpof, text) for text in TEXTS[::10]] == LABELS[::10]
     assert "4 labels on 30 examples" in ucpof("refit", "tickets").out
+
+
+def test_a_repeated_text_takes_one_place_among_the_doubtful(ucpof):
+    rows = [
+        (n, "ok thanks" if n % 2 else f"text {n}", "x", 0.1 if n % 2 else 1 - n / 100, False)
+        for n in range(40)
+    ]
+    ucpof(
+        "review",
+        ucpof.write("answers.csv", rows, ANSWERS),
+        "--limit",
+        3,
+        "--random-share",
+        0,
+        "--out",
+        "sheet.csv",
+    )
+    assert [row["text"] for row in ucpof.read("sheet.csv")] == ["ok thanks", "text 38", "text 36"]
+
+
+def test_add_saves_nothing_on_a_doubtful_label_column_or_a_dry_run(ucpof):
+    before = ucpof.saved()
+    ucpof.write("export.csv", [(text, "email") for text in NEW_TEXTS], ("text", "channel"))
+    assert "none of the classifier's labels" in ucpof("add", "tickets", "export.csv", status=2).err
+    assert (
+        "New label: 'email'"
+        in ucpof("add", "tickets", "export.csv", "--label-column", "channel", "--dry-run").out
+    )
+    assert ucpof.saved() == before
+
+
+def test_the_columns_that_made_the_examples_make_later_texts_too(ucpof):
+    rows = [(f"ticket {n}", text, label) for n, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True))]
+    two = ucpof.write("two.csv", rows, ("subject", "text", "label"))
+    ucpof(
+        "fit",
+        two,
+        "--out",
+        "new",
+        "--config",
+        "tiny.toml",
+        "--text-column",
+        "subject",
+        "--text-column",
+        "text",
+    )
+    assert "30 there already" in ucpof("add", "new", two).out
+    assert "'subject'" in ucpof("classify", "new", "labelled.csv", "--out", "out.csv", status=2).err
+
+
+def test_a_refit_keeps_every_traced_row_until_they_have_become_examples(ucpof):
+    ucpof("refit", "tickets", "--set", "fitting.validation_traces=5")
+    ucpof("trace", "tickets", "labelled.csv", "--out", "few.json", "--limit", 5)
+    assert (
+        "would replace the classifier's 30" in ucpof("tune", "tickets", "--traces", "few.json", status=2).err
+    )
+
+    ucpof("trace", "tickets", "labelled.csv", "--out", "all.json")
+    ucpof("tune", "tickets", "--traces", "all.json")
+    assert "On 24 validation rows" in ucpof("refit", "tickets").out
+
+    ucpof("add", "tickets", ucpof.write("most.csv", zip(NEW_TEXTS[:20], NEW_LABELS, strict=False)))
+    assert "examples, each hidden from itself" in ucpof("refit", "tickets").out
+
+
+def test_rows_that_fitted_the_policy_never_pass_for_fresh_ones(ucpof):
+    ucpof("refit", "tickets", "--validation", "labelled.csv")
+    assert ucpof("evaluate", "tickets", "labelled.csv", "--json").json["overlap"] == 24
+    assert (
+        "also fitted" in ucpof("audit", "tickets", "labelled.csv", "--method", "calidist", "--limit", 10).err
+    )
+    ucpof("trace", "tickets", "labelled.csv", "--out", "again.json")
+    assert Traces.load("again.json")._recording.source == "validation"
+
+
+def test_a_refit_says_which_labels_its_promise_never_met_and_fails_where_it_has_none(ucpof):
+    ucpof("add", "tickets", ucpof.write("zoo.csv", [("zebra zoo", "animals")]))
+    refit = ["refit", "tickets", "--validation", "labelled.csv", "--set"]
+    assert "No trace has the label 'animals'" in ucpof(*refit, "abstention.max_error=0.7").out
+    assert "every answer abstains" in ucpof(*refit, "abstention.max_error=0.01", status=1).out

@@ -32,6 +32,7 @@ class Fitted:
     fingerprint: str
     config = Config()
     multiple_choice = False
+    text_columns = ()
     judge = SimpleNamespace(labels=LABELS)
     outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, tokens_per_text=5, texts=200)
 

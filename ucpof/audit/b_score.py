@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ucpof.askings import Asker
 from ucpof.audit.rows import Rows
 from ucpof.classifier import Classifier
-from ucpof.fitted import Audits, Fitted
+from ucpof.fitted import Fitted
 from ucpof.fitting.progress import Progress
 from ucpof.flow import in_order
 from ucpof.labels import Label
@@ -56,7 +56,7 @@ class BScoreAudit:
     methods: tuple[Verification, ...]
 
 
-async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAudit, Audits]:
+async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
     found: list[dict[int, float]] = []
     confidences = []
     async with Classifier(fitted) as classifier:
@@ -99,7 +99,7 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAud
     )
     labels = _biases(found[: rows.reported], fitted.judge.labels)
     audit = BScoreAudit(rows.reported, verifier.confidence, verifier.b_score, labels, methods)
-    return audit, replace(fitted.valid_audits, verifier=verifier)
+    return audit, verifier
 
 
 def _biases(found: Sequence[Mapping[int, float]], labels: Sequence[Label]) -> tuple[LabelBias, ...]:

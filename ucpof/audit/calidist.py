@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from ucpof.audit.rows import Rows
 from ucpof.classifier import Classifier
 from ucpof.distraction import STYLES, Distraction, distract
-from ucpof.fitted import Audits, Fitted
+from ucpof.fitted import Fitted
 from ucpof.fitting.progress import Progress
 from ucpof.fitting.temperature import fit_temperature
 from ucpof.flow import in_order
@@ -52,7 +52,7 @@ class CaliDistAudit:
     methods: tuple[Confidence, ...]
 
 
-async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistAudit, Audits]:
+async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistAudit, CaliDist]:
     found: list[Distraction] = []
     defaults = []
     async with Classifier(fitted) as classifier:
@@ -79,7 +79,7 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistA
     audit = CaliDistAudit(
         rows.reported, calidist.alpha, calidist.beta, dict(zip(STYLES, flips, strict=True)), methods
     )
-    return audit, replace(fitted.valid_audits, calidist=calidist)
+    return audit, calidist
 
 
 def _methods(found: list[Distraction], defaults: Floats, rows: Rows) -> Iterator[tuple[str, Floats, Bools]]:

@@ -13,7 +13,7 @@ from ucpof.examples import Example
 from ucpof.fitted import Fitted
 from ucpof.fitting.recorder import hold_out
 from ucpof.scoring.arrays import Ints
-from ucpof.texts import Given
+from ucpof.texts import Given, tidy
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,10 @@ class Rows:
         others = (
             _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
         )
+        if spent := sum(tidy(row.text) in fitted.traced_texts for row in reported):
+            logger.warning(
+                "%d of the rows also fitted the classifier, which flatters its own confidence.", spent
+            )
         rows = reported + others
         return cls(
             [row.text for row in rows],

@@ -1,6 +1,7 @@
 """Runs an audit on a classifier's folder, saves what it fitted, and writes its report."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +13,16 @@ from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
 from ucpof.audit.rows import Rows
 from ucpof.audit.wording import sections
-from ucpof.fitted import Audits, Fitted
+from ucpof.fitted import Fitted
 from ucpof.fitting.progress import Progress, quiet
 from ucpof.folder import check_writable, read_folder, write_folder
 from ucpof.labels import Label
 from ucpof.report.pages import check_report_path, write_page
+from ucpof.scoring.b_score import Verifier
+from ucpof.scoring.calidist import CaliDist
 from ucpof.texts import Given, check_labelled
+
+logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 Result = TypeVar("Result", CaliDistAudit, BScoreAudit)
@@ -34,15 +39,15 @@ class Run:
     progress: Progress | None
 
     async def __call__(
-        self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, Audits]]]
+        self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
     ) -> Result:
         """All that is wrong with the input shows before a model is opened."""
-        fitted = (before := read_folder(self.folder)).placed(self.overrides or {})
+        fitted = read_folder(self.folder).placed(self.overrides or {})
         rows = Rows.of(fitted, self.labelled, self.validation)
         report = None if self.report is None else check_report_path(self.report)
         if not self.dry_run:
             check_writable(self.folder)
-        result, audits = await method(fitted.for_batch(rows.texts), rows, self.progress or quiet)
+        result, found = await method(fitted.for_batch(rows.texts), rows, self.progress or quiet)
         if report:
             from ucpof.audit.charts import draw_charts  # matplotlib is slow to import.
 
@@ -52,8 +57,22 @@ class Run:
                 report, "audit.html", title=title, fitted=fitted, charts=charts, sections=sections(result)
             )
         if not self.dry_run:
-            write_folder(replace(before, audits=audits), self.folder, replacing=before)
+            self._save(fitted, found)
         return result
+
+    def _save(self, audited: Fitted, found: CaliDist | Verifier) -> None:
+        """An audit takes long, so the folder is read anew: another may have been saved meanwhile."""
+        now = read_folder(self.folder)
+        if now.answers_fingerprint != audited.answers_fingerprint:
+            logger.warning("%s was changed during the audit, so nothing was saved in it.", self.folder)
+            return
+        audits = now.valid_audits
+        audits = (
+            replace(audits, calidist=found)
+            if isinstance(found, CaliDist)
+            else replace(audits, verifier=found)
+        )
+        write_folder(replace(now, audits=audits), self.folder, replacing=now)
 
 
 async def audit_calidist(

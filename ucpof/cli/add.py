@@ -3,7 +3,7 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows
+from ucpof.cli.files import read_rows, use_fitted_columns
 from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options, table_options
 
@@ -13,6 +13,7 @@ def add_parser(commands: Commands) -> None:
     add_folder(parser)
     parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in review sheet")
     parser.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
+    parser.add_argument("--dry-run", action="store_true", help="only say what would change")
     add_set_option(parser)
     add_table_options(parser, labelled=True)
     parser.set_defaults(run=run)
@@ -27,12 +28,15 @@ def run(args: argparse.Namespace) -> int:
 
     fitted = before = read_folder(args.folder)
     before.require_labels("given examples")
+    use_fitted_columns(args, before)
     placed = before.placed(overrides(args)).config
     if args.remove:
         edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
     else:
-        edit = plan_adding(before, read_rows(args.examples, args))
-    if edit.changes(before):
+        edit = plan_adding(before, read_rows(args.examples, args, known=before.judge.labels))
+    if args.dry_run:
+        edit.notes.append("Nothing was saved.")
+    elif edit.changes(before):
         check_writable(args.folder)
         with console.progress() as progress:
             fitted = asyncio.run(apply_edit(before, edit, placed, progress))

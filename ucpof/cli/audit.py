@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, read_rows
+from ucpof.cli.files import add_report_option, read_rows, use_fitted_columns
 from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
 from ucpof.cli.table_options import add_table_options
 
@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.audit import b_score, calidist
     from ucpof.audit.running import Run
     from ucpof.audit.wording import sections
+    from ucpof.folder import read_folder
 
+    use_fitted_columns(args, read_folder(args.folder))
     labelled = read_rows(args.labelled, args)[: args.limit]
     validation = [] if args.validation is None else read_rows(args.validation, args)[: args.limit]
     with console.progress() as progress:
@@ -45,5 +47,6 @@ def run(args: argparse.Namespace) -> int:
         for section in sections(result):
             console.show_table(section.grid.header, section.grid.rows)
             console.show("\n".join([*section.lines, ""]))
-    console.say("Nothing was saved." if args.dry_run else f"Saved the fitted values in {args.folder}.")
+    if args.dry_run:
+        console.say("Nothing was saved.")
     return 0

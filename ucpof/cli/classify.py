@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say, show
-from ucpof.cli.files import check_choices_flag
+from ucpof.cli.files import check_choices_flag, use_fitted_columns
 from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options, table_options
 from ucpof.errors import InputError
@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
     check_choices_flag(args, fitted.multiple_choice)
     if args.text is not None:
         return _classify_text(fitted, args)
+    use_fitted_columns(args, fitted)
     return _estimate(fitted, args) if args.dry_run else _classify_table(fitted, args)
 
 

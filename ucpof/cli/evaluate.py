@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, check_choices_flag, read_rows, report_path
+from ucpof.cli.files import add_report_option, check_choices_flag, read_rows, report_path, use_fitted_columns
 from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
 from ucpof.cli.table_options import add_table_options
 
@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     fitted, report = read_folder(args.folder).placed(overrides(args)), report_path(args)
     check_choices_flag(args, fitted.multiple_choice)
+    use_fitted_columns(args, fitted)
     everything = read_rows(args.labelled, args, fitted.multiple_choice)
     rows = everything[: args.limit]
     if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):

@@ -1,6 +1,7 @@
 """The files that commands are given: labelled tables to read, and results to write."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,19 +10,30 @@ from ucpof.cli.table_options import table_options
 from ucpof.errors import InputError
 
 if TYPE_CHECKING:
+    from ucpof.fitted import Fitted
+    from ucpof.labels import Label
     from ucpof.texts import Given
 
 
-def read_rows(path: str, args: argparse.Namespace, multiple_choice: bool = False) -> list["Given"]:
+def read_rows(
+    path: str, args: argparse.Namespace, multiple_choice: bool = False, known: Sequence["Label"] = ()
+) -> list["Given"]:
     from ucpof.tables import read_labelled
     from ucpof.tables.choices import read_questions
     from ucpof.texts import Given, check_text
 
     if multiple_choice:
         return read_questions(path, table_options(args), say)
-    table = read_labelled(path, table_options(args), say)
+    table = read_labelled(path, table_options(args), say, known)
     rows = zip(table.texts, table.labels, table.places, strict=True)
     return [Given(check_text(text, place), label, place) for text, label, place in rows]
+
+
+def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
+    """A guess would take one column where the examples were several, and say nothing."""
+    if fitted.text_columns and not args.text_column:
+        args.text_column = list(fitted.text_columns)
+        say(f"Joining the columns {', '.join(args.text_column)}, as in fitting. --text-column names others.")
 
 
 def check_choices_flag(args: argparse.Namespace, multiple_choice: bool) -> None:

@@ -1,12 +1,17 @@
 """`ucpof fit`: from a file of examples to a classifier's folder."""
 
 import argparse
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import read_rows
 from ucpof.cli.settings import Commands, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options
 from ucpof.errors import FolderError, InputError
+
+if TYPE_CHECKING:
+    from ucpof.fitted import Fitted
 
 
 def add_parser(commands: Commands) -> None:
@@ -60,7 +65,16 @@ def run(args: argparse.Namespace) -> int:
             fitted = asyncio.run(closed(fit_multiple_choice(examples, validation, config, progress)))
         else:
             fitted = asyncio.run(closed(fit(examples, declared, validation, config, progress)))
+    if args.examples is not None and len(args.text_column or ()) > 1:
+        fitted = replace(fitted, text_columns=tuple(args.text_column))
     write_folder(fitted, args.out)
     console.show(fitted.summary)
     console.say(f"Saved the classifier in {args.out}.")
-    return 0
+    return exit_status(fitted)
+
+
+def exit_status(fitted: "Fitted") -> int:
+    """1 where the classifier is saved but abstains on everything, which a script must not miss."""
+    from ucpof.fitting.abstention import ABSTAIN_ALWAYS
+
+    return int(fitted.policy.abstention == ABSTAIN_ALWAYS)

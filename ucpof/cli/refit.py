@@ -3,7 +3,8 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows
+from ucpof.cli.files import read_rows, use_fitted_columns
+from ucpof.cli.fit import exit_status
 from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
 from ucpof.cli.table_options import add_table_options
 
@@ -26,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
 
     before = read_folder(args.folder)
     check_writable(args.folder)
+    if args.validation is not None:
+        use_fitted_columns(args, before)
     validation = None if args.validation is None else read_rows(args.validation, args)
 
     from ucpof.fitting.refit import refit
@@ -34,4 +37,4 @@ def run(args: argparse.Namespace) -> int:
         fitted = asyncio.run(refit(before, overrides(args), validation, progress))
     write_folder(fitted, args.folder, replacing=before)
     console.show(fitted.summary)
-    return 0
+    return exit_status(fitted)

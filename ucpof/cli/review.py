@@ -32,11 +32,11 @@ def run(args: argparse.Namespace) -> int:
     if Path(args.out).resolve() == Path(args.classified).resolve():
         raise InputError(f"{args.out} is the input. Choose another name for the sheet.")
     with open_table(args.classified, table_options(args), console.say) as table:
-        columns, rows = review_sheet(table, args.limit, args.random_share, args.seed)
+        columns, rows = review_sheet(table, table_options(args), args.limit, args.random_share, args.seed)
     write_table(args.out, columns, rows, overwrite=args.overwrite, notify=console.say)
     drawn = sum(row[REASON] == "random" for row in rows)
     console.say(
         f"Wrote {len(rows) - drawn:,} doubtful and {drawn:,} random rows to {args.out}. "
-        f"Fill in {CORRECT_LABEL}, and pass the file to `ucpof add`."
+        f"Fill in {CORRECT_LABEL}, and pass the file to `ucpof add`, or for multiple choice to `ucpof fit`."
     )
     return 0

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows
+from ucpof.cli.files import read_rows, use_fitted_columns
 from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
 from ucpof.cli.table_options import add_table_options
 
@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
     fitted = read_folder(args.folder).placed(overrides(args))
     fitted.require_labels("traced")
+    use_fitted_columns(args, fitted)
     out = check_result_path(args.out, ".json", overwrite=args.overwrite)
     rows, finder = read_rows(args.labelled, args)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:

@@ -62,7 +62,7 @@ def _by_promise(recording: Recording, policy: Policy, config: Config, max_error:
     return Abstention(_floor(answers.confidence[familiar], verdict.accepted), familiarity)
 
 
-_MORE = "Record more with `ucpof trace`, or fit with --validation."
+_MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place of these."
 
 
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:

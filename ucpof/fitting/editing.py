@@ -11,7 +11,7 @@ from ucpof.examples import Example, ExampleIndex
 from ucpof.fitted import Fitted
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
-from ucpof.fitting.duplicates import collapse
+from ucpof.fitting.duplicates import collapse, listing
 from ucpof.fitting.progress import Progress
 from ucpof.fitting.tracing import Tracer
 from ucpof.labels import LabelFinder, LabelSpec, resolve_labels
@@ -94,6 +94,8 @@ def _settle(
         for at, spec in enumerate(labels)
         if at not in kept
     ]
+    if bare := [repr(labels[at].label) for at in kept if at not in used]:
+        notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
     groups = ((shot, by_text.get(tidy(shot.text), [])) for shot in fitted.shots)
     shots = [shot if shot in group else group[0] for shot, group in groups if group]
     if changed := sum(shot not in shots for shot in fitted.shots):

@@ -52,6 +52,12 @@ async def record(
     tracer = Tracer(passes, fitted.judge, index, fitted.config)
     cases = await held_out_cases(kept, models, fitted.prior, fitted.config)
     traces = tuple(await in_chunks("Traces", cases, tracer.trace, progress))
+    # Rows that fitted the weights are not fresh, and a promise has to cross-fit them.
+    spent = any(tidy(row.text) in fitted.traced_texts for row in kept)
     return Recording(
-        "recorded", fitted.prompts_fingerprint, fitted.examples_fingerprint, fitted.judge, traces
+        "validation" if spent else "recorded",
+        fitted.prompts_fingerprint,
+        fitted.examples_fingerprint,
+        fitted.judge,
+        traces,
     )

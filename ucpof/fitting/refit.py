@@ -7,8 +7,9 @@ from typing import Any
 from ucpof.config import Config
 from ucpof.fitted import Fitted
 from ucpof.fitting.fit import closed, fit
+from ucpof.fitting.policy import FEWEST_TRACES
 from ucpof.fitting.progress import Progress
-from ucpof.texts import Given
+from ucpof.texts import Given, tidy
 
 
 async def refit(
@@ -17,14 +18,25 @@ async def refit(
     before.require_labels("refitted")
     labels = before.judge.labels
     examples = [Given(example.text, labels[example.label], "examples") for example in before.examples]
+    config = before.config
     if validation is None:
-        recording = before.recording
-        traces = () if recording.source == "examples" else recording.traces
-        rows = (Given(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
-        validation = [row for row in rows if row.label in labels]
-    config = _changed(before.config, overrides)
+        validation = _earlier_rows(before)
+        # The folder is their only copy, so none may fall to the cap.
+        config = config.updated(
+            {"fitting.validation_traces": max(len(validation), config.fitting.validation_traces)}
+        )
+    config = _changed(config, overrides)
     fitted = await closed(fit(examples, before.labels, validation, config, progress))
-    return replace(fitted, declared=before.declared)
+    return replace(fitted, declared=before.declared, text_columns=before.text_columns)
+
+
+def _earlier_rows(before: Fitted) -> list[Given]:
+    """The validation rows, unless so many have become examples that the examples measure better."""
+    recording, known = before.recording, {tidy(example.text) for example in before.examples}
+    traces = () if recording.source == "examples" else recording.traces
+    rows = (Given(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
+    kept = [row for row in rows if row.label in before.judge.labels and tidy(row.text) not in known]
+    return [] if len(kept) < FEWEST_TRACES <= len(before.examples) else kept
 
 
 def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:

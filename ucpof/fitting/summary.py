@@ -34,7 +34,7 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
         lines.append("This server cannot score a given label, so the label scores are approximate.")
     if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
         lines.append(listing("These labels have no examples, so they are scored for every text:", bare))
-    return "\n".join([*lines, *_findings(fitted), *notes])
+    return "\n".join([*lines, *_findings(fitted), *filter(None, [fitted.untested_labels]), *notes])
 
 
 def _findings(fitted: Fitted) -> list[str]:

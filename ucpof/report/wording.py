@@ -21,6 +21,8 @@ def stages(figures: Figures) -> Grid:
         "first pass alone": figures.first_pass_alone,
         "prior alone": figures.prior_alone,
     }
+    if not figures.labels:  # Multiple choice has one pass and no prior.
+        named = {"ucpof": figures}
     rows = [
         [
             name,
@@ -65,7 +67,9 @@ def facts(figures: Figures) -> dict[str, str]:
             f"confidence tells their rows from the rest at AUROC {figures.out_of_scope_auroc:.3f}"
         )
     if figures.overlap:
-        found["Overlap"] = f"{figures.overlap:,} texts are examples too, which flatters these figures"
+        found["Overlap"] = (
+            f"{figures.overlap:,} texts are examples or traces too, which flatters these figures"
+        )
     return found
 
 

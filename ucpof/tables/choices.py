@@ -3,19 +3,21 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ucpof.choices import check_question
+from ucpof.choices import with_answers
 from ucpof.errors import InputError
 from ucpof.labels import check_label
 from ucpof.tables.columns import asked_column, find_label_column, find_text_columns, row_text
-from ucpof.tables.names import name_key
+from ucpof.tables.names import CORRECT_LABEL, TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
 from ucpof.texts import Given, check_text
 
-_CHOICES, _QUESTION, _ANSWER = ("choices", "options"), ("question",), ("answer", "answer key", "answerkey")
+_TEXTS = TEXT_NAMES | {"passage", "context", "article"}
+_CHOICES, _ANSWER = ("choices", "options"), ("answer", "answer key", "answerkey")
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,20 @@ def find_question_columns(table: Table, options: TableOptions, notify: Notify) -
             f"{table.name}: no column looks like the choices. Its columns are {listing(table.columns)}. "
             "Name it with --choices-column, and repeat the flag where each choice has a column."
         )
-    options = replace(options, text_columns=options.text_columns or _named(table, _QUESTION))
+    texts = tuple(column for column in table.columns if name_key(column) in _TEXTS and column not in choices)
+    if not options.text_columns and len(texts) > 1:
+        raise InputError(
+            f"{table.name}: the question could be in any of {listing(texts)}. Name it with --text-column, and "
+            "repeat the flag to put a passage before it."
+        )
+    options = replace(options, text_columns=options.text_columns or texts)
     texts = find_text_columns(table, options, notify)
     if both := set(texts) & set(choices):
         raise InputError(f"{table.name}: the column {excerpt(min(both))} cannot be both text and choices.")
     return QuestionColumns(texts, choices)
 
 
-def row_choices(row: Row, columns: Sequence[str]) -> list[object]:
+def row_choices(row: Row, columns: Sequence[str]) -> list[Any]:
     """One column with a list, as JSON in CSV and xlsx; or a column a choice, the last ones maybe empty."""
     values = [row.values.get(column) for column in columns]
     if len(values) > 1:
@@ -58,24 +66,34 @@ def row_choices(row: Row, columns: Sequence[str]) -> list[object]:
 
 
 def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list[Given]:
-    """A bad row is an error here, never skipped."""
+    """A bad row is an error here, never skipped. In a review sheet, only the corrected rows count."""
     with open_table(path, options, notify) as table:
         if not table.head:
             raise InputError(f"{table.name} has no rows.")
-        columns = find_question_columns(table, options, notify)
+        columns, corrected = (
+            find_question_columns(table, options, notify),
+            _named(table, [name_key(CORRECT_LABEL)]),
+        )
         options = replace(
-            options, label_column=options.label_column or next(iter(_named(table, _ANSWER)), None)
+            options,
+            label_column=options.label_column or next(iter(corrected or _named(table, _ANSWER)), None),
         )
         answer = find_label_column(table, options, columns.texts + columns.choices, notify)
-        return [
-            check_question(
+        rows = [
+            Given(
                 check_text(row_text(row, columns.texts), row.place),
                 check_label(row.values.get(answer), row.place),
-                row_choices(row, columns.choices),
                 row.place,
+                tuple(row_choices(row, columns.choices)),
             )
             for row in table
+            if row.problem or answer not in corrected or not is_blank(row.values.get(answer))
         ]
+    if not rows:
+        raise InputError(
+            f"{table.name}: the column {excerpt(answer)} is empty in every row. Fill it in first."
+        )
+    return with_answers(rows)
 
 
 def _named(table: Table, keys: Sequence[str]) -> tuple[str, ...]:

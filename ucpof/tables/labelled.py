@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from ucpof.errors import InputError
 from ucpof.labels import MAX_LABELS, Label, check_label, label_key
 from ucpof.tables.columns import find_label_column, find_text_columns, row_text
-from ucpof.tables.names import CORRECT_LABEL, name_key
+from ucpof.tables.names import CORRECT_LABEL, LABEL_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
@@ -35,8 +35,13 @@ def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str
         return [row_text(row, columns) for row in table]
 
 
-def read_labelled(path: StrPath, options: TableOptions, notify: Notify) -> Labelled:
-    """In a review sheet the label is `correct_label`, and rows that nobody has filled in are left out."""
+def read_labelled(
+    path: StrPath, options: TableOptions, notify: Notify, known: Collection[Label] = ()
+) -> Labelled:
+    """In a review sheet the label is `correct_label`, and rows that nobody has filled in are left out.
+
+    A column that is only guessed to hold the labels must have one of the `known` ones, if any are.
+    """
     texts, labels, places = [], [], []
     keys = set()
     unreviewed = 0
@@ -61,6 +66,12 @@ def read_labelled(path: StrPath, options: TableOptions, notify: Notify) -> Label
                 )
     if not texts:
         raise InputError(f"{table.name}: the column {column!r} is empty in every row. Fill it in first.")
+    guessed = not options.label_column and name_key(column) not in LABEL_NAMES
+    if guessed and known and keys.isdisjoint(map(label_key, known)):
+        raise InputError(
+            f"{table.name}: the column {column!r} has none of the classifier's labels. If it does hold new "
+            "ones, name it with --label-column."
+        )
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
     return Labelled(texts, _merged(labels, places, notify), places)
