@@ -44,8 +44,8 @@ def with_answers(rows: Sequence[Given]) -> list[Given]:
     if None in best:
         row = rows[best.index(None)]
         raise InputError(
-            f"{row.place}: the answer {row.label!r} is not one of the choices. Give every row its choice's own "
-            "text, or every row a letter counted from A."
+            f"{row.place}: the answer {row.label!r} is not one of the choices. Give every row its "
+            "choice's own text, or every row a letter counted from A."
         )
     return [
         Given(row.text, next(each for each in choices if tidy(str(each)) == name), row.place, choices)

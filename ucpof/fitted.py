@@ -116,8 +116,8 @@ class Fitted(Profile):
         if self.multiple_choice or not (missing and traced and self.config.abstention.max_error):
             return None
         return (
-            f"No trace has the label {', '.join(missing[:5])}{' and others' * (len(missing) > 5)}. The promise "
-            "holds only if such texts are as rare in use as among the traces."
+            f"No trace has the label {', '.join(missing[:5])}{' and others' * (len(missing) > 5)}. "
+            "The promise holds only if such texts are as rare in use as among the traces."
         )
 
     @cached_property

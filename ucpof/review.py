@@ -21,7 +21,7 @@ _Heap = list[tuple[tuple[float, ...], int, Row]]
 def review_sheet(
     table: Table, options: TableOptions, limit: int, random_share: float, seed: int
 ) -> tuple[list[str], list[dict[str, Any]]]:
-    """The columns and at most `limit` rows: the most doubtful distinct texts, and then a random slice of all rows.
+    """The columns and at most `limit` rows: the most doubtful texts, and then a random slice of all rows.
 
     The slice is drawn without regard to confidence, so its error rate estimates the whole table's.
     """

@@ -70,8 +70,8 @@ def tuned(
     _check_usable(recording, fitted, config)
     if len(recording.traces) < min(FEWEST_TRACES, len(fitted.recording.traces)):
         raise InputError(
-            f"These {len(recording.traces)} traces would replace the classifier's {len(fitted.recording.traces):,}, "
-            f"and calibrating its confidence takes {FEWEST_TRACES}. Record more."
+            f"These {len(recording.traces)} traces would replace the classifier's "
+            f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {FEWEST_TRACES}. Record more."
         )
     policy = set_gate(recording.table, fitted.policy, config.gate)
     policy = replace(policy, abstention=fit_abstention(recording, policy, config))

@@ -11,7 +11,6 @@ from ucpof.scoring.arrays import Bools, Floats, Ints
 CONFIDENCE = 0.9
 
 _ERRORS_TO_SURVIVE = 2
-_STEPS = 40
 _MOST_ANSWERS = 10**8
 
 
@@ -55,9 +54,7 @@ def accept_most_confident(confidence: Floats, wrong: Bools, max_error: float) ->
     """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%."""
     order = np.argsort(-confidence, kind="stable")
     ranked, errors = confidence[order], np.cumsum(wrong[order])
-    grid = np.append(
-        np.arange(first_count(ranked, max_error), len(ranked), math.ceil(len(ranked) / _STEPS)), len(ranked)
-    )
+    grid = np.arange(first_count(ranked, max_error), len(ranked) + 1)
     # A floor cannot part equal confidences, so each count runs on to the last of them.
     counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
     passed = int(np.cumprod(holds(errors[counts - 1], counts, max_error)).sum())

@@ -36,8 +36,8 @@ def find_question_columns(table: Table, options: TableOptions, notify: Notify) -
     texts = tuple(column for column in table.columns if name_key(column) in _TEXTS and column not in choices)
     if not options.text_columns and len(texts) > 1:
         raise InputError(
-            f"{table.name}: the question could be in any of {listing(texts)}. Name it with --text-column, and "
-            "repeat the flag to put a passage before it."
+            f"{table.name}: the question could be in any of {listing(texts)}. Name it with --text-column, "
+            "and repeat the flag to put a passage before it."
         )
     options = replace(options, text_columns=options.text_columns or texts)
     texts = find_text_columns(table, options, notify)
