@@ -45,9 +45,10 @@ async def test_cross_validating_a_pipeline_gives_what_fitting_each_fold_by_hand_
     assert is_classifier(pipeline)
 
     texts = [text.lower() for text in TEXTS]
-    async with await Classifier.fit(texts[1::2], LABELS[1::2], config=tiny_config.updated(QUICK)) as by_hand:
+    codes = np.unique(LABELS, return_inverse=True)[1]  # What cross_val_predict passes on for this method.
+    async with await Classifier.fit(texts[1::2], codes[1::2], config=tiny_config.updated(QUICK)) as by_hand:
         predictions = await by_hand.classify_many(texts[::2])
-    expected = [[p.probabilities[label] for label in sorted(set(LABELS))] for p in predictions]
+    expected = [[p.probabilities[label] for label in range(3)] for p in predictions]
     np.testing.assert_allclose(found[::2], expected, atol=1e-4)
 
 

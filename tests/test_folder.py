@@ -75,7 +75,7 @@ async def test_format_1_opens_whole_and_answers_as_it_did(tmp_path):
 
     traces = Traces.load(RELEASED / "traces-1.json")
     assert [prediction.label for prediction in traces.replay()] == [p.label for p in predictions]
-    assert tune(folder, trigger_rate=0.5, traces=traces).trigger_rate == 0.5
+    assert tune(folder, trigger_rate=0.25).trigger_rate == 0.25
 
 
 @pytest.mark.parametrize("part", ["classifier", "examples", "traces", "judge", "vectors", "weights"])

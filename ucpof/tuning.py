@@ -71,7 +71,7 @@ def tuned(
     if len(recording.traces) < min(FEWEST_TRACES, len(fitted.recording.traces)):
         raise InputError(
             f"These {len(recording.traces)} traces would replace the classifier's "
-            f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {FEWEST_TRACES}. Record more."
+            f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {FEWEST_TRACES}."
         )
     policy = set_gate(recording.table, fitted.policy, config.gate)
     policy = replace(policy, abstention=fit_abstention(recording, policy, config))

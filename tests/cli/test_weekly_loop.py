@@ -176,9 +176,7 @@ def test_the_columns_that_made_the_examples_make_later_texts_too(ucpof):
 def test_a_refit_keeps_every_traced_row_until_they_have_become_examples(ucpof):
     ucpof("refit", "tickets", "--set", "fitting.validation_traces=5")
     ucpof("trace", "tickets", "labelled.csv", "--out", "few.json", "--limit", 5)
-    assert (
-        "would replace the classifier's 30" in ucpof("tune", "tickets", "--traces", "few.json", status=2).err
-    )
+    assert "5 traces would replace" in ucpof("tune", "tickets", "--traces", "few.json", status=2).err
 
     ucpof("trace", "tickets", "labelled.csv", "--out", "all.json")
     ucpof("tune", "tickets", "--traces", "all.json")

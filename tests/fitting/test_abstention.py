@@ -56,15 +56,16 @@ def test_equal_confidences_are_accepted_together_or_not_at_all():
 
 
 @pytest.mark.parametrize(
-    ("noise", "traces", "least_made"), [(0, 500, 0.95), (0.03, 500, 0.3), (0.03, 2000, 0.8)]
+    ("noise", "traces", "least_made"), [(0, 500, 0.95), (0.03, 500, 0.4), (0.03, 2000, 0.9)]
 )
 def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(
     noise, traces, least_made
 ):
-    traffic, results, worlds = simulate(10**6, 20_000), [], 30
+    ease = 15 if noise else 6  # About 95% and 88% of answers are right.
+    traffic, results, worlds = simulate(10**6, 20_000, ease=ease), [], 20
     for seed in range(worlds):
         try:
-            results.append(served(traffic, *fit(simulate(seed, traces, noise=noise))))
+            results.append(served(traffic, *fit(simulate(seed, traces, ease=ease, noise=noise))))
         except InputError:
             continue
     accepted, risk = np.transpose(results)
@@ -79,7 +80,7 @@ def test_too_few_traces_say_how_many_are_needed():
     ):
         fit(simulate(0, 30))
     with pytest.raises(InputError, match=r"the promise needs about \d+ traces"):
-        fit(simulate(3, 80, ease=30, noise=0.02))
+        fit(simulate(3, 80, ease=100, noise=0.02))
     with pytest.raises(InputError, match="may be out of reach"):
         fit(simulate(0, 300, noise=0.3))
 

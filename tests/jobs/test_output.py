@@ -153,7 +153,7 @@ def test_the_input_may_come_after_the_flags(desk):
         ([], "either a table"),
         (["in.csv"], "--out FILE"),
         (["in.csv", "--text", "a"], "either a table"),
-        (["--text", "a", "--out", "a.csv"], "only with --json"),
+        (["--text", "a", "--out", "a.csv"], "only with --choice, --json"),
         (["--text", " "], "the text is empty"),
         (["in.csv", "--out", "a.csv", "--json"], ".jsonl"),
         (["in.csv", "--out", "a.csv", "--workers", "2"], "goes with --ray"),
