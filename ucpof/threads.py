@@ -6,6 +6,7 @@ that ends with it.
 """
 
 import asyncio
+import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ _LOADING = threading.Lock()
 async def in_own_thread(function: Callable[[], Result]) -> Result:
     def alone() -> Result:
         with _LOADING:
+            gc.collect()  # A closed classifier's models lie in reference cycles, and may be gigabytes.
             return function()
 
     thread = ThreadPoolExecutor(1, thread_name_prefix="ucpof-load")

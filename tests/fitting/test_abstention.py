@@ -79,8 +79,10 @@ def test_too_few_traces_say_how_many_are_needed():
         InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"
     ):
         fit(simulate(0, 30))
-    with pytest.raises(InputError, match=r"the promise needs about \d+ traces"):
-        fit(simulate(3, 80, ease=100, noise=0.02))
+    table = simulate(0, 60, ease=150)
+    table.truth[0] = (table.truth[0] + 1) % 4
+    with pytest.raises(InputError, match=r"1 \(1\.7%\) are wrong\. .* the promise needs about 1\d\d traces"):
+        fit(table)
     with pytest.raises(InputError, match="may be out of reach"):
         fit(simulate(0, 300, noise=0.3))
 
