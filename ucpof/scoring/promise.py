@@ -53,7 +53,7 @@ def first_count(confidence: Floats, max_error: float) -> int:
 def accept_most_confident(confidence: Floats, wrong: Bools, max_error: float) -> Verdict:
     """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%."""
     order = np.argsort(-confidence, kind="stable")
-    ranked, errors = confidence[order], np.cumsum(wrong[order])
+    ranked, errors = confidence[order], np.cumsum(wrong[order].astype(np.int64))
     grid = np.arange(first_count(ranked, max_error), len(ranked) + 1)
     # A floor cannot part equal confidences, so each count runs on to the last of them.
     counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
