@@ -37,7 +37,7 @@ def folder(pytestconfig, tmp_path_factory):
 
 async def test_plain_cases_are_right_and_the_revisions_are_pinned(folder):
     async with Classifier.load(folder) as classifier:
-        predictions = await classifier.classify_many(PLAIN_CASES.keys())
+        predictions = await classifier.classify_many(list(PLAIN_CASES))
     assert [(p.label, p.reflected) for p in predictions] == [(label, True) for label in PLAIN_CASES.values()]
     assert (len(classifier.config.model.revision), len(classifier.config.embedder.revision)) == (40, 40)
 
@@ -63,4 +63,4 @@ async def test_the_model_alone_sorts_texts_by_label_names():
     async with await Classifier.fit(
         label_set=sorted(cases.values()), config=Config.load("cpu")
     ) as classifier:
-        assert [p.label for p in await classifier.classify_many(cases.keys())] == list(cases.values())
+        assert [p.label for p in await classifier.classify_many(list(cases))] == list(cases.values())

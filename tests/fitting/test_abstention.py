@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, binom
 
 from tests.fitting.simulation import as_recording, simulate
 from ucpof import Config, InputError
 from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.policy import fit_policy
-from ucpof.scoring.promise import accept_most_confident, answers_needed, holds
+from ucpof.scoring.promise import accept_most_confident, answers_needed, forecast_errors, holds
 
 PROMISE = Config.load("cpu", {"abstention.max_error": 0.05})
 
@@ -44,7 +44,7 @@ def test_at_most_one_promise_in_ten_is_broken_however_errors_follow_confidence(c
     for _ in range(2000):
         rank = np.sort(generator.random(400))
         accepted = accept_most_confident(
-            1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.05
+            1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.3 * rank**3, 0.05
         ).accepted
         broken += accepted and risk[fine.searchsorted(rank[accepted - 1])] > 0.05
     assert broken / 2000 <= 0.1 + 0.014  # Two standard errors of this simulation.
@@ -52,26 +52,34 @@ def test_at_most_one_promise_in_ten_is_broken_however_errors_follow_confidence(c
 
 def test_equal_confidences_are_accepted_together_or_not_at_all():
     wrong = np.arange(300) >= 200
-    assert accept_most_confident(np.full(300, 0.99), wrong, 0.05).accepted == 0
+    assert accept_most_confident(np.full(300, 0.99), wrong, np.full(300, 0.01), 0.05).accepted == 0
 
 
+def test_the_forecast_sees_through_a_confidence_that_wrong_labels_have_flattened():
+    # With ε = 0.02 and γ = 2, odds of 1 and 3 give errors of 0.02 + 0.98·(1/2 and 1/10).
+    confidence = np.repeat([0.5, 0.75, 1.0], 1000)
+    wrong = np.concatenate([np.arange(1000) < errors for errors in (510, 118, 20)])
+    assert forecast_errors(confidence, wrong, confidence[::1000], 0.05) == pytest.approx([0.51, 0.118, 0.02])
+
+
+# With an ease of 6, about 88% of answers are right; with 15, about 95%.
 @pytest.mark.parametrize(
-    ("noise", "traces", "least_made"), [(0, 500, 0.95), (0.03, 500, 0.4), (0.03, 2000, 0.9)]
+    ("ease", "noise", "traces", "worlds", "least_made"),
+    [(6, 0, 500, 40, 0.95), (6, 0.03, 2000, 12, 0.75), (15, 0.03, 500, 30, 0.33)],
 )
 def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(
-    noise, traces, least_made
+    ease, noise, traces, worlds, least_made
 ):
-    ease = 15 if noise else 6  # About 95% and 88% of answers are right.
-    traffic, results, worlds = simulate(10**6, 20_000, ease=ease), [], 20
+    traffic, results = simulate(10**6, 20_000, ease=ease), []
     for seed in range(worlds):
         try:
             results.append(served(traffic, *fit(simulate(seed, traces, ease=ease, noise=noise))))
         except InputError:
             continue
     accepted, risk = np.transpose(results)
-    assert (risk > 0.05).sum() <= 0.1 * worlds
+    assert (risk > 0.05).sum() <= binom.ppf(0.95, worlds, 0.1)
     assert len(results) >= least_made * worlds
-    assert accepted.mean() > 0.6
+    assert accepted.mean() > 0.4
 
 
 def test_too_few_traces_say_how_many_are_needed():

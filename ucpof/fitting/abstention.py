@@ -13,7 +13,7 @@ from ucpof.recording import Recording
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.outcomes import Table
 from ucpof.scoring.policy import Abstention, Policy
-from ucpof.scoring.promise import Verdict, accept_most_confident, answers_needed
+from ucpof.scoring.promise import Verdict, accept_most_confident, answers_needed, forecast_errors
 
 _FOLDS = 10
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
@@ -26,6 +26,7 @@ ABSTAIN_ALWAYS = Abstention(confidence=2.0, familiarity=-2.0)
 class _Answers:
     confidence: Floats
     wrong: Bools
+    forecast: Floats
 
 
 def fit_abstention(recording: Recording, policy: Policy, config: Config) -> Abstention | None:
@@ -53,10 +54,12 @@ def _by_promise(recording: Recording, policy: Policy, config: Config, max_error:
             + _MORE
         )
 
-    table, answers = recording.table, _cross_fit(recording, policy, config)
+    table, answers = recording.table, _cross_fit(recording, policy, config, max_error)
     familiarity = _familiarity_floor(table, _UNFAMILIAR)
     familiar = table.familiarity >= familiarity
-    verdict = accept_most_confident(answers.confidence[familiar], answers.wrong[familiar], max_error)
+    verdict = accept_most_confident(
+        answers.confidence[familiar], answers.wrong[familiar], answers.forecast[familiar], max_error
+    )
     if not verdict.accepted:
         raise InputError(_why_not(verdict, total, max_error))
     return Abstention(_floor(answers.confidence[familiar], verdict.accepted), familiarity)
@@ -83,19 +86,21 @@ def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     )
 
 
-def _cross_fit(recording: Recording, fitted: Policy, config: Config) -> _Answers:
+def _cross_fit(recording: Recording, fitted: Policy, config: Config, max_error: float) -> _Answers:
     """Each trace's answer under an α, weights, a threshold and temperatures that were fitted without it."""
     unspent, count = recording.source == "recorded", len(recording.traces)
     tables = [each.table for each in ([recording] if unspent else alternatives(recording, config))]
     folds = np.random.default_rng(config.seed).permutation(count) % _FOLDS
-    confidence, wrong = np.zeros(count), np.zeros(count, bool)
+    confidence, wrong, forecast = np.zeros(count), np.zeros(count, bool), np.zeros(count)
     for fold in np.unique(folds):
         held = folds == fold
         table = tables[best_of([each[~held] for each in tables], config)]
         policy = set_gate(table[~held], fitted, config.gate) if unspent else fit_policy(table[~held], config)
-        decision = table[held].outcomes(policy).at(policy.threshold)
-        confidence[held], wrong[held] = decision.confidence, decision.answers != table.truth[held]
-    return _Answers(confidence, wrong)
+        decision = table.outcomes(policy).at(policy.threshold)
+        sure, missed = decision.confidence, decision.answers != table.truth
+        confidence[held], wrong[held] = sure[held], missed[held]
+        forecast[held] = forecast_errors(sure[~held], missed[~held], sure[held], max_error)
+    return _Answers(confidence, wrong, forecast)
 
 
 def _familiarity_floor(table: Table, share: float) -> float:

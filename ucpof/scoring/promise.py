@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, expit, logit
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
 
 CONFIDENCE = 0.9
 
 _ERRORS_TO_SURVIVE = 2
+# What a forecast tries: wrong labels as a share of the promised error rate, and γ.
+_NOISE, _SHARPNESS = np.array([0, 0.2, 0.4, 0.6]), (0.7, 1, 1.4, 2, 3, 4)
 _MOST_ANSWERS = 10**8
 
 
@@ -38,23 +41,42 @@ def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int 
     return count
 
 
-def first_count(confidence: Floats, max_error: float) -> int:
-    """Where testing starts, chosen without the labels. `confidence` is in falling order.
+def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error: float) -> Floats:
+    """The chance of an error at each of the confidences `others`: ε + (1 - ε)·sigmoid(-γ·logit(c)).
 
-    A test of n answers has a power that grows with √n·(α - their error rate). The rate is taken to be
-    what their confidence says.
+    A share ε of wrong labels flattens a fitted confidence, and γ takes that back. Both are fitted on the
+    first two arguments by log loss.
     """
-    counts = np.arange(1, len(confidence) + 1)
-    power = np.sqrt(counts) * (max_error - np.cumsum(1 - confidence) / counts)
-    fewest = min(answers_needed(max_error, _ERRORS_TO_SURVIVE) or len(confidence), len(confidence))
+
+    def chance(values: Floats, noise: float, sharpness: float) -> Floats:
+        return np.asarray(noise + (1 - noise) * expit(-sharpness * logit(np.clip(values, 1e-9, 1 - 1e-9))))
+
+    def log_loss(pair: tuple[float, float]) -> float:
+        chances = chance(confidence, *pair)
+        return float(-np.log(np.where(wrong, chances, 1 - chances) + 1e-12).sum())
+
+    return chance(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
+
+
+def first_count(forecast: Floats, max_error: float) -> int:
+    """Where testing starts. `forecast` has each answer's chance of an error, the most confident first.
+
+    A test of n answers has a power that grows with √n·(α - their error rate).
+    """
+    counts = np.arange(1, len(forecast) + 1)
+    power = np.sqrt(counts) * (max_error - np.cumsum(forecast) / counts)
+    fewest = min(answers_needed(max_error, _ERRORS_TO_SURVIVE) or len(forecast), len(forecast))
     return fewest + int(power[fewest - 1 :].argmax())
 
 
-def accept_most_confident(confidence: Floats, wrong: Bools, max_error: float) -> Verdict:
-    """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%."""
+def accept_most_confident(confidence: Floats, wrong: Bools, forecast: Floats, max_error: float) -> Verdict:
+    """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%.
+
+    An answer's `forecast` must have been made without its label.
+    """
     order = np.argsort(-confidence, kind="stable")
     ranked, errors = confidence[order], np.cumsum(wrong[order].astype(np.int64))
-    grid = np.arange(first_count(ranked, max_error), len(ranked) + 1)
+    grid = np.arange(first_count(forecast[order], max_error), len(ranked) + 1)
     # A floor cannot part equal confidences, so each count runs on to the last of them.
     counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
     passed = int(np.cumprod(holds(errors[counts - 1], counts, max_error)).sum())
