@@ -1,35 +1,29 @@
 """OpenAI, Ollama and others, through `/v1/chat/completions`. Label scores are estimates."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
-from ucpof.backends.generation import Generated, Generation
-from ucpof.backends.protocol import ModelInfo, Prompt, Request
+from ucpof.backends.protocol import Prompt, Request
+from ucpof.backends.servers.chat_server import TRIAL, ChatServer
 from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.guessing import GuessingTokenizer, guess, safe_messages
+from ucpof.backends.servers.guessing import guess
 from ucpof.backends.servers.replies import (
     AnyLogProbability,
     LogProbability,
-    NoRouteError,
     RefusedError,
     UnusableError,
     is_log_probability,
 )
 from ucpof.backends.servers.spelling import Step, estimate
-from ucpof.backends.servers.together import together
-from ucpof.backends.servers.writing import ChatWriter
+from ucpof.backends.servers.writing import Message
 from ucpof.config.model import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
 
 _MOST_LISTED, _FEWEST_LISTED = 20, 5
-UNSTATED_CONTEXT = 8192
 _LEAD_IN_TOKENS = 4
-_TRIAL = Prompt((), "", "Say yes.", chat=True)
 
 
 class _Token(BaseModel):
@@ -50,12 +44,8 @@ class _Values(BaseModel):
     content: list[_Generated] | None = None
 
 
-class _Message(BaseModel):
-    content: str | None = None
-
-
 class _Choice(BaseModel):
-    message: _Message | None = None
+    message: Message | None = None
     logprobs: _Values | None = None
     finish_reason: str | None = None
 
@@ -70,46 +60,14 @@ class _Reply(BaseModel):
     system_fingerprint: str | None = None
 
 
-class _Loaded(BaseModel):
-    name: str
-    context_length: PositiveInt
-
-
-class _Running(BaseModel):
-    models: list[_Loaded]
-
-
-class ChatBackend:
-    tokenizer = GuessingTokenizer()
-
-    def __init__(self, connection: Connection, settings: ModelSettings) -> None:
-        self._connection, self._model = connection, settings.name
-        self._limit, self._writer = "max_tokens", ChatWriter(connection, settings.name)
-        top_k, context = min(settings.top_k, _MOST_LISTED), settings.context or UNSTATED_CONTEXT
-        self.info = ModelInfo(None, None, context, top_k, ("chat",), exact=False)
-
+class ChatBackend(ChatServer):
     @classmethod
     async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
-        backend = cls(connection, settings)
+        backend = cls(connection, settings, min(settings.top_k, _MOST_LISTED))
         reply = await backend._negotiate()
         backend._steps(reply)
-        if reply.system_fingerprint == "fp_ollama" and (
-            context := await ollama_context(connection, settings.name)
-        ):
-            backend.info = replace(backend.info, context=min(context, settings.context or context))
+        await backend._learn_context(reply.system_fingerprint)
         return backend
-
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
-        async def score_one(request: Request) -> tuple[Reading, ...]:
-            return tuple(await together(self._read(prompt, request) for prompt in request.prompts))
-
-        return await together(map(score_one, requests))
-
-    async def generate(self, generation: Generation) -> Generated:
-        return await self._writer.generate(generation)
-
-    async def aclose(self) -> None:
-        await self._connection.aclose()
 
     async def _read(self, prompt: Prompt, request: Request) -> Reading:
         room, guessed = max(map(guess, request.candidates), default=0), await self.tokenizer.count(prompt)
@@ -135,15 +93,8 @@ class ChatBackend:
         )
 
     async def _ask(self, prompt: Prompt, tokens: int) -> _Reply:
-        body = {
-            "model": self._model,
-            "messages": safe_messages(prompt),
-            self._limit: tokens,
-            "temperature": 0,
-            "logprobs": True,
-            "top_logprobs": self.info.top_k,
-        }
-        return await self._connection.call("/v1/chat/completions", _Reply, body)
+        options = {"temperature": 0, "logprobs": True, "top_logprobs": self.info.top_k}
+        return await self._call(_Reply, prompt, tokens, options)
 
     def _steps(self, reply: _Reply) -> list[Step]:
         """A runner-up at -9999 is dropped: OpenAI fills its list with those when it is sure."""
@@ -160,23 +111,11 @@ class ChatBackend:
         return steps
 
     async def _negotiate(self) -> _Reply:
-        """Servers differ in what they call the length limit, and in how many tokens they list."""
+        """Servers differ in how many tokens they list."""
         while True:
             try:
-                return await self._ask(_TRIAL, _LEAD_IN_TOKENS)
+                return await self._ask(TRIAL, _LEAD_IN_TOKENS)
             except RefusedError as error:
-                if self._limit == "max_tokens" and "max_completion_tokens" in str(error):
-                    self._limit = "max_completion_tokens"
-                elif self.info.top_k > _FEWEST_LISTED and "logprobs" in str(error):
-                    self.info = replace(self.info, top_k=_FEWEST_LISTED)
-                else:
+                if self.info.top_k <= _FEWEST_LISTED or "logprobs" not in str(error):
                     raise
-
-
-async def ollama_context(connection: Connection, model: str) -> int | None:
-    """Ollama drops the start of a longer conversation without a word."""
-    with suppress(NoRouteError, UnusableError):
-        for loaded in (await connection.call("/api/ps", _Running)).models:
-            if loaded.name.lower() in (model.lower(), f"{model.lower()}:latest"):
-                return loaded.context_length
-    return None
+                self.info = replace(self.info, top_k=_FEWEST_LISTED)

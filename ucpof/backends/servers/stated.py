@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from ucpof.backends.generation import Generated, Generation
-from ucpof.backends.protocol import ModelInfo, Prompt, Request
-from ucpof.backends.servers.chat import UNSTATED_CONTEXT, ollama_context
+from ucpof.backends.protocol import Prompt, Request
+from ucpof.backends.servers.chat_server import TRIAL, ChatServer
 from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.guessing import GuessingTokenizer, guess
-from ucpof.backends.servers.together import together
-from ucpof.backends.servers.writing import ChatWriter
+from ucpof.backends.servers.guessing import guess
+from ucpof.backends.servers.writing import Written
 from ucpof.config.model import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.reading import Reading
@@ -26,36 +24,17 @@ _MARGIN = 0.005
 _NUMBER = r"(?<![\d.,])(\d{1,3}(?:[.,]\d+)?)(?!\d)"
 
 
-class StatedBackend:
+class StatedBackend(ChatServer):
     """The named label gets the stated confidence, and the others share the rest."""
-
-    tokenizer = GuessingTokenizer()
-
-    def __init__(self, connection: Connection, writer: ChatWriter, context: int) -> None:
-        self._connection, self._writer = connection, writer
-        self.info = ModelInfo(None, None, context, 2, ("chat",), exact=False)
 
     @classmethod
     async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
-        writer = ChatWriter(connection, settings.name)
-        await writer.answer(Prompt((), "", "Say yes.", chat=True), _SPARE_TOKENS)
-        limits = [
-            settings.context,
-            await ollama_context(connection, settings.name) if writer.is_ollama else None,
-        ]
-        return cls(connection, writer, min(filter(None, limits), default=UNSTATED_CONTEXT))
+        backend = cls(connection, settings, top_k=2)
+        await backend._learn_context((await backend._ask(TRIAL, _SPARE_TOKENS)).system_fingerprint)
+        return backend
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
-        async def score_one(request: Request) -> tuple[Reading, ...]:
-            return tuple(await together(self._read(prompt, request) for prompt in request.prompts))
-
-        return await together(map(score_one, requests))
-
-    async def generate(self, generation: Generation) -> Generated:
-        return await self._writer.generate(generation)
-
-    async def aclose(self) -> None:
-        await self._connection.aclose()
+    async def _ask(self, prompt: Prompt, tokens: int) -> Written:
+        return await self._call(Written, prompt, tokens, {"temperature": 0})
 
     async def _read(self, prompt: Prompt, request: Request) -> Reading:
         """An answer that names no label leaves them all equally likely."""
@@ -64,15 +43,15 @@ class StatedBackend:
         room = max(map(guess, names)) + _SPARE_TOKENS
         if (length := await self.tokenizer.count(asked) + 2 * room + guess(_HOW_SURE)) > self.info.context:
             raise ScoringError(f"The prompt has about {length} tokens; the server takes {self.info.context}.")
-        answer, tokens = await self._writer.answer(asked, room)
-        chances = [1 / len(names)] * len(names)
-        if (named := named_label(answer, names)) is not None:
+        answer = await self._ask(asked, room)
+        chances, tokens = [1 / len(names)] * len(names), answer.tokens
+        if (named := named_label(answer.text, names)) is not None:
             history = (*asked.history, (asked.preamble + asked.question, names[named]))
-            stated, more = await self._writer.answer(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
+            stated = await self._ask(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
             # However unsure the model says it is, the label that it named stays the likeliest.
-            sure = min(max(stated_confidence(stated), 1 / len(names) + _MARGIN), 1 - _MARGIN)
+            sure = min(max(stated_confidence(stated.text), 1 / len(names) + _MARGIN), 1 - _MARGIN)
             chances = [sure if at == named else (1 - sure) / (len(names) - 1) for at in range(len(names))]
-            tokens += more
+            tokens += stated.tokens
         return Reading(
             labels=tuple((math.log(chance),) for chance in chances),
             ends=(0.0,) * len(names) if request.end_token else (),
