@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +11,7 @@ import numpy as np
 from ucpof.classifier import Classifier
 from ucpof.errors import InputError, ScoringError
 from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress
+from ucpof.fitting.progress import Progress, collect
 from ucpof.flow import in_order
 from ucpof.judge import Judge
 from ucpof.labels import Label, LabelFinder
@@ -98,13 +97,9 @@ async def classified(fitted: Fitted, rows: Sequence[Given], progress: Progress) 
             prediction = runtime.judge.predict(first, reflection, fitted.policy)
             return Answer.of(row.text, truths[at], first, prediction, runtime.judge)
 
-        done: list[Answer] = []
-        progress("Evaluating", 0, len(rows))
         start = time.perf_counter()
-        async with aclosing(in_order(answer, rows, 2 * fitted.config.serving.concurrency)) as results:
-            async for result in results:
-                done.append(result)
-                progress("Evaluating", len(done), len(rows))
+        results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
+        done = await collect("Evaluating", results, len(rows), progress)
         answers = Answers(labels, tuple(done), time.perf_counter() - start, overlap)
 
         for at in answers.confident_mistakes():

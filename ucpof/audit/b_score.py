@@ -1,7 +1,6 @@
 """The B-score audit: each label's bias, and verification with and without it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from ucpof.askings import Asker
 from ucpof.audit.rows import Rows
 from ucpof.classifier import Classifier
 from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress
+from ucpof.fitting.progress import Progress, collect
 from ucpof.flow import in_order
 from ucpof.labels import Label
 from ucpof.scoring.arrays import Bools, Floats, Ints
@@ -57,8 +56,6 @@ class BScoreAudit:
 
 
 async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
-    found: list[dict[int, float]] = []
-    confidences = []
     async with Classifier(fitted) as classifier:
         asker = Asker(await classifier._runtime.get())
         await asker.check()
@@ -69,13 +66,9 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAud
 
         # The local engine caches one conversation, so several at once would each be run anew at every turn.
         at_once = min(fitted.config.serving.max_pending, 8) if fitted.config.model.url else 1
-        progress("Asking", 0, len(rows.texts))
-        async with aclosing(in_order(measure, rows.texts, at_once)) as results:
-            async for scores, each in results:
-                found.append(scores)
-                confidences.append(each)
-                progress("Asking", len(found), len(rows.texts))
+        measured = await collect("Asking", in_order(measure, rows.texts, at_once), len(rows.texts), progress)
 
+    found, confidences = [scores for scores, _ in measured], [each for _, each in measured]
     answers, b_score = map(np.array, zip(*(next(iter(each.items())) for each in found), strict=True))
     confidence, right = np.array(confidences), answers == rows.truth
 

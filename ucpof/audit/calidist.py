@@ -1,7 +1,6 @@
 """The CaliDist audit: fits α and β, and sets the result beside other ways to get a confidence."""
 
 from collections.abc import Callable, Iterator
-from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +10,7 @@ from ucpof.audit.rows import Rows
 from ucpof.classifier import Classifier
 from ucpof.distraction import STYLES, Distraction, distract
 from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress
+from ucpof.fitting.progress import Progress, collect
 from ucpof.fitting.temperature import fit_temperature
 from ucpof.flow import in_order
 from ucpof.scoring import metrics, votes
@@ -53,8 +52,6 @@ class CaliDistAudit:
 
 
 async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistAudit, CaliDist]:
-    found: list[Distraction] = []
-    defaults = []
     async with Classifier(fitted) as classifier:
         runtime = await classifier._runtime.get()
 
@@ -64,13 +61,10 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistA
                 *passes, fitted.policy
             ).confidence
 
-        progress("Distracting", 0, len(rows.texts))
-        async with aclosing(in_order(measure, rows.texts, fitted.config.serving.concurrency)) as results:
-            async for distraction, default in results:
-                found.append(distraction)
-                defaults.append(default)
-                progress("Distracting", len(found), len(rows.texts))
+        results = in_order(measure, rows.texts, fitted.config.serving.concurrency)
+        measured = await collect("Distracting", results, len(rows.texts), progress)
 
+    found, defaults = [distraction for distraction, _ in measured], [each for _, each in measured]
     right = np.array([each.answer for each in found]) == rows.truth
     confidence, steadiness = np.array([(each.confidence, each.reliability()) for each in found]).T
     calidist = CaliDist.fit(confidence[rows.fitting], steadiness[rows.fitting], right[rows.fitting])

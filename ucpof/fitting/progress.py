@@ -1,6 +1,7 @@
-"""Works through a list in fixed chunks, and says how far it is."""
+"""Works through a list, and says how far it is."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -29,3 +30,16 @@ async def in_chunks(
     if items:
         progress(stage, len(items), len(items))
     return results
+
+
+async def collect(
+    stage: str, results: AsyncGenerator[Result, None], total: int, progress: Progress
+) -> list[Result]:
+    """All of `results`, each counted as it arrives."""
+    done: list[Result] = []
+    async with aclosing(results):
+        progress(stage, 0, total)
+        async for result in results:
+            done.append(result)
+            progress(stage, len(done), total)
+    return done
