@@ -26,7 +26,8 @@ class Embedding:
 
             device = str(choose_device(settings.device, "embedder.device"))
             name = settings.path or settings.name
-            return Embedder(name, revision=settings.revision, device=device, prefix=settings.prefix)
+            prefix = settings.resolved_prefix
+            return Embedder(name, revision=settings.revision, device=device, prefix=prefix)
 
         try:
             return cls(await in_own_thread(load))

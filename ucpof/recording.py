@@ -65,7 +65,7 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
 def examples_fingerprint(config: Config, examples: Sequence[Example]) -> str:
     embedder, prior = config.embedder, config.prior
     return digest(
-        [embedder.name, embedder.revision, embedder.prefix],
+        [embedder.name, embedder.revision, embedder.resolved_prefix],
         [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap],
         [[example.text, example.label] for example in examples],
     )

@@ -1,5 +1,6 @@
 """Every table of settings but `[model]`. docs/configuration.md says what each key does."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -13,11 +14,17 @@ Switch = Literal["auto"] | bool
 
 
 class EmbedderSettings(Section):
-    name: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    name: str = Field(default="intfloat/e5-small-v2", min_length=1)
     revision: str | None = None
     path: str | None = None
     device: Device = "auto"
-    prefix: str = ""
+    prefix: str = "auto"
+
+    @property
+    def resolved_prefix(self) -> str:
+        """The E5 models were trained with one. Saved vectors depend on this rule."""
+        is_e5 = re.search(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2)?$", self.name.lower())
+        return self.prefix if self.prefix != "auto" else "query: " if is_e5 else ""
 
 
 class PromptSettings(Section):

@@ -16,8 +16,10 @@ from ucpof.scoring.prior import Prior
 from ucpof.scoring.terms import tf_idf, vocabulary
 
 _INVERSE_REGULARISATION = 30
-# The length of a text's tf-idf vector, beside its embedding's of 1.
-_TERM_SCALE = 0.5
+# The usual lengths of a text's centred embedding and of its tf-idf vector. Embedders differ in how widely
+# they spread texts, and E5 puts them all in a narrow cone, so one regularisation needs one scale.
+_EMBEDDING_SCALE, _TERM_SCALE = 0.9, 0.5
+_LEAST_SPREAD = 0.05
 # Fitting holds a dense matrix of examples by terms, so very many examples get fewer terms.
 _MOST_TERMS, _MOST_CELLS = 2048, 50_000_000
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
@@ -50,15 +52,19 @@ class Training:
 
         most = min(_MOST_TERMS, _MOST_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
-        features = np.hstack([vectors, np.zeros((len(rows), len(terms)), np.float32)])
+        mean = vectors.mean(axis=0, dtype=np.float64)
+        scale = _EMBEDDING_SCALE / math.sqrt(max(1 - mean @ mean, _LEAST_SPREAD**2))  # Of unit vectors.
+        features = np.zeros((len(rows), width + len(terms)), np.float32)
+        features[:, :width] = vectors
+        features[:, :width] -= mean
+        features[:, :width] *= scale
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
             features[at, width + positions] = _TERM_SCALE * values
         weights, bias = _regress(features, labels)
-        term_weights = _TERM_SCALE * weights[:, width:].T
-        return Prior(
-            weights[:, :width], bias, counts, centres, terms=terms, idf=idf, term_weights=term_weights
-        )
+        weights, term_weights = scale * weights[:, :width], _TERM_SCALE * weights[:, width:].T
+        bias -= weights @ mean
+        return Prior(weights, bias, counts, centres, terms=terms, idf=idf, term_weights=term_weights)
 
 
 def _regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:

@@ -45,4 +45,6 @@ def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:
     for table in ("model", "embedder"):
         if getattr(changed, table).name != getattr(config, table).name:
             config = config.updated({f"{table}.revision": None, f"{table}.path": None})
+    if changed.embedder.name != config.embedder.name and not config.embedder.prefix:
+        config = config.updated({"embedder.prefix": "auto"})
     return config.updated(overrides)

@@ -1,7 +1,5 @@
 """Linear layers whose weights are laid out for oneDNN once, not at every call."""
 
-import platform
-
 import torch
 from torch import Tensor, nn
 
@@ -25,8 +23,11 @@ class PackedLinear(nn.Module):
 
 
 def pack_linear_layers(model: nn.Module, dtype: torch.dtype) -> None:
-    """Replace them in place, on x86 and where these private torch operators work for `dtype`."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
+    """Replace them in place, where these private torch operators work for `dtype`.
+
+    oneDNN wins with AVX-512, which torch's default library leaves unused on AMD. With only AVX2 it loses.
+    """
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return
     try:
         PackedLinear(nn.Linear(8, 8, dtype=dtype, device="meta").to_empty(device="cpu"))(
