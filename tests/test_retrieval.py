@@ -85,3 +85,22 @@ def test_threads_can_share_an_embedder(tiny_config):
 def test_the_package_works_without_ucpof():
     script = "import sys, retrieval; retrieval.Index(2).add([[1, 0]]); print('ucpof' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("noise", [0.5, 50])
+def test_a_large_index_finds_nearly_all_neighbors_whether_or_not_the_vectors_cluster(noise, tmp_path):
+    generator = np.random.default_rng(0)
+    vectors = generator.normal(size=(300, 16))[generator.integers(300, size=52_100)]
+    vectors += noise * generator.normal(size=vectors.shape)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    queries, stored = vectors[:100], vectors[100:]
+    index = Index(16)
+    for part in np.split(stored, [49_000, 51_000]):  # Exact, then clustered, then added to the clusters.
+        index.add(part)
+    assert index._index.nprobe < index._index.nlist / 2
+    found = [{hit.position for hit in index.search(query, 8)} for query in queries]
+    exact = np.argpartition(-queries @ stored.T, 8)[:, :8]
+    assert np.mean([len(hits & set(row)) / 8 for hits, row in zip(found, exact, strict=True)]) >= 0.95
+    assert sorted(hit.position for hit in index.search(queries[0], 60_000)) == list(range(52_000))
+    index.save(tmp_path / "index.npy")
+    assert np.allclose(np.load(tmp_path / "index.npy"), stored, atol=1e-6)

@@ -1,21 +1,18 @@
 """Fits the prior, and cross-fits it so that no measured example has seen itself."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from ucpof.config.sections import PriorSettings
+from ucpof.fitting.regression import regress
 from ucpof.fitting.temperature import fit_temperature
-from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors
+from ucpof.scoring.arrays import Bools, Ints, Vectors
 from ucpof.scoring.prior import Prior
 from ucpof.scoring.terms import tf_idf, vocabulary
 
-_INVERSE_REGULARISATION = 30
 # The usual lengths of a text's centred embedding and of its tf-idf vector. Embedders differ in how widely
 # they spread texts, and E5 puts them all in a narrow cone, so one regularisation needs one scale.
 _EMBEDDING_SCALE, _TERM_SCALE = 0.9, 0.5
@@ -61,21 +58,10 @@ class Training:
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
             features[at, width + positions] = _TERM_SCALE * values
-        weights, bias = _regress(features, labels)
+        weights, bias = regress(features, labels)
         weights, term_weights = scale * weights[:, :width], _TERM_SCALE * weights[:, width:].T
         bias -= weights @ mean
         return Prior(weights, bias, counts, centres, terms=terms, idf=idf, term_weights=term_weights)
-
-
-def _regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
-        model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
-    weights, bias = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
-    if len(bias) == 1:  # With two labels, scikit-learn keeps only the second one's logit.
-        return np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
-    return weights, bias
 
 
 def uniform_prior(count: int) -> Prior:
