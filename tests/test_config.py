@@ -95,3 +95,18 @@ def test_the_manual_has_every_setting(pytestconfig):
         page.read_text(encoding="utf-8") for page in (pytestconfig.rootpath / "docs").glob("*.md")
     )
     assert [key for key in flatten(Config().model_dump()) if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("overrides", "prefix"),
+    [
+        ({}, "query: "),
+        ({"embedder.name": "intfloat/multilingual-e5-large"}, "query: "),
+        ({"embedder.name": "/models/e5-base-v2/"}, "query: "),
+        ({"embedder.name": "sentence-transformers/all-MiniLM-L6-v2"}, ""),
+        ({"embedder.name": "intfloat/multilingual-e5-large-instruct"}, ""),
+        ({"embedder.prefix": ""}, ""),
+    ],
+)
+def test_only_the_embedders_that_were_trained_with_a_prefix_get_it(overrides, prefix):
+    assert Config.load("cpu", overrides).embedder.resolved_prefix == prefix

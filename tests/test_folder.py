@@ -89,7 +89,7 @@ def test_a_damaged_folder_names_the_cause(own_folder, part, damage):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest: manifest.update(version=2, classifier=None), "newer release"),
+        (lambda manifest: manifest.update(version=99, classifier=None), "newer release"),
         (lambda manifest: manifest["classifier"]["labels"].pop(), "labels .* not those that were fitted"),
         (lambda manifest: manifest["classifier"]["policy"].update(threshold="high"), r"policy\.threshold"),
         (lambda manifest: manifest["files"].update(examples="../secret.json"), r"files\.examples"),

@@ -22,7 +22,7 @@ from ucpof.fitting.recorder import record
 from ucpof.flow import Admission, deadline, in_order
 from ucpof.folder import read_folder, write_folder
 from ucpof.labels import Label, LabelSpec
-from ucpof.measurements import FirstPass, Reflection
+from ucpof.measurements import Glance, Reflection
 from ucpof.prediction import Prediction
 from ucpof.runtime import LazyRuntime, Runtime
 from ucpof.texts import check_collection, check_labelled, check_text
@@ -204,22 +204,24 @@ class Classifier:
     async def _predict(self, runtime: Runtime, text: str, choices: Choices = ()) -> Prediction:
         prediction = runtime.judge.predict(*await self._measure(runtime, text, choices), self._fitted.policy)
         logger.debug(
-            "Classified a text: LSFU %.2f, reflected %s, %d tokens.",
+            "Classified a text: LSFU %s, reflected %s, %d tokens.",
             *(prediction.uncertainty, prediction.reflected, prediction.tokens),
         )
         return prediction
 
     async def _measure(
         self, runtime: Runtime, text: str, choices: Choices = ()
-    ) -> tuple[FirstPass, Reflection | None]:
+    ) -> tuple[Glance, Reflection | None]:
         judge, passes, policy = runtime.judge, runtime.passes, self._fitted.policy
         async with self._admission.turn():
             if choices:
                 return (await read_choices(passes, self.config, [(text, choices)]))[0], None
 
             subject = await runtime.subject(text)
-            [first] = await passes.first([subject])
+            if policy.skips(subject.prior):
+                return Glance(subject.prior, subject.familiarity, subject.truncated), None
 
+            [first] = await passes.first([subject])
             _, uncertainty = judge.first_answer(first, policy.first)
             if uncertainty <= policy.threshold or not passes.prompts.neighbors:
                 return first, None

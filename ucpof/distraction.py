@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ucpof.backends.protocol import Prompt
-from ucpof.measurements import FirstPass, Reflection
+from ucpof.measurements import FirstPass, Glance, Reflection
 from ucpof.runtime import Runtime
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.calidist import reliability
@@ -46,10 +46,11 @@ class Distraction:
         return reliability(self.confidence, self.confidences[styles], self.flipped[styles])
 
 
-async def distract(
-    runtime: Runtime, text: str, first: FirstPass, reflection: Reflection | None
-) -> Distraction:
+async def distract(runtime: Runtime, text: str, first: Glance, reflection: Reflection | None) -> Distraction:
     """The baselines stay those of the undistracted prompts, or calibration would cancel the distractor."""
+    if not isinstance(first, FirstPass):  # The fast lane has no prompt, so nothing in one can move it.
+        prior, shape = np.array(first.prior), (len(STYLES), 1)
+        return Distraction(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
     judge, passes, policy = runtime.judge, runtime.passes, runtime.fitted.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
     clean = decide(judge.evidence([(first, reflection)]), weights)

@@ -15,7 +15,7 @@ from ucpof.fitting.progress import Progress, collect
 from ucpof.flow import in_order
 from ucpof.judge import Judge
 from ucpof.labels import Label, LabelFinder
-from ucpof.measurements import FirstPass
+from ucpof.measurements import FirstPass, Glance
 from ucpof.prediction import Neighbor, Prediction
 from ucpof.scoring.calibration import label_scores
 from ucpof.scoring.penalties import UNPENALISED
@@ -36,28 +36,36 @@ class Lengths:
     calibrated: int
     final: int
 
-
-@dataclass(frozen=True)
-class Answer:
-    """`neighbors` are there for at least the most confident mistakes, also where those did not reflect."""
-
-    text: str
-    truth: Label
-    prediction: Prediction
-    prior_label: Label
-    neighbors: tuple[Neighbor, ...]
-    lengths: Lengths
-
     @classmethod
-    def of(cls, text: str, truth: Label, first: FirstPass, prediction: Prediction, judge: Judge) -> Self:
+    def of(cls, truth: Label, first: FirstPass, prediction: Prediction, judge: Judge) -> Self:
         """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
         labels, reading = judge.labels_of(first), first.reading if first.choices else judge.content_free[0]
         tokens = dict(zip(labels, map(len, reading.labels), strict=True))
         raw = first.shortlist[label_scores(first.reading, False, UNPENALISED).argmax()]
         calibrated, _ = judge.first_answer(first, UNFITTED["last_pass"].first)
         final = tokens[prediction.label]
-        lengths = Lengths(tokens.get(truth, final), tokens[labels[raw]], tokens[labels[calibrated]], final)
-        return cls(text, truth, prediction, labels[np.argmax(first.prior)], prediction.neighbors, lengths)
+        return cls(tokens.get(truth, final), tokens[labels[raw]], tokens[labels[calibrated]], final)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`neighbors` are there for at least the most confident mistakes, also where those did not reflect.
+
+    A text that took the fast lane has no `lengths`.
+    """
+
+    text: str
+    truth: Label
+    prediction: Prediction
+    prior_label: Label
+    neighbors: tuple[Neighbor, ...]
+    lengths: Lengths | None
+
+    @classmethod
+    def of(cls, text: str, truth: Label, first: Glance, prediction: Prediction, judge: Judge) -> Self:
+        lengths = Lengths.of(truth, first, prediction, judge) if isinstance(first, FirstPass) else None
+        prior_label = judge.labels_of(first)[np.argmax(first.prior)]
+        return cls(text, truth, prediction, prior_label, prediction.neighbors, lengths)
 
 
 @dataclass(frozen=True)

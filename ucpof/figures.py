@@ -15,7 +15,10 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Answers as arrays. `labels` has the classifier's, and then those that only the rows know."""
+    """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
+
+    `uncertainty` is -inf in the fast lane, whose texts no threshold triggers.
+    """
 
     labels: list[Label]
     truth: Ints
@@ -39,7 +42,7 @@ class Columns:
                 at[p.first_label],
                 at[p.label],
                 p.confidence,
-                p.uncertainty,
+                -np.inf if p.uncertainty is None else p.uncertainty,
                 p.reflected,
                 p.abstained,
             )
@@ -47,6 +50,11 @@ class Columns:
             for p in [row.prediction]
         ]
         return cls(labels, *map(np.array, zip(*rows, strict=True)))
+
+    @property
+    def asked(self) -> Bools:
+        """Whether the model saw each text."""
+        return np.isfinite(self.uncertainty)
 
     @property
     def right(self) -> Bools:
@@ -90,6 +98,7 @@ class Figures(Quality):
     texts: int
     prior_alone: Quality
     first_pass_alone: Quality
+    skip_rate: float
     trigger_rate: float
     error_coverage: float | None
     gate_auroc: float | None
@@ -110,15 +119,17 @@ class Figures(Quality):
 def figures(answers: Answers) -> Figures:
     columns, count = Columns.of(answers), len(answers.rows)
     right, first_wrong = columns.right, columns.first != columns.truth
+    asked = columns.asked
     mistakes = Counter(zip(columns.truth[~right].tolist(), columns.final[~right].tolist(), strict=True))
     return Figures(
         **vars(Quality.of(columns.truth, columns.final)),
         texts=count,
         prior_alone=Quality.of(columns.truth, columns.prior),
         first_pass_alone=Quality.of(columns.truth, columns.first),
+        skip_rate=float(1 - asked.mean()),
         trigger_rate=float(columns.reflected.mean()),
         error_coverage=_share(columns.reflected[first_wrong]),
-        gate_auroc=metrics.auroc(columns.uncertainty, first_wrong),
+        gate_auroc=metrics.auroc(columns.uncertainty[asked], first_wrong[asked]),
         fixed=int((first_wrong & right).sum()),
         broken=int((~first_wrong & ~right).sum()),
         ece=metrics.ece(columns.confidence, right),

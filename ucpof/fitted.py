@@ -64,6 +64,7 @@ class Outlook:
 
     trigger_rate: float
     abstention_rate: float
+    skip_rate: float
     tokens_per_text: float
     texts: int
 
@@ -91,10 +92,11 @@ class Fitted(Profile):
     def answers_fingerprint(self) -> str:
         """Changes whenever a label or confidence could, and not with where the models run."""
         policy = self.policy
+        lane = [] if policy.fast_lane is None else [policy.fast_lane]
         return digest(
             [self.prompts_fingerprint, self.examples_fingerprint, self.judge.end_token],
             astuple(self.judge.penalty),
-            [astuple(policy.first), astuple(policy.reflected), policy.threshold],
+            [astuple(policy.first), astuple(policy.reflected), policy.threshold, *lane],
             self.prior.bias.tolist(),
         )
 
@@ -124,8 +126,9 @@ class Fitted(Profile):
     def outlook(self) -> Outlook | None:
         if not (predictions := self.recording.replay(self.policy)):
             return None
-        means = np.mean([[p.reflected, p.abstained, p.tokens] for p in predictions], axis=0).tolist()
-        return Outlook(means[0], means[1], means[2], len(predictions))
+        columns = [[p.reflected, p.abstained, p.uncertainty is None, p.tokens] for p in predictions]
+        reflected, abstained, skipped, tokens = np.mean(columns, axis=0).tolist()
+        return Outlook(reflected, abstained, skipped, tokens, len(predictions))
 
     @property
     def staleness(self) -> str | None:

@@ -23,7 +23,7 @@ MANIFEST = "classifier.json"
 # A part is named by its checksum, so a new one never touches a file that the old manifest lists.
 PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy)$")
 
-_HEADER = Header(format="ucpof-classifier", version=1)
+_HEADER = Header(format="ucpof-classifier", version=2)
 _JSON_PARTS: dict[str, TypeAdapter[Any]] = {
     "judge": TypeAdapter(Judge),
     "examples": TypeAdapter(tuple[Example, ...]),

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ucpof.labels import Label
-from ucpof.measurements import FirstPass, Reflection, Trace
+from ucpof.measurements import FirstPass, Glance, Reflection, Trace
 from ucpof.prediction import Prediction
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import baseline, label_scores
-from ucpof.scoring.decision import Evidence, Weights, decide, pick
+from ucpof.scoring.decision import Evidence, Weights, by_prior, decide, pick
 from ucpof.scoring.outcomes import Table
 from ucpof.scoring.penalties import MEAN, Penalty
 from ucpof.scoring.policy import UNFITTED, Policy
@@ -46,8 +46,8 @@ class Judge:
     def with_alpha(self, alpha: float) -> "Judge":
         return replace(self, penalty=replace(self.penalty, alpha=alpha))
 
-    def labels_of(self, first: FirstPass) -> tuple[Label, ...]:
-        return first.choices or self.labels
+    def labels_of(self, first: Glance) -> tuple[Label, ...]:
+        return first.choices if isinstance(first, FirstPass) and first.choices else self.labels
 
     def evidence(self, passes: Sequence[tuple[FirstPass, Reflection | None]]) -> Evidence:
         return Evidence.stack([self._terms(first, reflection) for first, reflection in passes])
@@ -73,11 +73,16 @@ class Judge:
         """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
         return self._untuned.first_answer(first, UNFITTED[kind].first)[0]
 
-    def predict(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> Prediction:
-        first_answer, uncertainty = self.first_answer(first, policy.first)
-        decision = decide(
-            self.evidence([(first, reflection)]), policy.reflected if reflection else policy.first
-        )
+    def predict(self, first: Glance, reflection: Reflection | None, policy: Policy) -> Prediction:
+        """A mere glance is a text that took the fast lane."""
+        if isinstance(first, FirstPass):
+            first_answer, uncertainty = self.first_answer(first, policy.first)
+            weights = policy.reflected if reflection else policy.first
+            decision = decide(self.evidence([(first, reflection)]), weights)
+            tokens = self.tokens(first, reflection, policy)
+        else:
+            decision = by_prior(np.array([first.prior]))
+            first_answer, uncertainty, tokens = decision.answers[0], None, 0
         rule, labels = policy.abstention, self.labels_of(first)
         return Prediction(
             label=labels[decision.answers[0]],
@@ -89,7 +94,7 @@ class Judge:
             neighbors=reflection.neighbors if reflection else (),
             abstained=bool(rule and rule.abstains(decision.confidence, np.array([first.familiarity]))[0]),
             truncated=first.truncated,
-            tokens=self.tokens(first, reflection, policy),
+            tokens=tokens,
         )
 
     def tokens(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> int:

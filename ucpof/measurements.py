@@ -8,15 +8,21 @@ from ucpof.scoring.reading import Reading
 
 
 @dataclass(frozen=True)
-class FirstPass:
-    """`prior` covers all labels; `reading` follows the order of `shortlist`.
-
-    A multiple-choice row's labels are its `choices`, and `probes` has their readings for the probe texts.
-    """
+class Glance:
+    """What is known of a text without the model. `prior` covers all labels."""
 
     prior: tuple[float, ...]
     familiarity: float
     truncated: bool
+
+
+@dataclass(frozen=True)
+class FirstPass(Glance):
+    """`reading` follows the order of `shortlist`.
+
+    A multiple-choice row's labels are its `choices`, and `probes` has their readings for the probe texts.
+    """
+
     shortlist: tuple[int, ...]
     reading: Reading
     choices: tuple[Label, ...] = ()

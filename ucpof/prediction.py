@@ -17,7 +17,10 @@ class Neighbor:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer for one text. `label` is the best guess even where `abstained` is true."""
+    """The answer for one text. `label` is the best guess even where `abstained` is true.
+
+    `uncertainty` is None for a text that took the fast lane.
+    """
 
     label: Label
     confidence: float

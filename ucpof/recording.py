@@ -11,7 +11,7 @@ from ucpof.config import Config
 from ucpof.examples import Example
 from ucpof.judge import Judge
 from ucpof.labels import LabelSpec
-from ucpof.measurements import Trace
+from ucpof.measurements import Glance, Reflection, Trace
 from ucpof.prediction import Prediction
 from ucpof.prompts import Prompts
 from ucpof.scoring.outcomes import Table
@@ -37,12 +37,15 @@ class Recording:
 
     def replay(self, policy: Policy) -> list[Prediction]:
         """What serving would answer for each text under `policy`."""
-        predictions = []
-        for trace in self.traces:
-            _, uncertainty = self.judge.first_answer(trace.first, policy.first)
-            reflection = trace.reflection if uncertainty > policy.threshold else None
-            predictions.append(self.judge.predict(trace.first, reflection, policy))
-        return predictions
+        return [self.judge.predict(*self.served(trace, policy), policy) for trace in self.traces]
+
+    def served(self, trace: Trace, policy: Policy) -> tuple[Glance, Reflection | None]:
+        """The part of a trace that serving would measure."""
+        first = trace.first
+        if policy.skips(first.prior):
+            return Glance(first.prior, first.familiarity, first.truncated), None
+        _, uncertainty = self.judge.first_answer(first, policy.first)
+        return first, trace.reflection if uncertainty > policy.threshold else None
 
 
 def digest(*parts: object) -> str:

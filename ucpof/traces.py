@@ -14,7 +14,7 @@ from ucpof.recording import Recording
 from ucpof.scoring.policy import Policy
 from ucpof.storage import Header, check_header, explain, write_atomically
 
-_HEADER = Header(format="ucpof-traces", version=1)
+_HEADER = Header(format="ucpof-traces", version=2)
 
 
 class _File(Header):

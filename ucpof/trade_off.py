@@ -33,12 +33,12 @@ def trade_offs(recording: Recording, policy: Policy, rates: Sequence[float]) -> 
     others = [by_trigger_rate(outcomes.uncertainty, rate) for rate in rates if table.can_reflect]
     points = {}
     for threshold in [*others, policy.threshold]:
-        triggered = outcomes.uncertainty > threshold
+        triggered = outcomes.triggered(threshold)
         points[triggered.sum()] = TradeOff(
             threshold=threshold,
             trigger_rate=float(triggered.mean()),
             error_coverage=float(triggered[first_wrong].mean()) if first_wrong.any() else None,
             accuracy=float(1 - np.where(triggered, reflected_wrong, first_wrong).mean()),
-            tokens_per_text=float(np.where(triggered, dear, cheap).mean()),
+            tokens_per_text=float(np.where(triggered, dear, cheap * ~outcomes.skipped).mean()),
         )
     return [points[count] for count in sorted(points)]

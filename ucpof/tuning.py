@@ -1,14 +1,15 @@
-"""Sets a saved classifier's gate and abstention from traces. No model is loaded."""
+"""Sets a saved classifier's gate, fast lane and abstention from traces. No model is loaded."""
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitted import Fitted
 from ucpof.fitting.abstention import fit_abstention
-from ucpof.fitting.policy import FEWEST_TRACES, set_gate
+from ucpof.fitting.policy import FEWEST_TRACES, check_fast_lane, set_rules
 from ucpof.folder import read_folder, write_folder
 from ucpof.recording import Recording
 from ucpof.traces import Traces
@@ -24,6 +25,7 @@ class Tuning(TradeOff):
     """The chosen threshold's figures on `traces` traces, and in `trade_off` those of others.
 
     `accepted_error` is the share of wrong answers among those that do not abstain; None if all do.
+    `skip_rate` is the share of texts that take the fast lane.
     """
 
     abstention_rate: float
@@ -31,6 +33,7 @@ class Tuning(TradeOff):
     max_error: float | None
     traces: int
     trade_off: tuple[TradeOff, ...]
+    skip_rate: float = 0.0
 
 
 def tune(
@@ -41,31 +44,35 @@ def tune(
     threshold: float | None = None,
     max_error: float | None = None,
     review_rate: float | None = None,
+    fast_lane: float | None = None,
     traces: Traces | None = None,
     dry_run: bool = False,
 ) -> Tuning:
     """Set the gate by one of the first three, and abstention by one of the next two, and save the folder.
 
     A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
-    default rule. `review_rate=0` turns abstention off. `traces` replace the folder's own.
+    default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
+    may cost, such as 0.005; 0 turns it off. `traces` replace the folder's own.
     """
     before = read_folder(folder)
-    gate = {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold}
-    fitted = tuned(before, gate, {"max_error": max_error, "review_rate": review_rate}, traces)
+    rules = {
+        "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
+        "abstention": {"max_error": max_error, "review_rate": review_rate},
+        "fast_lane": {"max_loss": fast_lane},
+    }
+    fitted = tuned(before, rules, traces)
     if not dry_run:
         write_folder(fitted, folder, replacing=before)
     return describe(fitted)
 
 
-def tuned(
-    fitted: Fitted, gate: dict[str, float | None], abstention: dict[str, float | None], traces: Traces | None
-) -> Fitted:
-    """The rules go into the settings, so that a refit keeps them."""
+def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], traces: Traces | None) -> Fitted:
+    """`rules` are tables of settings, None where not named. They are saved, so that a refit keeps them."""
     if not isinstance(traces, Traces | None):
         raise InputError("traces must be a Traces value, such as Traces.load(path).")
-    tables = {"gate": gate, "abstention": abstention}
-    rules = {table: values for table, values in tables.items() if set(values.values()) != {None}}
-    config = fitted.config.updated(rules if rules or traces is not None else {"gate": gate})
+    named = {table: values for table, values in rules.items() if set(values.values()) != {None}}
+    config = fitted.config.updated(named if named or traces is not None else {"gate": rules["gate"]})
+    check_fast_lane(config, fitted.prior.counts)
     recording = fitted.recording if traces is None else traces._recording
     _check_usable(recording, fitted, config)
     if len(recording.traces) < min(FEWEST_TRACES, len(fitted.recording.traces)):
@@ -73,13 +80,13 @@ def tuned(
             f"These {len(recording.traces)} traces would replace the classifier's "
             f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {FEWEST_TRACES}."
         )
-    policy = set_gate(recording.table, fitted.policy, config.gate)
+    policy = set_rules(recording.table, fitted.policy, config)
     policy = replace(policy, abstention=fit_abstention(recording, policy, config))
     after = replace(fitted, config=config, recording=recording, policy=policy)
     if untested := after.untested_labels:
         logger.warning("%s", untested)
     if after.valid_audits.fitted != fitted.valid_audits.fitted:
-        logger.warning("The new gate changes the answers, so the saved audits no longer hold.")
+        logger.warning("The new rules change the answers, so the saved audits no longer hold.")
     return after
 
 
@@ -97,6 +104,7 @@ def describe(fitted: Fitted) -> Tuning:
         max_error=fitted.config.abstention.max_error,
         traces=len(table),
         trade_off=tuple(points),
+        skip_rate=float(policy.skips(table.first.prior).mean()),
     )
 
 
@@ -105,6 +113,11 @@ def _check_usable(recording: Recording, fitted: Fitted, config: Config) -> None:
     if not recording.traces:
         raise InputError(
             "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
+        )
+    if config.fast_lane.max_loss and len(recording.traces) < FEWEST_TRACES:
+        raise InputError(
+            f"The fast lane needs {FEWEST_TRACES} traces, and there are {len(recording.traces)}. Fit with "
+            "--validation, or record more with `ucpof trace`."
         )
     rules = {(judge.end_token, judge.penalty) for judge in (recording.judge, fitted.judge)}
     if recording.prompts != fitted.prompts_fingerprint or len(rules) > 1:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fitting.simulation import TRUE_WEIGHTS, simulate
 from ucpof import Config
-from ucpof.fitting.policy import fit_policy, set_gate
+from ucpof.fitting.policy import fit_policy, set_rules
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.metrics import ece
 from ucpof.scoring.policy import Policy
@@ -33,7 +33,7 @@ def test_few_traces_leave_the_weights_unfitted():
 
 def test_temperatures_mend_overconfidence_and_change_no_answer():
     table, loud = simulate(0, 3000, ease=1.5), Policy(Weights(4, 1.2, 0), Weights(4, 1.2, 4.8, 1, 0))
-    tuned = set_gate(table, loud, Config.load("cpu", {"gate.trigger_rate": 0.5}).gate)
+    tuned = set_rules(table, loud, Config.load("cpu", {"gate.trigger_rate": 0.5}))
     before, after = (table.outcomes(policy).at(tuned.threshold) for policy in (loud, tuned))
     right = before.answers == table.truth
     assert after.answers.tolist() == before.answers.tolist()

@@ -34,7 +34,7 @@ class Fitted:
     multiple_choice = False
     text_columns = ()
     judge = SimpleNamespace(labels=LABELS)
-    outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, tokens_per_text=5, texts=200)
+    outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, skip_rate=0.0, tokens_per_text=5, texts=200)
 
     def placed(self, overrides):
         return self

@@ -44,7 +44,7 @@ def test_a_job_warns_where_its_texts_are_unlike_those_of_fitting(desk):
 )
 def test_only_a_gap_that_is_large_and_sure_is_warned_of(rows, abstained, warned):
     summary = Summary(rows, answered=rows, abstained=abstained)
-    outlook = Outlook(trigger_rate=0, abstention_rate=0.2, tokens_per_text=1, texts=1000)
+    outlook = Outlook(trigger_rate=0, abstention_rate=0.2, skip_rate=0, tokens_per_text=1, texts=1000)
     assert len(list(summary.warnings(outlook))) == warned
 
 

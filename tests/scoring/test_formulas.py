@@ -86,7 +86,7 @@ def test_a_trigger_rate_triggers_that_share(values, rate):
 
 def outcomes(first, reflected):
     sure = [Decision(np.array(answers), np.eye(2)[answers]) for answers in (first, reflected)]
-    return Outcomes(*sure, -np.arange(len(first), dtype=float))
+    return Outcomes(*sure, -np.arange(len(first), dtype=float), np.zeros(len(first), bool))
 
 
 def test_error_coverage_counts_first_pass_errors_from_the_most_uncertain():

@@ -1,4 +1,4 @@
-"""`ucpof tune`: set the gate and abstention from saved traces."""
+"""`ucpof tune`: set the gate, the fast lane and abstention from saved traces."""
 
 import argparse
 from dataclasses import asdict
@@ -9,16 +9,16 @@ from ucpof.cli.files import add_report_option, report_path
 from ucpof.cli.settings import Commands, add_folder, share
 
 if TYPE_CHECKING:
+    from ucpof.fitted import Fitted
     from ucpof.tuning import Tuning
 
-_GATE = ("error_coverage", "trigger_rate", "threshold")
-_ABSTENTION = ("max_error", "review_rate")
+_RULES = {"gate": ("error_coverage", "trigger_rate", "threshold"), "abstention": ("max_error", "review_rate")}
 
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "tune",
-        help="set the threshold and abstention from traces",
+        help="set the threshold, the fast lane and abstention from traces",
         description="With no rule and no --traces, the gate returns to the default rule: the cheapest "
         "threshold that keeps what reflection gains. Otherwise a rule that is not named stays as it is.",
     )
@@ -36,6 +36,14 @@ def add_parser(commands: Commands) -> None:
     rule.add_argument(
         "--review-rate", type=share, metavar="X", help="abstain on this share of texts; 0 is never"
     )
+    parser.add_argument(
+        "--fast-lane",
+        type=share,
+        nargs="?",
+        const=0.005,
+        metavar="X",
+        help="skip the model where the prior is sure, for this much accuracy (0.5%% if left out); 0 is never",
+    )
     parser.add_argument("--traces", metavar="FILE", help="use and keep these traces in place of the folder's")
     parser.add_argument("--dry-run", action="store_true", help="leave the classifier as it is")
     add_report_option(parser)
@@ -48,14 +56,15 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.tuning import describe, tuned
 
     before, report = read_folder(args.folder), report_path(args)
-    gate, abstention = ({name: getattr(args, name) for name in names} for names in (_GATE, _ABSTENTION))
-    fitted = tuned(before, gate, abstention, None if args.traces is None else Traces.load(args.traces))
+    rules = {table: {name: getattr(args, name) for name in names} for table, names in _RULES.items()}
+    rules["fast_lane"] = {"max_loss": args.fast_lane}
+    fitted = tuned(before, rules, None if args.traces is None else Traces.load(args.traces))
     if not args.dry_run:
         write_folder(fitted, args.folder, replacing=before)
     if args.json:
         console.show_json(asdict(describe(fitted)))
     else:
-        _show(describe(fitted), abstains=fitted.policy.abstention is not None)
+        _show(describe(fitted), fitted)
     change = f"The threshold was {before.policy.threshold:.3f}."
     console.say(f"{change} Nothing was saved." if args.dry_run else f"{change} Saved {args.folder}.")
     if report:
@@ -66,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show(tuning: "Tuning", *, abstains: bool) -> None:
+def _show(tuning: "Tuning", fitted: "Fitted") -> None:
     rows = [
         [
             f"{point.threshold:.3f}",
@@ -80,7 +89,9 @@ def _show(tuning: "Tuning", *, abstains: bool) -> None:
     ]
     console.show(f"On {tuning.traces:,} traces:")
     console.show_table(["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows)
-    if abstains:
+    if fitted.config.fast_lane.max_loss:
+        console.show(f"{tuning.skip_rate:.1%} of the texts take the fast lane, with no model call.")
+    if fitted.policy.abstention:
         errors = (
             ""
             if tuning.accepted_error is None

@@ -33,6 +33,7 @@ class Config(Section):
     prior: sections.PriorSettings = sections.PriorSettings()
     decision: sections.DecisionSettings = sections.DecisionSettings()
     gate: sections.GateSettings = sections.GateSettings()
+    fast_lane: sections.FastLaneSettings = sections.FastLaneSettings()
     abstention: sections.AbstentionSettings = sections.AbstentionSettings()
     fitting: sections.FittingSettings = sections.FittingSettings()
     serving: sections.ServingSettings = sections.ServingSettings()

@@ -23,7 +23,7 @@ class EmbedderSettings(Section):
     @property
     def resolved_prefix(self) -> str:
         """The E5 models were trained with one. Saved vectors depend on this rule."""
-        is_e5 = re.search(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2)?$", self.name.lower())
+        is_e5 = re.search(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2)?[/\\]?$", self.name.lower())
         return self.prefix if self.prefix != "auto" else "query: " if is_e5 else ""
 
 
@@ -106,6 +106,17 @@ class GateSettings(OneOf):
     error_coverage: Share | None = None
     trigger_rate: Share | None = None
     threshold: float | None = None
+
+
+class FastLaneSettings(Section):
+    max_loss: Share = 0.0
+
+    @field_validator("max_loss")
+    @classmethod
+    def _a_share(cls, max_loss: float) -> float:
+        if max_loss >= 0.1:
+            raise ValueError("it is a share of the texts under 0.1, so half a point of accuracy is 0.005")
+        return max_loss
 
 
 class AbstentionSettings(OneOf):

@@ -8,7 +8,7 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitting.alpha import alternatives, best_of
-from ucpof.fitting.policy import fit_policy, set_gate
+from ucpof.fitting.policy import fit_policy, set_rules
 from ucpof.recording import Recording
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.outcomes import Table
@@ -95,7 +95,7 @@ def _cross_fit(recording: Recording, fitted: Policy, config: Config, max_error: 
     for fold in np.unique(folds):
         held = folds == fold
         table = tables[best_of([each[~held] for each in tables], config)]
-        policy = set_gate(table[~held], fitted, config.gate) if unspent else fit_policy(table[~held], config)
+        policy = set_rules(table[~held], fitted, config) if unspent else fit_policy(table[~held], config)
         decision = table.outcomes(policy).at(policy.threshold)
         sure, missed = decision.confidence, decision.answers != table.truth
         confidence[held], wrong[held] = sure[held], missed[held]

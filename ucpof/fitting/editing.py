@@ -96,6 +96,9 @@ def _settle(
     ]
     if bare := [repr(labels[at].label) for at in kept if at not in used]:
         notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
+        notes += ["The fast lane is off until they have some and you run `ucpof refit`."] * (
+            fitted.policy.fast_lane is not None
+        )
     groups = ((shot, by_text.get(tidy(shot.text), [])) for shot in fitted.shots)
     shots = [shot if shot in group else group[0] for shot, group in groups if group]
     if changed := sum(shot not in shots for shot in fitted.shots):
@@ -118,6 +121,8 @@ async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progr
     corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, known)
     edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots)
     edited = replace(edited, examples=edit.examples, vectors=corpus.vectors, prior=corpus.prior)
+    if not corpus.prior.counts.all():  # The prior alone would never answer a label without examples.
+        edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
     return await _with_new_prompts(edited, fitted, placed, corpus.index)

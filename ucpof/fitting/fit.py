@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.examples import Example
@@ -18,7 +20,7 @@ from ucpof.fitting.corpus import build_corpus
 from ucpof.fitting.duplicates import collapse
 from ucpof.fitting.layout import first_layout, race
 from ucpof.fitting.multiple_choice import check_multiple_choice, measure_choices
-from ucpof.fitting.policy import FEWEST_TRACES, fit_policy
+from ucpof.fitting.policy import FEWEST_TRACES, check_fast_lane, fit_policy
 from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.recorder import held_out_cases, hold_out
 from ucpof.fitting.shots import given_shots, pick_shots
@@ -57,6 +59,7 @@ async def fit(
     held_out = random.Random(config.seed).sample(held_out, min(len(held_out), most))
 
     check_texts_suffice(config, len(examples) + len(held_out))
+    check_fast_lane(config, np.bincount([example.label for example in examples], minlength=len(labels)))
 
     def measure(models: Models, pinned: Config) -> Awaitable[tuple[Fitted, list[str]]]:
         return _measure(models, pinned, labels, examples, held_out, progress)

@@ -35,6 +35,8 @@ def check_multiple_choice(config: Config, rows: Sequence[Given], validation: Seq
         )
     if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
         raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
+    if config.fast_lane.max_loss:
+        raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
     check_texts_suffice(config, len(rows) + len(validation))
     given_shots(config.shots.texts, [Example(row.text, 0) for row in rows])
 

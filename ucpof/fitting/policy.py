@@ -1,14 +1,16 @@
-"""From traces to a policy: the weights, then the threshold, then one temperature an outcome."""
+"""From traces to a policy: the weights, the threshold, one temperature an outcome, and the fast lane."""
 
 from dataclasses import replace
 
 from ucpof.config import Config
 from ucpof.config.sections import GateSettings
+from ucpof.errors import ConfigError
 from ucpof.fitting.temperature import fit_temperature
 from ucpof.fitting.weights import fit_weights, on_shortlist
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.decision import Evidence, Weights
+from ucpof.scoring.fast_lane import lane_floor
 from ucpof.scoring.outcomes import Table
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Policy
 from ucpof.scoring.uncertainty import NEVER
@@ -29,33 +31,49 @@ def fit_policy(table: Table, config: Config) -> Policy:
         policy = replace(policy, first=fit_weights(table.first, table.truth, policy.first))
         if table.can_reflect:
             policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, policy.reflected))
-    return set_gate(table, policy, config.gate)
+    return set_rules(table, policy, config)
 
 
-def set_gate(table: Table, policy: Policy, gate: GateSettings) -> Policy:
+def set_rules(table: Table, policy: Policy, config: Config) -> Policy:
     """The steps that `tune` redoes. Each temperature is fitted on the texts that its outcome answers."""
     policy = Policy(replace(policy.first, temperature=1.0), replace(policy.reflected, temperature=1.0))
-    outcomes = table.outcomes(policy)
-    if not table.can_reflect:
-        threshold = NEVER
-    elif gate.threshold is not None:
-        threshold = gate.threshold
-    elif gate.trigger_rate is not None:
-        threshold = thresholds.by_trigger_rate(outcomes.uncertainty, gate.trigger_rate)
-    elif gate.error_coverage is not None:
-        threshold = thresholds.by_error_coverage(outcomes, table.truth, gate.error_coverage)
-    elif len(table) >= FEWEST_TRACES:
-        threshold = thresholds.by_gain(outcomes, table.truth)
-    else:
-        threshold = DEFAULT_THRESHOLD
+    threshold = _threshold(table, policy, config.gate)
     if len(table) < FEWEST_TRACES:
         return replace(policy, threshold=threshold)
-    triggered = outcomes.uncertainty > threshold
-    return Policy(
+    triggered = table.outcomes(policy).triggered(threshold)
+    policy = Policy(
         _tempered(policy.first, table.first[~triggered], table.truth[~triggered]),
         _tempered(policy.reflected, table.reflected[triggered], table.truth[triggered]),
         threshold,
     )
+    if not (max_loss := config.fast_lane.max_loss):
+        return policy
+    full = table.outcomes(policy).at(threshold)
+    return replace(policy, fast_lane=lane_floor(table.first.prior, full, table.truth, max_loss))
+
+
+def check_fast_lane(config: Config, counts: Ints) -> None:
+    """`counts` has each label's number of examples. The prior alone would never answer one without any."""
+    if config.fast_lane.max_loss and not (config.prior.kind == "embedding" and counts.all()):
+        raise ConfigError(
+            "The fast lane answers from the examples alone, so it needs prior.kind=embedding and examples "
+            "of every label. Set fast_lane.max_loss to 0."
+        )
+
+
+def _threshold(table: Table, policy: Policy, gate: GateSettings) -> float:
+    if not table.can_reflect:
+        return NEVER
+    if gate.threshold is not None:
+        return gate.threshold
+    outcomes = table.outcomes(policy)
+    if gate.trigger_rate is not None:
+        return thresholds.by_trigger_rate(outcomes.uncertainty, gate.trigger_rate)
+    if gate.error_coverage is not None:
+        return thresholds.by_error_coverage(outcomes, table.truth, gate.error_coverage)
+    if len(table) < FEWEST_TRACES:
+        return DEFAULT_THRESHOLD
+    return thresholds.by_gain(outcomes, table.truth) if policy.reflected.reflection else NEVER
 
 
 def _tempered(weights: Weights, evidence: Evidence, truth: Ints) -> Weights:

@@ -40,9 +40,10 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
 def _findings(fitted: Fitted) -> list[str]:
     recording, outlook = fitted.recording, fitted.outlook
     if outlook is None or outlook.texts < FEWEST_TRACES:
+        lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss else ""
         return [
             f"There are {len(recording.traces)} traces and fitting the weights takes {FEWEST_TRACES}, so the "
-            "confidence is not calibrated. Add examples or a validation file."
+            f"confidence is not calibrated{lane}. Add examples or a validation file."
         ]
     table = recording.table
     outcomes = table.outcomes(fitted.policy)
@@ -58,6 +59,8 @@ def _findings(fitted: Fitted) -> list[str]:
         f"On {outlook.texts:,} {source}: {final:.0%} right{parts}.",
         f"{outlook.trigger_rate:.0%} of them reflect, and a text takes {outlook.tokens_per_text:.0f} tokens.",
     ]
+    if fitted.config.fast_lane.max_loss:
+        lines.append(f"{outlook.skip_rate:.0%} of them take the fast lane.")
     if fitted.policy.abstention:
         lines.append(f"{outlook.abstention_rate:.0%} of them abstain.")
     if final <= prior and not fitted.multiple_choice:

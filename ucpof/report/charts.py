@@ -27,7 +27,10 @@ class _Shown:
 
 def draw_charts(answers: Answers, figures: Figures, fitted: Fitted) -> list[Chart]:
     shown = _Shown(Columns.of(answers), figures, fitted, answers)
-    return [draw(partial(plot, shown), title, caption) for plot, title, caption in _CHARTS]
+    empty = () if shown.columns.asked.any() else (_uncertainty, _coverage, _lengths)
+    return [
+        draw(partial(plot, shown), title, caption) for plot, title, caption in _CHARTS if plot not in empty
+    ]
 
 
 def _mark(axes: Axes, x: float, y: float) -> None:
@@ -35,8 +38,8 @@ def _mark(axes: Axes, x: float, y: float) -> None:
 
 
 def _uncertainty(shown: _Shown, axes: Axes) -> None:
-    values, threshold = shown.columns.uncertainty, shown.fitted.policy.threshold
-    wrong = shown.columns.first != shown.columns.truth
+    columns, threshold = shown.columns, shown.fitted.policy.threshold
+    values, wrong = columns.uncertainty[columns.asked], (columns.first != columns.truth)[columns.asked]
     bins = np.linspace(values.min() - 0.05, values.max() + 0.05, 31).tolist()
     axes.hist(values[~wrong], bins, color=BLUE, alpha=0.6, label="first pass right")
     axes.hist(values[wrong], bins, color=ORANGE, alpha=0.75, label="first pass wrong")
@@ -93,7 +96,7 @@ def _reliability(shown: _Shown, axes: Axes) -> None:
 
 
 def _lengths(shown: _Shown, axes: Axes) -> None:
-    lengths = np.minimum([astuple(row.lengths) for row in shown.answers.rows], _LONGEST)
+    lengths = np.minimum([astuple(row.lengths) for row in shown.answers.rows if row.lengths], _LONGEST)
     counts = np.arange(lengths.min(), lengths.max() + 1)
     true, *others = (lengths[:, :, None] == counts).mean(axis=0)
     axes.bar(counts, true, color=GREY, alpha=0.5, label="true labels")

@@ -55,6 +55,8 @@ def facts(figures: Figures) -> dict[str, str]:
         "Confidence": f"ECE {figures.ece:.3f}, Brier score {figures.brier:.3f}",
         "Cost": f"{figures.tokens_per_text:.0f} tokens a text{speed}",
     }
+    if figures.skip_rate:
+        found["Fast lane"] = f"{percent(figures.skip_rate)} of texts, with no model call"
     if figures.abstention_rate:
         others = (
             ""

@@ -75,6 +75,13 @@ class Decision:
     def confidence(self) -> Floats:
         return pick(self.probabilities, self.answers)
 
+    def where(self, rows: Bools, other: "Decision") -> "Decision":
+        """This decision, but `other` for the texts in `rows`."""
+        return Decision(
+            np.where(rows, other.answers, self.answers),
+            np.where(rows[:, None], other.probabilities, self.probabilities),
+        )
+
 
 def pick(table: Floats, columns: Ints) -> Floats:
     """One value from each row."""
@@ -90,3 +97,7 @@ def decide(evidence: Evidence, weights: Weights) -> Decision:
     probabilities = evidence.prior.copy()
     probabilities[rows, labels] = np.minimum(mass[rows] * softmax(scores)[rows, places], 1)
     return Decision(evidence.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
+
+
+def by_prior(prior: Floats) -> Decision:
+    return Decision(prior.argmax(axis=1), prior)

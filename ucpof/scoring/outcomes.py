@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import Decision, Evidence, decide, pick
+from ucpof.scoring.decision import Decision, Evidence, by_prior, decide, pick
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.uncertainty import lsfu
 
@@ -31,20 +29,25 @@ class Table:
     def outcomes(self, policy: Policy) -> "Outcomes":
         first = decide(self.first, policy.first)
         reflected = decide(self.reflected, policy.reflected) if self.can_reflect else first
-        return Outcomes(first, reflected, lsfu(self.entropy, pick(self.first.prior, first.answers)))
+        uncertainty = lsfu(self.entropy, pick(self.first.prior, first.answers))
+        prior, skipped = by_prior(self.first.prior), policy.skips(self.first.prior)
+        return Outcomes(first.where(skipped, prior), reflected, uncertainty, skipped)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Both decisions for every text, and the LSFU by which the gate picks one."""
+    """Both decisions for every text, and the LSFU by which the gate picks one.
+
+    A text that is `skipped` takes the fast lane: its `first` decision is the prior's, and it never triggers.
+    """
 
     first: Decision
     reflected: Decision
     uncertainty: Floats
+    skipped: Bools
+
+    def triggered(self, threshold: float) -> Bools:
+        return (self.uncertainty > threshold) & ~self.skipped
 
     def at(self, threshold: float) -> Decision:
-        triggered = self.uncertainty > threshold
-        return Decision(
-            np.where(triggered, self.reflected.answers, self.first.answers),
-            np.where(triggered[:, None], self.reflected.probabilities, self.first.probabilities),
-        )
+        return self.first.where(self.triggered(threshold), self.reflected)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.decision import Weights
 
@@ -22,12 +25,20 @@ class Abstention:
 
 @dataclass(frozen=True)
 class Policy:
-    """The weights of the two outcomes, the gate between them, and when to abstain."""
+    """The weights of the two outcomes, the gate between them, and when to abstain.
+
+    A text whose prior reaches `fast_lane` for one label is answered without the model.
+    """
 
     first: Weights = field(default_factory=lambda: Weights(reflection=0.0))
     reflected: Weights = field(default_factory=Weights)
     threshold: float = DEFAULT_THRESHOLD
     abstention: Abstention | None = None
+    fast_lane: float | None = None
+
+    def skips(self, prior: ArrayLike) -> Bools:
+        """Whether each prior, along the last axis, takes the fast lane."""
+        return np.asarray(np.max(prior, axis=-1) >= (np.inf if self.fast_lane is None else self.fast_lane))
 
     @property
     def needs_content_free(self) -> bool:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ucpof.scoring.arrays import Floats, Ints
-from ucpof.scoring.decision import pick
+from ucpof.scoring.decision import Decision, pick
 from ucpof.scoring.outcomes import Outcomes
 from ucpof.scoring.uncertainty import ALWAYS, NEVER
 
@@ -37,16 +37,19 @@ def by_error_coverage(outcomes: Outcomes, truth: Ints, coverage: float) -> float
     return above(outcomes.uncertainty, int((outcomes.uncertainty >= errors[-count]).sum()) if count else 0)
 
 
-def by_gain(outcomes: Outcomes, truth: Ints) -> float:
-    """The cheapest threshold that keeps what reflection gains.
+def gains(cheap: Decision, dear: Decision, truth: Ints) -> Floats:
+    """What each text gains by the dearer decision, as the mean of two estimates.
 
-    A text's gain is the mean of two estimates: whether reflection fixed or broke it, which is noisy on few
-    traces, and p(new answer) - p(first answer) after reflecting, which is steady but trusts the weights.
+    Whether it was fixed or broken is noisy on few traces. p(new answer) - p(old answer), under the dearer
+    decision, is steady but trusts the weights.
     """
-    first, reflected = outcomes.first, outcomes.reflected
-    seen = (reflected.answers == truth).astype(float) - (first.answers == truth)
-    expected = reflected.confidence - pick(reflected.probabilities, first.answers)
+    seen = (dear.answers == truth).astype(float) - (cheap.answers == truth)
+    return np.asarray(seen + dear.confidence - pick(dear.probabilities, cheap.answers)) / 2
+
+
+def by_gain(outcomes: Outcomes, truth: Ints) -> float:
+    """The cheapest threshold that keeps what reflection gains."""
     order = np.argsort(-outcomes.uncertainty, kind="stable")
-    gains = np.concatenate([[0], np.cumsum((seen + expected)[order] / 2)]) / len(truth)
-    enough = gains.max() - max(_GAIN_GIVEN_UP * gains.max(), _ACCURACY_GIVEN_UP)
-    return above(outcomes.uncertainty, int(np.argmax(gains >= enough)))
+    kept = np.append(0, np.cumsum(gains(outcomes.first, outcomes.reflected, truth)[order])) / len(truth)
+    enough = kept.max() - max(_GAIN_GIVEN_UP * kept.max(), _ACCURACY_GIVEN_UP)
+    return above(outcomes.uncertainty, int(np.argmax(kept >= enough)))
