@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from benchmarks.papers.estimates import markdown
+from benchmarks.estimates import markdown
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
 from ucpof import Classifier, audit_b_score, audit_calidist

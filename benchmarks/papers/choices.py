@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.papers.estimates import by_set, mean, with_differences
+from benchmarks.estimates import by_set, mean, with_differences
 from benchmarks.papers.ncc import answers
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read

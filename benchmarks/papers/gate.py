@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.papers.estimates import by_set, estimate, mean, with_differences
+from benchmarks.estimates import by_set, estimate, mean, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from benchmarks.sets import read
 from ucpof import Config

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.papers.estimates import Estimate, by_set, estimate, with_differences
+from benchmarks.estimates import Estimate, by_set, estimate, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from ucpof import Config
 from ucpof.fitting.alpha import tune_alpha

@@ -1,0 +1,1 @@
+"""ucpof beside its alternatives, on the same examples and test rows."""

@@ -1,0 +1,67 @@
+"""A cell is one system on one task. Its results are kept in files, which is how a run resumes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.sets import read
+from ucpof.texts import Given
+
+ENGLISH = ("banking77", "clinc150", "trec50", "trec6", "ag_news", "r8", "sst5", "casie")
+FOREIGN = ("sib200_de", "tnews_zh")
+# This one has all of the set's training rows as its examples.
+WHOLE = "banking77-all"
+TASKS = (*ENGLISH, *FOREIGN, WHOLE)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One row of the tables, for one task. Where answers were replayed and not served, no `seconds`."""
+
+    truth: list[int]
+    answers: list[int]
+    confidence: list[float]
+    fit_seconds: float
+    seconds: float | None
+    peak_gb: float | None
+    tokens: float = 0
+    trigger_rate: float | None = None
+    skip_rate: float | None = None
+
+    @property
+    def right(self) -> list[bool]:
+        return [true == answer for true, answer in zip(self.truth, self.answers, strict=True)]
+
+
+@dataclass(frozen=True)
+class Cell:
+    data: Path
+    runs: Path
+    task: str
+    system: str
+    rows: int
+    device: str
+    settings: dict[str, Any]
+    setfit_steps: int | None
+
+    @property
+    def examples(self) -> list[Given]:
+        return read(self._set / ("train.jsonl" if self.task == WHOLE else "few.jsonl"))
+
+    @property
+    def tests(self) -> list[Given]:
+        return read(self._set / "sample.jsonl")[: self.rows]
+
+    @property
+    def folder(self) -> Path:
+        return self.runs / "compare" / self.task
+
+    @property
+    def _set(self) -> Path:
+        return self.data / self.task.removesuffix("-all")
+
+    def result(self, answers: list[str], confidence: list[float], **costs: Any) -> Result:
+        truth = [row.label for row in self.tests]
+        at = {label: position for position, label in enumerate(sorted({*truth, *answers}))}
+        positions = ([at[label] for label in labels] for labels in (truth, answers))
+        return Result(*positions, [round(float(each), 4) for each in confidence], **costs)

@@ -1,0 +1,98 @@
+"""A ucpof preset, and what follows from the same fit: always retrieving, the fast lane, the prior alone."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.compare.cells import FOREIGN, Cell, Result
+from benchmarks.meters import now, peak_gb
+from benchmarks.store import keep, recall
+from ucpof import Classifier, Config, Prediction
+from ucpof.fitted import Fitted
+from ucpof.fitting.fit import closed, fit
+from ucpof.fitting.progress import quiet
+from ucpof.flow import in_order
+from ucpof.folder import read_folder, write_folder
+from ucpof.measurements import Trace
+from ucpof.scoring.uncertainty import ALWAYS
+from ucpof.texts import Given
+from ucpof.tuning import tuned
+
+FAST_LANE = 0.005
+
+
+def preset(cell: Cell) -> dict[str, Result]:
+    fitted, fitting = _fitted(cell, cell.system)
+    served, seconds = asyncio.run(_serve(fitted, cell))
+    policies = {cell.system: fitted.policy}
+    if cell.system == "cpu":
+        lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
+        policies |= {"cpu, fast lane": lane, "cpu, prior alone": replace(lane, fast_lane=0.0)}
+    results = {}
+    for name, policy in policies.items():
+        predictions = replace(fitted.recording, traces=served).replay(policy)
+        results[name] = _result(cell, predictions, fitting, seconds if name == cell.system else None)
+    return results
+
+
+def always_retrieve(cell: Cell) -> dict[str, Result]:
+    fitted, fitting = _fitted(cell, "cpu")
+    fitted = tuned(fitted, {"gate": {"threshold": ALWAYS}}, None)
+    served, seconds = asyncio.run(_serve(fitted, cell))
+    predictions = replace(fitted.recording, traces=served).replay(fitted.policy)
+    return {"cpu, always retrieving": _result(cell, predictions, fitting, seconds)}
+
+
+def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
+    """Texts that are not in English get the multilingual preset's embedder and budgets."""
+    config = Config.load(name)
+    if cell.task in FOREIGN:
+        changes = Config.load("multilingual").model_dump(exclude_defaults=True)
+        config = config.updated(changes if name != "paper" else {"embedder": changes["embedder"]})
+    config = config.updated({"model.device": cell.device, "embedder.device": cell.device} | cell.settings)
+    return fit_once(cell.examples, config, cell.folder / name)
+
+
+def fit_once(examples: list[Given], config: Config, folder: Path) -> tuple[Fitted, dict[str, float]]:
+    """The classifier, and the time and memory that fitting it took."""
+    asked = config.model_dump(mode="json", exclude_defaults=True)
+    if (costs := recall(folder / "fit.json", asked)) is None:
+        began = now()
+        fitted = asyncio.run(closed(fit(examples, [], [], config, quiet)))
+        costs = {"seconds": now() - began, "peak_gb": peak_gb()}
+        write_folder(fitted, folder / "classifier")
+        keep(folder / "fit.json", asked, costs)
+    return read_folder(folder / "classifier"), costs
+
+
+async def _serve(fitted: Fitted, cell: Cell) -> tuple[tuple[Trace, ...], float]:
+    """As `classify_many` does, but keeping what was measured, so that cheaper policies can be replayed."""
+    async with Classifier(fitted) as classifier:
+        runtime = await classifier._runtime.get()
+
+        async def serve(_: int, text: str) -> Trace:
+            measured: Any = await classifier._measure(runtime, text)
+            runtime.judge.predict(*measured, fitted.policy)  # Deciding is part of the time.
+            return Trace(text, 0, *measured)
+
+        texts, began = [row.text for row in cell.tests], now()
+        served = [each async for each in in_order(serve, texts, 2 * fitted.config.serving.concurrency)]
+        return tuple(served), now() - began
+
+
+def _result(
+    cell: Cell, predictions: list[Prediction], fitting: dict[str, float], seconds: float | None
+) -> Result:
+    return cell.result(
+        [str(each.label) for each in predictions],
+        [each.confidence for each in predictions],
+        fit_seconds=fitting["seconds"],
+        seconds=seconds,
+        peak_gb=max(fitting["peak_gb"], peak_gb()) if seconds else None,
+        tokens=float(np.mean([each.tokens for each in predictions])),
+        trigger_rate=float(np.mean([each.reflected for each in predictions])),
+        skip_rate=float(np.mean([each.uncertainty is None for each in predictions])),
+    )

@@ -1,0 +1,92 @@
+"""The alternatives, each as its own manual would have it used."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks import peers
+from benchmarks.compare.cells import FOREIGN, Cell, Result
+from benchmarks.meters import now, peak_gb
+from retrieval import Embedder
+from retrieval.hub import locate
+from ucpof import Config
+from ucpof.config.sections import EmbedderSettings
+from ucpof.labels import resolve_labels
+
+_EMBEDDERS = {"MiniLM": "sentence-transformers/all-MiniLM-L6-v2", "E5": "intfloat/e5-small-v2"}
+_NLI_MODEL = "facebook/bart-large-mnli"
+
+
+def _embedder(cell: Cell) -> tuple[str, EmbedderSettings] | None:
+    """The one that the system's name ends in. Other languages have only a multilingual MiniLM."""
+    [name] = [name for name in _EMBEDDERS if cell.system.endswith(name.lower())]
+    if cell.task in FOREIGN:
+        return (name, Config.load("multilingual").embedder) if name == "MiniLM" else None
+    return name, EmbedderSettings(name=_EMBEDDERS[name])
+
+
+def on_embeddings(cell: Cell) -> dict[str, Result]:
+    """E5's vectors lie so close together that a plain regression underfits, so they are standardised."""
+    if not (chosen := _embedder(cell)):
+        return {}
+    (name, settings), examples, tests = chosen, cell.examples, cell.tests
+    began = now()
+    embedder = Embedder(settings.name, device=cell.device, prefix=settings.resolved_prefix)
+    vectors, embedded = embedder.embed([row.text for row in examples]), now()
+    queries = embedder.embed([row.text for row in tests])
+    fit_seconds, seconds = embedded - began, now() - embedded
+
+    regression = LogisticRegression(C=30, max_iter=1000)
+    if name == "E5":  # The same penalty for each unit of length.
+        regression = make_pipeline(StandardScaler(), regression.set_params(C=30 / vectors.shape[1]))
+    models = {"Nearest neighbor": KNeighborsClassifier(1, metric="cosine"), "Logistic regression": regression}
+    results = {}
+    for kind, model in models.items():
+        began = now()
+        model.fit(vectors, [row.label for row in examples])
+        fitted, chances = now(), model.predict_proba(queries)
+        results[f"{kind}, {name}"] = cell.result(
+            model.classes_[chances.argmax(1)].tolist(),
+            chances.max(1),
+            fit_seconds=fit_seconds + fitted - began,
+            seconds=seconds + now() - fitted,
+            peak_gb=peak_gb(),
+        )
+    return results
+
+
+def setfit(cell: Cell) -> dict[str, Result]:
+    if not (chosen := _embedder(cell)):
+        return {}
+    name, settings = chosen
+    labels, positions = np.unique([row.label for row in cell.examples], return_inverse=True)
+    job = {
+        "folder": str(locate(settings.name, None)[0]),
+        "device": cell.device,
+        "steps": cell.setfit_steps,
+        "max_length": 256,
+        "texts": [settings.resolved_prefix + row.text for row in cell.examples],
+        "labels": positions.tolist(),
+        "tests": [settings.resolved_prefix + row.text for row in cell.tests],
+    }
+    found = peers.ask("run_setfit", job, cell.runs)
+    return {f"SetFit, {name}": cell.result(labels[found.pop("answers")].tolist(), **found)}
+
+
+def zero_shot(cell: Cell) -> dict[str, Result]:
+    """It reads the text once for every label, and no example."""
+    from transformers import pipeline
+
+    specs = resolve_labels([], (row.label for row in cell.examples), {}, {})
+    labels, texts = {spec.name: spec.label for spec in specs}, [row.text for row in cell.tests]
+    began = now()
+    classify = pipeline("zero-shot-classification", str(locate(_NLI_MODEL, None)[0]), device=cell.device)
+    loaded = now()
+    found = [classify(text, list(labels), batch_size=16) for text in texts]
+    costs = {"fit_seconds": loaded - began, "seconds": now() - loaded, "peak_gb": peak_gb()}
+    pairs = [(text, f"This example is {name}.") for text in texts for name in labels]
+    tokens = sum(map(len, classify.tokenizer(pairs, truncation="only_first")["input_ids"])) / len(texts)
+    answers, confidence = [labels[each["labels"][0]] for each in found], [each["scores"][0] for each in found]
+    return {"Zero-shot pipeline": cell.result(answers, confidence, tokens=tokens, **costs)}

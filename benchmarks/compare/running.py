@@ -1,0 +1,48 @@
+"""Runs each unfinished cell in a process of its own, so that its peak memory is its own."""
+
+import json
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+
+from benchmarks.compare import ours, rivals
+from benchmarks.compare.cells import TASKS, Cell, Result
+from benchmarks.meters import on_one_core
+from benchmarks.store import keep, recall
+from ucpof.cli import console
+
+SYSTEMS: dict[str, Callable[[Cell], dict[str, Result]]] = {
+    "embeddings-minilm": rivals.on_embeddings,
+    "embeddings-e5": rivals.on_embeddings,
+    "cpu": ours.preset,
+    "always": ours.always_retrieve,
+    "setfit-minilm": rivals.setfit,
+    "setfit-e5": rivals.setfit,
+    "cpu-large": ours.preset,
+    "paper": ours.preset,
+    "zero-shot": rivals.zero_shot,
+}
+
+
+def run(cell: Cell) -> None:
+    system, file = SYSTEMS[cell.system], cell.folder / f"{cell.system}.json"
+    own = {ours.preset: cell.settings, ours.always_retrieve: cell.settings, rivals.setfit: cell.setfit_steps}
+    asked = [cell.rows, cell.device, on_one_core(), own.get(system)]
+    if recall(file, asked) is None:
+        console.say(f"Running {cell.system} on {cell.task}.")
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__, "sentence_transformers"])  # No cell's time has the imports.
+        with ProcessPoolExecutor(1, context) as process:
+            keep(file, asked, process.submit(system, cell).result())
+
+
+def finished(runs: Path) -> dict[str, dict[str, Result]]:
+    """Every result so far, by its row's name and its task."""
+    results: dict[str, dict[str, Result]] = {}
+    for system, task in product(SYSTEMS, TASKS):
+        if (file := runs / "compare" / task / f"{system}.json").exists():
+            for name, values in json.loads(file.read_text())["found"].items():
+                results.setdefault(name, {})[task] = Result(**values)
+    return results

@@ -1,0 +1,37 @@
+"""Time and memory, as every benchmark reads them. The peers' environment imports this too."""
+
+import os
+import resource
+import sys
+import time
+
+ONE_CORE = "BENCHMARK_ON_ONE_CORE"
+
+
+def use_one_core() -> None:
+    """Call it before numpy and torch are imported. Child processes inherit it."""
+    os.environ.update(dict.fromkeys((ONE_CORE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+def on_one_core() -> bool:
+    return ONE_CORE in os.environ
+
+
+def now() -> float:
+    """On one core it is processor time, which leaves out waiting for other programs."""
+    if _uses_cuda():
+        sys.modules["torch"].cuda.synchronize()
+    return time.process_time() if on_one_core() else time.perf_counter()
+
+
+def peak_gb() -> float:
+    """Of this process, or of its GPU."""
+    if _uses_cuda():
+        return sys.modules["torch"].cuda.max_memory_allocated() / 1e9
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _uses_cuda() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()

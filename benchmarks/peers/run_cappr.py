@@ -1,0 +1,25 @@
+"""Scores every label with cappr and its prefix cache. The job's file is replaced by the result."""
+
+import json
+import sys
+from pathlib import Path
+
+from cappr.huggingface.classify import cache_model, log_probs_conditional
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.meters import now
+
+file = Path(sys.argv[1])
+job = json.loads(file.read_text())
+model = AutoModelForCausalLM.from_pretrained(job["folder"], torch_dtype=job["precision"]).to(job["device"])
+cached = cache_model((model, AutoTokenizer.from_pretrained(job["folder"])), job["prefix"])
+
+
+def score(question: str, labels: list[str]) -> list[list[float]]:
+    return log_probs_conditional(question, labels, cached, show_progress_bar=False, batch_size_completions=16)
+
+
+score(job["questions"][0], job["labels"][:16])
+began = now()
+scores = [score(question, job["labels"]) for question in job["questions"]]
+file.write_text(json.dumps({"seconds": now() - began, "scores": scores}))

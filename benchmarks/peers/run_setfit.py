@@ -1,0 +1,33 @@
+"""Trains SetFit and classifies with it. The job's file is replaced by the result."""
+
+import json
+import sys
+from pathlib import Path
+
+from datasets import Dataset
+from setfit import SetFitModel, Trainer, TrainingArguments
+
+from benchmarks.meters import now, peak_gb
+
+file = Path(sys.argv[1])
+job = json.loads(file.read_text())
+began = now()
+model = SetFitModel.from_pretrained(job["folder"], device=job["device"])
+# The SetFit paper's recipe: 20 pairs of each kind an example, one epoch, batches of 16, a rate of 2e-5.
+pairs = 2 * 20 * len(job["texts"])
+arguments = TrainingArguments(
+    output_dir=str(file.parent),
+    num_iterations=20,
+    max_steps=job["steps"] if job["steps"] and 16 * job["steps"] < pairs else -1,
+    max_length=job["max_length"],
+    save_strategy="no",
+    report_to="none",
+    show_progress_bar=False,
+)
+examples = Dataset.from_dict({"text": job["texts"], "label": job["labels"]})
+Trainer(model=model, args=arguments, train_dataset=examples).train()
+fitted = now()
+chances = model.predict_proba(job["tests"], as_numpy=True)
+found = {"answers": chances.argmax(1).tolist(), "confidence": chances.max(1).tolist()}
+costs = {"fit_seconds": fitted - began, "seconds": now() - fitted, "peak_gb": peak_gb()}
+file.write_text(json.dumps(found | costs))

@@ -1,0 +1,1 @@
+"""Speeds as ratios, each side measured in the same run. Run nothing else meanwhile."""

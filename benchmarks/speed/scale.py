@@ -1,0 +1,74 @@
+"""Fits, saves, loads and serves 1,000 labels and 100,000 made-up examples, in one process."""
+
+import asyncio
+import random
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from benchmarks.meters import now, peak_gb
+from benchmarks.sets import read
+from benchmarks.speed.setup import Setup
+from ucpof import Classifier
+
+_LABELS, _EXAMPLES, _QUERIES, _SERVED, _NEIGHBORS = 1000, 100_000, 500, 32, 8
+# Model time does not depend on the number of examples, so it is kept short.
+_SHORT_FIT = {"fitting.traces": 20, "fitting.layout_texts": 0, "shots.selection": "random"}
+
+
+def _made_up(setup: Setup) -> list[tuple[str, str]]:
+    """A label has eight words and is named by two. A text has three of them and a stray one."""
+    texts = " ".join(row.text.lower() for row in read(setup.data / "train.jsonl"))
+    words = [word for word, _ in Counter(re.findall("[a-z]{4,}", texts)).most_common(1000)]
+    generator, topics, rows = random.Random(0), dict[str, list[str]](), dict[str, str]()
+    while len(topics) < _LABELS:
+        own = [generator.choice(words[:40]), *generator.sample(words, 7)]
+        topics[" ".join(own[:2])] = own
+    names = list(topics)
+    while len(rows) < _EXAMPLES + _QUERIES:
+        name = names[len(rows) % _LABELS]
+        rows.setdefault(" ".join([*generator.sample(topics[name], 3), generator.choice(words)]), name)
+    return list(rows.items())
+
+
+def measure(setup: Setup) -> dict[str, Any]:
+    return asyncio.run(_measure(setup))
+
+
+async def _measure(setup: Setup) -> dict[str, Any]:
+    rows, folder, began = _made_up(setup), setup.folder / "scale", now()
+    examples, tests = zip(*rows[:_EXAMPLES], strict=True), rows[_EXAMPLES:]
+    async with await Classifier.fit(*examples, config=setup.config.updated(_SHORT_FIT)) as classifier:
+        classifier.save(folder)
+    del classifier
+    fitted = now()
+    async with Classifier.load(folder) as classifier:
+        opened = now()
+        predictions = await classifier.classify_many(text for text, _ in tests[:_SERVED])
+        served, peak = now(), peak_gb()
+        recall, search_seconds = await _recall(classifier, [text for text, _ in tests])
+    right = [each.label == label for each, (_, label) in zip(predictions, tests, strict=False)]
+    return {
+        "fit_seconds": fitted - began,
+        "open_seconds": opened - fitted,
+        "texts_a_second": _SERVED / (served - opened),
+        "accuracy": float(np.mean(right)),
+        "peak_gb": peak,
+        "recall_at_8": recall,
+        "search_ms": 1000 * search_seconds,
+    }
+
+
+async def _recall(classifier: Classifier, texts: list[str]) -> tuple[float, float]:
+    """Of texts that are not examples, against a product with all vectors. Also the time of one search."""
+    runtime, shares, seconds = await classifier._runtime.get(), [], 0.0
+    vectors, examples = runtime.fitted.vectors, runtime.fitted.examples
+    for query in (await runtime.models.embedding.embed(texts))[0]:
+        began = now()
+        found = await runtime.index.nearest(query, _NEIGHBORS)
+        seconds += now() - began
+        nearest = {examples[at] for at in np.argpartition(vectors @ -query, _NEIGHBORS)[:_NEIGHBORS]}
+        shares.append(len(nearest & {example for example, _ in found}) / _NEIGHBORS)
+    return float(np.mean(shares)), seconds / len(texts)
