@@ -24,17 +24,19 @@ from ucpof.texts import Given, check_labelled
 
 logger = logging.getLogger(__name__)
 
-StrPath = str | os.PathLike[str]
 Result = TypeVar("Result", CaliDistAudit, BScoreAudit)
 
 
 @dataclass(frozen=True)
 class Run:
-    folder: StrPath
+    """`saved` is the classifier as it was read from `folder`."""
+
+    folder: str | os.PathLike[str]
+    saved: Fitted
     labelled: Sequence[Given]
     validation: Sequence[Given]
     overrides: Mapping[str, Any] | None
-    report: StrPath | None
+    report: str | os.PathLike[str] | None
     dry_run: bool
     progress: Progress | None
 
@@ -42,7 +44,7 @@ class Run:
         self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
     ) -> Result:
         """All that is wrong with the input shows before a model is opened."""
-        fitted = read_folder(self.folder).placed(self.overrides or {})
+        fitted = self.saved.placed(self.overrides or {})
         rows = Rows.of(fitted, self.labelled, self.validation)
         report = None if self.report is None else check_report_path(self.report)
         if not self.dry_run:
@@ -76,13 +78,13 @@ class Run:
 
 
 async def audit_calidist(
-    folder: StrPath,
+    folder: str | os.PathLike[str],
     texts: Iterable[str],
     labels: Iterable[Label],
     *,
     validation: Sequence[Iterable[Any]] | None = None,
     overrides: Mapping[str, Any] | None = None,
-    report: StrPath | None = None,
+    report: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> CaliDistAudit:
@@ -91,20 +93,20 @@ async def audit_calidist(
     Values are fitted on `validation`, which is (texts, labels). Without it, the figures are cross-fitted.
     """
     rows = check_labelled(texts, labels), check_validation(validation)
-    return await Run(folder, *rows, overrides, report, dry_run, progress)(calidist.run)
+    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(calidist.run)
 
 
 async def audit_b_score(
-    folder: StrPath,
+    folder: str | os.PathLike[str],
     texts: Iterable[str],
     labels: Iterable[Label],
     *,
     validation: Sequence[Iterable[Any]] | None = None,
     overrides: Mapping[str, Any] | None = None,
-    report: StrPath | None = None,
+    report: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> BScoreAudit:
     """Measure each label's bias, and save the two thresholds for `Classifier.verify`."""
     rows = check_labelled(texts, labels), check_validation(validation)
-    return await Run(folder, *rows, overrides, report, dry_run, progress)(b_score.run)
+    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(b_score.run)

@@ -33,11 +33,14 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.audit.wording import sections
     from ucpof.folder import read_folder
 
-    use_fitted_columns(args, read_folder(args.folder))
+    saved = read_folder(args.folder)
+    use_fitted_columns(args, saved)
     labelled = read_rows(args.labelled, args)[: args.limit]
     validation = [] if args.validation is None else read_rows(args.validation, args)[: args.limit]
     with console.progress() as progress:
-        audit = Run(args.folder, labelled, validation, overrides(args), args.report, args.dry_run, progress)
+        audit = Run(
+            args.folder, saved, labelled, validation, overrides(args), args.report, args.dry_run, progress
+        )
         result = (
             asyncio.run(audit(calidist.run)) if args.method == "calidist" else asyncio.run(audit(b_score.run))
         )
