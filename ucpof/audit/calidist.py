@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -57,9 +56,8 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistA
 
         async def measure(_: int, text: str) -> tuple[Distraction, float]:
             passes = await classifier._measure(runtime, text)
-            return await distract(runtime, text, *passes), runtime.judge.predict(
-                *passes, fitted.policy
-            ).confidence
+            prediction = runtime.judge.predict(*passes, fitted.policy)
+            return await distract(runtime, text, *passes), prediction.confidence
 
         results = in_order(measure, rows.texts, fitted.config.serving.concurrency)
         measured = await collect("Distracting", results, len(rows.texts), progress)
@@ -78,28 +76,26 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistA
 
 def _methods(found: list[Distraction], defaults: Floats, rows: Rows) -> Iterator[tuple[str, Floats, Bools]]:
     """Each method's name, and for the reported rows its confidence and whether its answer is right."""
-    answers, chances = (
-        np.array([each.answer for each in found]),
-        np.array([each.probabilities for each in found]),
-    )
-    confidence, right, logs = (
-        pick(chances, answers),
-        answers == rows.truth,
-        np.log(np.maximum(chances, 1e-300)),
-    )
+    answers = np.array([each.answer for each in found])
+    chances = np.array([each.probabilities for each in found])
+    confidence, right = pick(chances, answers), answers == rows.truth
+    logs = np.log(np.maximum(chances, 1e-300))
 
-    def by_distractors(styles: slice | int, fit: Ints, apply: Ints) -> Floats:
+    def by_distractors(styles: slice | int) -> Callable[[Ints, Ints], Floats]:
         steadiness = np.array([each.reliability(styles) for each in found])
-        return CaliDist.fit(confidence[fit], steadiness[fit], right[fit]).calibrate(
-            confidence[apply], steadiness[apply]
-        )
+
+        def predict(fit: Ints, apply: Ints) -> Floats:
+            calidist = CaliDist.fit(confidence[fit], steadiness[fit], right[fit])
+            return calidist.calibrate(confidence[apply], steadiness[apply])
+
+        return predict
 
     def by_temperature(fit: Ints, apply: Ints) -> Floats:
         return pick(softmax(logs[apply] / fit_temperature(logs[fit], rows.truth[fit])), answers[apply])
 
     fitted_methods: dict[str, Callable[[Ints, Ints], Floats]] = {
-        "CaliDist": partial(by_distractors, slice(None)),
-        **{f"CaliDist, {style} only": partial(by_distractors, at) for at, style in enumerate(STYLES)},
+        "CaliDist": by_distractors(slice(None)),
+        **{f"CaliDist, {style} only": by_distractors(at) for at, style in enumerate(STYLES)},
         "no calibration": lambda _, apply: confidence[apply],
         "default confidence": lambda _, apply: defaults[apply],
         "constant shrink": lambda fit, apply: confidence[apply] * shrink_factor(confidence[fit], right[fit]),
