@@ -132,6 +132,21 @@ async def test_a_context_too_short_for_the_conversation_is_said_at_once(fit, tmp
     assert not [prompt for prompt in model.prompts if asked(prompt) in TEXTS]
 
 
+async def test_a_conversation_is_counted_for_each_text_only_in_a_tight_context(fit, tmp_path, monkeypatch):
+    count, counted = ScriptedModel.tokenizer.count, []
+
+    async def counting(prompt):
+        counted.append(bool(prompt.history))
+        return await count(prompt)
+
+    monkeypatch.setattr(ScriptedModel.tokenizer, "count", counting)
+    for context, conversations in ((100_000, 1), (1000, 1 + len(TEXTS))):
+        await fit(steady, context=context)
+        counted.clear()
+        await audit_b_score(tmp_path, TEXTS, LABELS, dry_run=True)
+        assert sum(counted) == conversations
+
+
 async def test_too_few_rows_and_a_missing_audit_are_named(fit, tmp_path):
     await fit(steady)
     with pytest.raises(InputError, match=r"needs 10 labelled rows .* Of the 20 given, 5 do not"):

@@ -28,11 +28,13 @@ class Asker:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._backend = runtime, runtime.passes.backend
         self._prompts = replace(runtime.passes.prompts, task=runtime.fitted.config.prompt.task)
+        self._ample = False
 
     async def check(self) -> None:
         """Raises where the longest conversation cannot fit the model's context."""
         names = sorted((spec.name for spec in self._runtime.fitted.labels), key=len, reverse=True)
-        await self._budget(names[:_MOST_OPTIONS])
+        # Twice, because the names with the most characters need not be those with the most tokens.
+        self._ample = await self._room(names[:_MOST_OPTIONS]) >= 2 * self._prompts.text_tokens
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
         """B for the answer, which comes first, and its likeliest rivals, by the labels' positions."""
@@ -63,7 +65,12 @@ class Asker:
         return softmax(np.array([label_scores(reading, True, UNPENALISED) for reading in readings]))
 
     async def _budget(self, names: Sequence[str]) -> int:
-        """The tokens that the text may take in each turn."""
+        """The tokens that the text may take in each turn. Only a tight context is counted for each text."""
+        most = self._prompts.text_tokens
+        return most if self._ample else min(await self._room(names), most)
+
+    async def _room(self, names: Sequence[str]) -> int:
+        """The tokens that the context leaves for the text in each turn."""
         prompt = empty = self._asking("", names)
         for _ in range(count := _askings(names)):
             prompt = _next_turn(prompt, max(names, key=len), empty)
@@ -74,7 +81,7 @@ class Asker:
                 f"B-score needs a conversation of {count} turns, which does not fit this model's context of "
                 f"{context:,} tokens. Use a model with a longer one."
             )
-        return min(room, self._prompts.text_tokens)
+        return room
 
 
 def _askings(names: Sequence[str]) -> int:
