@@ -42,8 +42,7 @@ def survey_table(
     digest = source.digest()
     rows = bad_rows = 0
     with read_table(source, options, notify) as table:
-        if not table.head:
-            raise InputError(f"{table.name} has no rows.")
+        table.require_rows()
         if multiple_choice:
             columns, choices = astuple(find_question_columns(table, options, notify))
         else:

@@ -68,8 +68,7 @@ def row_choices(row: Row, columns: Sequence[str]) -> list[Any]:
 def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list[Given]:
     """A bad row is an error here, never skipped. In a review sheet, only the corrected rows count."""
     with open_table(path, options, notify) as table:
-        if not table.head:
-            raise InputError(f"{table.name} has no rows.")
+        table.require_rows()
         columns, corrected = (
             find_question_columns(table, options, notify),
             _named(table, [name_key(CORRECT_LABEL)]),

@@ -14,7 +14,7 @@ from ucpof.tables.names import CORRECT_LABEL, LABEL_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
-from ucpof.tables.table import Table, is_blank
+from ucpof.tables.table import is_blank
 
 MAX_NOTICES = 10
 
@@ -30,7 +30,7 @@ class Labelled:
 
 def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
     with open_table(path, options, notify) as table:
-        _require_rows(table)
+        table.require_rows()
         columns = find_text_columns(table, options, notify)
         return [row_text(row, columns) for row in table]
 
@@ -46,7 +46,7 @@ def read_labelled(
     keys = set()
     unreviewed = 0
     with open_table(path, options, notify) as table:
-        _require_rows(table)
+        table.require_rows()
         text_columns = find_text_columns(table, options, notify)
         column = find_label_column(table, options, text_columns, notify)
         reviewed = name_key(column) == name_key(CORRECT_LABEL)
@@ -75,11 +75,6 @@ def read_labelled(
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
     return Labelled(texts, _merged(labels, places, notify), places)
-
-
-def _require_rows(table: Table) -> None:
-    if not table.head:
-        raise InputError(f"{table.name} has no rows.")
 
 
 def _merged(labels: Sequence[Label], places: Sequence[str], notify: Notify) -> list[Label]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+from ucpof.errors import InputError
 from ucpof.tables.limits import check_columns
 
 HEAD_ROWS = 100
@@ -45,6 +46,10 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         return chain(self.head, self._rest)
+
+    def require_rows(self) -> None:
+        if not self.head:
+            raise InputError(f"{self.name} has no rows.")
 
 
 def is_blank(value: object) -> bool:
