@@ -105,6 +105,7 @@ def test_the_manual_has_every_setting(pytestconfig):
         ({"embedder.name": "/models/e5-base-v2/"}, "query: "),
         ({"embedder.name": "sentence-transformers/all-MiniLM-L6-v2"}, ""),
         ({"embedder.name": "intfloat/multilingual-e5-large-instruct"}, ""),
+        ({"embedder.path": "/models/all-MiniLM-L6-v2"}, ""),
         ({"embedder.prefix": ""}, ""),
     ],
 )

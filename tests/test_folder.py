@@ -164,3 +164,11 @@ def test_a_users_own_retrieval_module_gives_an_error_that_names_it(tmp_path):
     assert run.returncode == 2
     assert f"{tmp_path / 'retrieval.py'} under that name, which shadows it" in run.stderr
     assert "Traceback" not in run.stderr
+
+
+async def test_the_prefix_that_a_linked_folders_name_gave_is_saved(tiny_config, tmp_path):
+    (link := tmp_path / "e5-small-v2").symlink_to(tiny_config.embedder.name)
+    config = tiny_config.updated({"embedder.name": str(link), "fitting.traces": 0})
+    (await Classifier.fit(TEXTS, LABELS, config=config)).save(tmp_path / "linked")
+    async with Classifier.load(tmp_path / "linked") as classifier:
+        assert classifier.config.embedder.prefix == "query: "

@@ -4,6 +4,7 @@ import json
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -131,3 +132,17 @@ def test_the_example_script_sets_the_threshold_that_suits_its_price(own_folder, 
 
     assert not any(prediction.reflected for prediction in run("0"))
     assert sum(p.label == truth for p, truth in zip(run("1e9"), traces.labels, strict=True)) == best
+
+
+async def test_a_first_pass_without_weight_is_not_run_for_the_neighbors_labels(tiny_config, tmp_path):
+    config = tiny_config.updated({"prior.shortlist_cap": 2, "retrieval.neighbors": 12, "gate.threshold": -10})
+    fitted = (await Classifier.fit(TEXTS, LABELS, config=config, validation=(NEW_TEXTS, NEW_LABELS)))._fitted
+    texts, tokens = [trace.text for trace in fitted.recording.traces], []
+    for weight in (1e-9, 0):
+        policy = replace(fitted.policy, reflected=replace(fitted.policy.reflected, first=weight))
+        served = await Classifier(replace(fitted, policy=policy)).classify_many(texts)
+        for real, replayed in zip(served, fitted.recording.replay(policy), strict=True):
+            assert real.probabilities == pytest.approx(replayed.probabilities, abs=1e-4)
+            assert real.tokens == replayed.tokens
+        tokens.append(sum(prediction.tokens for prediction in served))
+    assert tokens[1] < tokens[0]

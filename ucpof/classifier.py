@@ -5,6 +5,8 @@ import logging
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -188,6 +190,12 @@ class Classifier:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    def _without_fast_lane(self) -> Self:
+        """The same open models, with every text going to them."""
+        twin = copy(self)
+        twin._fitted = replace(self._fitted, policy=replace(self._fitted.policy, fast_lane=None))
+        return twin
+
     async def _stream(
         self, items: Iterable[Item] | AsyncIterable[Item], timeout: float | None, batch: tuple[str, ...] = ()
     ) -> AsyncGenerator[Prediction, None]:
@@ -227,5 +235,6 @@ class Classifier:
                 return first, None
 
             doubt = await runtime.retrieve(subject, first)
-            [reflection] = await passes.reflect([doubt], judge.calibrated and policy.needs_content_free)
+            content_free = judge.calibrated and policy.needs_content_free
+            [reflection] = await passes.reflect([doubt], content_free, policy.needs_added_reading)
             return first, reflection

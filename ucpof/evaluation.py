@@ -51,7 +51,7 @@ class Lengths:
 class Answer:
     """`neighbors` are there for at least the most confident mistakes, also where those did not reflect.
 
-    A text that took the fast lane has no `lengths`.
+    A text that the model never read has no `lengths`.
     """
 
     text: str

@@ -101,7 +101,8 @@ class Judge:
         """What serving runs. A trace has measured more: every end token and content-free text."""
         readings = [first.reading, *first.probes]
         if reflection:
-            readings += filter(None, [reflection.added_reading, reflection.reading])
+            readings.append(reflection.reading)
+            readings += filter(None, [reflection.added_reading]) if policy.needs_added_reading else ()
             readings += reflection.content_free if policy.needs_content_free else ()
         ends = self.scores_end(first)
         return sum(reading.tokens - (0 if ends else reading.end_tokens) for reading in readings)
@@ -116,7 +117,8 @@ class Judge:
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
         rule = self.scores_end(first), self.penalty
         readings = filter(None, [first.reading, reflection.added_reading if reflection else None])
-        terms = [np.concatenate([label_scores(reading, *rule) for reading in readings])]
+        scores = np.concatenate([label_scores(reading, *rule) for reading in readings])
+        terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
         if not first.choices:
             terms.append(self._baseline[candidates])
         elif first.probes:

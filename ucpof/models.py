@@ -77,7 +77,9 @@ def _check_able(backend: Backend, config: Config) -> None:
 
 def pin_embedder(config: Config, embedding: Embedding | None) -> Config:
     """Also makes the paths of model folders absolute, so that they hold from any directory."""
-    found = {"embedder.revision": embedding.revision} if embedding and embedding.revision else {}
+    found = {"embedder.prefix": config.embedder.resolved_prefix} if embedding else {}
+    if embedding and embedding.revision:
+        found["embedder.revision"] = embedding.revision
     for table, settings in (("model", config.model), ("embedder", config.embedder)):
         for key, name in (("name", settings.name), ("path", settings.path)):
             if name and Path(name).expanduser().is_dir():

@@ -67,13 +67,16 @@ class Passes:
             for s, text, (reading,) in zip(subjects, texts, replies, strict=True)
         ]
 
-    async def reflect(self, doubts: Sequence[Doubt], content_free: bool) -> list[Reflection]:
+    async def reflect(
+        self, doubts: Sequence[Doubt], content_free: bool, added_reading: bool = True
+    ) -> list[Reflection]:
+        """The two flags say which further readings to take."""
         requests = []
         for doubt in doubts:
             first, reflections = await self.write(doubt, content_free)
             added = _added(doubt)
             requests.append(self.request(reflections, doubt.subject.shortlist + added))
-            requests += [self.request([first], added)] if added else []
+            requests += [self.request([first], added)] if added and added_reading else []
         replies = iter(await self.score(requests))
 
         results = []
@@ -83,9 +86,8 @@ class Passes:
                 Neighbor(example.text, self.labels[example.label].label, similarity)
                 for example, similarity in doubt.neighbors
             )
-            results.append(
-                Reflection(neighbors, added, next(replies)[0] if added else None, readings[0], readings[1:])
-            )
+            first_again = next(replies)[0] if added and added_reading else None
+            results.append(Reflection(neighbors, added, first_again, readings[0], readings[1:]))
         return results
 
     async def write(self, doubt: Doubt, content_free: bool) -> tuple[Prompt, list[Prompt]]:

@@ -45,7 +45,11 @@ class Traces:
         try:
             file = _File.model_validate_json(content)
             traces = cls(file.recording, file.policy)
-            _ = traces.labels, traces.replay(-math.inf)  # Positions that point nowhere show only in use.
+            # Positions that point nowhere show only in use.
+            _ = (
+                traces.labels,
+                file.recording.replay(replace(file.policy, threshold=-math.inf, fast_lane=None)),
+            )
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise InputError(f"{source} is damaged: {explain(error)}. Record the traces again.") from None
         return traces

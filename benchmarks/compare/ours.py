@@ -58,7 +58,7 @@ def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
 
 def fit_once(examples: list[Given], config: Config, folder: Path) -> tuple[Fitted, dict[str, float]]:
     """The classifier, and the time and memory that fitting it took."""
-    asked = config.model_dump(mode="json", exclude_defaults=True)
+    asked = config.model_dump(mode="json")
     if (costs := recall(folder / "fit.json", asked)) is None:
         began = now()
         fitted = asyncio.run(closed(fit(examples, [], [], config, quiet)))

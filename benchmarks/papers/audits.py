@@ -27,7 +27,7 @@ async def measure(plan: Plan) -> dict[str, Any]:
     rows, found = ([row.text for row in tests[: plan.rows]], [row.label for row in tests[: plan.rows]]), {}
     for name, config in {
         "model alone": plan.config("ncc-paper", _ALONE),
-        "cpu preset": plan.config("cpu"),
+        "cpu preset": plan.config("cpu", {"embedder.name": plan.config("paper").embedder.name}),
     }.items():
         with tempfile.TemporaryDirectory() as folder:
             texts, labels = [row.text for row in few], [row.label for row in few]

@@ -15,7 +15,7 @@ from ucpof.scoring.uncertainty import ALWAYS
 from ucpof.tuning import tuned
 
 _CALLERS = 64
-_TEXTS, _DEAR_TEXTS = 128, 24
+_TEXTS = 100
 _TICK = 0.002
 
 Way = Callable[[Classifier, list[str]], Awaitable[list[Prediction]]]
@@ -27,12 +27,12 @@ def measure(setup: Setup) -> dict[str, Any]:
     always = tuned(fitted, {"gate": {"threshold": ALWAYS}}, None)
     lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None)
     ways = {
-        "batch": (fitted, Classifier.classify_many, texts),
-        "callers": (fitted, _from_many_callers, texts),
-        "always_retrieving": (always, Classifier.classify_many, texts[:_DEAR_TEXTS]),
-        "fast_lane": (lane, Classifier.classify_many, texts),
+        "batch": (fitted, Classifier.classify_many),
+        "callers": (fitted, _from_many_callers),
+        "always_retrieving": (always, Classifier.classify_many),
+        "fast_lane": (lane, Classifier.classify_many),
     }
-    found = {name: asyncio.run(_run(*way)) for name, way in ways.items()}
+    found = {name: asyncio.run(_run(*way, texts)) for name, way in ways.items()}
     speed = {name: each["texts_a_second"] for name, each in found.items()}
     return found | {
         "times_always_retrieving": speed["batch"] / speed["always_retrieving"],

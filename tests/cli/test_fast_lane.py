@@ -1,5 +1,6 @@
 """The fast lane, through the commands."""
 
+import asyncio
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,12 @@ from pathlib import Path
 import pytest
 
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
+from ucpof import Classifier
+from ucpof.errors import ScoringError
 from ucpof.folder import read_folder, write_folder
+from ucpof.jobs.items import classify_item, harmless_item
+from ucpof.passes import Passes
+from ucpof.scoring.policy import Policy
 
 
 def set_floor(floor):
@@ -45,3 +51,19 @@ def test_a_label_that_loses_its_last_example_closes_the_lane(ucpof):
     result = ucpof("add", "listed", "gone.csv", "--remove")
     assert "The fast lane is off" in result.out + result.err
     assert read_folder("listed").policy.fast_lane is None
+
+
+def test_a_job_stops_where_the_model_fails_on_all_texts_though_the_prior_answers_some(ucpof, monkeypatch):
+    async def fail(*_):
+        raise ScoringError("It broke.")
+
+    def skips(policy, prior):  # Only the job's own health check takes the lane.
+        return bool(policy.fast_lane) and prior == pytest.approx(harmless, abs=1e-4)
+
+    set_floor(1e-9)
+    classifier = Classifier.load("tickets")
+    harmless = tuple(asyncio.run(classify_item(classifier, harmless_item(classifier))).probabilities.values())
+    monkeypatch.setattr(Policy, "skips", skips)
+    monkeypatch.setattr(Passes, "first", fail)
+    result = ucpof("classify", "tickets", "labelled.csv", "--out", "out.csv", status=3)
+    assert "fails on any text" in result.err

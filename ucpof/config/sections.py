@@ -22,8 +22,8 @@ class EmbedderSettings(Section):
 
     @property
     def resolved_prefix(self) -> str:
-        """The E5 models were trained with one. Saved vectors depend on this rule."""
-        is_e5 = re.search(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2)?[/\\]?$", self.name.lower())
+        """The E5 models were trained with one. Fitting saves what `auto` came to."""
+        is_e5 = re.search(r"\be5-(small|base|large)(-v2)?($|[/\\])", (self.path or self.name).lower())
         return self.prefix if self.prefix != "auto" else "query: " if is_e5 else ""
 
 

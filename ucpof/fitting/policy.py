@@ -57,7 +57,7 @@ def check_fast_lane(config: Config, counts: Ints) -> None:
     if config.fast_lane.max_loss and not (config.prior.kind == "embedding" and counts.all()):
         raise ConfigError(
             "The fast lane answers from the examples alone, so it needs prior.kind=embedding and examples "
-            "of every label. Set fast_lane.max_loss to 0."
+            "of every label. Turn it off with --set fast_lane.max_loss=0, or `ucpof tune --fast-lane 0`."
         )
 
 

@@ -40,11 +40,11 @@ def _earlier_rows(before: Fitted) -> list[Given]:
 
 
 def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:
-    """Another model has other revisions, and is not in the old one's folder."""
+    """Another model has other revisions and its own prefix, and is not in the old one's folder."""
     changed = config.updated(overrides)
     for table in ("model", "embedder"):
         if getattr(changed, table).name != getattr(config, table).name:
             config = config.updated({f"{table}.revision": None, f"{table}.path": None})
-    if changed.embedder.name != config.embedder.name and not config.embedder.prefix:
+    if changed.embedder.name != config.embedder.name:
         config = config.updated({"embedder.prefix": "auto"})
     return config.updated(overrides)

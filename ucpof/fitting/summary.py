@@ -66,7 +66,8 @@ def _findings(fitted: Fitted) -> list[str]:
     if final <= prior and not fitted.multiple_choice:
         lines.append("The language model adds nothing to the prior on this data.")
     if table.can_reflect:
-        ranking = auroc(outcomes.uncertainty, outcomes.first.answers != table.truth)
+        asked = ~outcomes.skipped
+        ranking = auroc(outcomes.uncertainty[asked], (outcomes.first.answers != table.truth)[asked])
         if final <= first:
             lines.append("Reflection adds nothing on this data.")
         if ranking is not None and ranking < _USEFUL_AUROC:

@@ -45,6 +45,11 @@ class Policy:
         """Whether reflection's content-free texts count for anything."""
         return self.reflected.reflection * self.reflected.reflection_kappa > 0
 
+    @property
+    def needs_added_reading(self) -> bool:
+        """Whether the first pass counts after reflection, so that the neighbors' labels need it too."""
+        return self.reflected.first > 0
+
 
 # The weights before fitting, by the setting `decision.weights`.
 UNFITTED = {
