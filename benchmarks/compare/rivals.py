@@ -66,7 +66,6 @@ def setfit(cell: Cell) -> dict[str, Result]:
         "folder": str(locate(settings.name, None)[0]),
         "device": cell.device,
         "steps": cell.setfit_steps,
-        "max_length": 256,
         "texts": [settings.resolved_prefix + row.text for row in cell.examples],
         "labels": positions.tolist(),
         "tests": [settings.resolved_prefix + row.text for row in cell.tests],

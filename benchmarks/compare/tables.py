@@ -10,11 +10,11 @@ from ucpof.scoring import metrics
 
 Results = dict[str, dict[str, Result]]
 
+_BASELINE = "Logistic regression, MiniLM"
 _PAIRS = [
-    *((ours, "Logistic regression, MiniLM") for ours in ("cpu", "cpu-large")),
+    *((name, _BASELINE) for name in ("cpu", "cpu-large", "paper", "Zero-shot pipeline")),
     *(("cpu", rival) for rival in ("Logistic regression, E5", "SetFit, MiniLM", "SetFit, E5")),
-    *(("cpu", other) for other in ("Zero-shot pipeline", "paper", "cpu, prior alone")),
-    ("cpu", "cpu, always retrieving"),
+    *(("cpu", other) for other in ("cpu, prior alone", "cpu, always retrieving")),
     ("cpu, fast lane", "cpu"),
 ]
 
