@@ -8,10 +8,10 @@ from scipy.optimize import minimize
 from ucpof.scoring.arrays import Floats, Ints, log_sum_exp
 from ucpof.scoring.decision import Evidence, Weights, pick
 
-# A Gaussian prior with a standard deviation of 0.5 on each weight and κ.
-_SHRINKAGE = 2.0
-# κ = 0 spares every reflection five content-free texts, which is worth this much summed log loss.
-_PRICE_OF_CONTENT_FREE = 1.0
+# A Gaussian prior with a standard deviation of about 0.3 on each weight and κ.
+_SHRINKAGE = 5.0
+# κ = 0 spares every reflection five content-free texts, which is worth this much log loss a text.
+_PRICE_OF_CONTENT_FREE = 0.03
 
 
 def on_shortlist(evidence: Evidence, truth: Ints) -> tuple[Evidence, Ints]:
@@ -51,6 +51,6 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
     best = solve(1)
     if start.reflection:
         cheaper = solve(0)
-        if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE:
+        if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE * len(places):
             best = cheaper
     return Weights(*best.tolist())
