@@ -61,9 +61,10 @@ async def test_loading_writes_nothing_so_a_read_only_folder_works(own_folder):
     assert (contents(own_folder), own_folder.stat().st_mtime_ns) == (before, changed)
 
 
-async def test_format_1_opens_whole_and_answers_as_it_did(tmp_path):
-    folder = shutil.copytree(RELEASED / "classifier-1", tmp_path / "old")
-    expected = json.loads((RELEASED / "answers-1.json").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+async def test_each_released_format_opens_whole_and_answers_as_it_did(tmp_path, version):
+    folder = shutil.copytree(RELEASED / f"classifier-{version}", tmp_path / "old")
+    expected = json.loads((RELEASED / f"answers-{version}.json").read_bytes())
     places = {"model.path": RELEASED / "language-model", "embedder.path": RELEASED / "embedder"}
     async with Classifier.load(folder, places) as classifier:
         predictions = await classifier.classify_many(expected["texts"])
@@ -73,9 +74,9 @@ async def test_format_1_opens_whole_and_answers_as_it_did(tmp_path):
         assert all(now[key] == old[key] for key in ("label", "reflected", "abstained", "tokens"))
     assert (read_folder(folder).fingerprint, read_folder(folder).staleness) == (expected["fingerprint"], None)
 
-    traces = Traces.load(RELEASED / "traces-1.json")
+    traces = Traces.load(RELEASED / f"traces-{version}.json")
     assert [prediction.label for prediction in traces.replay()] == [p.label for p in predictions]
-    assert tune(folder, trigger_rate=0.25).trigger_rate == 0.25
+    assert tune(folder, trigger_rate=0.25, fast_lane=0).trigger_rate == 0.25
 
 
 @pytest.mark.parametrize("part", ["classifier", "examples", "traces", "judge", "vectors", "weights"])

@@ -5,14 +5,17 @@ import sys
 from pathlib import Path
 
 from cappr.huggingface.classify import cache_model, log_probs_conditional
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.meters import now
 
 file = Path(sys.argv[1])
 job = json.loads(file.read_text())
 model = AutoModelForCausalLM.from_pretrained(job["folder"], torch_dtype=job["precision"]).to(job["device"])
-cached = cache_model((model, AutoTokenizer.from_pretrained(job["folder"])), job["prefix"])
+# AutoTokenizer does not know the class names that later releases of transformers save.
+inputs = ["input_ids", "attention_mask"]
+tokenizer = PreTrainedTokenizerFast.from_pretrained(job["folder"], model_input_names=inputs)
+cached = cache_model((model, tokenizer), job["prefix"])
 
 
 def score(question: str, labels: list[str]) -> list[list[float]]:

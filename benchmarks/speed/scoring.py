@@ -18,6 +18,7 @@ from benchmarks.speed.setup import Setup
 from retrieval.hub import locate
 from ucpof.backends.local.engine import LocalEngine
 from ucpof.backends.local.onednn import PackedLinear
+from ucpof.backends.local.sampling import cache_name
 from ucpof.backends.local.trie import Rows, build_trie
 from ucpof.backends.protocol import Request
 from ucpof.labels import resolve_labels
@@ -121,7 +122,8 @@ def _best_product_rate(device: torch.device, dtype: torch.dtype) -> float:
 def _plain_seconds(model: Any, prefix: Sequence[int], tries: Sequence[Rows]) -> float:
     """The same tokens through the unchanged model: a pass a text, with its cache and the tree as a mask."""
     tensor = partial(torch.tensor, device=model.device)
-    cache = model(tensor([prefix]), logits_to_keep=1).past_key_values
+    name = cache_name(model)
+    cache = model(tensor([prefix]), logits_to_keep=1)[name]
 
     def run(rows: Rows) -> None:
         at = np.arange(len(rows))
@@ -131,10 +133,10 @@ def _plain_seconds(model: Any, prefix: Sequence[int], tries: Sequence[Rows]) -> 
             tensor(rows.tokens[None]),
             attention_mask=tensor(seen[None, None]),
             position_ids=tensor(len(prefix) + rows.depths[None]),
-            past_key_values=cache,
+            **{name: cache},
         ).logits
         logits[0].float().log_softmax(-1)[rows.read_rows.tolist(), rows.read_tokens.tolist()].tolist()
-        cache.crop(len(prefix))
+        cache.crop(-len(rows))
 
     run(tries[0])
     return _timed(lambda: [run(rows) for rows in tries])[1]

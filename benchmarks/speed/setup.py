@@ -45,7 +45,9 @@ def _build(shape: str, data: Path, folder: Path) -> None:
     words = [f"Text: {row.text}\nLabel: {row.label}".replace("_", " ") for row in read(data / "few.jsonl")]
     pieces = ByteLevelBPETokenizer()
     pieces.train_from_iterator(words, 8192, special_tokens=["<end>"], show_progress=False)
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, pad_token="<end>")
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=pieces._tokenizer, pad_token="<end>", eos_token="<end>"
+    )
     sizes, key_heads, vocabulary = SHAPES[shape]
     language = LlamaConfig(
         **dict(zip(_FIELDS, sizes, strict=True)),

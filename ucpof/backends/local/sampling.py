@@ -24,6 +24,11 @@ def sample_lines(
     return lines
 
 
+def cache_name(model: Any) -> str:
+    """transformers renamed this argument during version 5."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
+
 def _extend(
     model: Any,
     prompt: Tokens,
@@ -32,8 +37,7 @@ def _extend(
     stops: Collection[int],
     generator: torch.Generator | None,
 ) -> None:
-    # transformers renamed this during version 5.
-    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    name = cache_name(model)
 
     def run(rows: list[list[int]], **options: Any) -> tuple[torch.Tensor, Any]:
         output = model(input_ids=torch.tensor(rows, device=model.device), logits_to_keep=1, **options)
