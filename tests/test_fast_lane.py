@@ -44,6 +44,11 @@ def test_the_floor_lies_between_the_last_text_to_skip_and_the_first_that_needs_t
     assert floor([1, 0, 0, 0]) is None
 
 
+def test_a_prior_that_is_likelier_wrong_than_right_never_takes_it():
+    prior = np.array([[0.9, 0.05, 0.05], [0.4, 0.3, 0.3]])
+    assert lane_floor(prior, Decision(np.array([0, 0]), prior), np.array([0, 0]), 0.005) == 0.5
+
+
 @given(st.integers(0, 100), st.floats(0.001, 0.04))
 def test_a_larger_allowance_never_skips_fewer_texts(seed, max_loss):
     table = simulate(seed, 60, ease=2)

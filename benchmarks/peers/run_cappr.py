@@ -18,11 +18,11 @@ tokenizer = PreTrainedTokenizerFast.from_pretrained(job["folder"], model_input_n
 cached = cache_model((model, tokenizer), job["prefix"])
 
 
-def score(question: str, labels: list[str]) -> list[list[float]]:
-    return log_probs_conditional(question, labels, cached, show_progress_bar=False, batch_size_completions=16)
+def score(texts: list[str], labels: list[str]) -> list[list[list[float]]]:
+    return log_probs_conditional(texts, labels, cached, show_progress_bar=False, batch_size_completions=16)
 
 
-score(job["questions"][0], job["labels"][:16])
+score(job["questions"][:1], job["labels"][:16])
 began = now()
-scores = [score(question, job["labels"]) for question in job["questions"]]
+scores = score(job["questions"], job["labels"])
 file.write_text(json.dumps({"seconds": now() - began, "scores": scores}))

@@ -49,11 +49,18 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def against_cappr(setup: Setup) -> dict[str, Any]:
-    """Both take one text at a time, after the same cached prefix."""
+    """After the same cached prefix. The engine is timed before cappr and after, since machines drift."""
     settings, (warm_up, *requests) = setup.config.model, _requests(setup)
     engine = LocalEngine(settings)
+
+    def one_by_one() -> list[Any]:
+        return [asyncio.run(engine.score([request]))[0] for request in requests]
+
+    def together() -> list[Any]:
+        return asyncio.run(engine.score(requests))
+
     asyncio.run(engine.score([warm_up]))
-    replies, seconds = _timed(lambda: [asyncio.run(engine.score([request])) for request in requests])
+    (replies, alone), (_, packed) = _timed(one_by_one), _timed(together)
     # cappr puts a space between its prefix and a prompt, so the cut is at one.
     prefix = replace(warm_up.prompts[0], question="Text:").plain()
     job = {
@@ -65,13 +72,16 @@ def against_cappr(setup: Setup) -> dict[str, Any]:
         "labels": warm_up.candidates,
     }
     theirs = peers.ask("run_cappr", job, setup.runs)
-    ours = [[sum(tokens) for tokens in reading.labels] for [(reading,)] in replies]
+    packed, alone = (packed + _timed(together)[1]) / 2, (alone + _timed(one_by_one)[1]) / 2
+    ours = [[sum(tokens) for tokens in reading.labels] for (reading,) in replies]
     differences = np.abs(np.subtract(ours, [[sum(tokens) for tokens in text] for text in theirs["scores"]]))
     return {
         "precision": engine.info.precision,
-        "seconds_a_text": seconds / len(requests),
+        "seconds_a_text": packed / len(requests),
+        "seconds_a_text_one_by_one": alone / len(requests),
         "cappr_seconds_a_text": theirs["seconds"] / len(requests),
-        "times_cappr": theirs["seconds"] / seconds,
+        "times_cappr": theirs["seconds"] / packed,
+        "times_cappr_one_by_one": theirs["seconds"] / alone,
         "largest_difference_in_nats": float(differences.max()),
         "peak_gb": peak_gb(),
     }

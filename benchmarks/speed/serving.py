@@ -32,7 +32,17 @@ def measure(setup: Setup) -> dict[str, Any]:
         "always_retrieving": (always, Classifier.classify_many),
         "fast_lane": (lane, Classifier.classify_many),
     }
-    found = {name: asyncio.run(_run(*way, texts)) for name, way in ways.items()}
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in ways}
+    for name in (*ways, "callers", "batch"):  # These two differ by less than a machine drifts.
+        runs[name].append(asyncio.run(_run(*ways[name], texts)))
+    found = {
+        name: {
+            "texts_a_second": len(own) * len(texts) / sum(run["seconds"] for run in own),
+            "tokens_a_text": own[0]["tokens"] / len(texts),
+            "longest_stall_ms": 1000 * max(run["stall"] for run in own),
+        }
+        for name, own in runs.items()
+    }
     speed = {name: each["texts_a_second"] for name, each in found.items()}
     return found | {
         "times_always_retrieving": speed["batch"] / speed["always_retrieving"],
@@ -66,8 +76,4 @@ async def _run(fitted: Fitted, way: Way, texts: list[str]) -> dict[str, float]:
         predictions = await way(classifier, texts)
         seconds = now() - began
         watcher.cancel()
-    return {
-        "texts_a_second": len(texts) / seconds,
-        "tokens_a_text": sum(each.tokens for each in predictions) / len(texts),
-        "longest_stall_ms": 1000 * max(stalls),
-    }
+    return {"seconds": seconds, "tokens": sum(each.tokens for each in predictions), "stall": max(stalls)}

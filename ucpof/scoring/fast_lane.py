@@ -8,6 +8,8 @@ from ucpof.scoring.thresholds import gains
 
 # The floor stops just short of the losses that the traces happen to show, so new texts lose more than they.
 _SHARE_SPENT = 0.5
+# A prior that is likelier wrong than right is not sure, even where the traces show no gain from the model.
+_LOWEST_FLOOR = 0.5
 
 
 def lane_floor(prior: Floats, full: Decision, truth: Ints, max_loss: float) -> float | None:
@@ -19,7 +21,7 @@ def lane_floor(prior: Floats, full: Decision, truth: Ints, max_loss: float) -> f
     order = np.argsort(-alone.confidence, kind="stable")
     sure, lost = alone.confidence[order], np.cumsum(gains(alone, full, truth)[order]) / len(truth)
     too_dear = np.flatnonzero(lost > _SHARE_SPENT * max_loss)
-    if not len(too_dear):
-        return float(sure[-1]) - 1e-4  # A little under, so that rounding cannot matter.
+    if not len(too_dear):  # A little under the last, so that rounding cannot matter.
+        return max(float(sure[-1]) - 1e-4, _LOWEST_FLOOR)
     surer = sure[sure > sure[too_dear[0]]]
-    return float(surer[-1] + sure[too_dear[0]]) / 2 if len(surer) else None
+    return max(float(surer[-1] + sure[too_dear[0]]) / 2, _LOWEST_FLOOR) if len(surer) else None

@@ -44,7 +44,7 @@ def gains(cheap: Decision, dear: Decision, truth: Ints) -> Floats:
     decision, is steady but trusts the weights.
     """
     seen = (dear.answers == truth).astype(float) - (cheap.answers == truth)
-    return np.asarray(seen + dear.confidence - pick(dear.probabilities, cheap.answers)) / 2
+    return np.asarray((seen + dear.confidence - pick(dear.probabilities, cheap.answers)) / 2)
 
 
 def by_gain(outcomes: Outcomes, truth: Ints) -> float:

@@ -1,6 +1,6 @@
-"""Fits on a set's few.jsonl and evaluates on its sample.jsonl. Run it again to resume.
+"""How well confidence and tuned thresholds carry over to test rows. Run it again to resume.
 
-python -m benchmarks.accuracy DATA banking77 trec6 --config cpu
+python -m benchmarks.confidence DATA clinc150 --out-of-scope 300
 """
 
 import argparse
