@@ -24,7 +24,7 @@ def draw(results: Results, file: Path) -> None:
         axes.plot(cost, accuracy, "o", color=BLUE if ours else GREY, markersize=8)
         label = f"ucpof {name}" if ours else name
         axes.annotate(label, (cost, accuracy), (8, 0), textcoords="offset points", va="center", fontsize=9)
-    axes.set(xscale="log", xlabel="milliseconds a text", ylabel="mean accuracy on eight sets, %")
+    axes.set(xscale="log", xlabel="milliseconds a text (log scale)", ylabel="mean accuracy on eight sets, %")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.margins(0.25, 0.1)
     axes.spines[["top", "right"]].set_visible(False)

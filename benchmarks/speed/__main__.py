@@ -16,10 +16,10 @@ from ucpof.cli import console
 from ucpof.cli.settings import add_set_option, count, overrides
 
 PARTS = {
-    "cappr": scoring.against_cappr,
     "engine": scoring.against_the_machine,
     "serving": serving.measure,
     "scale": scale.measure,
+    "cappr": scoring.against_cappr,  # Last, because it alone has to install something.
 }
 
 
