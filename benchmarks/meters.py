@@ -9,7 +9,7 @@ ONE_CORE = "BENCHMARK_ON_ONE_CORE"
 
 
 def use_one_core() -> None:
-    """Call it before numpy and torch are imported. Child processes inherit it."""
+    """For the processes that are started from here on."""
     os.environ.update(dict.fromkeys((ONE_CORE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
 

@@ -4,19 +4,15 @@ python -m benchmarks.compare DATA
 """
 
 import argparse
-import sys
 from pathlib import Path
 
+from benchmarks.compare import picture, running, tables
+from benchmarks.compare.cells import TASKS, Cell
 from benchmarks.meters import use_one_core
+from ucpof.cli.settings import add_set_option, count, overrides
 
 
 def main() -> None:
-    if "--one-core" in sys.argv:
-        use_one_core()
-    from benchmarks.compare import picture, running, tables
-    from benchmarks.compare.cells import TASKS, Cell
-    from ucpof.cli.settings import add_set_option, count, overrides
-
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("data", type=Path, help="holds a folder for each set")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
@@ -28,6 +24,8 @@ def main() -> None:
     parser.add_argument("--setfit-steps", type=count, metavar="N", help="end SetFit's training after so many")
     parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results are kept")
     args = parser.parse_args()
+    if args.one_core:
+        use_one_core()
     for system in args.systems:
         for task in args.tasks:
             sizes = args.rows, args.device, overrides(args), args.setfit_steps

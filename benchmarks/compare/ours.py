@@ -13,6 +13,7 @@ from benchmarks.store import keep, recall
 from ucpof import Classifier, Config, Prediction
 from ucpof.fitted import Fitted
 from ucpof.fitting.fit import closed, fit
+from ucpof.fitting.policy import FEWEST_TRACES
 from ucpof.fitting.progress import quiet
 from ucpof.flow import in_order
 from ucpof.folder import read_folder, write_folder
@@ -28,7 +29,7 @@ def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
     served, seconds = asyncio.run(_serve(fitted, cell))
     policies = {cell.system: fitted.policy}
-    if cell.system == "cpu":
+    if cell.system == "cpu" and len(fitted.recording.traces) >= FEWEST_TRACES:
         lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
         policies |= {"cpu, fast lane": lane, "cpu, prior alone": replace(lane, fast_lane=0.0)}
     results = {}
