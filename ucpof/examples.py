@@ -1,12 +1,13 @@
 """The labelled texts that a classifier holds, and the search over them."""
 
-import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ucpof.retrieving import Index
 from ucpof.scoring.arrays import Vectors
 from ucpof.texts import tidy
+from ucpof.threads import aside
 
 # Both must hold: short texts with opposite meanings can be close by either measure alone.
 _TWIN_SIMILARITY = 0.9
@@ -35,7 +36,7 @@ class ExampleIndex:
     async def nearest(self, vector: Vectors, count: int, exclude: Collection[int] = ()) -> list[Found]:
         if self._index is None:
             return []
-        hits = await asyncio.to_thread(self._index.search, vector, count, exclude=exclude)
+        hits = await aside(partial(self._index.search, vector, count, exclude=exclude))
         return [(self._examples[hit.position], hit.similarity) for hit in hits]
 
     def twins(self, text: str, vector: Vectors) -> frozenset[int]:

@@ -17,6 +17,7 @@ from ucpof.matching import Matcher
 from ucpof.passes import Passes, Subject
 from ucpof.prompts import Prompts
 from ucpof.scoring.prior import Prior
+from ucpof.threads import aside
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Models:
             vectors, truncated = np.zeros((len(texts), 0), np.float32), [False] * len(texts)
         else:
             vectors, truncated = await self.embedding.embed(texts)
-        return [Subject.of(*known, prior, config) for known in zip(texts, vectors, truncated, strict=True)]
+        embedded = zip(texts, vectors, truncated, strict=True)
+        return await aside(lambda: [Subject.of(*known, prior, config) for known in embedded])
 
     def pinned(self, config: Config) -> Config:
         """`config` with what "latest" and "auto" came to, so that the same models open again."""

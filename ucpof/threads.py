@@ -1,4 +1,4 @@
-"""The threads that run torch.
+"""The threads that keep work off the event loop.
 
 Each thread that calls torch keeps an OpenMP pool of its own, and once the pools hold more threads than
 there are cores, all of them slow down. So one thread does all the computing, and loading gets a thread
@@ -15,9 +15,16 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 COMPUTE = ThreadPoolExecutor(1, thread_name_prefix="ucpof-compute")
+# Python code holds the interpreter's lock for 5 ms at a time, so every such thread delays the loop.
+_ASIDE = ThreadPoolExecutor(1, thread_name_prefix="ucpof-aside")
 
 # transformers patches its own classes while it loads, and two loads at once leave them patched for good.
 _LOADING = threading.Lock()
+
+
+async def aside(function: Callable[[], Result]) -> Result:
+    """For the short pieces of work that each text needs."""
+    return await asyncio.wrap_future(_ASIDE.submit(function))
 
 
 async def in_own_thread(function: Callable[[], Result]) -> Result:

@@ -19,7 +19,7 @@ from ucpof.config.model import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 from ucpof.retrieving import RetrievalError, first_line, locate
 from ucpof.scoring.reading import Reading
-from ucpof.threads import COMPUTE
+from ucpof.threads import COMPUTE, aside
 
 
 class LocalEngine:
@@ -48,7 +48,7 @@ class LocalEngine:
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
         encoded = await self.tokenizer.encode(requests)
-        tries = await asyncio.to_thread(lambda: [build_trie(request) for request in encoded])
+        tries = await aside(lambda: [build_trie(request) for request in encoded])
         for trie in tries:
             length = len(trie.request.prefix) + int(trie.rows.depths.max()) + 1
             if length > self.info.context:
