@@ -13,7 +13,7 @@ from ucpof.cli.settings import add_set_option, count, overrides
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds a folder for each set")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--systems", nargs="*", choices=running.SYSTEMS, default=running.SYSTEMS)

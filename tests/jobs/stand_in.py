@@ -62,6 +62,9 @@ class Classifier:
     async def aclose(self):
         pass
 
+    def _without_fast_lane(self):
+        return self
+
     async def classify(self, text):
         self.meet(text)
         label, reflected = label_of(text), "?" in text

@@ -96,9 +96,8 @@ def _settle(
     ]
     if bare := [repr(labels[at].label) for at in kept if at not in used]:
         notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
-        notes += ["The fast lane is off until they have some and you run `ucpof refit`."] * (
-            fitted.policy.fast_lane is not None
-        )
+        if fitted.policy.fast_lane is not None:
+            notes.append("The fast lane is off until they have some and you run `ucpof refit`.")
     groups = ((shot, by_text.get(tidy(shot.text), [])) for shot in fitted.shots)
     shots = [shot if shot in group else group[0] for shot, group in groups if group]
     if changed := sum(shot not in shots for shot in fitted.shots):

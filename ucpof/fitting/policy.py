@@ -11,7 +11,7 @@ from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.decision import Evidence, Weights
 from ucpof.scoring.fast_lane import lane_floor
-from ucpof.scoring.outcomes import Table
+from ucpof.scoring.outcomes import Outcomes, Table
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Policy
 from ucpof.scoring.uncertainty import NEVER
 
@@ -37,10 +37,11 @@ def fit_policy(table: Table, config: Config) -> Policy:
 def set_rules(table: Table, policy: Policy, config: Config) -> Policy:
     """The steps that `tune` redoes. Each temperature is fitted on the texts that its outcome answers."""
     policy = Policy(replace(policy.first, temperature=1.0), replace(policy.reflected, temperature=1.0))
-    threshold = _threshold(table, policy, config.gate)
+    outcomes = table.outcomes(policy)
+    threshold = _threshold(table, outcomes, policy, config.gate)
     if len(table) < FEWEST_TRACES:
         return replace(policy, threshold=threshold)
-    triggered = table.outcomes(policy).triggered(threshold)
+    triggered = outcomes.triggered(threshold)
     policy = Policy(
         _tempered(policy.first, table.first[~triggered], table.truth[~triggered]),
         _tempered(policy.reflected, table.reflected[triggered], table.truth[triggered]),
@@ -61,12 +62,11 @@ def check_fast_lane(config: Config, counts: Ints) -> None:
         )
 
 
-def _threshold(table: Table, policy: Policy, gate: GateSettings) -> float:
+def _threshold(table: Table, outcomes: Outcomes, policy: Policy, gate: GateSettings) -> float:
     if not table.can_reflect:
         return NEVER
     if gate.threshold is not None:
         return gate.threshold
-    outcomes = table.outcomes(policy)
     if gate.trigger_rate is not None:
         return thresholds.by_trigger_rate(outcomes.uncertainty, gate.trigger_rate)
     if gate.error_coverage is not None:

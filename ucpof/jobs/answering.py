@@ -63,10 +63,7 @@ async def _answer(classifier: Classifier, text: str) -> Answer:
     """A text gets an error only where it fails twice while the model still works on another."""
     if "error" not in (answer := await _attempt(classifier, text)):
         return answer
-    probe = await _attempt(classifier, harmless_item(classifier))
-    if "error" not in probe and probe["uncertainty"] is None:
-        probe = await _attempt(classifier._without_fast_lane(), harmless_item(classifier))
-    if "error" in probe:
+    if "error" in (probe := await _attempt(classifier._without_fast_lane(), harmless_item(classifier))):
         raise BackendError(f"The model fails on any text: {probe['error']}")
     return await _attempt(classifier, text)
 
