@@ -19,6 +19,12 @@ def test_a_preset_is_found_by_name(preset, model):
     assert Config.load(preset).model.name.endswith(f"/{model}")
 
 
+@pytest.mark.parametrize(("preset", "size"), [("cpu", "small"), ("cpu-large", "base"), ("gpu", "base")])
+def test_a_larger_model_comes_with_a_larger_embedder_and_its_prefix(preset, size):
+    embedder = Config.load(preset).embedder
+    assert (embedder.name, embedder.resolved_prefix) == (f"intfloat/e5-{size}-v2", "query: ")
+
+
 def test_every_preset_loads_and_only_cpu_repeats_the_defaults():
     assert [name for name in _presets() if Config.load(name) == Config()] == ["cpu"]
 

@@ -18,6 +18,7 @@ from ucpof.fitting.progress import quiet
 from ucpof.flow import in_order
 from ucpof.folder import read_folder, write_folder
 from ucpof.measurements import Trace
+from ucpof.scoring.policy import Policy
 from ucpof.scoring.uncertainty import ALWAYS
 from ucpof.texts import Given
 from ucpof.tuning import tuned
@@ -27,24 +28,27 @@ FAST_LANE = 0.005
 
 def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
-    served, seconds = asyncio.run(_serve(fitted, cell))
-    policies = {cell.system: fitted.policy}
-    if cell.system == "cpu" and len(fitted.recording.traces) >= FEWEST_TRACES:
+    cheaper = {}
+    if cell.system != "paper" and len(fitted.recording.traces) >= FEWEST_TRACES:
         lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
-        policies |= {"cpu, fast lane": lane, "cpu, prior alone": replace(lane, fast_lane=0.0)}
-    results = {}
-    for name, policy in policies.items():
-        predictions = replace(fitted.recording, traces=served).replay(policy)
-        results[name] = _result(cell, predictions, fitting, seconds if name == cell.system else None)
-    return results
+        cheaper = {"fast lane": lane, "prior alone": replace(lane, fast_lane=0.0)}
+    return _results(cell, cell.system, fitted, fitting, cheaper)
 
 
 def always_retrieve(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, "cpu")
     fitted = tuned(fitted, {"gate": {"threshold": ALWAYS}}, None)
+    return _results(cell, "cpu, always retrieving", fitted, fitting, {})
+
+
+def _results(
+    cell: Cell, name: str, fitted: Fitted, fitting: dict[str, float], cheaper: dict[str, Policy]
+) -> dict[str, Result]:
+    """Serves the fitted policy. The `cheaper` ones need no more than that measured, and are replayed."""
     served, seconds = asyncio.run(_serve(fitted, cell))
-    predictions = replace(fitted.recording, traces=served).replay(fitted.policy)
-    return {"cpu, always retrieving": _result(cell, predictions, fitting, seconds)}
+    replay = replace(fitted.recording, traces=served).replay
+    replayed = {f"{name}, {how}": _result(cell, replay(each), fitting, None) for how, each in cheaper.items()}
+    return {name: _result(cell, replay(fitted.policy), fitting, seconds)} | replayed
 
 
 def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:

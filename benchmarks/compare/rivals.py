@@ -15,7 +15,11 @@ from ucpof import Config
 from ucpof.config.sections import EmbedderSettings
 from ucpof.labels import resolve_labels
 
-_EMBEDDERS = {"MiniLM": "sentence-transformers/all-MiniLM-L6-v2", "E5": "intfloat/e5-small-v2"}
+_EMBEDDERS = {
+    "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
+    "E5": "intfloat/e5-small-v2",
+    "E5-base": "intfloat/e5-base-v2",
+}
 _NLI_MODEL = "facebook/bart-large-mnli"
 
 
@@ -39,7 +43,7 @@ def on_embeddings(cell: Cell) -> dict[str, Result]:
     fit_seconds, seconds = embedded - began, now() - embedded
 
     regression = LogisticRegression(C=30, max_iter=1000)
-    if name == "E5":  # The same penalty for each unit of length.
+    if name.startswith("E5"):  # The same penalty for each unit of length.
         regression = make_pipeline(StandardScaler(), regression.set_params(C=30 / vectors.shape[1]))
     models = {"Nearest neighbor": KNeighborsClassifier(1, metric="cosine"), "Logistic regression": regression}
     results = {}

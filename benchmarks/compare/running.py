@@ -1,6 +1,5 @@
 """Runs each unfinished cell in a process of its own, so that its peak memory is its own."""
 
-import json
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -10,16 +9,18 @@ from pathlib import Path
 from benchmarks.compare import ours, rivals
 from benchmarks.compare.cells import TASKS, Cell, Result
 from benchmarks.meters import on_one_core
-from benchmarks.store import keep, recall
+from benchmarks.store import keep, kept, recall
 from ucpof.cli import console
 
 SYSTEMS: dict[str, Callable[[Cell], dict[str, Result]]] = {
     "embeddings-minilm": rivals.on_embeddings,
     "embeddings-e5": rivals.on_embeddings,
+    "embeddings-e5-base": rivals.on_embeddings,
     "cpu": ours.preset,
     "always": ours.always_retrieve,
     "setfit-minilm": rivals.setfit,
     "setfit-e5": rivals.setfit,
+    "setfit-e5-base": rivals.setfit,
     "cpu-large": ours.preset,
     "paper": ours.preset,
     "zero-shot": rivals.zero_shot,
@@ -42,7 +43,6 @@ def finished(runs: Path) -> dict[str, dict[str, Result]]:
     """Every result so far, by its row's name and its task."""
     results: dict[str, dict[str, Result]] = {}
     for system, task in product(SYSTEMS, TASKS):
-        if (file := runs / "compare" / task / f"{system}.json").exists():
-            for name, values in json.loads(file.read_text())["found"].items():
-                results.setdefault(name, {})[task] = Result(**values)
+        for name, values in (kept(runs / "compare" / task / f"{system}.json") or {}).items():
+            results.setdefault(name, {})[task] = Result(**values)
     return results

@@ -16,6 +16,8 @@ _PAIRS = [
     *(("cpu", rival) for rival in ("Logistic regression, E5", "SetFit, MiniLM", "SetFit, E5")),
     *(("cpu", other) for other in ("cpu, prior alone", "cpu, always retrieving")),
     ("cpu, fast lane", "cpu"),
+    *(("cpu-large", rival) for rival in ("Logistic regression, E5-base", "SetFit, E5-base")),
+    *(("cpu-large", other) for other in ("cpu", "cpu-large, prior alone")),
 ]
 
 
