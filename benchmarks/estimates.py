@@ -24,9 +24,14 @@ def mean(name: str, values: Sequence[float]) -> Estimate:
     return estimate(name, len(array), lambda rows: array[rows].mean())
 
 
-def written(value: Estimate, scale: float = 100, digits: int = 1) -> str:
+def margin(value: Estimate) -> float:
+    """Half the width of the interval."""
     low, high = np.nanquantile(value[1:], [0.025, 0.975])
-    return f"{value[0] * scale:.{digits}f} ± {(high - low) / 2 * scale:.{digits}f}"
+    return (high - low) / 2
+
+
+def written(value: Estimate, scale: float = 100, digits: int = 1) -> str:
+    return f"{value[0] * scale:.{digits}f} ± {margin(value) * scale:.{digits}f}"
 
 
 def markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
