@@ -61,7 +61,7 @@ async def test_loading_writes_nothing_so_a_read_only_folder_works(own_folder):
     assert (contents(own_folder), own_folder.stat().st_mtime_ns) == (before, changed)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 async def test_each_released_format_opens_whole_and_answers_as_it_did(tmp_path, version):
     folder = shutil.copytree(RELEASED / f"classifier-{version}", tmp_path / "old")
     expected = json.loads((RELEASED / f"answers-{version}.json").read_bytes())
@@ -74,7 +74,7 @@ async def test_each_released_format_opens_whole_and_answers_as_it_did(tmp_path, 
         assert all(now[key] == old[key] for key in ("label", "reflected", "abstained", "tokens"))
     assert (read_folder(folder).fingerprint, read_folder(folder).staleness) == (expected["fingerprint"], None)
 
-    traces = Traces.load(RELEASED / f"traces-{version}.json")
+    traces = Traces.load(RELEASED / f"traces-{version}.json" if version < 3 else folder)
     assert [prediction.label for prediction in traces.replay()] == [p.label for p in predictions]
     assert tune(folder, trigger_rate=0.25, fast_lane=0).trigger_rate == 0.25
 

@@ -1,50 +1,63 @@
 """The embedder as the async code uses it: off the event loop, with concurrent callers batched."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ucpof.batcher import Batcher
 from ucpof.config.sections import EmbedderSettings
 from ucpof.errors import BackendError, ScoringError
-from ucpof.retrieving import Embedder, RetrievalError, first_line
+from ucpof.retrieving import RetrievalError, first_line
 from ucpof.scoring.arrays import Vectors
 from ucpof.texts import tidy
 from ucpof.threads import in_own_thread
 
+if TYPE_CHECKING:
+    from ucpof.openings import OpeningEmbedder
+
+NO_VECTOR: Vectors = np.zeros(0, np.float32)
+
+
+class Embedded(NamedTuple):
+    """`truncated` says whether the embedder read only the text's start."""
+
+    vector: Vectors = NO_VECTOR
+    opening: Vectors = NO_VECTOR
+    truncated: bool = False
+
 
 class Embedding:
-    def __init__(self, embedder: Embedder) -> None:
+    def __init__(self, embedder: "OpeningEmbedder") -> None:
         self.revision = embedder.revision
         self._embedder = embedder
         self._batcher = Batcher(self._run, lambda _: 1, 128)
 
     @classmethod
     async def open(cls, settings: EmbedderSettings) -> "Embedding":
-        def load() -> Embedder:
+        def load() -> "OpeningEmbedder":
             from ucpof.backends.local.hardware import choose_device  # Importing torch takes seconds.
+            from ucpof.openings import OpeningEmbedder
 
             device = str(choose_device(settings.device, "embedder.device"))
             name = settings.path or settings.name
             prefix = settings.resolved_prefix
-            return Embedder(name, revision=settings.revision, device=device, prefix=prefix)
+            return OpeningEmbedder(name, revision=settings.revision, device=device, prefix=prefix)
 
         try:
             return cls(await in_own_thread(load))
         except RetrievalError as error:
             raise BackendError(str(error)) from error
 
-    async def embed(self, texts: Sequence[str]) -> tuple[Vectors, list[bool]]:
-        """Each text's vector, and whether the embedder read only its start."""
-        results = await self._batcher.submit(texts)
-        return np.array([vector for vector, _ in results]), [truncated for _, truncated in results]
+    async def embed(self, texts: Sequence[str]) -> list[Embedded]:
+        return await self._batcher.submit(texts)
 
-    def _run(self, texts: list[str]) -> list[tuple[Vectors, bool]]:
+    def _run(self, texts: list[str]) -> list[Embedded]:
         tidied = [tidy(text) for text in texts]
         try:
-            vectors = self._embedder.embed(tidied)
+            vectors, openings = self._embedder.embed_with_openings(tidied)
         except (RuntimeError, MemoryError) as error:
             raise ScoringError(f"The embedder failed on this text: {first_line(error)}") from error
-        if not np.isfinite(vectors).all():
+        if not (np.isfinite(vectors).all() and np.isfinite(openings).all()):
             raise ScoringError("The embedder gave NaN or infinity for this text.")
-        return list(zip(vectors, self._embedder.truncates(tidied), strict=True))
+        return list(map(Embedded, vectors, openings, self._embedder.truncates(tidied)))

@@ -76,6 +76,7 @@ class Fitted(Profile):
     judge: Judge
     examples: tuple[Example, ...]
     vectors: Vectors
+    openings: Vectors
     prior: Prior
     recording: Recording
     batch: tuple[str, ...] = ()

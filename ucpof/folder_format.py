@@ -23,7 +23,7 @@ MANIFEST = "classifier.json"
 # A part is named by its checksum, so a new one never touches a file that the old manifest lists.
 PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy)$")
 
-_HEADER = Header(format="ucpof-classifier", version=2)
+_HEADER = Header(format="ucpof-classifier", version=3)
 _JSON_PARTS: dict[str, TypeAdapter[Any]] = {
     "judge": TypeAdapter(Judge),
     "examples": TypeAdapter(tuple[Example, ...]),
@@ -41,7 +41,7 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
     """Each file's name and content, the manifest last."""
     values = {"judge": fitted.judge, "examples": fitted.examples, "traces": fitted.recording}
     contents = {(part, "json"): _JSON_PARTS[part].dump_json(value) for part, value in values.items()}
-    for part, array in {"vectors": fitted.vectors, **vars(fitted.prior)}.items():
+    for part, array in {"vectors": fitted.vectors, "openings": fitted.openings, **vars(fitted.prior)}.items():
         np.save(buffer := io.BytesIO(), array, allow_pickle=False)
         contents[part, "npy"] = buffer.getvalue()
     names = {part: f"{part}-{_checksum(content)}.{suffix}" for (part, suffix), content in contents.items()}
@@ -67,6 +67,8 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             return found
 
         def array(name: str) -> NDArray[Any]:
+            if manifest.version < 3 and name in ("openings", "opening_weights"):
+                return np.zeros((len(examples), 0), np.float32)
             return np.lib.format.read_array(io.BytesIO(part(name)), allow_pickle=False)
 
         judge, examples, recording = (kind.validate_json(part(name)) for name, kind in _JSON_PARTS.items())
@@ -75,6 +77,7 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             **vars(manifest.classifier),
             **{"judge": judge, "examples": examples, "recording": recording},
             vectors=array("vectors"),
+            openings=array("openings"),
             prior=prior,
         )
         _check_consistent(fitted)
@@ -92,5 +95,6 @@ def _check_consistent(fitted: Fitted) -> None:
     if tuple(spec.label for spec in fitted.labels) != fitted.judge.labels or len(fitted.prior.bias) != count:
         raise ValueError(f"the labels in {MANIFEST} are not those that were fitted")
     known = all(0 <= example.label < count for example in (*fitted.examples, *fitted.shots))
-    if not known or fitted.vectors.shape != (len(fitted.examples), fitted.prior.weights.shape[-1]):
+    pairs = (fitted.vectors, fitted.prior.weights), (fitted.openings, fitted.prior.opening_weights)
+    if not known or any(rows.shape != (len(fitted.examples), weights.shape[-1]) for rows, weights in pairs):
         raise ValueError("its files do not belong together")

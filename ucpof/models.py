@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from ucpof.backends import open_backend
 from ucpof.backends.generation import require_generator
 from ucpof.backends.protocol import Backend
 from ucpof.config import Config
-from ucpof.embedding import Embedding
+from ucpof.embedding import Embedded, Embedding
 from ucpof.errors import ConfigError
 from ucpof.labels import LabelSpec
 from ucpof.matching import Matcher
@@ -45,12 +43,9 @@ class Models:
         return Passes(self.backend, prompts, labels, end_token, self.matcher)
 
     async def subjects(self, texts: Sequence[str], prior: Prior, config: Config) -> list[Subject]:
-        if self.embedding is None:
-            vectors, truncated = np.zeros((len(texts), 0), np.float32), [False] * len(texts)
-        else:
-            vectors, truncated = await self.embedding.embed(texts)
-        embedded = zip(texts, vectors, truncated, strict=True)
-        return await aside(lambda: [Subject.of(*known, prior, config) for known in embedded])
+        embedded = await self.embedding.embed(texts) if self.embedding else [Embedded()] * len(texts)
+        pairs = zip(texts, embedded, strict=True)
+        return await aside(lambda: [Subject.of(text, each, prior, config) for text, each in pairs])
 
     def pinned(self, config: Config) -> Config:
         """`config` with what "latest" and "auto" came to, so that the same models open again."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ucpof.backends.protocol import Backend, Prompt, Request
 from ucpof.config import Config
+from ucpof.embedding import Embedded
 from ucpof.examples import Found
 from ucpof.labels import LabelSpec
 from ucpof.matching import Matcher
@@ -30,8 +31,9 @@ class Subject:
     shortlist: tuple[int, ...]
 
     @classmethod
-    def of(cls, text: str, vector: Vectors, truncated: bool, prior: Prior, config: Config) -> "Subject":
-        probabilities, settings = prior.probabilities(vector, hash_terms(tidy(text))), config.prior
+    def of(cls, text: str, embedded: Embedded, prior: Prior, config: Config) -> "Subject":
+        (vector, opening, truncated), settings = embedded, config.prior
+        probabilities = prior.probabilities(vector, opening, hash_terms(tidy(text)))
         labels = tuple(range(len(probabilities)))
         if settings.kind == "embedding":
             labels = shortlist(probabilities, prior.counts, settings.shortlist_mass, settings.shortlist_cap)

@@ -52,8 +52,9 @@ def _check_kind(info: ModelInfo, fitted: Fitted) -> None:
 
 
 async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
-    [vector], _ = await embedding.embed([fitted.examples[0].text])
-    if vector.shape != fitted.vectors[0].shape or vector @ fitted.vectors[0] < _SAME_VECTOR:
+    [now] = await embedding.embed([fitted.examples[0].text])
+    pairs = (now.vector, fitted.vectors[0]), (now.opening, fitted.openings[0])
+    if any(new.shape != old.shape or new @ old < _SAME_VECTOR for new, old in pairs if old.any()):
         raise BackendError(
             f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this "
             "classifier was fitted. Point embedder.path at the right one, or fit again."

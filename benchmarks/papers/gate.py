@@ -11,6 +11,7 @@ from benchmarks.estimates import by_set, estimate, mean, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from benchmarks.sets import read
 from ucpof import Config
+from ucpof.embedding import Embedded
 from ucpof.fitting.progress import in_chunks
 from ucpof.fitting.recorder import held_out_cases
 from ucpof.fitting.shots import pick_shots
@@ -52,7 +53,7 @@ def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
     counts = Counter(row.label for row in read(plan.data / "train.jsonl"))
     prior = replace(bench.corpus.prior, bias=np.log([counts[spec.label] + 1.0 for spec in bench.labels]))
     cases = {
-        at: replace(case, subject=Subject.of(case.subject.text, case.subject.vector, False, prior, config))
+        at: replace(case, subject=Subject.of(case.subject.text, Embedded(case.subject.vector), prior, config))
         for at, case in bench.corpus.cases.items()
     }
     return replace(bench, corpus=replace(bench.corpus, prior=prior, cases=cases))

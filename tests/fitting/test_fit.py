@@ -169,9 +169,9 @@ async def test_the_paper_preset_scores_all_labels_and_lets_the_last_pass_decide(
     classifier = await Classifier.fit(TEXTS[5:], LABELS[5:], config=config)
     classifier.save(tmp_path)
     assert "but it is uncertain" in await classifier.prompt("hello", reflection=True)
-    assert classifier._fitted.prior.probabilities(np.ones(64), hash_terms("any")) == pytest.approx(
-        np.array([6, 11, 11]) / 28
-    )
+    assert classifier._fitted.prior.probabilities(
+        np.ones(64), np.ones(64), hash_terms("any")
+    ) == pytest.approx(np.array([6, 11, 11]) / 28)
     for trace, prediction in zip(
         classifier._fitted.recording.traces, Traces.load(tmp_path).replay(-10), strict=True
     ):

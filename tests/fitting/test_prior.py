@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from ucpof.config.sections import PriorSettings
 from ucpof.fitting import regression
-from ucpof.fitting.prior import Training
+from ucpof.fitting.prior import Training, _log_chances, better_fit
 
 NO_TERMS = np.zeros(0, np.int64)
 
@@ -21,12 +22,52 @@ def blobs(labels, count, noise, shift=0.0):
     return vectors.astype(np.float32), truth
 
 
+def training(vectors, openings, truth):
+    return Training(PriorSettings(words=False), len(truth), vectors, openings, [NO_TERMS] * len(truth), truth)
+
+
+def chosen_prior(vectors, openings, truth):
+    rows = range(len(truth))
+    return better_fit(training(vectors, openings, truth), rows, [frozenset()] * len(rows))[0]
+
+
+def noise(count, seed):
+    return normalize(np.random.default_rng(seed).normal(size=(count, 33))).astype(np.float32)
+
+
+def test_openings_that_tell_the_labels_apart_are_read():
+    (openings, truth), vectors = blobs(4, 160, 1), noise(160, 1)
+    prior = chosen_prior(vectors[:60], openings[:60], truth[:60])
+    answers = [prior.logits(*pair, NO_TERMS).argmax() for pair in zip(vectors, openings, strict=True)]
+    assert np.mean(answers[60:] == truth[60:]) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_openings_that_say_nothing_leave_the_prior_as_it_is_without_them(seed):
+    vectors, truth = blobs(4, 60, 2)
+    prior, plain = (chosen_prior(vectors, each, truth) for each in (noise(60, seed + 1), vectors[:, :0]))
+    assert not prior.opening_weights.size
+    assert prior.weights == pytest.approx(plain.weights)
+
+
+def test_the_choice_compares_each_examples_own_log_probability():
+    vectors, truth = blobs(3, 12, 2)
+    rows = training(vectors, noise(12, 1), truth)
+    prior = rows.fit(np.ones(12, bool))
+    expected = [prior.probabilities(vectors[at], rows.openings[at], NO_TERMS)[truth[at]] for at in (7, 2)]
+    assert _log_chances(rows, {7: prior, 2: prior}).tolist() == pytest.approx(np.log(expected).tolist())
+
+
+def test_too_few_examples_to_judge_by_go_without_openings():
+    openings, truth = blobs(2, 19, 0.1)
+    assert not chosen_prior(noise(19, 1), openings, truth).opening_weights.size
+
+
 def test_an_embedder_with_a_narrow_cone_gives_the_same_prior_as_a_wide_one():
     def chances(shift):
         vectors, truth = blobs(4, 60, 2, shift)
-        training = Training(PriorSettings(words=False), 40, vectors[:40], [NO_TERMS] * 40, truth[:40])
-        prior = training.fit(np.ones(40, bool))
-        return np.array([prior.probabilities(vector, NO_TERMS) for vector in vectors[40:]])
+        prior = training(vectors[:40], vectors[:40, :0], truth[:40]).fit(np.ones(40, bool))
+        return np.array([prior.probabilities(vector, vector[:0], NO_TERMS) for vector in vectors[40:]])
 
     assert chances(0).max(axis=1).mean() > 0.6
     assert chances(4) == pytest.approx(chances(0), abs=0.01)

@@ -75,7 +75,7 @@ def test_the_shortlist(prior, counts, cap, expected):
 
 def test_a_label_without_examples_gets_a_fair_share_of_the_prior():
     prior = Prior(np.zeros((4, 1)), np.array([0, 0, 0, -99.0]), np.array([2, 2, 2, 0]), np.zeros((4, 1)))
-    assert prior.probabilities(np.ones(1, np.float32), np.zeros(0, np.int64)) == pytest.approx([0.25] * 4)
+    assert prior.probabilities(np.ones(1), np.zeros(0), hash_terms("")) == pytest.approx([0.25] * 4)
 
 
 @given(st.sets(st.integers(-900, 50), min_size=1, max_size=40), st.floats(0, 1))
@@ -104,7 +104,7 @@ def test_the_default_threshold_stops_where_reflection_stops_gaining():
 def test_an_unfamiliar_text_flattens_the_prior():
     weights, centres = np.array([[0.0, 0.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [1.0, 0.0]])
     prior = Prior(weights, np.array([4.0, 0.0]), np.ones(2), centres, usual=np.array([0.5, 0.7]))
-    logits = [prior.logits(np.array([cosine, 0]), hash_terms(""))[0] for cosine in (0.9, 0.5, 0.3, -0.5)]
+    logits = [prior.logits(np.array([at, 0]), np.zeros(0), hash_terms(""))[0] for at in (0.9, 0.5, 0.3, -0.5)]
     assert logits == pytest.approx([4, 4, 2, 0.4])
 
 

@@ -3,15 +3,16 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.embedding import Embedding
+from ucpof.embedding import NO_VECTOR, Embedded, Embedding
 from ucpof.examples import Example, ExampleIndex
-from ucpof.fitting.prior import Training, cross_fit, uniform_prior
+from ucpof.fitted import Fitted
+from ucpof.fitting.prior import Training, better_fit, cross_fit, uniform_prior
 from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.tracing import Case
 from ucpof.labels import LabelSpec
@@ -23,6 +24,8 @@ from ucpof.texts import tidy
 
 # The prior's temperature is fitted on this many examples, and so many are checked for wrong labels.
 _SAMPLE = 2000
+# Openings double the memory of the vectors and the time of the prior.
+_MOST_FOR_OPENINGS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Corpus:
 
     examples: Sequence[Example]
     vectors: Vectors
+    openings: Vectors
     index: ExampleIndex
     prior: Prior
     order: list[int]
@@ -43,7 +47,7 @@ class Corpus:
 
 def empty_corpus(labels: int) -> Corpus:
     nothing = np.zeros((0, 0), np.float32)
-    return Corpus((), nothing, ExampleIndex((), nothing), uniform_prior(labels), [], {})
+    return Corpus((), nothing, nothing, ExampleIndex((), nothing), uniform_prior(labels), [], {})
 
 
 async def build_corpus(
@@ -52,23 +56,28 @@ async def build_corpus(
     embedding: Embedding | None,
     config: Config,
     progress: Progress,
-    known: Mapping[str, Vectors] | None = None,
+    before: Fitted | None = None,
 ) -> Corpus:
-    """`known` has vectors that need not be computed again."""
+    """An edit passes the classifier from `before`, which keeps its vectors and its choice about openings."""
     if embedding is None:
         return empty_corpus(len(labels))
 
-    async def embed(texts: Sequence[str]) -> list[tuple[Vectors, bool]]:
-        return list(zip(*await embedding.embed(texts), strict=True))
+    chosen = before if before and before.examples else None
+    opens = chosen.openings.size > 0 if chosen else len(examples) <= _MOST_FOR_OPENINGS
+
+    async def embed(texts: Sequence[str]) -> list[Embedded]:
+        return [each if opens else each._replace(opening=NO_VECTOR) for each in await embedding.embed(texts)]
 
     names = [
         (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
     ]
     texts = [example.text for example in examples] + [words for words, _ in names]
-    embedded = {text: (vector, False) for text, vector in (known or {}).items()}
+    known = zip(chosen.examples, chosen.vectors, chosen.openings, strict=True) if chosen else ()
+    embedded = {example.text: Embedded(vector, opening) for example, vector, opening in known}
     new = [text for text in dict.fromkeys(texts) if text not in embedded]
     embedded |= zip(new, await in_chunks("Embedding", new, embed, progress, 128), strict=True)
-    all_vectors = np.array([embedded[text][0] for text in texts])
+    all_vectors = np.array([embedded[text].vector for text in texts])
+    all_openings = np.array([embedded[text].opening for text in texts])
     vectors = all_vectors[: len(examples)]
 
     def study() -> Corpus:
@@ -80,13 +89,14 @@ async def build_corpus(
         twins = {at: index.twins(examples[at].text, vectors[at]) | {at} for at in sample}
         truth = np.array([example.label for example in examples] + [at for _, at in names])
         terms = [hash_terms(tidy(text)) for text in texts]
-        training = Training(config.prior, len(examples), all_vectors, terms, truth)
-        prior, without = cross_fit(training, sample, list(twins.values()))
+        training = Training(config.prior, len(examples), all_vectors, all_openings, terms, truth)
+        prior, without = (cross_fit if chosen else better_fit)(training, sample, list(twins.values()))
         cases = {}
         for at, own_prior in without.items():
             text, label = examples[at].text, examples[at].label
-            cases[at] = Case(Subject.of(text, *embedded[text], own_prior, config), label, twins[at])
-        return Corpus(examples, vectors, index, prior, order, cases)
+            cases[at] = Case(Subject.of(text, embedded[text], own_prior, config), label, twins[at])
+        openings = all_openings[: len(examples), : prior.opening_weights.shape[1]].copy()
+        return Corpus(examples, vectors, openings, index, prior, order, cases)
 
     progress("Prior", 0, 1)
     corpus = await asyncio.to_thread(study)

@@ -116,10 +116,9 @@ async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progr
         await check_embedder(embedding, fitted)
     config = _without_what_is_gone(fitted.config, edit)
     config = config if fitted.examples else pin_embedder(config, embedding)
-    known = {example.text: vector for example, vector in zip(fitted.examples, fitted.vectors, strict=True)}
-    corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, known)
-    edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots)
-    edited = replace(edited, examples=edit.examples, vectors=corpus.vectors, prior=corpus.prior)
+    corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, fitted)
+    edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
+    edited = replace(edited, vectors=corpus.vectors, openings=corpus.openings, prior=corpus.prior)
     if not corpus.prior.counts.all():  # The prior alone would never answer a label without examples.
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):

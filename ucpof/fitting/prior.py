@@ -9,7 +9,8 @@ import numpy as np
 from ucpof.config.sections import PriorSettings
 from ucpof.fitting.regression import regress
 from ucpof.fitting.temperature import fit_temperature
-from ucpof.scoring.arrays import Bools, Ints, Vectors
+from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
+from ucpof.scoring.decision import pick
 from ucpof.scoring.prior import Prior
 from ucpof.scoring.terms import tf_idf, vocabulary
 
@@ -21,8 +22,11 @@ _LEAST_SPREAD = 0.05
 _MOST_TERMS, _MOST_CELLS = 2048, 50_000_000
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
 _FOLD_SHARE = 0.1
-# Fewer examples cannot say how familiar a text usually is.
-_FEWEST_FOR_USUAL = 20
+# Fewer examples cannot say how familiar a text usually is, or whether its opening helps.
+_FEWEST_CASES = 20
+_STANDARD_ERRORS = 2
+
+CrossFit = tuple[Prior, dict[int, Prior]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +36,12 @@ class Training:
     settings: PriorSettings
     examples: int
     vectors: Vectors
+    openings: Vectors
     terms: Sequence[Ints]
     labels: Ints
+
+    def logits(self, prior: Prior, row: int) -> Floats:
+        return prior.logits(self.vectors[row], self.openings[row], self.terms[row])
 
     def fit(self, kept: Bools) -> Prior:
         """Even the vocabulary comes only from the `kept` examples."""
@@ -49,28 +57,49 @@ class Training:
 
         most = min(_MOST_TERMS, _MOST_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
-        mean = vectors.mean(axis=0, dtype=np.float64)
-        scale = _EMBEDDING_SCALE / math.sqrt(max(1 - mean @ mean, _LEAST_SPREAD**2))  # Of unit vectors.
-        features = np.zeros((len(rows), width + len(terms)), np.float32)
-        features[:, :width] = vectors
-        features[:, :width] -= mean
-        features[:, :width] *= scale
+        parts = [part for part in (vectors, self.openings[rows]) if part.size]
+        dense = sum(part.shape[1] for part in parts)
+        features = np.zeros((len(rows), dense + len(terms)), np.float32)
+        mean, scale = _standardisation(parts)
+        np.concatenate(parts, axis=1, out=features[:, :dense])
+        features[:, :dense] -= mean
+        features[:, :dense] *= scale
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
-            features[at, width + positions] = _TERM_SCALE * values
+            features[at, dense + positions] = _TERM_SCALE * values
         weights, bias = regress(features, labels)
-        weights, term_weights = scale * weights[:, :width], _TERM_SCALE * weights[:, width:].T
-        bias -= weights @ mean
-        return Prior(weights, bias, counts, centres, terms=terms, idf=idf, term_weights=term_weights)
+        weights, term_weights = scale * weights[:, :dense], _TERM_SCALE * weights[:, dense:].T
+        prior = Prior(weights[:, :width], bias - weights @ mean, counts, centres, terms=terms, idf=idf)
+        return replace(prior, term_weights=term_weights, opening_weights=weights[:, width:])
+
+
+def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
+    """Each column's mean and factor. The parts hold unit vectors, and share the usual length equally."""
+    means = [part.mean(axis=0, dtype=np.float64) for part in parts]
+    spreads = [np.full(len(mean), max(1 - mean @ mean, _LEAST_SPREAD**2)) for mean in means]
+    return np.concatenate(means), _EMBEDDING_SCALE / np.sqrt(len(parts) * np.concatenate(spreads))
 
 
 def uniform_prior(count: int) -> Prior:
     return Prior(np.zeros((count, 0)), np.zeros(count), np.zeros(count, np.int64), np.zeros((count, 0)))
 
 
-def cross_fit(
-    training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]
-) -> tuple[Prior, dict[int, Prior]]:
+def better_fit(training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]) -> CrossFit:
+    """With the openings only where they clearly lower the log loss. On topics they are mostly noise."""
+    plain = cross_fit(replace(training, openings=training.openings[:, :0]), sample, twins)
+    if training.settings.kind != "embedding" or not training.openings.size or len(plain[1]) < _FEWEST_CASES:
+        return plain
+    opened = cross_fit(training, sample, twins)
+    gains = _log_chances(training, opened[1]) - _log_chances(training, plain[1])
+    return opened if gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)) else plain
+
+
+def _log_chances(training: Training, priors: Mapping[int, Prior]) -> Floats:
+    logits = np.array([training.logits(prior, row) for row, prior in priors.items()])
+    return pick(logits - log_sum_exp(logits), training.labels[list(priors)])
+
+
+def cross_fit(training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]) -> CrossFit:
     """The prior, and for each sampled example one fitted without it and its `twins`.
 
     An example is left out where its fold has no other example of its label: it would measure a harder
@@ -98,12 +127,10 @@ def cross_fit(
 
 def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
     """All share one usual familiarity and one temperature, both measured out of fold."""
-    if len(fold_of) >= _FEWEST_FOR_USUAL:
+    if len(fold_of) >= _FEWEST_CASES:
         familiarity = [priors[fold].familiarity(training.vectors[row]) for row, fold in fold_of.items()]
         usual = np.quantile(familiarity, [0.1, 0.5])
         priors = [replace(prior, usual=usual) for prior in priors]
-    logits = np.array(
-        [priors[fold].logits(training.vectors[row], training.terms[row]) for row, fold in fold_of.items()]
-    )
+    logits = np.array([training.logits(priors[fold], row) for row, fold in fold_of.items()])
     temperature = fit_temperature(logits, training.labels[list(fold_of)])
     return [prior.tempered(temperature) for prior in priors]

@@ -28,6 +28,8 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
         f"Fitted {'multiple choice' if fitted.multiple_choice else basis}, with {config.model.name}.",
         f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}.",
     ]
+    if fitted.openings.size:
+        lines.append("How a text opens tells these labels apart, so the prior also reads that.")
     if FORMS[(penalty := fitted.judge.penalty).form][1]:
         lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
     if not fitted.model.exact:

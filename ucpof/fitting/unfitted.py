@@ -34,6 +34,7 @@ def unfitted(
         judge=tracer.judge,
         examples=tuple(corpus.examples),
         vectors=corpus.vectors,
+        openings=corpus.openings,
         prior=corpus.prior,
         recording=recording,
     )
