@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from retrieval import Embedder
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import build_tokenizer
-from ucpof import BackendError, Classifier
+from ucpof import BackendError, Classifier, InputError, Traces, tune
 from ucpof.cli import main
 from ucpof.folder import read_folder
 from ucpof.openings import OpeningEmbedder
@@ -88,3 +88,12 @@ async def test_an_embedder_that_gives_other_openings_is_refused(opened, tmp_path
     monkeypatch.setattr("ucpof.openings._REACH", 100)
     with pytest.raises(BackendError, match="The embedder gives other vectors"):
         await Classifier.load(tmp_path / "kinds").classify("my card")
+
+
+async def test_traces_from_a_prior_without_openings_prove_nothing_for_one_with(opened, tmp_path, monkeypatch):
+    monkeypatch.setattr("ucpof.fitting.corpus._MOST_FOR_OPENINGS", 0)
+    same_shots = opened.config.updated({"shots.texts": [shot.text for shot in opened._fitted.shots]})
+    (await Classifier.fit(ASKED, KINDS, config=same_shots)).save(tmp_path / "plain")
+    assert read_folder(tmp_path / "plain").prompts_fingerprint == opened._fitted.prompts_fingerprint
+    with pytest.raises(InputError, match="examples"):
+        tune(tmp_path / "kinds", max_error=0.2, traces=Traces.load(tmp_path / "plain"))

@@ -87,7 +87,7 @@ class Fitted(Profile):
 
     @cached_property
     def examples_fingerprint(self) -> str:
-        return examples_fingerprint(self.config, self.examples)
+        return examples_fingerprint(self.config, self.examples, self.openings)
 
     @cached_property
     def answers_fingerprint(self) -> str:

@@ -14,6 +14,7 @@ from ucpof.labels import LabelSpec
 from ucpof.measurements import Glance, Reflection, Trace
 from ucpof.prediction import Prediction
 from ucpof.prompts import Prompts
+from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.outcomes import Table
 from ucpof.scoring.policy import Policy
 
@@ -65,10 +66,11 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
     )
 
 
-def examples_fingerprint(config: Config, examples: Sequence[Example]) -> str:
+def examples_fingerprint(config: Config, examples: Sequence[Example], openings: Vectors) -> str:
     embedder, prior = config.embedder, config.prior
+    opened = ["openings"] if openings.size else []
     return digest(
         [embedder.name, embedder.revision, embedder.resolved_prefix],
-        [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap],
+        [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *opened],
         [[example.text, example.label] for example in examples],
     )

@@ -18,7 +18,7 @@ def unfitted(
     recording = Recording(
         source=source,
         prompts=prompts_fingerprint(config, passes.labels, passes.prompts, passes.backend.info.top_k),
-        examples=examples_fingerprint(config, corpus.examples),
+        examples=examples_fingerprint(config, corpus.examples, corpus.openings),
         judge=tracer.judge,
         traces=tuple(traces),
     )
