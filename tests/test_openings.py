@@ -1,5 +1,7 @@
 """The second vector of a text, and the classifiers that read it."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -41,6 +43,15 @@ def test_an_opening_is_the_fading_sum_of_the_first_states_at_three_quarters_dept
             states = model(ids, output_hidden_states=True).hidden_states[3][0, skipped:].numpy()
         expected = np.exp(-np.arange(len(states)) / 2) @ states
         assert opening == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)
+
+
+def test_a_model_that_cuts_its_vectors_short_keeps_them_and_has_no_openings(tiny_config, tmp_path):
+    SentenceTransformer(tiny_config.embedder.name).save(str(tmp_path))
+    file = tmp_path / "config_sentence_transformers.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"truncate_dim": 16}))
+    vectors, openings = OpeningEmbedder(str(tmp_path)).embed_with_openings(TEXTS[:2])
+    assert (vectors.shape, openings.shape) == ((2, 16), (2, 0))
+    assert vectors == pytest.approx(Embedder(str(tmp_path)).embed(TEXTS[:2]), abs=1e-5)
 
 
 async def test_a_static_embedder_has_no_openings_and_fits_without(tiny_config, tmp_path):

@@ -52,6 +52,9 @@ class Embedding:
     async def embed(self, texts: Sequence[str]) -> list[Embedded]:
         return await self._batcher.submit(texts)
 
+    async def vectors(self, texts: Sequence[str]) -> Vectors:
+        return np.array([each.vector for each in await self.embed(texts)])
+
     def _run(self, texts: list[str]) -> list[Embedded]:
         tidied = [tidy(text) for text in texts]
         try:

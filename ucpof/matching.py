@@ -36,7 +36,7 @@ class Matcher:
         generated = await self._generator.generate(Generation(prompt, _ANSWER_TOKENS))
         known = {name: self._vectors[name] for name in names if name in self._vectors}
         new = [name for name in names if name not in known]
-        written, *vectors = (each.vector for each in await self.embedding.embed([generated.lines[0], *new]))
+        written, *vectors = await self.embedding.vectors([generated.lines[0], *new])
         known |= zip(new, vectors, strict=True)
         self._vectors = known if len(self._vectors) > _KEPT_NAMES else self._vectors | known
         return np.array([known[name] for name in names]) @ written, generated.tokens

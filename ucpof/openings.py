@@ -27,15 +27,18 @@ class OpeningEmbedder(Embedder):
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
-        self._width = self.embed(["a"]).shape[1]
-        if found := _find_layer(self._model):
+        self._width = 0
+        # A model that cuts its vectors short would cut off the opening.
+        if not self._model.truncate_dim and (found := _find_layer(self._model)):
+            layer, self._width = found
             one, other = self._model.tokenizer([self._prefix + "a", self._prefix + "b"])["input_ids"]
-            self._model.append(_Opening(*found, skipped=len(commonprefix([one, other]))))
+            self._model.append(_Opening(layer, self._width, len(commonprefix([one, other]))))
 
     def embed_with_openings(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
+        both = self.embed(texts)
         vectors, openings = (
             part / np.maximum(np.linalg.norm(part, axis=1, keepdims=True), 1e-12)
-            for part in np.hsplit(self.embed(texts), [self._width])
+            for part in np.hsplit(both, [both.shape[1] - self._width])
         )
         return vectors, openings
 

@@ -55,11 +55,11 @@ async def _matched(
     matcher: Matcher, prompts: Prompts, pool: Sequence[Given], tests: Sequence[Given], plan: Plan
 ) -> list[int]:
     """The nearest questions are the shots."""
-    vectors, _ = await matcher.embedding.embed([row.text for row in pool])
+    vectors = await matcher.embedding.vectors([row.text for row in pool])
 
     async def match(some: Sequence[Given]) -> list[int]:
         [row] = some
-        [vector], _ = await matcher.embedding.embed([row.text])
+        [vector] = await matcher.embedding.vectors([row.text])
         shots = tuple(
             (pool[at].text, str(pool[at].label)) for at in np.argsort(vectors @ vector)[-len(prompts.shots) :]
         )

@@ -65,7 +65,7 @@ async def _recall(classifier: Classifier, texts: list[str]) -> tuple[float, floa
     """Of texts that are not examples, against a product with all vectors. Also the time of one search."""
     runtime, shares, seconds = await classifier._runtime.get(), [], 0.0
     vectors, examples = runtime.fitted.vectors, runtime.fitted.examples
-    for query in (await runtime.models.embedding.embed(texts))[0]:
+    for query in await runtime.models.embedding.vectors(texts):
         began = now()
         found = await runtime.index.nearest(query, _NEIGHBORS)
         seconds += now() - began
