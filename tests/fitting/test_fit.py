@@ -72,7 +72,8 @@ async def test_no_example_meets_itself_or_a_near_copy(tiny_config):
         met = [each.text.rstrip("!") for each in (*trace.reflection.neighbors, *fitted.shots)]
         assert trace.text.rstrip("!") not in met
     truth = [example.label for example in fitted.examples]
-    logits = map(fitted.prior.logits, fitted.vectors, (hash_terms(each.text) for each in fitted.examples))
+    terms = [hash_terms(each.text) for each in fitted.examples]
+    logits = map(fitted.prior.logits, fitted.vectors, fitted.openings, terms)
     assert np.mean(np.argmax(list(logits), axis=1) == truth) > 0.9
     assert np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces]) < 0.7
 
