@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.sets import read
+from benchmarks.sets import read, spare_rows
 from ucpof.texts import Given
 
 ENGLISH = ("banking77", "clinc150", "trec50", "trec6", "ag_news", "r8", "sst5", "casie")
@@ -51,6 +51,13 @@ class Cell:
     @property
     def tests(self) -> list[Given]:
         return read(self._set / "sample.jsonl")[: self.rows]
+
+    @property
+    def spare(self) -> list[Given]:
+        """Training rows that are not examples, for a baseline's temperature."""
+        labels = {row.label for row in self.examples}
+        rows = [] if self.task == WHOLE else spare_rows(self._set, 200)
+        return [row for row in rows if row.label in labels]
 
     @property
     def folder(self) -> Path:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -13,7 +12,9 @@ from retrieval import Embedder
 from retrieval.hub import locate
 from ucpof import Config
 from ucpof.config.sections import EmbedderSettings
+from ucpof.fitting.temperature import fit_temperature
 from ucpof.labels import resolve_labels
+from ucpof.scoring.arrays import softmax
 
 _EMBEDDERS = {
     "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
@@ -45,20 +46,13 @@ def on_embeddings(cell: Cell) -> dict[str, Result]:
     regression = LogisticRegression(C=30, max_iter=1000)
     if name.startswith("E5"):  # The same penalty for each unit of length.
         regression = make_pipeline(StandardScaler(), regression.set_params(C=30 / vectors.shape[1]))
-    models = {"Nearest neighbor": KNeighborsClassifier(1, metric="cosine"), "Logistic regression": regression}
-    results = {}
-    for kind, model in models.items():
-        began = now()
-        model.fit(vectors, [row.label for row in examples])
-        fitted, chances = now(), model.predict_proba(queries)
-        results[f"{kind}, {name}"] = cell.result(
-            model.classes_[chances.argmax(1)].tolist(),
-            chances.max(1),
-            fit_seconds=fit_seconds + fitted - began,
-            seconds=seconds + now() - fitted,
-            peak_gb=peak_gb(),
-        )
-    return results
+    began = now()
+    regression.fit(vectors, [row.label for row in examples])
+    fitted, probabilities = now(), regression.predict_proba(queries)
+    costs = {"fit_seconds": fit_seconds + fitted - began, "seconds": seconds + now() - fitted}
+    spare = regression.predict_proba(embedder.embed([row.text for row in cell.spare])) if cell.spare else ()
+    result = _calibrated(cell, regression.classes_.tolist(), probabilities, spare, peak_gb=peak_gb(), **costs)
+    return {f"Logistic regression, {name}": result}
 
 
 def setfit(cell: Cell) -> dict[str, Result]:
@@ -73,9 +67,21 @@ def setfit(cell: Cell) -> dict[str, Result]:
         "texts": [settings.resolved_prefix + row.text for row in cell.examples],
         "labels": positions.tolist(),
         "tests": [settings.resolved_prefix + row.text for row in cell.tests],
+        "spare": [settings.resolved_prefix + row.text for row in cell.spare],
     }
     found = peers.ask("run_setfit", job, cell.runs)
-    return {f"SetFit, {name}": cell.result(labels[found.pop("answers")].tolist(), **found)}
+    probabilities, spare = np.array(found.pop("probabilities")), np.array(found.pop("spare"))
+    return {f"SetFit, {name}": _calibrated(cell, labels.tolist(), probabilities, spare, **found)}
+
+
+def _calibrated(cell: Cell, labels: list, probabilities: np.ndarray, spare: np.ndarray, **costs) -> Result:
+    """With a temperature fitted on spare training rows, which are more labels than ucpof gets."""
+    temperature = 1.0
+    if len(spare):
+        truth = np.array([labels.index(row.label) for row in cell.spare])
+        temperature = fit_temperature(np.log(spare + 1e-30), truth)
+    scaled = softmax(np.log(probabilities + 1e-30) / temperature)
+    return cell.result([labels[at] for at in scaled.argmax(1)], scaled.max(1), **costs)
 
 
 def zero_shot(cell: Cell) -> dict[str, Result]:

@@ -30,7 +30,7 @@ limit, model.model_body.max_seq_length = model.model_body.max_seq_length, _TRAIN
 Trainer(model=model, args=arguments, train_dataset=examples).train()
 model.model_body.max_seq_length = limit
 fitted = now()
-chances = model.predict_proba(job["tests"], as_numpy=True)
-found = {"answers": chances.argmax(1).tolist(), "confidence": chances.max(1).tolist()}
+probabilities = model.predict_proba(job["tests"], as_numpy=True)
 costs = {"fit_seconds": fitted - began, "seconds": now() - fitted, "peak_gb": peak_gb()}
-file.write_text(json.dumps(found | costs))
+spare = model.predict_proba(job["spare"], as_numpy=True).tolist() if job["spare"] else []
+file.write_text(json.dumps({"probabilities": probabilities.tolist(), "spare": spare} | costs))
