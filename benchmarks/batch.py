@@ -39,8 +39,8 @@ WORDS = (
     "why",
 )
 
-MOST_TIME = 11
-MOST_MEMORY = 1.2
+MAX_TIME = 11
+MAX_MEMORY = 1.2
 LEAST_ROWS_A_SECOND = 10_000
 
 
@@ -109,13 +109,13 @@ def main() -> int:
             rate = copy_rate(tables[1], sizes[1])
             (seconds, memory), (more_seconds, more_memory) = map(job_cost, tables)
         longer, larger = more_seconds / seconds, more_memory / memory
-        met = met and longer <= MOST_TIME and larger <= MOST_MEMORY and rate >= LEAST_ROWS_A_SECOND
+        met = met and longer <= MAX_TIME and larger <= MAX_MEMORY and rate >= LEAST_ROWS_A_SECOND
         print(
             f"| {suffix} | {rate:,.0f} | {seconds:.1f}, {more_seconds:.1f} | {longer:.1f} "
             f"| {memory:.0f}, {more_memory:.0f} | {larger:.2f} |",
             flush=True,
         )
-    targets = f"{LEAST_ROWS_A_SECOND:,} rows/s, {MOST_TIME} times the time, {MOST_MEMORY} times the memory"
+    targets = f"{LEAST_ROWS_A_SECOND:,} rows/s, {MAX_TIME} times the time, {MAX_MEMORY} times the memory"
     print(f"\nTargets ({targets}): {'met' if met else 'MISSED'}.")
     return 0 if met else 1
 

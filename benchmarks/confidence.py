@@ -17,14 +17,14 @@ from benchmarks.memo import remember_readings
 from benchmarks.sets import read, spare_rows
 from ucpof import Config, tune
 from ucpof.cli import console
-from ucpof.cli.settings import add_set_option, overrides
-from ucpof.evaluation import Answers, classified
-from ucpof.figures import Columns, figures
-from ucpof.fitted import Fitted
+from ucpof.cli.options import add_set_option, overrides
+from ucpof.data.texts import LabelledRow
+from ucpof.evaluation.metrics import Columns, figures
+from ucpof.evaluation.report import write_report
+from ucpof.evaluation.results import Answers, classified
 from ucpof.fitting.fit import closed, fit
-from ucpof.folder import holds_classifier, read_folder, write_folder
-from ucpof.report import write_report
-from ucpof.texts import Given
+from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import holds_classifier, read_folder, write_folder
 
 
 def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
@@ -40,7 +40,7 @@ def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
 
 
 async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    async def answer(fitted: Fitted, rows: list[Given]) -> Answers:
+    async def answer(fitted: Fitted, rows: list[LabelledRow]) -> Answers:
         with console.progress() as progress:
             return replace(await classified(fitted, rows, progress), seconds=None)  # Readings may be stored.
 

@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 from ucpof.backends import BACKENDS
 from ucpof.backends.generation import Generated, Generation, require_generator
 from ucpof.backends.protocol import Backend, Request
-from ucpof.config.model import ModelSettings
-from ucpof.recording import digest
-from ucpof.scoring.reading import Reading
+from ucpof.config.settings import ModelSettings
+from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.state.trace_set import digest
 
-_READINGS = TypeAdapter(tuple[Reading, ...])
+_READINGS = TypeAdapter(tuple[LabelLogprobs, ...])
 _GENERATED = TypeAdapter(Generated)
 
 
@@ -29,7 +29,7 @@ class Memo:
         self._store = sqlite3.connect(path, timeout=60, isolation_level=None)
         self._store.execute("create table if not exists readings (key text primary key, value blob)")
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         keys = [digest(self._model, astuple(request)) for request in requests]
         missing = {key: request for key, request in zip(keys, requests, strict=True) if not self._find(key)}
         if missing:

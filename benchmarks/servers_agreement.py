@@ -16,8 +16,8 @@ from tests.backends.servers.real_servers import llama_server
 from ucpof import Classifier, Config
 from ucpof.backends import open_backend
 from ucpof.backends.protocol import Prompt, Request
-from ucpof.retrieving import locate
-from ucpof.scoring.uncertainty import entropy
+from ucpof.scoring.gate import entropy
+from ucpof.system.retrieval_package import locate
 
 SETTINGS = {
     "model.precision": "float32",

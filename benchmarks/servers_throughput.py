@@ -33,7 +33,7 @@ CAPACITY, OVERLOAD = 32, 5
 SETTLED, WAVES = 3, 30
 
 LEAST_GAIN = 20
-MOST_MEMORY = 1.02
+MAX_MEMORY = 1.02
 
 
 async def fit(config: Config, folder: Path) -> None:
@@ -76,7 +76,7 @@ async def overload(folder: Path, url: str) -> bool:
         f"From wave {SETTLED} to the last, memory went from {memory[0]:.0f} to {memory[1]:.0f} MiB, and "
         f"Python's allocated blocks from {blocks[0]:,} to {blocks[1]:,}."
     )
-    return len(refusals) == excess and all(last <= MOST_MEMORY * first for first, last in (memory, blocks))
+    return len(refusals) == excess and all(last <= MAX_MEMORY * first for first, last in (memory, blocks))
 
 
 async def measure(config: Config, root: str, latency: float, scratch: Path) -> bool:

@@ -5,23 +5,23 @@ import random
 from pathlib import Path
 from typing import Any
 
-from ucpof.choices import with_answers
-from ucpof.texts import Given
+from ucpof.data.choices import with_answers
+from ucpof.data.texts import LabelledRow
 
 
-def read(path: Path) -> list[Given]:
+def read(path: Path) -> list[LabelledRow]:
     with path.open(encoding="utf-8") as lines:
         return [_given(json.loads(line), f"{path}, line {number}") for number, line in enumerate(lines, 1)]
 
 
-def _given(row: dict[str, Any], place: str) -> Given:
+def _given(row: dict[str, Any], location: str) -> LabelledRow:
     if "choices" in row:
-        return with_answers([Given(row["question"], row["answer"], place, tuple(row["choices"]))])[0]
+        return with_answers([LabelledRow(row["question"], row["answer"], location, tuple(row["choices"]))])[0]
     text = row["text"] if "text" in row else f"Premise: {row['premise']} Hypothesis: {row['hypothesis']}"
-    return Given(text, row["label"], place)
+    return LabelledRow(text, row["label"], location)
 
 
-def spare_rows(data: Path, count: int) -> list[Given]:
+def spare_rows(data: Path, count: int) -> list[LabelledRow]:
     """A seeded draw from the training rows that are not examples."""
     examples = {row.text for row in read(data / "few.jsonl")}
     return random.Random(0).sample(

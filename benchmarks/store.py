@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ucpof.storage import write_atomically
+from ucpof.system.files import write_atomically
 
 
 def recall(file: Path, asked: Any) -> Any:

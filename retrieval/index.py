@@ -1,7 +1,6 @@
 """Cosine search with FAISS: exact for most sizes, and approximate for the largest."""
 
 import os
-import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from retrieval.clusters import cluster
 from retrieval.errors import RetrievalError, first_line
+from retrieval.files import atomic_file
 from retrieval.openmp import import_faiss
 
 # Up to here an exact search takes a few milliseconds.
-_MOST_EXACT = 50_000
+MAX_EXACT = 50_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Index:
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension
         self._index = import_faiss().IndexFlatIP(dimension)
-        self._cluster_past = _MOST_EXACT
+        self._cluster_past = MAX_EXACT
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
@@ -67,10 +67,8 @@ class Index:
         """Write the vectors as one .npy file, atomically. Others' files in FAISS's format are unsafe."""
         target = Path(path)
         try:
-            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-                draft = Path(scratch, "index.npy")
-                np.save(draft, self._vectors(), allow_pickle=False)
-                draft.replace(target)
+            with atomic_file(target) as file:
+                np.save(file, self._vectors(), allow_pickle=False)
         except OSError as error:
             raise RetrievalError(f"The index cannot be written to {target}: {error.strerror}.") from error
 

@@ -5,7 +5,7 @@ from math import log
 from ucpof.backends import BACKENDS
 from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.guessing import GuessingTokenizer
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 
 def asked(prompt):
@@ -38,4 +38,6 @@ class ScriptedModel:
     def _read(self, prompt, request):
         self.prompts.append(prompt)
         labels = tuple(tuple(map(log, self.habit(prompt, name))) for name in request.candidates)
-        return Reading(labels, (0.0,) * len(labels) if request.end_token else (), (log(0.5), log(0.5)), 1)
+        return LabelLogprobs(
+            labels, (0.0,) * len(labels) if request.end_token else (), (log(0.5), log(0.5)), 1
+        )

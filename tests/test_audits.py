@@ -10,7 +10,7 @@ from tests.sample_data import NEW_LABELS, NEW_TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, audit_b_score, audit_calidist, tune
 from ucpof.audit.rows import Rows
-from ucpof.folder import read_folder
+from ucpof.storage.folder import read_folder
 
 NAMES = ("red", "green", "blue")
 # The first word is the answer that a model leans to. Where the second is "shaky", that answer is wrong.

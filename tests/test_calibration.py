@@ -12,12 +12,12 @@ from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, ConfigError, Traces
 from ucpof.backends.generation import Generated
 from ucpof.cli import main
-from ucpof.evaluation import Lengths, classified
-from ucpof.fitting.progress import quiet
-from ucpof.folder import read_folder
-from ucpof.probe_texts import batch_texts, domain_texts
-from ucpof.scoring.methods import METHODS
-from ucpof.texts import Given
+from ucpof.data.texts import LabelledRow
+from ucpof.evaluation.results import Lengths, classified
+from ucpof.inference.probe_texts import batch_texts, domain_texts
+from ucpof.scoring.calibration import METHODS
+from ucpof.storage.folder import read_folder
+from ucpof.system.progress import quiet
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ async def test_raw_favours_short_labels_norm_predictable_long_ones_and_ncc_is_ri
 async def test_the_report_gets_label_lengths_before_and_after_calibration(alone, monkeypatch, tmp_path):
     ScriptedModel(toy).install(monkeypatch)
     (await Classifier.fit(label_set=list(TOY), config=alone("ncc"))).save(tmp_path)
-    answers = await classified(read_folder(tmp_path), [Given("superb", "it was the best", "")], quiet)
+    answers = await classified(read_folder(tmp_path), [LabelledRow("superb", "it was the best", "")], quiet)
     assert answers.rows[0].lengths == Lengths(true=4, raw=1, calibrated=2, final=2)
 
 

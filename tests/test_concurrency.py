@@ -10,7 +10,7 @@ import pytest
 from tests.sample_data import NEW_TEXTS
 from ucpof import BackendError, Classifier, DeadlineError, InputError, OverloadedError
 from ucpof.backends import BACKENDS
-from ucpof.batcher import Batcher
+from ucpof.system.batcher import Batcher
 
 
 class Door:

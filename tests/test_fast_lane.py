@@ -12,9 +12,9 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, audit_calidist, tune
 from ucpof.fitting.policy import fit_policy
-from ucpof.folder import read_folder, write_folder
 from ucpof.scoring.decision import Decision
-from ucpof.scoring.fast_lane import lane_floor
+from ucpof.scoring.thresholds import lane_floor
+from ucpof.storage.folder import read_folder, write_folder
 
 LANE = {"fast_lane.max_loss": 0.005}
 TRUTH = dict(zip([*TEXTS, *NEW_TEXTS], [*LABELS, *NEW_LABELS], strict=True))

@@ -14,7 +14,7 @@ import pytest
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder, save_language_model
 from ucpof import BackendError, Classifier, ConfigError, FolderError, Traces, tune
-from ucpof.folder import read_folder, write_folder
+from ucpof.storage.folder import read_folder, write_folder
 
 RELEASED = Path(__file__).parent / "fixtures"
 

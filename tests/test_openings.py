@@ -14,8 +14,8 @@ from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import build_tokenizer
 from ucpof import BackendError, Classifier, InputError, Traces, tune
 from ucpof.cli import main
-from ucpof.folder import read_folder
-from ucpof.openings import OpeningEmbedder
+from ucpof.features.leading_tokens import LeadingTokenEmbedder
+from ucpof.storage.folder import read_folder
 
 # The first word gives the label, and all the rest is about something else.
 STARTS = {"my": "mine", "the": "theirs"}
@@ -33,7 +33,7 @@ def test_an_opening_is_the_fading_sum_of_the_first_states_at_three_quarters_dept
     for part in model, tokenizer:
         part.save_pretrained(tmp_path)
     texts = ["where is my card", "a parcel", "why was I charged twice for one order"]
-    vectors, openings = OpeningEmbedder(str(tmp_path), prefix=prefix).embed_with_openings(texts)
+    vectors, openings = LeadingTokenEmbedder(str(tmp_path), prefix=prefix).embed_with_openings(texts)
 
     assert vectors == pytest.approx(Embedder(str(tmp_path), prefix=prefix).embed(texts), abs=1e-5)
     skipped = len(tokenizer(prefix.strip())["input_ids"])
@@ -49,7 +49,7 @@ def test_a_model_that_cuts_its_vectors_short_keeps_them_and_has_no_openings(tiny
     SentenceTransformer(tiny_config.embedder.name).save(str(tmp_path))
     file = tmp_path / "config_sentence_transformers.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"truncate_dim": 16}))
-    vectors, openings = OpeningEmbedder(str(tmp_path)).embed_with_openings(TEXTS[:2])
+    vectors, openings = LeadingTokenEmbedder(str(tmp_path)).embed_with_openings(TEXTS[:2])
     assert (vectors.shape, openings.shape) == ((2, 16), (2, 0))
     assert vectors == pytest.approx(Embedder(str(tmp_path)).embed(TEXTS[:2]), abs=1e-5)
 
@@ -90,19 +90,19 @@ def test_added_examples_bring_their_openings(opened, tmp_path):
     (tmp_path / "more.csv").write_text("text,label\nmy own words,mine\n")
     assert main(["add", str(tmp_path / "kinds"), str(tmp_path / "more.csv")]) == 0
     after = read_folder(tmp_path / "kinds")
-    [expected] = OpeningEmbedder(after.config.embedder.name).embed_with_openings(["my own words"])[1]
+    [expected] = LeadingTokenEmbedder(after.config.embedder.name).embed_with_openings(["my own words"])[1]
     assert after.openings == pytest.approx(np.vstack([opened._fitted.openings, expected]), abs=1e-5)
     assert after.prior.opening_weights.shape == (2, 64)
 
 
 async def test_an_embedder_that_gives_other_openings_is_refused(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr("ucpof.openings._REACH", 100)
+    monkeypatch.setattr("ucpof.features.leading_tokens._REACH", 100)
     with pytest.raises(BackendError, match="The embedder gives other vectors"):
         await Classifier.load(tmp_path / "kinds").classify("my card")
 
 
 async def test_traces_from_a_prior_without_openings_prove_nothing_for_one_with(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr("ucpof.fitting.corpus._MOST_FOR_OPENINGS", 0)
+    monkeypatch.setattr("ucpof.fitting.corpus.MAX_FOR_OPENINGS", 0)
     same_shots = opened.config.updated({"shots.texts": [shot.text for shot in opened._fitted.shots]})
     (await Classifier.fit(ASKED, KINDS, config=same_shots)).save(tmp_path / "plain")
     assert read_folder(tmp_path / "plain").prompts_fingerprint == opened._fitted.prompts_fingerprint

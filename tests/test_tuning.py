@@ -11,7 +11,7 @@ import pytest
 
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, ConfigError, InputError, Traces, tune
-from ucpof.folder import read_folder
+from ucpof.storage.folder import read_folder
 
 
 @pytest.mark.parametrize(

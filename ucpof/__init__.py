@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from ucpof.audit.running import audit_b_score, audit_calidist
     from ucpof.classifier import Classifier
     from ucpof.config import Config
+    from ucpof.data.labels import LabelSpec
+    from ucpof.data.prediction import Neighbor, Prediction
     from ucpof.estimator import UcpofClassifier
+    from ucpof.fitting.trade_off import TradeOff
+    from ucpof.fitting.tuning import Tuning, tune
     from ucpof.jobs.ray_callable import ray_classifier
-    from ucpof.labels import LabelSpec
-    from ucpof.prediction import Neighbor, Prediction
-    from ucpof.traces import Traces
-    from ucpof.trade_off import TradeOff
-    from ucpof.tuning import Tuning, tune
+    from ucpof.storage.traces import Traces
 
 __all__ = [
     "BackendError",
@@ -59,17 +59,17 @@ __all__ = [
 _MODULES = {
     "Classifier": "classifier",
     "Config": "config",
-    "LabelSpec": "labels",
-    "Neighbor": "prediction",
-    "Prediction": "prediction",
-    "Traces": "traces",
-    "TradeOff": "trade_off",
-    "Tuning": "tuning",
+    "LabelSpec": "data.labels",
+    "Neighbor": "data.prediction",
+    "Prediction": "data.prediction",
+    "Traces": "storage.traces",
+    "TradeOff": "fitting.trade_off",
+    "Tuning": "fitting.tuning",
     "UcpofClassifier": "estimator",
     "audit_b_score": "audit.running",
     "audit_calidist": "audit.running",
     "ray_classifier": "jobs.ray_callable",
-    "tune": "tuning",
+    "tune": "fitting.tuning",
 }
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -11,24 +11,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from ucpof.arguments import Item, check_item, check_items, check_validation, require_audit
-from ucpof.askings import Asker
-from ucpof.choices import Choices, check_questions
-from ucpof.cloze import read_choices
+from ucpof.audit.distractors import distract
+from ucpof.audit.trials import BScoreSampler
 from ucpof.config import Config
-from ucpof.distraction import distract
+from ucpof.data.arguments import Item, check_item, check_items, check_validation, require_audit
+from ucpof.data.choices import Choices, check_questions
+from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.measurements import PriorResult, Reflection
+from ucpof.data.prediction import Prediction
+from ucpof.data.texts import check_collection, check_labelled, check_text
 from ucpof.errors import ConfigError, InputError
-from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress, quiet
-from ucpof.fitting.recorder import record
-from ucpof.flow import Admission, deadline, in_order
-from ucpof.folder import read_folder, write_folder
-from ucpof.labels import Label, LabelSpec
-from ucpof.measurements import Glance, Reflection
-from ucpof.prediction import Prediction
-from ucpof.runtime import LazyRuntime, Runtime
-from ucpof.texts import check_collection, check_labelled, check_text
-from ucpof.traces import Traces
+from ucpof.fitting.tracing import record
+from ucpof.inference.cloze import read_choices
+from ucpof.inference.pipeline import LazyRuntime, Runtime
+from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import read_folder, write_folder
+from ucpof.storage.traces import Traces
+from ucpof.system.concurrency import Admission, deadline, in_order
+from ucpof.system.progress import Progress, quiet
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Classifier:
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
         """`overrides` may change where the models run, as `{"model.device": "cpu"}` does."""
-        return cls(read_folder(path).placed(overrides or {}))
+        return cls(read_folder(path).with_overrides(overrides or {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the folder, or replace the classifier that is in it, atomically."""
@@ -155,7 +155,7 @@ class Classifier:
                 text, runtime = check_text(text, "text"), await self._runtime.get()
                 if (prediction := await self._predict(runtime, text)).confidence < verifier.confidence:
                     return False
-                b_score, *_ = (await Asker(runtime).b_scores(text, prediction)).values()
+                b_score, *_ = (await BScoreSampler(runtime).b_scores(text, prediction)).values()
         return b_score <= verifier.b_score
 
     async def trace(
@@ -219,7 +219,7 @@ class Classifier:
 
     async def _measure(
         self, runtime: Runtime, text: str, choices: Choices = ()
-    ) -> tuple[Glance, Reflection | None]:
+    ) -> tuple[PriorResult, Reflection | None]:
         judge, passes, policy = runtime.judge, runtime.passes, self._fitted.policy
         async with self._admission.turn():
             if choices:
@@ -227,7 +227,7 @@ class Classifier:
 
             subject = await runtime.subject(text)
             if policy.skips(subject.prior):
-                return Glance(subject.prior, subject.familiarity, subject.truncated), None
+                return PriorResult(subject.prior, subject.familiarity, subject.truncated), None
 
             [first] = await passes.first([subject])
             _, uncertainty = judge.first_answer(first, policy.first)

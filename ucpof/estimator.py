@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ucpof.classifier import Classifier
 from ucpof.config import Config
+from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.texts import check_texts
 from ucpof.errors import InputError
-from ucpof.fitted import Fitted
-from ucpof.jobs import blocking
-from ucpof.labels import Label, LabelSpec
+from ucpof.state.fitted import Fitted
+from ucpof.system import blocking
 from ucpof.tables.table import is_blank
-from ucpof.texts import check_texts
 
 
 class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

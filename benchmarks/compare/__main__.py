@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.compare import picture, running, tables
 from benchmarks.compare.cells import TASKS, Cell
 from benchmarks.meters import use_one_core
-from ucpof.cli.settings import add_set_option, count, overrides
+from ucpof.cli.options import add_set_option, count, overrides
 
 
 def main() -> None:

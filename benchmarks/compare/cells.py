@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.sets import read, spare_rows
-from ucpof.texts import Given
+from ucpof.data.texts import LabelledRow
 
 ENGLISH = ("banking77", "clinc150", "trec50", "trec6", "ag_news", "r8", "sst5", "casie")
 FOREIGN = ("sib200_de", "tnews_zh")
@@ -45,15 +45,15 @@ class Cell:
     setfit_steps: int | None
 
     @property
-    def examples(self) -> list[Given]:
+    def examples(self) -> list[LabelledRow]:
         return read(self._set / ("train.jsonl" if self.task == WHOLE else "few.jsonl"))
 
     @property
-    def tests(self) -> list[Given]:
+    def tests(self) -> list[LabelledRow]:
         return read(self._set / "sample.jsonl")[: self.rows]
 
     @property
-    def spare(self) -> list[Given]:
+    def spare(self) -> list[LabelledRow]:
         """Training rows that are not examples, for a baseline's temperature."""
         labels = {row.label for row in self.examples}
         rows = [] if self.task == WHOLE else spare_rows(self._set, 200)

@@ -11,17 +11,17 @@ from benchmarks.compare.cells import FOREIGN, Cell, Result
 from benchmarks.meters import now, peak_gb
 from benchmarks.store import keep, recall
 from ucpof import Classifier, Config, Prediction
-from ucpof.fitted import Fitted
+from ucpof.data.measurements import Trace
+from ucpof.data.texts import LabelledRow
 from ucpof.fitting.fit import closed, fit
-from ucpof.fitting.policy import FEWEST_TRACES
-from ucpof.fitting.progress import quiet
-from ucpof.flow import in_order
-from ucpof.folder import read_folder, write_folder
-from ucpof.measurements import Trace
+from ucpof.fitting.policy import MIN_TRACES
+from ucpof.fitting.tuning import tuned
+from ucpof.scoring.gate import ALWAYS
 from ucpof.scoring.policy import Policy
-from ucpof.scoring.uncertainty import ALWAYS
-from ucpof.texts import Given
-from ucpof.tuning import tuned
+from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import read_folder, write_folder
+from ucpof.system.concurrency import in_order
+from ucpof.system.progress import quiet
 
 FAST_LANE = 0.005
 
@@ -29,7 +29,7 @@ FAST_LANE = 0.005
 def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
     cheaper = {}
-    if cell.system != "paper" and len(fitted.recording.traces) >= FEWEST_TRACES:
+    if cell.system != "paper" and len(fitted.recording.traces) >= MIN_TRACES:
         lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
         cheaper = {"fast lane": lane, "prior alone": replace(lane, fast_lane=0.0)}
     return _results(cell, cell.system, fitted, fitting, cheaper)
@@ -61,7 +61,7 @@ def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
     return fit_once(cell.examples, config, cell.folder / name)
 
 
-def fit_once(examples: list[Given], config: Config, folder: Path) -> tuple[Fitted, dict[str, float]]:
+def fit_once(examples: list[LabelledRow], config: Config, folder: Path) -> tuple[Fitted, dict[str, float]]:
     """The classifier, and the time and memory that fitting it took."""
     asked = config.model_dump(mode="json")
     if (costs := recall(folder / "fit.json", asked)) is None:

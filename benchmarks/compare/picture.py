@@ -9,7 +9,7 @@ from matplotlib.ticker import ScalarFormatter
 from benchmarks.compare.cells import ENGLISH
 from benchmarks.compare.tables import Results, speed
 from benchmarks.estimates import margin, mean
-from ucpof.report.drawing import BLUE, GREY
+from ucpof.evaluation.report.drawing import BLUE, GREY
 
 
 def draw(results: Results, file: Path) -> None:
@@ -23,8 +23,8 @@ def draw(results: Results, file: Path) -> None:
         accuracy = 100 * np.mean([mean(task, own[task].right) for task in ENGLISH], axis=0)
         ours = own[ENGLISH[0]].trigger_rate is not None
         axes.errorbar(cost, accuracy[0], margin(accuracy), fmt="o", color=BLUE if ours else GREY, linewidth=1)
-        label, place = f"ucpof {name}" if ours else name, (cost, accuracy[0])
-        axes.annotate(label, place, (6, 0), textcoords="offset points", va="center", fontsize=8)
+        label, location = f"ucpof {name}" if ours else name, (cost, accuracy[0])
+        axes.annotate(label, location, (6, 0), textcoords="offset points", va="center", fontsize=8)
     axes.set(xscale="log", xlabel="milliseconds a text (log scale)", ylabel="mean accuracy on eight sets, %")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.margins(0.2, 0.03)

@@ -11,9 +11,9 @@ from benchmarks.meters import now, peak_gb
 from retrieval import Embedder
 from retrieval.hub import locate
 from ucpof import Config
-from ucpof.config.sections import EmbedderSettings
-from ucpof.fitting.temperature import fit_temperature
-from ucpof.labels import resolve_labels
+from ucpof.config.settings import EmbedderSettings
+from ucpof.data.labels import resolve_labels
+from ucpof.fitting.weights import fit_temperature
 from ucpof.scoring.arrays import softmax
 
 _EMBEDDERS = {

@@ -12,7 +12,7 @@ from benchmarks.memo import remember_readings
 from benchmarks.papers import audits, choices, gate, ncc
 from benchmarks.papers.plan import Plan
 from ucpof.cli import console
-from ucpof.storage import write_atomically
+from ucpof.system.files import write_atomically
 
 PARTS = {"audits": audits, "ncc": ncc, "choices": choices, "ucpof": gate}
 

@@ -10,14 +10,14 @@ from benchmarks.estimates import by_set, mean, with_differences
 from benchmarks.papers.ncc import answers
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
-from ucpof.embedding import Embedding
+from ucpof.data.texts import LabelledRow
+from ucpof.features.embedding import Embedding
 from ucpof.fitting.fit import fit_multiple_choice
-from ucpof.fitting.progress import in_chunks
-from ucpof.matching import Matcher
-from ucpof.prompts import Prompts
-from ucpof.scoring.methods import METHODS
+from ucpof.inference.matching import Matcher
+from ucpof.scoring.calibration import METHODS
 from ucpof.scoring.penalties import Penalty
-from ucpof.texts import Given
+from ucpof.state.prompts import Prompts
+from ucpof.system.progress import in_chunks
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("openbookqa", "commonsenseqa", "qasc")
@@ -52,12 +52,12 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
 
 
 async def _matched(
-    matcher: Matcher, prompts: Prompts, pool: Sequence[Given], tests: Sequence[Given], plan: Plan
+    matcher: Matcher, prompts: Prompts, pool: Sequence[LabelledRow], tests: Sequence[LabelledRow], plan: Plan
 ) -> list[int]:
     """The nearest questions are the shots."""
     vectors = await matcher.embedding.vectors([row.text for row in pool])
 
-    async def match(some: Sequence[Given]) -> list[int]:
+    async def match(some: Sequence[LabelledRow]) -> list[int]:
         [row] = some
         [vector] = await matcher.embedding.vectors([row.text])
         shots = tuple(

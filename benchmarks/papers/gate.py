@@ -11,17 +11,16 @@ from benchmarks.estimates import by_set, estimate, mean, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from benchmarks.sets import read
 from ucpof import Config
-from ucpof.embedding import Embedded
-from ucpof.fitting.progress import in_chunks
-from ucpof.fitting.recorder import held_out_cases
+from ucpof.data.measurements import Trace
+from ucpof.features.embedding import Embedded
 from ucpof.fitting.shots import pick_shots
-from ucpof.fitting.tracing import Case, Tracer
-from ucpof.measurements import Trace
-from ucpof.passes import Subject
+from ucpof.fitting.tracing import Case, Tracer, held_out_cases
+from ucpof.inference.passes import Query
 from ucpof.scoring.metrics import auroc
-from ucpof.scoring.outcomes import Table
+from ucpof.scoring.outcomes import TraceTable
 from ucpof.scoring.policy import UNFITTED
 from ucpof.scoring.thresholds import by_error_coverage
+from ucpof.system.progress import in_chunks
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 SETS = {
@@ -53,7 +52,7 @@ def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
     counts = Counter(row.label for row in read(plan.data / "train.jsonl"))
     prior = replace(bench.corpus.prior, bias=np.log([counts[spec.label] + 1.0 for spec in bench.labels]))
     cases = {
-        at: replace(case, subject=Subject.of(case.subject.text, Embedded(case.subject.vector), prior, config))
+        at: replace(case, subject=Query.of(case.subject.text, Embedded(case.subject.vector), prior, config))
         for at, case in bench.corpus.cases.items()
     }
     return replace(bench, corpus=replace(bench.corpus, prior=prior, cases=cases))
@@ -65,7 +64,7 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
             bench.models, await bench.prompts(config, shots), bench.labels, bench.corpus.index, config
         )
 
-    async def first_passes(tracer: Tracer, cases: Sequence[Case]) -> Table:
+    async def first_passes(tracer: Tracer, cases: Sequence[Case]) -> TraceTable:
         firsts = await in_chunks(
             "First pass", [case.subject for case in cases], tracer.passes.first, plan.progress
         )
@@ -92,15 +91,15 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
     right["full RAG"] = outcomes.reflected.answers == table.truth
     right["gated"] = np.where(triggered, right["full RAG"], right["gold shots"])
     right["gated on entropy"] = np.where(by_entropy, right["full RAG"], right["gold shots"])
-    cheap, dear = np.transpose(
+    cheap, expensive = np.transpose(
         [[tracer.judge.tokens(t.first, each, _POLICY) for each in (None, t.reflection)] for t in traces]
     )
     return {
         "right": {name: values.tolist() for name, values in right.items()},
         "cost": {
             "triggered, %": (100 * triggered).tolist(),
-            "tokens, gated": np.where(triggered, dear, cheap).tolist(),
-            "tokens, full RAG": dear.tolist(),
+            "tokens, gated": np.where(triggered, expensive, cheap).tolist(),
+            "tokens, full RAG": expensive.tolist(),
         },
         "signals": {"LSFU": outcomes.uncertainty.tolist(), "entropy": table.entropy.tolist()},
     }

@@ -9,19 +9,19 @@ import numpy as np
 from benchmarks.estimates import Estimate, by_set, estimate, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from ucpof import Config
-from ucpof.fitting.alpha import tune_alpha
-from ucpof.fitting.progress import in_chunks
+from ucpof.data.measurements import FirstPass, Trace
+from ucpof.fitting.policy import tune_alpha
 from ucpof.fitting.shots import spread_evenly
-from ucpof.judge import Judge
-from ucpof.matching import Matcher
-from ucpof.measurements import FirstPass, Trace
-from ucpof.passes import Doubt, Passes, Subject
-from ucpof.probe_texts import domain_texts, generated_texts
-from ucpof.recording import Recording
-from ucpof.scoring.methods import METHODS
+from ucpof.inference.matching import Matcher
+from ucpof.inference.passes import Passes, Query, ReflectionInput
+from ucpof.inference.probe_texts import domain_texts, generated_texts
+from ucpof.scoring.calibration import METHODS
 from ucpof.scoring.metrics import macro_f1
 from ucpof.scoring.penalties import FORMS, Penalty
 from ucpof.scoring.policy import UNFITTED
+from ucpof.state.scorer import Scorer
+from ucpof.state.trace_set import TraceSet
+from ucpof.system.progress import in_chunks
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("ag_news", "sst5", "trec50", "banking77", "clinc150")
@@ -41,7 +41,7 @@ async def measure(plan: Plan) -> dict[str, Any]:
             shots = spread_evenly(order, bench.corpus.examples, count)
             passes = bench.models.passes(await bench.prompts(config, shots), bench.labels, end_token=False)
             firsts = await in_chunks(f"{count} shots, seed {seed}", subjects, passes.first, plan.progress)
-            judge = Judge(
+            judge = Scorer(
                 tuple(spec.label for spec in bench.labels),
                 False,
                 await passes.content_free(range(len(bench.labels))),
@@ -56,12 +56,12 @@ async def measure(plan: Plan) -> dict[str, Any]:
     return found
 
 
-def answers(judge: Judge, firsts: Sequence[FirstPass]) -> list[int]:
+def answers(judge: Scorer, firsts: Sequence[FirstPass]) -> list[int]:
     return [judge.first_answer(first, UNFITTED["last_pass"].first)[0] for first in firsts]
 
 
 async def _family(
-    bench: Bench, passes: Passes, judge: Judge, firsts: Sequence[FirstPass], config: Config, plan: Plan
+    bench: Bench, passes: Passes, judge: Scorer, firsts: Sequence[FirstPass], config: Config, plan: Plan
 ) -> dict[str, list[int]]:
     """Without shots, only the methods of the paper's zero-shot table."""
     probes: dict[str | None, Sequence[Any]] = {None: (), "content_free": ()}
@@ -89,7 +89,7 @@ async def _family(
 
 
 async def _penalties(
-    bench: Bench, passes: Passes, judge: Judge, firsts: Sequence[FirstPass], shots: Sequence[int], plan: Plan
+    bench: Bench, passes: Passes, judge: Scorer, firsts: Sequence[FirstPass], shots: Sequence[int], plan: Plan
 ) -> dict[str, Any]:
     """Each form under contextual calibration, with α tuned on examples."""
     cases = list(bench.corpus.cases_apart_from(shots).values())[:_ALPHA_TEXTS]
@@ -98,7 +98,7 @@ async def _penalties(
     config = plan.config("ncc-paper")
     judges = {
         form: tune_alpha(
-            Recording("examples", "", "", replace(judge, penalty=Penalty(form)), traces), config
+            TraceSet("examples", "", "", replace(judge, penalty=Penalty(form)), traces), config
         ).judge
         for form in FORMS
     }
@@ -108,7 +108,7 @@ async def _penalties(
     }
 
 
-async def _matched(bench: Bench, subjects: Sequence[Subject], config: Config, plan: Plan) -> list[int]:
+async def _matched(bench: Bench, subjects: Sequence[Query], config: Config, plan: Plan) -> list[int]:
     """Gen+SBERT as the paper ran it: the nearest examples are the only shots."""
     passes = bench.models.passes(await bench.prompts(config, []), bench.labels, end_token=False)
     matcher, names = (
@@ -116,10 +116,10 @@ async def _matched(bench: Bench, subjects: Sequence[Subject], config: Config, pl
         [spec.name for spec in bench.labels],
     )
 
-    async def match(some: Sequence[Subject]) -> list[int]:
+    async def match(some: Sequence[Query]) -> list[int]:
         [subject] = some
         neighbors = await bench.corpus.index.nearest(subject.vector, passes.prompts.neighbors)
-        _, [prompt] = await passes.write(Doubt(subject, neighbors, 0), content_free=False)
+        _, [prompt] = await passes.write(ReflectionInput(subject, neighbors, 0), content_free=False)
         return [int((await matcher.similarities(prompt, names))[0].argmax())]
 
     return await in_chunks("Gen+SBERT", subjects, match, plan.progress, 1)

@@ -7,14 +7,14 @@ from typing import Any
 
 from benchmarks.sets import read
 from ucpof import Config
-from ucpof.examples import Example
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec, resolve_labels
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import Corpus, build_corpus
 from ucpof.fitting.layout import first_layout
-from ucpof.fitting.progress import Progress
-from ucpof.labels import LabelSpec, resolve_labels
-from ucpof.models import Models
-from ucpof.prompts import Prompts
+from ucpof.inference.models import Models
+from ucpof.state.prompts import Prompts
+from ucpof.system.progress import Progress
 
 
 @dataclass(frozen=True)

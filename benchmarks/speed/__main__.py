@@ -14,7 +14,7 @@ from benchmarks.speed import scale, scoring, serving
 from benchmarks.speed.setup import SHAPES, Setup, random_models
 from benchmarks.store import keep, recall
 from ucpof.cli import console
-from ucpof.cli.settings import add_set_option, count, overrides
+from ucpof.cli.options import add_set_option, count, overrides
 
 PARTS = {
     "engine": scoring.against_the_machine,

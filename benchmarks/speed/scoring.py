@@ -21,8 +21,8 @@ from ucpof.backends.local.onednn import PackedLinear
 from ucpof.backends.local.sampling import cache_name
 from ucpof.backends.local.trie import Rows, build_trie
 from ucpof.backends.protocol import Request
-from ucpof.labels import resolve_labels
-from ucpof.prompts import Layout, Prompts, write_task
+from ucpof.data.labels import resolve_labels
+from ucpof.state.prompts import Layout, Prompts, write_task
 
 
 def _requests(setup: Setup) -> list[Request]:

@@ -10,9 +10,9 @@ from benchmarks.meters import now
 from benchmarks.sets import read
 from benchmarks.speed.setup import Setup
 from ucpof import Classifier, Prediction
-from ucpof.fitted import Fitted
-from ucpof.scoring.uncertainty import ALWAYS
-from ucpof.tuning import tuned
+from ucpof.fitting.tuning import tuned
+from ucpof.scoring.gate import ALWAYS
+from ucpof.state.fitted import Fitted
 
 _CALLERS = 64
 _TEXTS = 100

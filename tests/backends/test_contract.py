@@ -14,7 +14,7 @@ from ucpof import Classifier
 from ucpof.backends import open_backend
 from ucpof.backends.generation import Generation
 from ucpof.backends.protocol import Prompt, Request
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
 
 EXACT = ["local", "llama.cpp", "vllm stand-in", "older vllm stand-in", "sglang stand-in"]
@@ -165,7 +165,7 @@ async def test_a_cancelled_call_harms_no_other(name, backend):
 @every
 async def test_a_cut_text_is_a_start_that_fits(backend):
     long = "where is my parcel " * 50
-    short, cut = await backend.tokenizer.cut(["my parcel", long], 20)
+    short, cut = await backend.tokenizer.truncate(["my parcel", long], 20)
     assert short == "my parcel"
     assert long.startswith(cut)
     full, empty = [await backend.tokenizer.count(ask(text).prompts[0]) for text in (cut, "")]

@@ -13,14 +13,14 @@ from transformers import AutoModelForCausalLM
 
 from tests.tiny_models import save_language_model
 from ucpof.backends.generation import Generation
-from ucpof.backends.local import hardware
 from ucpof.backends.local.engine import LocalEngine
 from ucpof.backends.local.loading import TREE_MODELS
 from ucpof.backends.local.runners import PathRunner, TreeRunner
 from ucpof.backends.local.sampling import sample_lines
 from ucpof.backends.protocol import Prompt, Request
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
+from ucpof.system import devices
 
 DEVICES = [
     "cpu",
@@ -81,7 +81,7 @@ async def assert_equals_plain_passes(engine, plain, batch):
                 with torch.no_grad():
                     logits = plain(torch.tensor([prompt + candidate], device=plain.device)).logits
                 table = logits[0, len(prompt) - 1 :].log_softmax(-1).cpu().numpy()
-                expected = [table[place, token] for place, token in enumerate(candidate)]
+                expected = [table[location, token] for location, token in enumerate(candidate)]
                 assert reading.labels[at] == pytest.approx(expected, abs=1e-4)
                 if encoded.end is not None:
                     assert reading.ends[at] == pytest.approx(table[-1, encoded.end], abs=1e-4)
@@ -194,9 +194,9 @@ def test_a_missing_or_foreign_model_is_named(tmp_path, tiny_config):
 def test_the_device_follows_the_hardware(monkeypatch, gpus, mps, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert hardware.choose_device("auto").type == expected
+    assert devices.choose_device("auto").type == expected
     with pytest.raises(BackendError, match="'cuda:3' is not available"):
-        hardware.choose_device("cuda:3")
+        devices.choose_device("cuda:3")
 
 
 @pytest.mark.parametrize(
@@ -206,8 +206,8 @@ def test_the_precision_follows_the_hardware(monkeypatch, modern, on_cpu, on_cuda
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: modern)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8 if modern else 7, 0))
-    assert hardware.choose_precision(torch.device("cpu")) == on_cpu
-    assert hardware.choose_precision(torch.device("cuda")) == on_cuda
+    assert devices.choose_precision(torch.device("cpu")) == on_cpu
+    assert devices.choose_precision(torch.device("cuda")) == on_cuda
 
 
 async def test_bfloat16_stays_near_float32(folder_of):

@@ -85,7 +85,7 @@ def test_a_cut_text_is_a_start_that_fits(tmp_path):
 
     @given(st.text("ab 苹🙂", min_size=1, max_size=60), st.integers(8, 40))
     def check(text, budget):
-        [cut] = asyncio.run(tokenizer.cut([text], budget))
+        [cut] = asyncio.run(tokenizer.truncate([text], budget))
         assert text.startswith(cut)
         assert len(plain.encode(cut, add_special_tokens=False)) <= budget
         assert (cut == text) == (len(plain.encode(text, add_special_tokens=False)) <= budget)
@@ -100,7 +100,7 @@ async def test_concurrent_callers_use_the_tokenizer_from_one_thread(tmp_path):
 
     async def use():
         await asyncio.gather(
-            *(tokenizer.cut(["my parcel " * 50], 9) for _ in range(10)), tokens_of(tokenizer, chat=True)
+            *(tokenizer.truncate(["my parcel " * 50], 9) for _ in range(10)), tokens_of(tokenizer, chat=True)
         )
 
     await asyncio.gather(use(), *(asyncio.to_thread(lambda: asyncio.run(use())) for _ in range(4)))

@@ -36,7 +36,7 @@ def test_csv_json_lines_and_python_fit_the_same_classifier(ucpof):
 
 
 def test_with_no_config_the_preset_is_chosen_and_named(ucpof, tiny_config, monkeypatch):
-    monkeypatch.setattr("ucpof.backends.local.hardware.free_memory", lambda device: 2**30)
+    monkeypatch.setattr("ucpof.system.devices.free_memory", lambda device: 2**30)
     Path("labels.txt").write_text("shipping\nbilling\n")
     result = ucpof(
         "fit", "--labels", "labels.txt", "--out", "new", "--set", f"model.name={tiny_config.model.name}"

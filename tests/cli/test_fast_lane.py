@@ -10,10 +10,10 @@ import pytest
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier
 from ucpof.errors import ScoringError
-from ucpof.folder import read_folder, write_folder
+from ucpof.inference.passes import Passes
 from ucpof.jobs.items import classify_item, harmless_item
-from ucpof.passes import Passes
 from ucpof.scoring.policy import Policy
+from ucpof.storage.folder import read_folder, write_folder
 
 
 def set_floor(floor):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, tune
-from ucpof.choices import check_questions
+from ucpof.data.choices import check_questions
 
 QUESTIONS = [f"which is word{n}" for n in range(30)]
 ANSWERS = [f"word{n}" for n in range(30)]

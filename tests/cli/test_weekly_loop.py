@@ -6,7 +6,7 @@ import pytest
 
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, Traces
-from ucpof.folder import read_folder
+from ucpof.storage.folder import read_folder
 
 ANSWERS = ("id", "text", "predicted_label", "confidence", "abstained")
 

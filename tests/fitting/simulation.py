@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ucpof.judge import Judge
 from ucpof.scoring.arrays import softmax
 from ucpof.scoring.decision import Evidence, Weights
-from ucpof.scoring.outcomes import Table
+from ucpof.scoring.outcomes import TraceTable
+from ucpof.state.scorer import Scorer
 
 LABELS = 4
 TRUE_WEIGHTS = Weights(1.0, 0.3, 1.2, first_kappa=1.0, reflection_kappa=0.0)
@@ -25,12 +25,12 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
         Evidence(prior, candidates, terms * [1, 1, 1, 0, 0]),
         Evidence(prior, candidates, terms),
     )
-    return Table(
+    return TraceTable(
         truth, generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count), first, reflected, True
     )
 
 
 def as_recording(table):
     return SimpleNamespace(
-        source="validation", table=table, judge=Judge((), False, ()), traces=range(len(table))
+        source="validation", table=table, judge=Scorer((), False, ()), traces=range(len(table))
     )

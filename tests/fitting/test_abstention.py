@@ -6,7 +6,7 @@ from tests.fitting.simulation import as_recording, simulate
 from ucpof import Config, InputError
 from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.policy import fit_policy
-from ucpof.scoring.promise import accept_most_confident, answers_needed, forecast_errors, holds
+from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, holds
 
 PROMISE = Config.load("cpu", {"abstention.max_error": 0.05})
 

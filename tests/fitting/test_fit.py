@@ -11,12 +11,12 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, Traces
 from ucpof.backends.local.engine import LocalEngine
+from ucpof.features.terms import hash_terms
 from ucpof.fitting import shots
 from ucpof.fitting.summary import summarise
-from ucpof.folder import read_folder
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.policy import Policy
-from ucpof.scoring.terms import hash_terms
+from ucpof.storage.folder import read_folder
 
 
 async def fit(config, texts=TEXTS, labels=LABELS, settings=None, **options):

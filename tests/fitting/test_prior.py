@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from ucpof.config.sections import PriorSettings
+from ucpof.config.settings import PriorSettings
 from ucpof.fitting import regression
 from ucpof.fitting.prior import Training, _log_chances, better_fit
 
@@ -75,7 +75,7 @@ def test_an_embedder_with_a_narrow_cone_gives_the_same_prior_as_a_wide_one():
 
 @pytest.mark.parametrize("labels", [2, 12])
 def test_fitting_in_batches_finds_what_scikit_learns_regression_does(monkeypatch, labels):
-    monkeypatch.setattr(regression, "_MOST_SCORES", 0)
+    monkeypatch.setattr(regression, "MAX_SCORES", 0)
     vectors, truth = blobs(labels, 3000, 2.5)
     weights, bias = regression.regress(vectors[:2000], truth[:2000])
     exact = LogisticRegression(C=30, max_iter=1000).fit(vectors[:2000], truth[:2000])

@@ -14,11 +14,12 @@ from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
-from ucpof import BackendError, Config, Neighbor, Prediction, folder
+from ucpof import BackendError, Config, Neighbor, Prediction
 from ucpof.cli import main
-from ucpof.fitted import Outlook
 from ucpof.jobs import answering
 from ucpof.jobs.summary import Summary
+from ucpof.state.fitted import ExpectedRates
+from ucpof.storage import folder
 
 LABELS = ("shipping", "billing", "account")
 
@@ -34,9 +35,11 @@ class Fitted:
     multiple_choice = False
     text_columns = ()
     judge = SimpleNamespace(labels=LABELS)
-    outlook = Outlook(trigger_rate=0.0, abstention_rate=0.0, skip_rate=0.0, tokens_per_text=5, texts=200)
+    expected_rates = ExpectedRates(
+        trigger_rate=0.0, abstention_rate=0.0, skip_rate=0.0, tokens_per_text=5, texts=200
+    )
 
-    def placed(self, overrides):
+    def with_overrides(self, overrides):
         return self
 
     def for_batch(self, texts):

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from tests.jobs.stand_in import label_of
-from ucpof.fitted import Outlook
 from ucpof.jobs import progress
 from ucpof.jobs.summary import Summary
+from ucpof.state.fitted import ExpectedRates
 
 RATE_AND_TIME_LEFT = r"Scoring: .*/100 \[\d\d:\d\d<\d\d:\d\d, *[\d.]+ ?(texts/s|s/ texts)\]"
 
@@ -44,8 +44,10 @@ def test_a_job_warns_where_its_texts_are_unlike_those_of_fitting(desk):
 )
 def test_only_a_gap_that_is_large_and_sure_is_warned_of(rows, abstained, warned):
     summary = Summary(rows, answered=rows, abstained=abstained)
-    outlook = Outlook(trigger_rate=0, abstention_rate=0.2, skip_rate=0, tokens_per_text=1, texts=1000)
-    assert len(list(summary.warnings(outlook))) == warned
+    expected_rates = ExpectedRates(
+        trigger_rate=0, abstention_rate=0.2, skip_rate=0, tokens_per_text=1, texts=1000
+    )
+    assert len(list(summary.warnings(expected_rates))) == warned
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ucpof.features.prior import Prior, shortlist
+from ucpof.features.terms import hash_terms, tf_idf, vocabulary
 from ucpof.scoring import thresholds
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.decision import Decision, Evidence, Weights, decide
+from ucpof.scoring.gate import entropy, lsfu
+from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.outcomes import Outcomes
-from ucpof.scoring.prior import Prior, shortlist
-from ucpof.scoring.reading import Reading
-from ucpof.scoring.terms import hash_terms, tf_idf, vocabulary
-from ucpof.scoring.uncertainty import entropy, lsfu
 
 
 def reading(*labels, ends=()):
-    return Reading(tuple(tuple(map(log, tokens)) for tokens in labels), tuple(map(log, ends)), (), 0)
+    return LabelLogprobs(tuple(tuple(map(log, tokens)) for tokens in labels), tuple(map(log, ends)), (), 0)
 
 
 def test_entropy_renormalises_the_top_tokens():

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucpof.scoring import votes
+from ucpof.scoring import calidist
 from ucpof.scoring.b_score import Verifier, b_scores
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.calidist import CaliDist, reliability, shrink_factor
+from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.penalties import UNPENALISED, Penalty
-from ucpof.scoring.reading import Reading
 
 
 @pytest.mark.parametrize(
@@ -31,18 +31,18 @@ from ucpof.scoring.reading import Reading
     ],
 )
 def test_each_length_penalty(form, alpha, tokens, divisor):
-    reading = Reading(((-12 / tokens,) * tokens,), (), (), 0)
+    reading = LabelLogprobs(((-12 / tokens,) * tokens,), (), (), 0)
     assert label_scores(reading, False, Penalty(form, alpha)) == pytest.approx([-12 / divisor])
 
 
 def test_a_scored_end_token_may_be_left_out_of_the_length():
-    reading = Reading(((-1.0, -2.0),), (-3.0,), (), 0)
+    reading = LabelLogprobs(((-1.0, -2.0),), (-3.0,), (), 0)
     scores = [label_scores(reading, True, Penalty(counts_end=counts))[0] for counts in (True, False)]
     assert scores == [-2, -3]
 
 
 def test_an_unnormalised_baseline_averages_whole_label_probabilities():
-    probes = [Reading(((log(a), log(b)),), (), (), 0) for a, b in ((0.5, 0.2), (0.6, 0.5))]
+    probes = [LabelLogprobs(((log(a), log(b)),), (), (), 0) for a, b in ((0.5, 0.2), (0.6, 0.5))]
     assert np.exp(baseline(probes, False, UNPENALISED)) == pytest.approx([0.2])
 
 
@@ -75,9 +75,9 @@ def test_the_shrink_factor():
 
 def test_confidence_from_votes():
     counts = np.array([[1, 2, 1, 0], [0, 4, 0, 0], [2, 0, 0, 2]])
-    assert votes.self_consistency(counts) == pytest.approx([0.5, 1, 0.5])
-    assert votes.first_second_distance(counts) == pytest.approx([0.25, 1, 0])
-    assert votes.vote_entropy(counts) == pytest.approx([1 - 1.5 * log(2) / log(3), 1, 0])
+    assert calidist.self_consistency(counts) == pytest.approx([0.5, 1, 0.5])
+    assert calidist.first_second_distance(counts) == pytest.approx([0.25, 1, 0])
+    assert calidist.vote_entropy(counts) == pytest.approx([1 - 1.5 * log(2) / log(3), 1, 0])
 
 
 def test_b_score():

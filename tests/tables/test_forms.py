@@ -89,8 +89,8 @@ def test_a_guess_that_could_be_wrong_is_announced(read, name, notice):
 
 
 def test_a_place_is_the_line_that_an_editor_shows(read):
-    places = [row.place for row in read.rows("title.csv", FORMS["title.csv"])]
-    assert places == [f"title.csv, line {line}" for line in (5, 6, 7, 9)]
+    locations = [row.location for row in read.rows("title.csv", FORMS["title.csv"])]
+    assert locations == [f"title.csv, line {line}" for line in (5, 6, 7, 9)]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.tables.files import delimited, workbook
+from ucpof.data.labels import MAX_LABELS, LabelSpec
 from ucpof.errors import InputError
-from ucpof.labels import MAX_LABELS, LabelSpec
 from ucpof.tables import read_label_specs
 
 

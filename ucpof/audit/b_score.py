@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ucpof.askings import Asker
 from ucpof.audit.rows import Rows
+from ucpof.audit.trials import BScoreSampler
 from ucpof.classifier import Classifier
-from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress, collect
-from ucpof.flow import in_order
-from ucpof.labels import Label
+from ucpof.data.labels import Label
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.metrics import wilson
+from ucpof.state.fitted import Fitted
+from ucpof.system.concurrency import in_order
+from ucpof.system.progress import Progress, collect
 
 # A label is favoured where its mean B is both large enough to matter and too large for chance.
 _LARGE_B = 0.05
 _STANDARD_ERRORS = 3
-_FEWEST_TEXTS = 5
+MIN_TEXTS = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class BScoreAudit:
 
 async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
     async with Classifier(fitted) as classifier:
-        asker = Asker(await classifier._runtime.get())
+        asker = BScoreSampler(await classifier._runtime.get())
         await asker.check()
 
         async def measure(_: int, text: str) -> tuple[dict[int, float], float]:
@@ -107,7 +107,7 @@ def _biases(found: Sequence[Mapping[int, float]], labels: Sequence[Label]) -> tu
 
 def _bias(label: Label, scores: Floats) -> LabelBias:
     mean = float(scores.mean())
-    error = float(scores.std(ddof=1) / np.sqrt(len(scores))) if len(scores) >= _FEWEST_TEXTS else None
+    error = float(scores.std(ddof=1) / np.sqrt(len(scores))) if len(scores) >= MIN_TEXTS else None
     return LabelBias(
         label, len(scores), mean, error, error is not None and mean > max(_LARGE_B, _STANDARD_ERRORS * error)
     )

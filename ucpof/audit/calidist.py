@@ -5,23 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ucpof.audit.distractors import STYLES, Distraction, distract
 from ucpof.audit.rows import Rows
 from ucpof.classifier import Classifier
-from ucpof.distraction import STYLES, Distraction, distract
-from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress, collect
-from ucpof.fitting.temperature import fit_temperature
-from ucpof.flow import in_order
-from ucpof.scoring import metrics, votes
+from ucpof.fitting.weights import fit_temperature
+from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
-from ucpof.scoring.calidist import CaliDist, shrink_factor
+from ucpof.scoring.calidist import (
+    CaliDist,
+    first_second_distance,
+    self_consistency,
+    shrink_factor,
+    vote_entropy,
+)
 from ucpof.scoring.decision import pick
+from ucpof.state.fitted import Fitted
+from ucpof.system.concurrency import in_order
+from ucpof.system.progress import Progress, collect
 
 _SAMPLED_ANSWERS = 15
 _BY_VOTES: dict[str, Callable[[Ints], Floats]] = {
-    "self-consistency": votes.self_consistency,
-    "entropy": votes.vote_entropy,
-    "FSD": votes.first_second_distance,
+    "self-consistency": self_consistency,
+    "entropy": vote_entropy,
+    "FSD": first_second_distance,
 }
 
 

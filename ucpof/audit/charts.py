@@ -8,9 +8,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
-from ucpof.report.drawing import BLUE, GREEN, GREY, ORANGE, Chart, draw, label_shares
+from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, ORANGE, Chart, draw, label_shares
 
-_MOST_BARS = 30
+MAX_BARS = 30
 
 
 def draw_charts(audit: CaliDistAudit | BScoreAudit) -> list[Chart]:
@@ -59,7 +59,7 @@ def _verification(audit: BScoreAudit, axes: Axes) -> None:
 
 
 def _biases(audit: BScoreAudit, axes: Axes) -> None:
-    shown = audit.labels[:_MOST_BARS]
+    shown = audit.labels[:MAX_BARS]
     axes.bar(
         np.arange(1, len(shown) + 1),
         [each.b_score for each in shown],

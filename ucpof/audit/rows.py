@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ucpof.data.examples import Example
+from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
-from ucpof.examples import Example
-from ucpof.fitted import Fitted
-from ucpof.fitting.recorder import hold_out
+from ucpof.fitting.tracing import hold_out
 from ucpof.scoring.arrays import Ints
-from ucpof.texts import Given, tidy
+from ucpof.state.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 
-FEWEST_ROWS = 10
+MIN_ROWS = 10
 _FOLDS = 5
 
 
@@ -31,14 +31,14 @@ class Rows:
     seed: int
 
     @classmethod
-    def of(cls, fitted: Fitted, labelled: Sequence[Given], validation: Sequence[Given]) -> Self:
+    def of(cls, fitted: Fitted, labelled: Sequence[LabelledRow], validation: Sequence[LabelledRow]) -> Self:
         """Leaves out examples, repeats, and validation rows that are also reported."""
         fitted.require_labels("audited")
         reported = _usable(labelled, fitted, fitted.examples, "labelled")
         others = (
             _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
         )
-        if spent := sum(tidy(row.text) in fitted.traced_texts for row in reported):
+        if spent := sum(normalize(row.text) in fitted.traced_texts for row in reported):
             logger.warning(
                 "%d of the rows also fitted the classifier, which flatters its own confidence.", spent
             )
@@ -65,11 +65,11 @@ class Rows:
         return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
-def _usable(rows: Sequence[Given], fitted: Fitted, seen: Sequence[Example], kind: str) -> list[Example]:
+def _usable(rows: Sequence[LabelledRow], fitted: Fitted, seen: Sequence[Example], kind: str) -> list[Example]:
     kept, _ = hold_out(rows, fitted.labels, seen)
-    if len(kept) < FEWEST_ROWS:
+    if len(kept) < MIN_ROWS:
         raise InputError(
-            f"An audit needs {FEWEST_ROWS} {kind} rows that repeat no example and no other row. Of the "
+            f"An audit needs {MIN_ROWS} {kind} rows that repeat no example and no other row. Of the "
             f"{len(rows):,} given, {len(kept)} do not."
         )
     if dropped := len(rows) - len(kept):

@@ -7,20 +7,20 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ucpof.arguments import check_validation
 from ucpof.audit import b_score, calidist
 from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
 from ucpof.audit.rows import Rows
 from ucpof.audit.wording import sections
-from ucpof.fitted import Fitted
-from ucpof.fitting.progress import Progress, quiet
-from ucpof.folder import check_writable, read_folder, write_folder
-from ucpof.labels import Label
-from ucpof.report.pages import check_report_path, write_page
+from ucpof.data.arguments import check_validation
+from ucpof.data.labels import Label
+from ucpof.data.texts import LabelledRow, check_labelled
+from ucpof.evaluation.report.pages import check_report_path, write_page
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist
-from ucpof.texts import Given, check_labelled
+from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import check_writable, read_folder, write_folder
+from ucpof.system.progress import Progress, quiet
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ class Run:
 
     folder: str | os.PathLike[str]
     saved: Fitted
-    labelled: Sequence[Given]
-    validation: Sequence[Given]
+    labelled: Sequence[LabelledRow]
+    validation: Sequence[LabelledRow]
     overrides: Mapping[str, Any] | None
     report: str | os.PathLike[str] | None
     dry_run: bool
@@ -44,7 +44,7 @@ class Run:
         self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
     ) -> Result:
         """All that is wrong with the input shows before a model is opened."""
-        fitted = self.saved.placed(self.overrides or {})
+        fitted = self.saved.with_overrides(self.overrides or {})
         rows = Rows.of(fitted, self.labelled, self.validation)
         report = None if self.report is None else check_report_path(self.report)
         if not self.dry_run:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
-from ucpof.report.wording import Grid, percent, with_interval
+from ucpof.evaluation.report.wording import Grid, percent, with_interval
 
 
 @dataclass(frozen=True)

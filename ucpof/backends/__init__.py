@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from ucpof.backends.protocol import Backend
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import ConfigError
-from ucpof.threads import in_own_thread
+from ucpof.system.threads import in_own_thread
 
 
 async def _open_local(settings: ModelSettings) -> Backend:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ModelInfo:
 class Tokenizer(Protocol):
     """How a backend's model counts and sees text. A backend without its model's tokenizer estimates."""
 
-    async def cut(self, texts: Sequence[str], tokens: int) -> list[str]:
+    async def truncate(self, texts: Sequence[str], tokens: int) -> list[str]:
         """The start of each text that fits in `tokens`; a text that fits comes back unchanged."""
 
     async def count(self, prompt: Prompt) -> int:
@@ -85,7 +85,7 @@ class Backend(Protocol):
     @property
     def tokenizer(self) -> Tokenizer: ...
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         """For each request, one reading a prompt."""
 
     async def aclose(self) -> None: ...

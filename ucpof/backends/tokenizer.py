@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.errors import BackendError, InputError
-from ucpof.retrieving import first_line
+from ucpof.system.retrieval_package import first_line
 
 Tokens = tuple[int, ...]
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class PromptTokenizer:
     async def encode(self, requests: Sequence[Request]) -> list[Encoded]:
         return await self._call(lambda: [self._encode(request) for request in requests])
 
-    async def cut(self, texts: Sequence[str], tokens: int) -> list[str]:
+    async def truncate(self, texts: Sequence[str], tokens: int) -> list[str]:
         return await self._call(lambda: [self._cut(text, tokens) for text in texts])
 
     async def count(self, prompt: Prompt) -> int:

@@ -20,7 +20,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ucpof", description="Sort texts into your own labels with a language model and a few examples."
     )
@@ -30,8 +30,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         import_module(f"ucpof.cli.{name}").add_parser(commands)
     for command in commands.choices.values():
         command.allow_abbrev = False  # A later flag would break a script that shortened another.
-    args = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     try:
+        args = _parser().parse_args(arguments)
         with console.attached():
             return int(args.run(args))
     except UcpofError as error:

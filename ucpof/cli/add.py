@@ -4,8 +4,14 @@ import argparse
 
 from ucpof.cli import console
 from ucpof.cli.files import read_rows, use_fitted_columns
-from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
-from ucpof.cli.table_options import add_table_options, table_options
+from ucpof.cli.options import (
+    Commands,
+    add_folder,
+    add_set_option,
+    add_table_options,
+    overrides,
+    table_options,
+)
 
 
 def add_parser(commands: Commands) -> None:
@@ -23,13 +29,13 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing
-    from ucpof.folder import check_writable, read_folder, write_folder
+    from ucpof.storage.folder import check_writable, read_folder, write_folder
     from ucpof.tables import read_texts
 
     fitted = before = read_folder(args.folder)
     before.require_labels("given examples")
     use_fitted_columns(args, before)
-    placed = before.placed(overrides(args)).config
+    where = before.with_overrides(overrides(args)).config
     if args.remove:
         edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
     else:
@@ -39,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     elif edit.changes(before):
         check_writable(args.folder)
         with console.progress() as progress:
-            fitted = asyncio.run(apply_edit(before, edit, placed, progress))
+            fitted = asyncio.run(apply_edit(before, edit, where, progress))
         write_folder(fitted, args.folder, replacing=before)
     else:
         edit.notes.append("Nothing changed.")

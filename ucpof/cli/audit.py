@@ -5,8 +5,7 @@ from dataclasses import asdict
 
 from ucpof.cli import console
 from ucpof.cli.files import add_report_option, read_rows, use_fitted_columns
-from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
-from ucpof.cli.table_options import add_table_options
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 
 def add_parser(commands: Commands) -> None:
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.audit import b_score, calidist
     from ucpof.audit.running import Run
     from ucpof.audit.wording import sections
-    from ucpof.folder import read_folder
+    from ucpof.storage.folder import read_folder
 
     saved = read_folder(args.folder)
     use_fitted_columns(args, saved)

@@ -11,14 +11,20 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say, show
 from ucpof.cli.files import check_choices_flag, use_fitted_columns
-from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
-from ucpof.cli.table_options import add_table_options, table_options
+from ucpof.cli.options import (
+    Commands,
+    add_folder,
+    add_set_option,
+    add_table_options,
+    overrides,
+    table_options,
+)
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
 from ucpof.tables.text_writers import json_line
 
 if TYPE_CHECKING:
-    from ucpof.fitted import Fitted
+    from ucpof.state.fitted import Fitted
 
 _TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
 
@@ -53,9 +59,9 @@ def add_parser(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    from ucpof.folder import read_folder
+    from ucpof.storage.folder import read_folder
 
-    fitted = read_folder(args.folder).placed(overrides(args))
+    fitted = read_folder(args.folder).with_overrides(overrides(args))
     check_choices_flag(args, fitted.multiple_choice)
     if args.text is not None:
         return _classify_text(fitted, args)
@@ -82,9 +88,9 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
-    from ucpof.jobs import blocking
+    from ucpof.data.texts import check_text
     from ucpof.jobs.answering import opened
-    from ucpof.texts import check_text
+    from ucpof.system import blocking
 
     text = check_text(args.text, "--text")
     if fitted.multiple_choice and not args.choice:
@@ -115,18 +121,18 @@ def _classify_table(fitted: "Fitted", args: argparse.Namespace) -> int:
 
     out = Path(args.out).expanduser()
     job = Job(fitted, args.input, out, table_options(args), say, args.prefix, args.overwrite, args.restart)
-    with _ending_tidily():
+    with _unwinding_on_sigterm():
         summary = job.run(partial(score_on_ray, workers=args.workers) if args.ray else score_here)
     for line in summary.lines():
         show(line)
-    for warning in summary.warnings(fitted.outlook):
+    for warning in summary.warnings(fitted.expected_rates):
         say(warning)
     say(f"Wrote {out}.")
     return 1 if summary.errors else 0
 
 
 @contextmanager
-def _ending_tidily() -> Iterator[None]:
+def _unwinding_on_sigterm() -> Iterator[None]:
     """SIGTERM unwinds as Ctrl-C does, so that the draft goes and the user hears how to resume."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ucpof.cli import console
 from ucpof.cli.files import add_report_option, check_choices_flag, read_rows, report_path, use_fitted_columns
-from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
-from ucpof.cli.table_options import add_table_options
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 
 def add_parser(commands: Commands) -> None:
@@ -24,12 +23,12 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.evaluation import classified
-    from ucpof.figures import figures
-    from ucpof.folder import read_folder
-    from ucpof.report import wording, write_report
+    from ucpof.evaluation.metrics import figures
+    from ucpof.evaluation.report import wording, write_report
+    from ucpof.evaluation.results import classified
+    from ucpof.storage.folder import read_folder
 
-    fitted, report = read_folder(args.folder).placed(overrides(args)), report_path(args)
+    fitted, report = read_folder(args.folder).with_overrides(overrides(args)), report_path(args)
     check_choices_flag(args, fitted.multiple_choice)
     use_fitted_columns(args, fitted)
     everything = read_rows(args.labelled, args, fitted.multiple_choice)

@@ -6,27 +6,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say
-from ucpof.cli.table_options import table_options
+from ucpof.cli.options import table_options
 from ucpof.errors import InputError
 
 if TYPE_CHECKING:
-    from ucpof.fitted import Fitted
-    from ucpof.labels import Label
-    from ucpof.texts import Given
+    from ucpof.data.labels import Label
+    from ucpof.data.texts import LabelledRow
+    from ucpof.state.fitted import Fitted
 
 
 def read_rows(
     path: str, args: argparse.Namespace, multiple_choice: bool = False, known: Sequence["Label"] = ()
-) -> list["Given"]:
+) -> list["LabelledRow"]:
+    from ucpof.data.texts import LabelledRow, check_text
     from ucpof.tables import read_labelled
     from ucpof.tables.choices import read_questions
-    from ucpof.texts import Given, check_text
 
     if multiple_choice:
         return read_questions(path, table_options(args), say)
     table = read_labelled(path, table_options(args), say, known)
-    rows = zip(table.texts, table.labels, table.places, strict=True)
-    return [Given(check_text(text, place), label, place) for text, label, place in rows]
+    rows = zip(table.texts, table.labels, table.locations, strict=True)
+    return [LabelledRow(check_text(text, location), label, location) for text, label, location in rows]
 
 
 def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
@@ -47,6 +47,6 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
 
 
 def report_path(args: argparse.Namespace) -> Path | None:
-    from ucpof.report.pages import check_report_path
+    from ucpof.evaluation.report.pages import check_report_path
 
     return None if args.report is None else check_report_path(args.report)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import read_rows
-from ucpof.cli.settings import Commands, add_set_option, overrides
-from ucpof.cli.table_options import add_table_options
+from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides
 from ucpof.errors import FolderError, InputError
 
 if TYPE_CHECKING:
-    from ucpof.fitted import Fitted
+    from ucpof.state.fitted import Fitted
 
 
 def add_parser(commands: Commands) -> None:
@@ -36,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
 
     from ucpof.config import Config
     from ucpof.config.presets import choose_preset
-    from ucpof.folder import check_writable, holds_classifier, write_folder
+    from ucpof.storage.folder import check_writable, holds_classifier, write_folder
     from ucpof.tables import read_label_specs
 
     multiple_choice = bool(args.choices_column)

@@ -3,7 +3,7 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
+from ucpof.cli.options import Commands, add_folder, add_set_option, overrides
 
 
 def add_parser(commands: Commands) -> None:

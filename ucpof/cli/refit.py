@@ -5,8 +5,7 @@ import argparse
 from ucpof.cli import console
 from ucpof.cli.files import read_rows, use_fitted_columns
 from ucpof.cli.fit import exit_status
-from ucpof.cli.settings import Commands, add_folder, add_set_option, overrides
-from ucpof.cli.table_options import add_table_options
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, overrides
 
 
 def add_parser(commands: Commands) -> None:
@@ -23,7 +22,7 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.folder import check_writable, read_folder, write_folder
+    from ucpof.storage.folder import check_writable, read_folder, write_folder
 
     before = read_folder(args.folder)
     check_writable(args.folder)

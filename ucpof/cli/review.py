@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.settings import Commands, count, share
-from ucpof.cli.table_options import add_table_options, table_options
+from ucpof.cli.options import Commands, add_table_options, count, share, table_options
 
 
 def add_parser(commands: Commands) -> None:
@@ -26,7 +25,7 @@ def add_parser(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ucpof.errors import InputError
-    from ucpof.review import REASON, review_sheet
+    from ucpof.jobs.review import REASON, review_sheet
     from ucpof.tables import CORRECT_LABEL, open_table, write_table
 
     if Path(args.out).resolve() == Path(args.classified).resolve():

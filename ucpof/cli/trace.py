@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import read_rows, use_fitted_columns
-from ucpof.cli.settings import Commands, add_folder, add_set_option, count, overrides
-from ucpof.cli.table_options import add_table_options
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 if TYPE_CHECKING:
-    from ucpof.traces import Traces
+    from ucpof.storage.traces import Traces
 
 
 def add_parser(commands: Commands) -> None:
@@ -30,17 +29,17 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.classifier import Classifier
-    from ucpof.folder import read_folder
-    from ucpof.labels import LabelFinder
-    from ucpof.storage import check_result_path
+    from ucpof.data.labels import LabelFinder
+    from ucpof.storage.folder import read_folder
+    from ucpof.system.files import check_result_path
 
-    fitted = read_folder(args.folder).placed(overrides(args))
+    fitted = read_folder(args.folder).with_overrides(overrides(args))
     fitted.require_labels("traced")
     use_fitted_columns(args, fitted)
     out = check_result_path(args.out, ".json", overwrite=args.overwrite)
     rows, finder = read_rows(args.labelled, args)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:
-        finder.require(row.label, row.place)
+        finder.require(row.label, row.location)
 
     async def record() -> "Traces":
         async with Classifier(fitted) as classifier:

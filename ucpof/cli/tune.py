@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import add_report_option, report_path
-from ucpof.cli.settings import Commands, add_folder, share
+from ucpof.cli.options import Commands, add_folder, share
 
 if TYPE_CHECKING:
-    from ucpof.fitted import Fitted
-    from ucpof.tuning import Tuning
+    from ucpof.fitting.tuning import Tuning
+    from ucpof.state.fitted import Fitted
 
 _RULES = {"gate": ("error_coverage", "trigger_rate", "threshold"), "abstention": ("max_error", "review_rate")}
 
@@ -51,9 +51,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.folder import read_folder, write_folder
-    from ucpof.traces import Traces
-    from ucpof.tuning import describe, tuned
+    from ucpof.fitting.tuning import describe, tuned
+    from ucpof.storage.folder import read_folder, write_folder
+    from ucpof.storage.traces import Traces
 
     before, report = read_folder(args.folder), report_path(args)
     rules = {table: {name: getattr(args, name) for name in names} for table, names in _RULES.items()}
@@ -68,8 +68,8 @@ def run(args: argparse.Namespace) -> int:
     change = f"The threshold was {before.policy.threshold:.3f}."
     console.say(f"{change} Nothing was saved." if args.dry_run else f"{change} Saved {args.folder}.")
     if report:
-        from ucpof.evaluation import replayed
-        from ucpof.report import write_report
+        from ucpof.evaluation.report import write_report
+        from ucpof.evaluation.results import replayed
 
         write_report(report, f"Tuning on {len(fitted.recording.traces):,} traces", replayed(fitted), fitted)
     return 0

@@ -6,17 +6,16 @@ from typing import Any
 
 from pydantic import Field
 
-from ucpof.config import sections
+from ucpof.config import settings
 from ucpof.config.layers import build, flatten, merge, nest
-from ucpof.config.model import PLACEMENT, ModelSettings
 from ucpof.config.presets import choose_preset, read_settings
-from ucpof.config.section import Section
+from ucpof.config.settings import PLACEMENT, ModelSettings, Section
 from ucpof.errors import ConfigError
 
 _PLACEMENT = (
     *(f"model.{key}" for key in PLACEMENT),
     *("embedder.path", "embedder.device"),
-    *(f"serving.{key}" for key in sections.ServingSettings.model_fields),
+    *(f"serving.{key}" for key in settings.ServingSettings.model_fields),
 )
 
 
@@ -25,18 +24,18 @@ class Config(Section):
 
     seed: int = Field(default=0, ge=0)
     model: ModelSettings = ModelSettings()
-    embedder: sections.EmbedderSettings = sections.EmbedderSettings()
-    prompt: sections.PromptSettings = sections.PromptSettings()
-    labels: sections.LabelSettings = sections.LabelSettings()
-    shots: sections.ShotSettings = sections.ShotSettings()
-    retrieval: sections.RetrievalSettings = sections.RetrievalSettings()
-    prior: sections.PriorSettings = sections.PriorSettings()
-    decision: sections.DecisionSettings = sections.DecisionSettings()
-    gate: sections.GateSettings = sections.GateSettings()
-    fast_lane: sections.FastLaneSettings = sections.FastLaneSettings()
-    abstention: sections.AbstentionSettings = sections.AbstentionSettings()
-    fitting: sections.FittingSettings = sections.FittingSettings()
-    serving: sections.ServingSettings = sections.ServingSettings()
+    embedder: settings.EmbedderSettings = settings.EmbedderSettings()
+    prompt: settings.PromptSettings = settings.PromptSettings()
+    labels: settings.LabelSettings = settings.LabelSettings()
+    shots: settings.ShotSettings = settings.ShotSettings()
+    retrieval: settings.RetrievalSettings = settings.RetrievalSettings()
+    prior: settings.PriorSettings = settings.PriorSettings()
+    decision: settings.DecisionSettings = settings.DecisionSettings()
+    gate: settings.GateSettings = settings.GateSettings()
+    fast_lane: settings.FastLaneSettings = settings.FastLaneSettings()
+    abstention: settings.AbstentionSettings = settings.AbstentionSettings()
+    fitting: settings.FittingSettings = settings.FittingSettings()
+    serving: settings.ServingSettings = settings.ServingSettings()
 
     @classmethod
     def load(
@@ -57,14 +56,14 @@ class Config(Section):
         return build(Config, merge(Config, self.model_dump(), nest(overrides)), "")
 
 
-def place(config: Config, overrides: Mapping[str, Any]) -> Config:
+def with_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
     """`config` with changes to where its models run. Any other change is refused."""
-    placed = config.updated(overrides)
+    changed = config.updated(overrides)
     before = flatten(config.model_dump())
-    for key, value in flatten(placed.model_dump()).items():
+    for key, value in flatten(changed.model_dump()).items():
         if value != before[key] and key not in _PLACEMENT:
             raise ConfigError(
                 f"{key} changes what the classifier computes, so it needs a new fit. "
                 f"A saved classifier takes only {', '.join(_PLACEMENT)}."
             )
-    return placed
+    return changed

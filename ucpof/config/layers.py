@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ucpof.config.section import Section
-from ucpof.config.sections import OneOf
+from ucpof.config.settings import OneOf, Section
 from ucpof.errors import ConfigError
 
 Schema = TypeVar("Schema", bound=Section)

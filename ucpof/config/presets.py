@@ -69,7 +69,7 @@ def preset_for(device: str, free_bytes: int) -> str:
 
 def choose_preset() -> tuple[str, str]:
     """The preset for this machine, and a sentence that says why."""
-    from ucpof.backends.local.hardware import choose_device, free_memory  # Importing torch takes seconds.
+    from ucpof.system.devices import choose_device, free_memory  # Importing torch takes seconds.
 
     device = choose_device("auto")
     free = free_memory(device)

@@ -7,13 +7,12 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.errors import InputError
-from ucpof.fitting.alpha import alternatives, best_of
-from ucpof.fitting.policy import fit_policy, set_rules
-from ucpof.recording import Recording
+from ucpof.fitting.policy import alternatives, best_of, fit_policy, set_rules
 from ucpof.scoring.arrays import Bools, Floats
-from ucpof.scoring.outcomes import Table
+from ucpof.scoring.outcomes import TraceTable
 from ucpof.scoring.policy import Abstention, Policy
-from ucpof.scoring.promise import Verdict, accept_most_confident, answers_needed, forecast_errors
+from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
+from ucpof.state.trace_set import TraceSet
 
 _FOLDS = 10
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
@@ -29,7 +28,7 @@ class _Answers:
     forecast: Floats
 
 
-def fit_abstention(recording: Recording, policy: Policy, config: Config) -> Abstention | None:
+def fit_abstention(recording: TraceSet, policy: Policy, config: Config) -> Abstention | None:
     """Raises an InputError that says what is lacking where the traces cannot bear the rule."""
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
@@ -45,7 +44,7 @@ def fit_abstention(recording: Recording, policy: Policy, config: Config) -> Abst
     return Abstention(_floor(confidence[table.familiarity >= familiarity], accepted), familiarity)
 
 
-def _by_promise(recording: Recording, policy: Policy, config: Config, max_error: float) -> Abstention:
+def _by_promise(recording: TraceSet, policy: Policy, config: Config, max_error: float) -> Abstention:
     total, fewest = len(recording.traces), answers_needed(max_error) or 0
     if total < max(fewest, 2):
         raise InputError(
@@ -86,7 +85,7 @@ def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     )
 
 
-def _cross_fit(recording: Recording, fitted: Policy, config: Config, max_error: float) -> _Answers:
+def _cross_fit(recording: TraceSet, fitted: Policy, config: Config, max_error: float) -> _Answers:
     """Each trace's answer under an α, weights, a threshold and temperatures that were fitted without it."""
     unspent, count = recording.source == "recorded", len(recording.traces)
     tables = [each.table for each in ([recording] if unspent else alternatives(recording, config))]
@@ -103,7 +102,7 @@ def _cross_fit(recording: Recording, fitted: Policy, config: Config, max_error: 
     return _Answers(confidence, wrong, forecast)
 
 
-def _familiarity_floor(table: Table, share: float) -> float:
+def _familiarity_floor(table: TraceTable, share: float) -> float:
     """A little under the value that `share` of the traces fall short of, so that rounding cannot matter."""
     return float(np.sort(table.familiarity)[int(share * len(table))]) - 1e-4
 

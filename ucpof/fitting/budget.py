@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from ucpof.backends.protocol import Backend
 from ucpof.config import Config
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec
+from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
-from ucpof.examples import Example
-from ucpof.labels import LabelSpec
-from ucpof.prompts import Layout, Prompts, write_task
-from ucpof.texts import tidy
+from ucpof.state.prompts import Layout, Prompts, write_task
 
-_FEWEST_EXAMPLE_TOKENS = 8
+MIN_EXAMPLE_TOKENS = 8
 # A text can take a token or two more inside the prompt than alone.
 _SLACK = 3
 
@@ -46,8 +46,8 @@ async def write_prompts(
         fixed = await tokenizer.count(frame.reflection("", [("", longest)] * neighbors, longest))
         room = context - fixed - max(lengths) - _SLACK * (shown + 1)
         scale = min(1.0, room / (text_tokens + shown * example_tokens))
-        if (budget := int(scale * example_tokens)) >= _FEWEST_EXAMPLE_TOKENS:
-            starts = await tokenizer.cut([tidy(shot.text) for shot in shots], budget)
+        if (budget := int(scale * example_tokens)) >= MIN_EXAMPLE_TOKENS:
+            starts = await tokenizer.truncate([normalize(shot.text) for shot in shots], budget)
             return replace(
                 frame,
                 shots=tuple((start, name) for start, (_, name) in zip(starts, frame.shots, strict=True)),

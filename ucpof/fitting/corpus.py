@@ -9,23 +9,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.embedding import NO_VECTOR, Embedded, Embedding
-from ucpof.examples import Example, ExampleIndex
-from ucpof.fitted import Fitted
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec
+from ucpof.data.texts import normalize
+from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
+from ucpof.features.index import ExampleIndex
+from ucpof.features.prior import Prior
+from ucpof.features.terms import hash_terms
 from ucpof.fitting.prior import Training, better_fit, cross_fit, uniform_prior
-from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.tracing import Case
-from ucpof.labels import LabelSpec
-from ucpof.passes import Subject
+from ucpof.inference.passes import Query
 from ucpof.scoring.arrays import Vectors
-from ucpof.scoring.prior import Prior
-from ucpof.scoring.terms import hash_terms
-from ucpof.texts import tidy
+from ucpof.state.fitted import Fitted
+from ucpof.system.progress import Progress, in_chunks
 
 # The prior's temperature is fitted on this many examples, and so many are checked for wrong labels.
 _SAMPLE = 2000
 # Openings double the memory of the vectors and the time of the prior.
-_MOST_FOR_OPENINGS = 20_000
+MAX_FOR_OPENINGS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ async def build_corpus(
         return empty_corpus(len(labels))
 
     chosen = before if before and before.examples else None
-    opens = chosen.openings.size > 0 if chosen else len(examples) <= _MOST_FOR_OPENINGS
+    opens = chosen.openings.size > 0 if chosen else len(examples) <= MAX_FOR_OPENINGS
 
     async def embed(texts: Sequence[str]) -> list[Embedded]:
         return [each if opens else each._replace(opening=NO_VECTOR) for each in await embedding.embed(texts)]
@@ -83,18 +84,20 @@ async def build_corpus(
     def study() -> Corpus:
         index = ExampleIndex(examples, vectors)
         order = random.Random(config.seed).sample(range(len(examples)), len(examples))
-        copies = Counter(tidy(example.text) for example in examples)  # A text with two labels has no truth.
-        sample = [at for at in order if copies[tidy(examples[at].text)] == 1]
+        copies = Counter(
+            normalize(example.text) for example in examples
+        )  # A text with two labels has no truth.
+        sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
         sample = sample[: max(_SAMPLE, 2 * config.fitting.traces)]
         twins = {at: index.twins(examples[at].text, vectors[at]) | {at} for at in sample}
         truth = np.array([example.label for example in examples] + [at for _, at in names])
-        terms = [hash_terms(tidy(text)) for text in texts]
+        terms = [hash_terms(normalize(text)) for text in texts]
         training = Training(config.prior, len(examples), all_vectors, all_openings, terms, truth)
         prior, without = (cross_fit if chosen else better_fit)(training, sample, list(twins.values()))
         cases = {}
         for at, own_prior in without.items():
             text, label = examples[at].text, examples[at].label
-            cases[at] = Case(Subject.of(text, embedded[text], own_prior, config), label, twins[at])
+            cases[at] = Case(Query.of(text, embedded[text], own_prior, config), label, twins[at])
         openings = all_openings[: len(examples), : prior.opening_weights.shape[1]].copy()
         return Corpus(examples, vectors, openings, index, prior, order, cases)
 

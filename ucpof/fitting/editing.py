@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from ucpof.config import Config
-from ucpof.embedding import Embedding
+from ucpof.data.examples import Example, collapse, listing
+from ucpof.data.labels import LabelFinder, LabelSpec, resolve_labels
+from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
-from ucpof.examples import Example, ExampleIndex
-from ucpof.fitted import Fitted
+from ucpof.features.embedding import Embedding
+from ucpof.features.index import ExampleIndex
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
-from ucpof.fitting.duplicates import collapse, listing
-from ucpof.fitting.progress import Progress
 from ucpof.fitting.tracing import Tracer
-from ucpof.labels import LabelFinder, LabelSpec, resolve_labels
-from ucpof.models import Models, pin_embedder
-from ucpof.passes import Passes
-from ucpof.probes import check_embedder, check_model
-from ucpof.texts import Given, tidy
+from ucpof.inference.model_checks import check_embedder, check_model
+from ucpof.inference.models import Models, pin_embedder
+from ucpof.inference.passes import Passes
+from ucpof.state.fitted import Fitted
+from ucpof.system.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class Edit:
         return (self.labels, self.examples) != (fitted.labels, fitted.examples)
 
 
-def plan_adding(fitted: Fitted, rows: Sequence[Given]) -> Edit:
+def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
     """A text that is an example already takes the label given here, and keeps its place."""
     labels = resolve_labels(fitted.labels, (row.label for row in rows), {}, {})
     finder = LabelFinder(labels)
-    given, notes = collapse([Example(row.text, finder.require(row.label, row.place)) for row in rows], labels)
+    given, notes = collapse(
+        [Example(row.text, finder.require(row.label, row.location)) for row in rows], labels
+    )
     old, new = _by_text(fitted.examples), _by_text(given)
     added = [text for text in new if text not in old]
     relabelled = [text for text in new if text in old and _labels(new[text]) != _labels(old[text])]
@@ -57,7 +59,7 @@ def plan_adding(fitted: Fitted, rows: Sequence[Given]) -> Edit:
 
 
 def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
-    old, gone = _by_text(fitted.examples), {tidy(text) for text in texts}
+    old, gone = _by_text(fitted.examples), {normalize(text) for text in texts}
     kept = {text: examples for text, examples in old.items() if text not in gone}
     if old and not kept:
         raise InputError(
@@ -72,7 +74,7 @@ def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
 def _by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
     grouped: dict[str, list[Example]] = {}
     for example in examples:
-        grouped.setdefault(tidy(example.text), []).append(example)
+        grouped.setdefault(normalize(example.text), []).append(example)
     return grouped
 
 
@@ -98,7 +100,7 @@ def _settle(
         notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
         if fitted.policy.fast_lane is not None:
             notes.append("The fast lane is off until they have some and you run `ucpof refit`.")
-    groups = ((shot, by_text.get(tidy(shot.text), [])) for shot in fitted.shots)
+    groups = ((shot, by_text.get(normalize(shot.text), [])) for shot in fitted.shots)
     shots = [shot if shot in group else group[0] for shot, group in groups if group]
     if changed := sum(shot not in shots for shot in fitted.shots):
         notes.append(f"Gold shots changed with them: {changed} of {len(fitted.shots)}.")
@@ -109,9 +111,9 @@ def _settle(
     return Edit(tuple(labels[at] for at in kept), renumbered[0], renumbered[1], notes)
 
 
-async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progress) -> Fitted:
-    """`placed` says where the models run. The language model is opened only if the prompts change."""
-    embedding = await Embedding.open(placed.embedder)
+async def apply_edit(fitted: Fitted, edit: Edit, where: Config, progress: Progress) -> Fitted:
+    """`where` says where the models run. The language model is opened only if the prompts change."""
+    embedding = await Embedding.open(where.embedder)
     if fitted.examples:
         await check_embedder(embedding, fitted)
     config = _without_what_is_gone(fitted.config, edit)
@@ -123,11 +125,11 @@ async def apply_edit(fitted: Fitted, edit: Edit, placed: Config, progress: Progr
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
-    return await _with_new_prompts(edited, fitted, placed, corpus.index)
+    return await _with_new_prompts(edited, fitted, where, corpus.index)
 
 
-async def _with_new_prompts(edited: Fitted, before: Fitted, placed: Config, index: ExampleIndex) -> Fitted:
-    models, old = await Models.open(placed, embedder=False), before.prompts
+async def _with_new_prompts(edited: Fitted, before: Fitted, where: Config, index: ExampleIndex) -> Fitted:
+    models, old = await Models.open(where, embedder=False), before.prompts
     backend = models.backend
     try:
         await check_model(Passes(backend, old, before.labels, end_token=False), before)

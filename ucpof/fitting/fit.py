@@ -10,36 +10,33 @@ from functools import partial
 import numpy as np
 
 from ucpof.config import Config
+from ucpof.data.examples import Example, collapse
+from ucpof.data.labels import Label, LabelFinder, LabelSpec, resolve_labels
+from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
-from ucpof.examples import Example
-from ucpof.fitted import Fitted
 from ucpof.fitting.abstention import ABSTAIN_ALWAYS, fit_abstention
-from ucpof.fitting.alpha import tune_alpha
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
-from ucpof.fitting.duplicates import collapse
 from ucpof.fitting.layout import first_layout, race
 from ucpof.fitting.multiple_choice import check_multiple_choice, measure_choices
-from ucpof.fitting.policy import FEWEST_TRACES, check_fast_lane, fit_policy
-from ucpof.fitting.progress import Progress, in_chunks
-from ucpof.fitting.recorder import held_out_cases, hold_out
+from ucpof.fitting.policy import MIN_TRACES, check_fast_lane, fit_policy, tune_alpha
 from ucpof.fitting.shots import given_shots, pick_shots
 from ucpof.fitting.summary import summarise, suspects
-from ucpof.fitting.tracing import Tracer
+from ucpof.fitting.tracing import Tracer, held_out_cases, hold_out
 from ucpof.fitting.unfitted import unfitted
-from ucpof.labels import Label, LabelFinder, LabelSpec, resolve_labels
-from ucpof.models import Models
-from ucpof.probe_texts import check_texts_suffice, with_probes
-from ucpof.prompts import Layout
-from ucpof.texts import Given
+from ucpof.inference.models import Models
+from ucpof.inference.probe_texts import check_texts_suffice, with_probes
+from ucpof.state.fitted import Fitted
+from ucpof.state.prompts import Layout
+from ucpof.system.progress import Progress, in_chunks
 
 logger = logging.getLogger(__name__)
 
 
 async def fit(
-    rows: Sequence[Given],
+    rows: Sequence[LabelledRow],
     declared: Sequence[Label | LabelSpec],
-    validation: Sequence[Given],
+    validation: Sequence[LabelledRow],
     config: Config,
     progress: Progress,
 ) -> tuple[Fitted, Models]:
@@ -48,7 +45,7 @@ async def fit(
     labels = resolve_labels(declared, seen, config.labels.names, config.labels.descriptions)
     finder = LabelFinder(labels)
     examples, notes = collapse(
-        [Example(row.text, finder.require(row.label, row.place)) for row in rows], labels
+        [Example(row.text, finder.require(row.label, row.location)) for row in rows], labels
     )
     given_shots(config.shots.texts, examples)
     held_out, more_notes = hold_out(validation, labels, examples)
@@ -69,7 +66,7 @@ async def fit(
 
 
 async def fit_multiple_choice(
-    rows: Sequence[Given], validation: Sequence[Given], config: Config, progress: Progress
+    rows: Sequence[LabelledRow], validation: Sequence[LabelledRow], config: Config, progress: Progress
 ) -> tuple[Fitted, Models]:
     check_multiple_choice(config, rows, validation)
     measure = partial(measure_choices, rows=rows, validation=validation, progress=progress)
@@ -124,7 +121,7 @@ async def _measure(
     own = list(corpus.cases_apart_from(shots).values())[: config.fitting.traces]
     cases = await held_out_cases(held_out, models, corpus.prior, config) if held_out else own
     # Where the examples can choose the layout, the validation rows stay unspent for the promise.
-    racing = own if len(own) >= FEWEST_TRACES else cases
+    racing = own if len(own) >= MIN_TRACES else cases
     sample = racing[: config.fitting.layout_texts]
     tracer, raced = await race(partial(start, shots), layout, open_choices, sample, progress)
     traces = raced if racing is cases else []

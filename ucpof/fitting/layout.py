@@ -8,16 +8,16 @@ import numpy as np
 
 from ucpof.backends.protocol import Backend, Prompt
 from ucpof.config import Config
+from ucpof.data.labels import LabelSpec
+from ucpof.data.measurements import Trace
 from ucpof.errors import ConfigError
-from ucpof.fitting.progress import Progress
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.fitting.weights import fit_weights
-from ucpof.labels import LabelSpec
-from ucpof.measurements import Trace
-from ucpof.prompts import Layout, write_task
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.decision import decide, pick
 from ucpof.scoring.policy import Policy
+from ucpof.state.prompts import Layout, write_task
+from ucpof.system.progress import Progress
 
 logger = logging.getLogger(__name__)
 

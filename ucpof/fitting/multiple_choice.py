@@ -4,30 +4,32 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ucpof.cloze import QUESTION, read_choices
 from ucpof.config import Config
-from ucpof.config.sections import PromptSettings
+from ucpof.config.settings import PromptSettings
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec
+from ucpof.data.measurements import Trace
+from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import ConfigError
-from ucpof.examples import Example
-from ucpof.fitted import Fitted
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import empty_corpus
 from ucpof.fitting.layout import first_layout
-from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.shots import given_shots
 from ucpof.fitting.tracing import Tracer
 from ucpof.fitting.unfitted import unfitted
-from ucpof.labels import LabelSpec
-from ucpof.measurements import Trace
-from ucpof.models import Models
-from ucpof.probe_texts import check_texts_suffice, with_probes
-from ucpof.texts import Given, tidy
+from ucpof.inference.cloze import QUESTION, read_choices
+from ucpof.inference.models import Models
+from ucpof.inference.probe_texts import check_texts_suffice, with_probes
+from ucpof.state.fitted import Fitted
+from ucpof.system.progress import Progress, in_chunks
 
 # With the shots' answers, these stand in for labels: their scores show when the model is another.
 _WITNESSES = ("yes", "no")
 
 
-def check_multiple_choice(config: Config, rows: Sequence[Given], validation: Sequence[Given]) -> None:
+def check_multiple_choice(
+    config: Config, rows: Sequence[LabelledRow], validation: Sequence[LabelledRow]
+) -> None:
     if config.decision.method.probes == "batch":
         raise ConfigError(
             f"decision.calibration={config.decision.calibration} averages over texts that "
@@ -42,14 +44,18 @@ def check_multiple_choice(config: Config, rows: Sequence[Given], validation: Seq
 
 
 async def measure_choices(
-    models: Models, config: Config, rows: Sequence[Given], validation: Sequence[Given], progress: Progress
+    models: Models,
+    config: Config,
+    rows: Sequence[LabelledRow],
+    validation: Sequence[LabelledRow],
+    progress: Progress,
 ) -> tuple[Fitted, list[str]]:
     shown = [rows[at] for at in given_shots(config.shots.texts, [Example(row.text, 0) for row in rows])]
     rows = _shuffled(rows, config.seed)
     shown = shown or rows[: config.shots.count]
-    names = list(dict.fromkeys([*(tidy(str(row.label)) for row in shown), *_WITNESSES]))
+    names = list(dict.fromkeys([*(normalize(str(row.label)) for row in shown), *_WITNESSES]))
     labels = tuple(LabelSpec(name, name) for name in names)
-    shots = [Example(row.text, names.index(tidy(str(row.label)))) for row in shown]
+    shots = [Example(row.text, names.index(normalize(str(row.label)))) for row in shown]
 
     task = "" if config.prompt.task == PromptSettings().task else config.prompt.task
     bare = config.updated({"prompt.task": task, "prompt.label_list": False})
@@ -60,22 +66,22 @@ async def measure_choices(
     prompts = await with_probes(models.backend, prompts, config, [row.text for row in (*rows, *validation)])
     tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
 
-    async def trace(some: Sequence[Given]) -> list[Trace]:
+    async def trace(some: Sequence[LabelledRow]) -> list[Trace]:
         firsts = await read_choices(tracer.passes, config, [(row.text, row.choices) for row in some])
         return [
             Trace(r.text, r.choices.index(r.label), first, None)
             for r, first in zip(some, firsts, strict=True)
         ]
 
-    answered = {tidy(row.text) for row in shown}
-    pool = [row for row in _shuffled(validation, config.seed) or rows if tidy(row.text) not in answered]
+    answered = {normalize(row.text) for row in shown}
+    pool = [row for row in _shuffled(validation, config.seed) or rows if normalize(row.text) not in answered]
     most = config.fitting.validation_traces if validation else config.fitting.traces
     traces = await in_chunks("Traces", pool[:most], trace, progress)
     fitted = unfitted(tracer, corpus, shots, traces, "validation" if validation else "examples")
     return replace(fitted, multiple_choice=True), []
 
 
-def _shuffled(rows: Sequence[Given], seed: int) -> list[Given]:
+def _shuffled(rows: Sequence[LabelledRow], seed: int) -> list[LabelledRow]:
     """A repeated row would count twice."""
-    distinct = list({(tidy(row.text), row.choices): row for row in rows}.values())
+    distinct = list({(normalize(row.text), row.choices): row for row in rows}.values())
     return random.Random(seed).sample(distinct, len(distinct))

@@ -1,22 +1,26 @@
 """From traces to a policy: the weights, the threshold, one temperature an outcome, and the fast lane."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ucpof.config import Config
-from ucpof.config.sections import GateSettings
+from ucpof.config.settings import GateSettings
 from ucpof.errors import ConfigError
-from ucpof.fitting.temperature import fit_temperature
-from ucpof.fitting.weights import fit_weights, on_shortlist
+from ucpof.fitting.weights import fit_temperature, fit_weights, on_shortlist
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
-from ucpof.scoring.decision import Evidence, Weights
-from ucpof.scoring.fast_lane import lane_floor
-from ucpof.scoring.outcomes import Outcomes, Table
+from ucpof.scoring.decision import Evidence, Weights, pick
+from ucpof.scoring.gate import NEVER
+from ucpof.scoring.outcomes import Outcomes, TraceTable
+from ucpof.scoring.penalties import FORMS
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Policy
-from ucpof.scoring.uncertainty import NEVER
+from ucpof.scoring.thresholds import lane_floor
+from ucpof.state.trace_set import TraceSet
 
 # With fewer traces, fitted values would mostly follow chance.
-FEWEST_TRACES = 20
+MIN_TRACES = 20
 
 
 def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
@@ -25,21 +29,21 @@ def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
     return replace(UNFITTED[config.decision.weights], threshold=threshold)
 
 
-def fit_policy(table: Table, config: Config) -> Policy:
+def fit_policy(table: TraceTable, config: Config) -> Policy:
     policy = unfitted_policy(config, table.can_reflect)
-    if config.decision.weights == "fitted" and len(table) >= FEWEST_TRACES:
+    if config.decision.weights == "fitted" and len(table) >= MIN_TRACES:
         policy = replace(policy, first=fit_weights(table.first, table.truth, policy.first))
         if table.can_reflect:
             policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, policy.reflected))
     return set_rules(table, policy, config)
 
 
-def set_rules(table: Table, policy: Policy, config: Config) -> Policy:
+def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
     """The steps that `tune` redoes. Each temperature is fitted on the texts that its outcome answers."""
     policy = Policy(replace(policy.first, temperature=1.0), replace(policy.reflected, temperature=1.0))
     outcomes = table.outcomes(policy)
     threshold = _threshold(table, outcomes, policy, config.gate)
-    if len(table) < FEWEST_TRACES:
+    if len(table) < MIN_TRACES:
         return replace(policy, threshold=threshold)
     triggered = outcomes.triggered(threshold)
     policy = Policy(
@@ -62,7 +66,7 @@ def check_fast_lane(config: Config, counts: Ints) -> None:
         )
 
 
-def _threshold(table: Table, outcomes: Outcomes, policy: Policy, gate: GateSettings) -> float:
+def _threshold(table: TraceTable, outcomes: Outcomes, policy: Policy, gate: GateSettings) -> float:
     if not table.can_reflect:
         return NEVER
     if gate.threshold is not None:
@@ -71,7 +75,7 @@ def _threshold(table: Table, outcomes: Outcomes, policy: Policy, gate: GateSetti
         return thresholds.by_trigger_rate(outcomes.uncertainty, gate.trigger_rate)
     if gate.error_coverage is not None:
         return thresholds.by_error_coverage(outcomes, table.truth, gate.error_coverage)
-    if len(table) < FEWEST_TRACES:
+    if len(table) < MIN_TRACES:
         return DEFAULT_THRESHOLD
     return thresholds.by_gain(outcomes, table.truth) if policy.reflected.reflection else NEVER
 
@@ -79,3 +83,28 @@ def _threshold(table: Table, outcomes: Outcomes, policy: Policy, gate: GateSetti
 def _tempered(weights: Weights, evidence: Evidence, truth: Ints) -> Weights:
     evidence, places = on_shortlist(evidence, truth)
     return replace(weights, temperature=fit_temperature(evidence.scores(weights.coefficients()), places))
+
+
+def alternatives(recording: TraceSet, config: Config) -> list[TraceSet]:
+    """The same traces under every α that is tried, the nearest to 1 first; alone where none is tuned."""
+    judge = recording.judge
+    alphas = sorted(FORMS[judge.penalty.form][1], key=lambda alpha: abs(alpha - 1))
+    if not alphas or config.decision.length_alpha is not None or len(recording.traces) < MIN_TRACES:
+        return [recording]
+    return [replace(recording, judge=judge.with_alpha(alpha)) for alpha in alphas]
+
+
+def best_of(tables: Sequence[TraceTable], config: Config) -> int:
+    """By log loss, each under a policy of its own: α also changes the scale of the scores."""
+
+    def log_loss(table: TraceTable) -> float:
+        policy = fit_policy(table, config)
+        chances = pick(table.outcomes(policy).at(policy.threshold).probabilities, table.truth)
+        return round(float(-np.log(np.maximum(chances, 1e-12)).mean()), 6)
+
+    return int(np.argmin([log_loss(table) for table in tables])) if len(tables) > 1 else 0
+
+
+def tune_alpha(recording: TraceSet, config: Config) -> TraceSet:
+    options = alternatives(recording, config)
+    return options[best_of([option.table for option in options], config)]

@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ucpof.config.sections import PriorSettings
+from ucpof.config.settings import PriorSettings
+from ucpof.features.prior import Prior
+from ucpof.features.terms import tf_idf, vocabulary
 from ucpof.fitting.regression import regress
-from ucpof.fitting.temperature import fit_temperature
+from ucpof.fitting.weights import fit_temperature
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
 from ucpof.scoring.decision import pick
-from ucpof.scoring.prior import Prior
-from ucpof.scoring.terms import tf_idf, vocabulary
 
 # The usual lengths of a text's centred embedding and of its tf-idf vector. Embedders differ in how widely
 # they spread texts, and E5 puts them all in a narrow cone, so one regularisation needs one scale.
 _EMBEDDING_SCALE, _TERM_SCALE = 0.9, 0.5
-_LEAST_SPREAD = 0.05
+MIN_SPREAD = 0.05
 # Fitting holds a dense matrix of examples by terms, so very many examples get fewer terms.
-_MOST_TERMS, _MOST_CELLS = 2048, 50_000_000
+MAX_TERMS, MAX_CELLS = 2048, 50_000_000
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
 _FOLD_SHARE = 0.1
 # Fewer examples cannot say how familiar a text usually is, or whether its opening helps.
-_FEWEST_CASES = 20
+MIN_CASES = 20
 _STANDARD_ERRORS = 2
 
 CrossFit = tuple[Prior, dict[int, Prior]]
@@ -55,7 +55,7 @@ class Training:
         if self.settings.kind == "frequency":
             return Prior(np.zeros_like(centres), np.log(counts + 1.0), counts, centres)
 
-        most = min(_MOST_TERMS, _MOST_CELLS // len(rows)) if self.settings.words else 0
+        most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
         parts = [part for part in (vectors, self.openings[rows]) if part.size]
         dense = sum(part.shape[1] for part in parts)
@@ -76,7 +76,7 @@ class Training:
 def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
     """Each column's mean and factor. The parts hold unit vectors, and share the usual length equally."""
     means = [part.mean(axis=0, dtype=np.float64) for part in parts]
-    spreads = [np.full(len(mean), max(1 - mean @ mean, _LEAST_SPREAD**2)) for mean in means]
+    spreads = [np.full(len(mean), max(1 - mean @ mean, MIN_SPREAD**2)) for mean in means]
     return np.concatenate(means), _EMBEDDING_SCALE / np.sqrt(len(parts) * np.concatenate(spreads))
 
 
@@ -87,7 +87,7 @@ def uniform_prior(count: int) -> Prior:
 def better_fit(training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]) -> CrossFit:
     """With the openings only where they clearly lower the log loss. On topics they are mostly noise."""
     plain = cross_fit(replace(training, openings=training.openings[:, :0]), sample, twins)
-    if training.settings.kind != "embedding" or not training.openings.size or len(plain[1]) < _FEWEST_CASES:
+    if training.settings.kind != "embedding" or not training.openings.size or len(plain[1]) < MIN_CASES:
         return plain
     opened = cross_fit(training, sample, twins)
     gains = _log_chances(training, opened[1]) - _log_chances(training, plain[1])
@@ -127,7 +127,7 @@ def cross_fit(training: Training, sample: Sequence[int], twins: Sequence[frozens
 
 def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
     """All share one usual familiarity and one temperature, both measured out of fold."""
-    if len(fold_of) >= _FEWEST_CASES:
+    if len(fold_of) >= MIN_CASES:
         familiarity = [priors[fold].familiarity(training.vectors[row]) for row, fold in fold_of.items()]
         usual = np.quantile(familiarity, [0.1, 0.5])
         priors = [replace(prior, usual=usual) for prior in priors]

@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from ucpof.config import Config
-from ucpof.fitted import Fitted
+from ucpof.data.texts import LabelledRow, normalize
 from ucpof.fitting.fit import closed, fit
-from ucpof.fitting.policy import FEWEST_TRACES
-from ucpof.fitting.progress import Progress
-from ucpof.texts import Given, tidy
+from ucpof.fitting.policy import MIN_TRACES
+from ucpof.state.fitted import Fitted
+from ucpof.system.progress import Progress
 
 
 async def refit(
-    before: Fitted, overrides: Mapping[str, Any], validation: Sequence[Given] | None, progress: Progress
+    before: Fitted, overrides: Mapping[str, Any], validation: Sequence[LabelledRow] | None, progress: Progress
 ) -> Fitted:
     before.require_labels("refitted")
     labels = before.judge.labels
-    examples = [Given(example.text, labels[example.label], "examples") for example in before.examples]
+    examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
     config = before.config
     if validation is None:
         validation = _earlier_rows(before)
@@ -30,13 +30,13 @@ async def refit(
     return replace(fitted, declared=before.declared, text_columns=before.text_columns)
 
 
-def _earlier_rows(before: Fitted) -> list[Given]:
+def _earlier_rows(before: Fitted) -> list[LabelledRow]:
     """The validation rows, unless so many have become examples that the examples measure better."""
-    recording, known = before.recording, {tidy(example.text) for example in before.examples}
+    recording, known = before.recording, {normalize(example.text) for example in before.examples}
     traces = () if recording.source == "examples" else recording.traces
-    rows = (Given(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
-    kept = [row for row in rows if row.label in before.judge.labels and tidy(row.text) not in known]
-    return [] if len(kept) < FEWEST_TRACES <= len(before.examples) else kept
+    rows = (LabelledRow(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
+    kept = [row for row in rows if row.label in before.judge.labels and normalize(row.text) not in known]
+    return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
 
 
 def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:

@@ -12,13 +12,13 @@ from ucpof.scoring.arrays import Floats, Ints, Vectors
 
 _INVERSE_REGULARISATION = 30
 # L-BFGS holds several arrays of rows by labels, and reads all rows at every step.
-_MOST_SCORES = 10_000_000
+MAX_SCORES = 10_000_000
 _BATCH, _STEPS, _RATE = 512, 1000, 0.02
 
 
 def regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
     """The weights, with a row a label, and the biases. Every label from 0 up must occur."""
-    solve = _at_once if len(labels) * (labels.max() + 1) <= _MOST_SCORES else _in_batches
+    solve = _at_once if len(labels) * (labels.max() + 1) <= MAX_SCORES else _in_batches
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.

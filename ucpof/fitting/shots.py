@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
 
 from ucpof.config import Config
+from ucpof.data.examples import Example
+from ucpof.data.texts import excerpt, normalize
 from ucpof.errors import ConfigError
-from ucpof.examples import Example
 from ucpof.fitting.corpus import Corpus
-from ucpof.fitting.progress import Progress, in_chunks
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.scoring.policy import UNFITTED
-from ucpof.texts import excerpt, tidy
+from ucpof.system.progress import Progress, in_chunks
 
 
 async def pick_shots(
@@ -50,11 +50,11 @@ def spread_evenly(order: Iterable[int], examples: Sequence[Example], count: int)
 
 
 def given_shots(texts: Sequence[str], examples: Sequence[Example]) -> list[int]:
-    positions = {tidy(example.text): position for position, example in enumerate(examples)}
+    positions = {normalize(example.text): position for position, example in enumerate(examples)}
     for text in texts:
-        if tidy(text) not in positions:
+        if normalize(text) not in positions:
             raise ConfigError(f"shots.texts: {excerpt(text)} is not among the examples. Add it to them.")
-    return list(dict.fromkeys(positions[tidy(text)] for text in texts))
+    return list(dict.fromkeys(positions[normalize(text)] for text in texts))
 
 
 async def rank_candidates(

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ucpof.fitted import Fitted
+from ucpof.data.examples import listing
+from ucpof.data.labels import LabelSpec
+from ucpof.data.texts import excerpt
 from ucpof.fitting.corpus import Corpus
-from ucpof.fitting.duplicates import listing
-from ucpof.fitting.policy import FEWEST_TRACES
-from ucpof.labels import LabelSpec
+from ucpof.fitting.policy import MIN_TRACES
 from ucpof.scoring.metrics import auroc
 from ucpof.scoring.penalties import FORMS
-from ucpof.texts import excerpt
+from ucpof.state.fitted import Fitted
 
 # An example looks mislabelled where a prior that never saw it is this sure of another label.
 _OTHER_LABEL = 0.7
@@ -40,11 +40,11 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
 
 
 def _findings(fitted: Fitted) -> list[str]:
-    recording, outlook = fitted.recording, fitted.outlook
-    if outlook is None or outlook.texts < FEWEST_TRACES:
+    recording, expected_rates = fitted.recording, fitted.expected_rates
+    if expected_rates is None or expected_rates.texts < MIN_TRACES:
         lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss else ""
         return [
-            f"There are {len(recording.traces)} traces and fitting the weights takes {FEWEST_TRACES}, so the "
+            f"There are {len(recording.traces)} traces and fitting the weights takes {MIN_TRACES}, so the "
             f"confidence is not calibrated{lane}. Add examples or a validation file."
         ]
     table = recording.table
@@ -58,13 +58,13 @@ def _findings(fitted: Fitted) -> list[str]:
     source = "examples, each hidden from itself" if recording.source == "examples" else "validation rows"
     parts = "" if fitted.multiple_choice else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
     lines = [
-        f"On {outlook.texts:,} {source}: {final:.0%} right{parts}.",
-        f"{outlook.trigger_rate:.0%} of them reflect, and a text takes {outlook.tokens_per_text:.0f} tokens.",
+        f"On {expected_rates.texts:,} {source}: {final:.0%} right{parts}.",
+        f"{expected_rates.trigger_rate:.0%} of them reflect, and a text takes {expected_rates.tokens_per_text:.0f} tokens.",
     ]
     if fitted.config.fast_lane.max_loss:
-        lines.append(f"{outlook.skip_rate:.0%} of them take the fast lane.")
+        lines.append(f"{expected_rates.skip_rate:.0%} of them take the fast lane.")
     if fitted.policy.abstention:
-        lines.append(f"{outlook.abstention_rate:.0%} of them abstain.")
+        lines.append(f"{expected_rates.abstention_rate:.0%} of them abstain.")
     if final <= prior and not fitted.multiple_choice:
         lines.append("The language model adds nothing to the prior on this data.")
     if table.can_reflect:

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from ucpof.examples import Example
-from ucpof.fitted import Fitted
+from ucpof.data.examples import Example
+from ucpof.data.measurements import Trace
 from ucpof.fitting.corpus import Corpus
 from ucpof.fitting.policy import unfitted_policy
 from ucpof.fitting.tracing import Tracer
-from ucpof.measurements import Trace
-from ucpof.recording import Recording, Source, examples_fingerprint, prompts_fingerprint
+from ucpof.state.fitted import Fitted
+from ucpof.state.trace_set import Source, TraceSet, examples_fingerprint, prompts_fingerprint
 
 
 def unfitted(
     tracer: Tracer, corpus: Corpus, shots: Sequence[Example], traces: Sequence[Trace], source: Source
 ) -> Fitted:
     config, passes = tracer.config, tracer.passes
-    recording = Recording(
+    recording = TraceSet(
         source=source,
         prompts=prompts_fingerprint(config, passes.labels, passes.prompts, passes.backend.info.top_k),
         examples=examples_fingerprint(config, corpus.examples, corpus.openings),

@@ -1,9 +1,9 @@
-"""Fits one outcome's weights and κ by log loss, shrunk toward the unfitted ones."""
+"""Fits one outcome's weights, κ and temperature by log loss, each shrunk toward its unfitted value."""
 
 from dataclasses import astuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from ucpof.scoring.arrays import Floats, Ints, log_sum_exp
 from ucpof.scoring.decision import Evidence, Weights, pick
@@ -54,3 +54,23 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
         if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE * len(places):
             best = cheaper
     return Weights(*best.tolist())
+
+
+# Keeps a few rows, or rows that are all right, from driving the temperature to zero.
+_TEMPERATURE_SHRINKAGE = 2.0
+
+
+def fit_temperature(scores: Floats, truth: Ints) -> float:
+    """The T that minimises Σ -log softmax(scores / T)[truth] + shrinkage·(ln T)²."""
+    if not len(truth):
+        return 1.0
+
+    def loss(log_temperature: float) -> float:
+        scaled = scores / np.exp(log_temperature)
+        return float(
+            log_sum_exp(scaled).sum()
+            - pick(scaled, truth).sum()
+            + _TEMPERATURE_SHRINKAGE * log_temperature**2
+        )
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

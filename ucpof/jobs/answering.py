@@ -7,10 +7,10 @@ from itertools import islice
 
 from ucpof.classifier import Classifier
 from ucpof.errors import BackendError, ConfigError, SetupError, UcpofError
-from ucpof.fitted import Fitted
-from ucpof.jobs import blocking
 from ucpof.jobs.answers import Answer, Key, Waves, answered, failed
 from ucpof.jobs.items import classify_item, harmless_item
+from ucpof.state.fitted import Fitted
+from ucpof.system import blocking
 
 _NO_FAULT_OF_THE_TEXT = (BackendError, ConfigError, SetupError)
 

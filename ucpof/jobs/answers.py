@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterable
 from typing import Any, TypeVar
 
+from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
-from ucpof.fitted import Fitted
-from ucpof.prediction import Prediction
+from ucpof.state.fitted import Fitted
 from ucpof.tables.extras import import_extra
 from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL, name_key
 from ucpof.tables.parquet_writer import arrow_type
@@ -30,9 +30,9 @@ def failed(cause: str) -> Answer:
     return {"error": cause}
 
 
-def placed(answer: Answer, place: str) -> Answer:
+def located(answer: Answer, location: str) -> Answer:
     """A repeated text has one answer, and each of its error rows names its own place."""
-    return failed(f"{place}: {answer['error']}") if "error" in answer else answer
+    return failed(f"{location}: {answer['error']}") if "error" in answer else answer
 
 
 def check_free(columns: Iterable[str], prefix: str, name: str, option: str) -> None:

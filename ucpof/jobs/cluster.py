@@ -11,9 +11,9 @@ from typing import Any
 
 from ucpof.classifier import Classifier
 from ucpof.errors import BackendError, InputError, UcpofError
-from ucpof.fitted import Fitted
 from ucpof.jobs.answering import answer_texts, open_classifier
 from ucpof.jobs.answers import Waves
+from ucpof.state.fitted import Fitted
 from ucpof.tables.extras import import_extra
 
 # The texts go to the cluster in rounds, which bounds the memory. Workers load their model once a round.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
 
-from ucpof.fitted import Fitted
 from ucpof.jobs.answering import answer_texts, opened
 from ucpof.jobs.backlog import open_backlog
 from ucpof.jobs.survey import Survey, survey_table
+from ucpof.state.fitted import Fitted
 from ucpof.tables import TableOptions
 from ucpof.tables.options import Notify
 from ucpof.tables.source import open_source

@@ -3,22 +3,22 @@
 import json
 from collections.abc import Sequence
 
-from ucpof.choices import check_choices
 from ucpof.classifier import Classifier
-from ucpof.prediction import Prediction
+from ucpof.data.choices import check_choices
+from ucpof.data.prediction import Prediction
+from ucpof.data.texts import check_text
 from ucpof.tables import Row, row_text
 from ucpof.tables.choices import row_choices
-from ucpof.texts import check_text
 
 HARMLESS_TEXT = "Hello."
 
 
 def item_of(row: Row, text_columns: Sequence[str], choices_columns: Sequence[str]) -> str:
     """Part of the journal's format, whose keys are hashes of these."""
-    text = check_text(row_text(row, text_columns), row.place)
+    text = check_text(row_text(row, text_columns), row.location)
     if not choices_columns:
         return text
-    return json.dumps([text, check_choices(row_choices(row, choices_columns), row.place)])
+    return json.dumps([text, check_choices(row_choices(row, choices_columns), row.location)])
 
 
 def harmless_item(classifier: Classifier) -> str:

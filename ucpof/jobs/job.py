@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ucpof.errors import InputError
-from ucpof.fitted import Fitted
-from ucpof.jobs.answers import Waves, arrow_types, failed, placed
+from ucpof.jobs.answers import Waves, arrow_types, failed, located
 from ucpof.jobs.backlog import Backlog, open_backlog, text_key
 from ucpof.jobs.items import item_of
 from ucpof.jobs.journal import Journal, open_journal
@@ -16,15 +15,16 @@ from ucpof.jobs.pins import pin
 from ucpof.jobs.progress import passing, scoring
 from ucpof.jobs.summary import Summary
 from ucpof.jobs.survey import Survey, survey_table
+from ucpof.state.fitted import Fitted
 from ucpof.tables import ANSWER_COLUMNS, TableOptions
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema, Values
 from ucpof.tables.source import Source, open_source
-from ucpof.tables.writing import check_output, drafted, output_format, write_draft
+from ucpof.tables.writing import check_output, drafted, output_format, write_rows
 
 # Where the texts are scored: in this process or on a cluster.
-Scorer = Callable[[Fitted, Iterable[tuple[bytes, str]]], Waves[bytes]]
+Runner = Callable[[Fitted, Iterable[tuple[bytes, str]]], Waves[bytes]]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Job:
     overwrite: bool = False
     restart: bool = False
 
-    def run(self, scorer: Scorer) -> Summary:
+    def run(self, runner: Runner) -> Summary:
         check_output(self.out, overwrite=True)
         if self.out.exists() and Path(self.input).exists() and self.out.samefile(self.input):
             raise InputError(f"{self.out} is the input itself. Choose another name for --out.")
@@ -50,14 +50,14 @@ class Job:
                 )
                 pin(journal, survey, self.fitted, restart=self.restart)
                 try:
-                    self._score(scorer, survey, backlog, journal)
+                    self._score(runner, survey, backlog, journal)
                     return self._write(source, survey, journal)
                 except BaseException:
                     if not journal.is_empty():
                         self.notify(f"The answers so far are in {journal.path}. The same command resumes.")
                     raise
 
-    def _score(self, scorer: Scorer, survey: Survey, backlog: Backlog, journal: Journal) -> None:
+    def _score(self, runner: Runner, survey: Survey, backlog: Backlog, journal: Journal) -> None:
         fitted = self.fitted.for_batch(backlog.texts())
         backlog.drop(journal.answered_keys())
         if done := survey.texts - len(backlog):
@@ -66,7 +66,7 @@ class Job:
             return
         with (
             scoring(done, survey.texts, self.notify) as advance,
-            closing(scorer(fitted, backlog)) as waves,
+            closing(runner(fitted, backlog)) as waves,
         ):
             for wave in waves:
                 journal.save(wave)
@@ -79,11 +79,11 @@ class Job:
             drafted(self.out, self.out.with_name(self.out.name + ".ucpof-partial")) as draft,
             closing(self._rows(source, survey, journal, summary)) as rows,
         ):
-            write_draft(draft, self.out, self._schema(survey), rows, self.notify)
+            write_rows(draft, self.out, self._schema(survey), rows, self.notify)
             if source.digest() != survey.digest:
                 raise _changed(source)
             self._check_output(journal)
-            journal.note({"output": _digest(draft)})
+            journal.note({"output": _digest(Path(draft.name))})
         return summary
 
     def _rows(
@@ -101,7 +101,7 @@ class Job:
                 else:
                     if (found := journal.find(key)) is None:
                         raise _changed(source)
-                    answer = placed(found, row.place)
+                    answer = located(found, row.location)
                 summary.count(answer)
                 yield row.values | {self.prefix + column: answer.get(column) for column in ANSWER_COLUMNS}
 

@@ -3,9 +3,9 @@
 import json
 
 from ucpof.errors import InputError
-from ucpof.fitted import Fitted
 from ucpof.jobs.journal import Journal
 from ucpof.jobs.survey import Survey
+from ucpof.state.fitted import Fitted
 
 _CHANGES = {
     "classifier": "another classifier, or this one before it was changed",

@@ -7,11 +7,11 @@ from typing import Any
 
 from ucpof.classifier import Classifier
 from ucpof.errors import InputError
-from ucpof.fitted import Fitted
-from ucpof.folder import read_folder
 from ucpof.jobs.answering import answer_texts, open_classifier
 from ucpof.jobs.answers import Answer, arrow_types, check_free, failed
 from ucpof.jobs.items import item_of
+from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import read_folder
 from ucpof.tables import Row
 from ucpof.tables.extras import import_extra
 from ucpof.tables.parquet_writer import arrow_array
@@ -34,7 +34,7 @@ def ray_classifier(
     """
 
     class RayClassifier(_BatchClassifier):
-        fitted = read_folder(path).placed(overrides or {})
+        fitted = read_folder(path).with_overrides(overrides or {})
         columns = _several(text_column)
         choices = _several(choices_column) if fitted.multiple_choice else ()
         answer_prefix = prefix

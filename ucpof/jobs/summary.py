@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ucpof.fitted import Outlook
 from ucpof.jobs.answers import Answer
+from ucpof.state.fitted import ExpectedRates
 from ucpof.tables.names import PREDICTED_LABEL
 
 SHOWN_LABELS = 20
@@ -62,15 +62,15 @@ class Summary:
         yield f"{'Errors':<{width}} {self.errors:>9,}"
         yield from (f"  {error}" for error in self.first_errors)
 
-    def warnings(self, outlook: Outlook | None) -> Iterator[str]:
+    def warnings(self, expected_rates: ExpectedRates | None) -> Iterator[str]:
         answered = self.answered
-        if outlook is None or not answered:
+        if expected_rates is None or not answered:
             return
         for name, seen, expected in (
-            ("trigger rate", self.reflected / answered, outlook.trigger_rate),
-            ("abstention rate", self.abstained / answered, outlook.abstention_rate),
+            ("trigger rate", self.reflected / answered, expected_rates.trigger_rate),
+            ("abstention rate", self.abstained / answered, expected_rates.abstention_rate),
         ):
-            if _is_far(seen, min(answered, self.texts), expected, outlook.texts):
+            if _is_far(seen, min(answered, self.texts), expected, expected_rates.texts):
                 yield (
                     f"Warning: the {name} is {seen:.0%}, where fitting saw {expected:.0%}. These texts may "
                     "be unlike the examples. Check some answers, and add examples from this input."

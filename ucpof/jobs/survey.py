@@ -53,7 +53,7 @@ def survey_table(
             for row in progress:
                 rows += 1
                 schema.see(row.values)
-                check_columns(len(schema.kinds), row.place)
+                check_columns(len(schema.kinds), row.location)
                 try:
                     backlog.add(item_of(row, columns, choices))
                 except InputError:

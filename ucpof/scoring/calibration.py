@@ -1,16 +1,18 @@
 """The two halves of normalized contextual calibration: ncc(y) = log s(y|x) - κ·log b(y)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
 from ucpof.scoring.arrays import Floats, log_sum_exp
-from ucpof.scoring.penalties import MEAN, Penalty
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.scoring.penalties import MEAN, Form, Penalty
 
 
-def label_scores(reading: Reading, end_token: bool, penalty: Penalty = MEAN) -> Floats:
+def label_scores(reading: LabelLogprobs, end_token: bool, penalty: Penalty = MEAN) -> Floats:
     """log s(y|x) = log P(y) / f(T) for y's T tokens, the end token among them if `end_token`."""
     totals = np.array([sum(tokens) for tokens in reading.labels])
     lengths = np.array([len(tokens) for tokens in reading.labels], np.float64)
@@ -19,7 +21,7 @@ def label_scores(reading: Reading, end_token: bool, penalty: Penalty = MEAN) -> 
     return np.asarray(totals / penalty.divisors(lengths))
 
 
-def baseline(probes: Sequence[Reading], end_token: bool, penalty: Penalty = MEAN) -> Floats:
+def baseline(probes: Sequence[LabelLogprobs], end_token: bool, penalty: Penalty = MEAN) -> Floats:
     """log b(y), where b(y) is the arithmetic mean of s(y|c) over the probe texts c."""
     scores = np.array([label_scores(reading, end_token, penalty) for reading in probes])
     return np.asarray(log_sum_exp(scores, axis=0)[0] - np.log(len(scores)))
@@ -29,3 +31,30 @@ def needs_end_token(labels: Sequence[tuple[int, ...]]) -> bool:
     """Whether one label's tokens begin another's. Only its end then tells `cat` from `catfish`."""
     ordered = sorted(labels)
     return any(longer[: len(tokens)] == tokens for tokens, longer in pairwise(ordered))
+
+
+Name = Literal["raw", "norm", "cc", "ncc", "dc", "ndc", "gc", "ngc", "bc", "nbc", "gen+sbert"]
+
+
+@dataclass(frozen=True)
+class Method:
+    """One that `matches` scores no label: the model writes freely, and the nearest label name wins."""
+
+    probes: Literal["content_free", "domain", "generated", "batch"] | None
+    penalty: Form
+    matches: bool = False
+
+
+METHODS: dict[Name, Method] = {
+    "raw": Method(None, "none"),
+    "norm": Method(None, "mean"),
+    "cc": Method("content_free", "none"),
+    "ncc": Method("content_free", "mean"),
+    "dc": Method("domain", "none"),
+    "ndc": Method("domain", "mean"),
+    "gc": Method("generated", "none"),
+    "ngc": Method("generated", "mean"),
+    "bc": Method("batch", "none"),
+    "nbc": Method("batch", "mean"),
+    "gen+sbert": Method(None, "none", matches=True),
+}

@@ -1,22 +1,22 @@
-"""CaliDist: confidence, scaled down by how much distractors move the answer."""
+"""CaliDist, which scales confidence down by how far distractors move the answer, and its baselines."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ucpof.scoring.arrays import Bools, Floats
+from ucpof.scoring.arrays import Bools, Floats, Ints
 
 _SCALE = 10
 # One δ near 0 would give a λ near 1e10, beside which min-max scaling turns all others into 0. It would also
 # make an answer look reliable that flips every time with unchanged confidence.
-_LEAST_SHIFT = 0.02
+MIN_SHIFT = 0.02
 _ALPHAS, _BETAS = np.linspace(-5, 5, 101), np.linspace(0.1, 5, 50)
 
 
 def reliability(confidence: float, distracted: Floats, flipped: Bools) -> float:
     """λ = (1 - μ) / (δ + 1e-10), with μ = mean(cⱼ·[yⱼ ≠ y₀]) and δ = |c₀ - mean cⱼ|, but at least 0.02."""
-    shift = max(abs(confidence - float(distracted.mean())), _LEAST_SHIFT)
+    shift = max(abs(confidence - float(distracted.mean())), MIN_SHIFT)
     return (1 - float(np.mean(distracted * flipped))) / (shift + 1e-10)
 
 
@@ -48,3 +48,21 @@ class CaliDist:
 def shrink_factor(confidence: Floats, right: Bools) -> float:
     """The one factor of at most 1 with the lowest Brier score: Σ c·[right] / Σ c²."""
     return min(float(confidence @ right / (confidence @ confidence)), 1.0)
+
+
+def self_consistency(votes: Ints) -> Floats:
+    """n₁ / n. Here and below, `votes` has a row a text, and each label's count among n sampled answers."""
+    return np.asarray(votes.max(axis=1) / votes.sum(axis=1))
+
+
+def first_second_distance(votes: Ints) -> Floats:
+    """FSD = (n₁ - n₂) / n."""
+    ranked = np.sort(votes, axis=1)
+    return np.asarray((ranked[:, -1] - ranked[:, -2]) / votes.sum(axis=1))
+
+
+def vote_entropy(votes: Ints) -> Floats:
+    """1 - H / log(distinct answers), and 1 where all agree."""
+    shares = votes / votes.sum(axis=1, keepdims=True)
+    entropy = -(shares * np.log(np.where(votes > 0, shares, 1))).sum(axis=1)
+    return np.asarray(np.clip(1 - entropy / np.log(np.maximum((votes > 0).sum(axis=1), 2)), 0, 1))

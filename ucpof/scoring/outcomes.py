@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.decision import Decision, Evidence, by_prior, decide, pick
+from ucpof.scoring.gate import lsfu
 from ucpof.scoring.policy import Policy
-from ucpof.scoring.uncertainty import lsfu
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TraceTable:
     """Where nothing can be retrieved, `can_reflect` is false and `reflected` repeats `first`."""
 
     truth: Ints
@@ -22,9 +22,9 @@ class Table:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: Bools | Ints) -> "Table":
+    def __getitem__(self, rows: Bools | Ints) -> "TraceTable":
         columns = self.truth[rows], self.entropy[rows], self.familiarity[rows]
-        return Table(*columns, self.first[rows], self.reflected[rows], self.can_reflect)
+        return TraceTable(*columns, self.first[rows], self.reflected[rows], self.can_reflect)
 
     def outcomes(self, policy: Policy) -> "Outcomes":
         first = decide(self.first, policy.first)

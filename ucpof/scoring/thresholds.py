@@ -1,13 +1,13 @@
-"""The rules that set the gate. A text triggers when its LSFU is above the threshold."""
+"""The rules that set the two thresholds: the gate's on LSFU, and the fast lane's on the prior."""
 
 import math
 
 import numpy as np
 
 from ucpof.scoring.arrays import Floats, Ints
-from ucpof.scoring.decision import Decision, pick
+from ucpof.scoring.decision import Decision, by_prior, pick
+from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.outcomes import Outcomes
-from ucpof.scoring.uncertainty import ALWAYS, NEVER
 
 # The default rule gives up at most this share of reflection's gain, or this much accuracy if that is more.
 _GAIN_GIVEN_UP = 0.1
@@ -37,14 +37,14 @@ def by_error_coverage(outcomes: Outcomes, truth: Ints, coverage: float) -> float
     return above(outcomes.uncertainty, int((outcomes.uncertainty >= errors[-count]).sum()) if count else 0)
 
 
-def gains(cheap: Decision, dear: Decision, truth: Ints) -> Floats:
+def gains(cheap: Decision, expensive: Decision, truth: Ints) -> Floats:
     """What each text gains by the dearer decision, as the mean of two estimates.
 
     Whether it was fixed or broken is noisy on few traces. p(new answer) - p(old answer), under the dearer
     decision, is steady but trusts the weights.
     """
-    seen = (dear.answers == truth).astype(float) - (cheap.answers == truth)
-    return np.asarray((seen + dear.confidence - pick(dear.probabilities, cheap.answers)) / 2)
+    seen = (expensive.answers == truth).astype(float) - (cheap.answers == truth)
+    return np.asarray((seen + expensive.confidence - pick(expensive.probabilities, cheap.answers)) / 2)
 
 
 def by_gain(outcomes: Outcomes, truth: Ints) -> float:
@@ -53,3 +53,24 @@ def by_gain(outcomes: Outcomes, truth: Ints) -> float:
     kept = np.append(0, np.cumsum(gains(outcomes.first, outcomes.reflected, truth)[order])) / len(truth)
     enough = kept.max() - max(_GAIN_GIVEN_UP * kept.max(), _ACCURACY_GIVEN_UP)
     return above(outcomes.uncertainty, int(np.argmax(kept >= enough)))
+
+
+# The floor stops just short of the losses that the traces happen to show, so new texts lose more than they.
+_SHARE_SPENT = 0.5
+# A prior that is likelier wrong than right is not sure, even where the traces show no gain from the model.
+_LOWEST_FLOOR = 0.5
+
+
+def lane_floor(prior: Floats, full: Decision, truth: Ints, max_loss: float) -> float | None:
+    """The lowest floor on the prior's confidence above which the model never gains more than is allowed.
+
+    `full` has the answers with the model. None where even the surest text needs it.
+    """
+    alone = by_prior(prior)
+    order = np.argsort(-alone.confidence, kind="stable")
+    sure, lost = alone.confidence[order], np.cumsum(gains(alone, full, truth)[order]) / len(truth)
+    too_expensive = np.flatnonzero(lost > _SHARE_SPENT * max_loss)
+    if not len(too_expensive):  # A little under the last, so that rounding cannot matter.
+        return max(float(sure[-1]) - 1e-4, _LOWEST_FLOOR)
+    surer = sure[sure > sure[too_expensive[0]]]
+    return max(float(surer[-1] + sure[too_expensive[0]]) / 2, _LOWEST_FLOOR) if len(surer) else None

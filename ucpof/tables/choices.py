@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ucpof.choices import with_answers
+from ucpof.data.choices import with_answers
+from ucpof.data.labels import check_label
+from ucpof.data.texts import LabelledRow, check_text
 from ucpof.errors import InputError
-from ucpof.labels import check_label
 from ucpof.tables.columns import asked_column, find_label_column, find_text_columns, row_text
 from ucpof.tables.names import CORRECT_LABEL, TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
-from ucpof.texts import Given, check_text
 
 _TEXTS = TEXT_NAMES | {"passage", "context", "article"}
 _CHOICES, _ANSWER = ("choices", "options"), ("answer", "answer key", "answerkey")
@@ -59,13 +59,13 @@ def row_choices(row: Row, columns: Sequence[str]) -> list[Any]:
         listed = None
     if not isinstance(listed, list):
         raise InputError(
-            f"{row.place}: the column {excerpt(columns[0])} must hold a list of choices, such as "
+            f"{row.location}: the column {excerpt(columns[0])} must hold a list of choices, such as "
             '["red", "green"]. For one column a choice, repeat --choices-column.'
         )
     return listed
 
 
-def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list[Given]:
+def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list[LabelledRow]:
     """A bad row is an error here, never skipped. In a review sheet, only the corrected rows count."""
     with open_table(path, options, notify) as table:
         table.require_rows()
@@ -79,10 +79,10 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list
         )
         answer = find_label_column(table, options, columns.texts + columns.choices, notify)
         rows = [
-            Given(
-                check_text(row_text(row, columns.texts), row.place),
-                check_label(row.values.get(answer), row.place),
-                row.place,
+            LabelledRow(
+                check_text(row_text(row, columns.texts), row.location),
+                check_label(row.values.get(answer), row.location),
+                row.location,
                 tuple(row_choices(row, columns.choices)),
             )
             for row in table

@@ -57,7 +57,7 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
 def row_text(row: Row, columns: Sequence[str]) -> str:
     """The text to classify: one line or more for each column. An `InputError` says why there is none."""
     if row.problem:
-        raise InputError(f"{row.place}: {row.problem}")
+        raise InputError(f"{row.location}: {row.problem}")
     parts = []
     for column in columns:
         value = row.values.get(column)
@@ -68,12 +68,12 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
             kind = (
                 "an object" if isinstance(value, dict) else "a list" if isinstance(value, list) else "bytes"
             )
-            raise InputError(f"{row.place}: the column {excerpt(column)} holds {kind}, not a text.")
+            raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.")
         # Fixed-width exports pad with NUL.
         if not is_blank(value) and (part := str(value).strip().strip("\0").strip()):
             parts.append(part)
     if not parts:
-        raise InputError(f"{row.place}: there is no text in the column {listing(columns)}.")
+        raise InputError(f"{row.location}: there is no text in the column {listing(columns)}.")
     return unicodedata.normalize("NFC", "\n".join(parts))
 
 
@@ -105,7 +105,7 @@ def _refuse_unreadable(table: Table) -> None:
     if not table.head and not table.columns:
         raise InputError(f"{table.name} is empty.")
     if table.head and all(row.problem for row in table.head):
-        raise InputError(f"{table.head[0].place}: {table.head[0].problem}")
+        raise InputError(f"{table.head[0].location}: {table.head[0].problem}")
 
 
 def _own_columns(table: Table) -> list[str]:

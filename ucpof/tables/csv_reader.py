@@ -45,8 +45,10 @@ class _Lines:
     def keep_first(self) -> None:
         self._reread += len(self.taken) - 1
         if self._reread > MAX_REREAD_LINES:
-            place = self._file.place(self.taken[0][0])
-            raise InputError(f"{place}: too many quotes up to here are never closed. Export the file again.")
+            location = self._file.location(self.taken[0][0])
+            raise InputError(
+                f"{location}: too many quotes up to here are never closed. Export the file again."
+            )
         self._again.extendleft(reversed(self.taken[1:]))
         del self.taken[1:]
 
@@ -72,7 +74,7 @@ def _records(file: TextFile, dialect: Dialect, notify: Notify) -> Iterator[Recor
             if cells is not None and not told:
                 told = True
                 notify(
-                    f"{file.place(number)}: the quote is read as a plain character, "
+                    f"{file.location(number)}: the quote is read as a plain character, "
                     "and not as the start of a cell of several lines."
                 )
             lines.keep_first()
@@ -80,7 +82,7 @@ def _records(file: TextFile, dialect: Dialect, notify: Notify) -> Iterator[Recor
         elif dialect.width == 1 and len(cells) > 1 and not line.startswith('"'):
             lines.keep_first()
             cells = [line.rstrip("\r\n")]
-        yield Record(cells, file.place(number), problem or file.problem("".join(cells)))
+        yield Record(cells, file.location(number), problem or file.problem("".join(cells)))
 
 
 def _are_rows(taken: list[tuple[int, str]], dialect: Dialect) -> bool:

@@ -14,7 +14,7 @@ from ucpof.tables.table import HEAD_ROWS, Row, excerpt, is_blank
 
 class Record(NamedTuple):
     cells: list[Any]
-    place: str
+    location: str
     problem: str = ""
 
 
@@ -27,7 +27,7 @@ class Grid:
         filled = (record for record in records if record.problem or not all(map(is_blank, record.cells)))
         head = list(islice(filled, HEAD_ROWS))
         for record in head:
-            check_columns(len(record.cells), record.place)
+            check_columns(len(record.cells), record.location)
         position = find_header([record.cells for record in head], options, name)
         self._notify = notify
         self._delimited = delimited
@@ -41,7 +41,7 @@ class Grid:
             if position:
                 title = next((cell for cell in head[0].cells if not is_blank(cell)), "")
                 notify(
-                    f"{head[position].place} is the header; what stands above it ({excerpt(title)}) is left "
+                    f"{head[position].location} is the header; what stands above it ({excerpt(title)}) is left "
                     "out. If that is wrong, pass --skip-rows with --header or --no-header."
                 )
             header = self._header = head[position].cells
@@ -55,9 +55,9 @@ class Grid:
 
     def __iter__(self) -> Iterator[Row]:
         width = len(self._names)
-        for cells, place, problem in self._records:
+        for cells, location, problem in self._records:
             if width > 1 and cells == self._header:
-                self._notify(f"{place} repeats the header, and is left out.")
+                self._notify(f"{location} repeats the header, and is left out.")
                 continue
             if self._guarded:
                 cells = list(map(unguard, cells))
@@ -67,7 +67,7 @@ class Grid:
                 if is_blank(values[column]):
                     del values[column]
             if len(cells) > width and (surplus := _filled_positions(cells[width:])):
-                check_columns(len(cells), place)
+                check_columns(len(cells), location)
                 if self._delimited:
                     problem = problem or (
                         f"the row has {len(cells)} cells, not {width}; the first one too many is "
@@ -75,7 +75,7 @@ class Grid:
                     )
                 else:
                     values |= {unnamed(width + at): cells[width + at] for at in surplus}
-            yield Row(values, place, problem)
+            yield Row(values, location, problem)
 
 
 def _filled_positions(cells: Sequence[Any]) -> list[int]:

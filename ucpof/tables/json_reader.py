@@ -48,28 +48,28 @@ def _line_rows(file: TextFile) -> Iterator[Row]:
     for number, line in file.lines():
         # Files that were joined end to end have their byte-order marks in the middle.
         if text := line.lstrip("\ufeff").strip():
-            yield _decoded_row(file, text.removesuffix(","), file.place(number))
+            yield _decoded_row(file, text.removesuffix(","), file.location(number))
 
 
 def _stream_rows(file: TextFile) -> Iterator[Row]:
     for item, (number, text) in enumerate(JsonStream(file), 1):
-        yield _decoded_row(file, text, f"{file.place(number)}, item {item}")
+        yield _decoded_row(file, text, f"{file.location(number)}, item {item}")
 
 
-def _decoded_row(file: TextFile, text: str, place: str) -> Row:
+def _decoded_row(file: TextFile, text: str, location: str) -> Row:
     try:
         value = decode(text)
     except ValueError as error:
-        return Row({}, place, f"{excerpt(text)} cannot be read as JSON: {error}.")
-    return _row(value, place, file.problem(text))
+        return Row({}, location, f"{excerpt(text)} cannot be read as JSON: {error}.")
+    return _row(value, location, file.problem(text))
 
 
-def _row(value: Any, place: str, problem: str = "") -> Row:
+def _row(value: Any, location: str, problem: str = "") -> Row:
     if not isinstance(value, dict | list):
-        return Row({"text": value}, place, problem)
-    check_columns(len(value), place)
+        return Row({"text": value}, location, problem)
+    check_columns(len(value), location)
     values = value if isinstance(value, dict) else {unnamed(at): cell for at, cell in enumerate(value)}
-    return Row(values, place, problem)
+    return Row(values, location, problem)
 
 
 def _wrapped_rows(values: dict[str, Any], options: TableOptions) -> str | None:

@@ -89,7 +89,7 @@ class JsonStream:
                 self._advance(error.pos)
                 raise self._error(error.msg.removesuffix(" at")) from None
             if end - self._at > limits.MAX_ROW_CHARACTERS:
-                raise limits.row_too_long(self._file.place(self._line))
+                raise limits.row_too_long(self._file.location(self._line))
             # A number near the buffer's end may go on in the next chunk.
             if end < len(self._buffer) - 2 or not self._read_more():
                 text = self._buffer[self._at : end]
@@ -108,7 +108,7 @@ class JsonStream:
         """Doubles what is in hand, so that a long value is not decoded over and over."""
         rest = self._buffer[self._at :]
         if len(rest) > limits.MAX_ROW_CHARACTERS + 2:
-            raise limits.row_too_long(self._file.place(self._line))
+            raise limits.row_too_long(self._file.location(self._line))
         more = ""
         while len(more) <= len(rest) and (chunk := next(self._chunks, "")):
             more += chunk
@@ -123,4 +123,4 @@ class JsonStream:
     def _error(self, cause: str) -> InputError:
         rest = self._buffer[self._at : self._at + 40]
         where = f"at {excerpt(rest)}" if rest.strip() else "where the file ends"
-        return InputError(f"{self._file.place(self._line)}: this is not valid JSON {where} ({cause}).")
+        return InputError(f"{self._file.location(self._line)}: this is not valid JSON {where} ({cause}).")

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from ucpof.data.labels import MAX_LABELS, LabelSpec, check_label, label_key
 from ucpof.errors import InputError
-from ucpof.labels import MAX_LABELS, LabelSpec, check_label, label_key
 from ucpof.tables.names import LABEL_NAMES, name_key, unnamed
 from ucpof.tables.options import TableOptions, ignore
 from ucpof.tables.reading import read_table
@@ -29,9 +29,9 @@ def read_label_specs(path: StrPath) -> list[LabelSpec]:
         for row in _entries(_read(source, stack)):
             spec = _spec(row)
             if (key := label_key(spec.label)) in specs:
-                raise InputError(f"{row.place}: the label {spec.label!r} is listed twice. List it once.")
+                raise InputError(f"{row.location}: the label {spec.label!r} is listed twice. List it once.")
             if len(specs) == MAX_LABELS:
-                raise InputError(f"{row.place}: there are more labels than the limit of {MAX_LABELS:,}.")
+                raise InputError(f"{row.location}: there are more labels than the limit of {MAX_LABELS:,}.")
             specs[key] = spec
     if not specs:
         raise InputError(f"{source.name} has no labels.")
@@ -76,13 +76,15 @@ def _is_mapping(table: Table) -> bool:
     return keys[0] not in (*_FIELDS, "text", name_key(unnamed(0))) and "label" not in keys
 
 
-def _mapped(label: str, value: Any, place: str) -> Iterator[Row]:
+def _mapped(label: str, value: Any, location: str) -> Iterator[Row]:
     if isinstance(value, list) and name_key(label) in ("labels", "classes", "categories", "names"):
-        yield from (Row({"label": item}, place) for item in value)
+        yield from (Row({"label": item}, location) for item in value)
     elif isinstance(value, dict):
-        yield Row({_ALIASES.get(name_key(k), str(k)): v for k, v in value.items()} | {"label": label}, place)
+        yield Row(
+            {_ALIASES.get(name_key(k), str(k)): v for k, v in value.items()} | {"label": label}, location
+        )
     else:
-        yield Row({"label": label, "name": value}, place)
+        yield Row({"label": label, "name": value}, location)
 
 
 def _fields(table: Table) -> dict[str, str]:
@@ -106,12 +108,12 @@ def _fields(table: Table) -> dict[str, str]:
 
 def _spec(row: Row) -> LabelSpec:
     if row.problem:
-        raise InputError(f"{row.place}: {row.problem}")
-    label = check_label(row.values.get("label"), row.place)
+        raise InputError(f"{row.location}: {row.problem}")
+    label = check_label(row.values.get("label"), row.location)
     words = []
     for field in _FIELDS[1:]:
         value = row.values.get(field)
         if not isinstance(value, str) and not is_blank(value):
-            raise InputError(f"{row.place}: a label's {field} must be text, not {excerpt(value)}.")
+            raise InputError(f"{row.location}: a label's {field} must be text, not {excerpt(value)}.")
         words.append("" if is_blank(value) else str(value).replace("\0", "").strip())
     return LabelSpec(label.strip() if isinstance(label, str) else label, *words)

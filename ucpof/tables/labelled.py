@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from ucpof.data.labels import MAX_LABELS, Label, check_label, label_key
 from ucpof.errors import InputError
-from ucpof.labels import MAX_LABELS, Label, check_label, label_key
 from ucpof.tables.columns import find_label_column, find_text_columns, row_text
 from ucpof.tables.names import CORRECT_LABEL, LABEL_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
@@ -25,7 +25,7 @@ class Labelled:
 
     texts: list[str]
     labels: list[Label]
-    places: list[str]
+    locations: list[str]
 
 
 def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
@@ -42,7 +42,7 @@ def read_labelled(
 
     A column that is only guessed to hold the labels must have one of the `known` ones, if any are.
     """
-    texts, labels, places = [], [], []
+    texts, labels, locations = [], [], []
     keys = set()
     unreviewed = 0
     with open_table(path, options, notify) as table:
@@ -56,12 +56,12 @@ def read_labelled(
                 unreviewed += 1
                 continue
             texts.append(row_text(row, text_columns))
-            labels.append(check_label(str(value) if isinstance(value, Decimal) else value, row.place))
-            places.append(row.place)
+            labels.append(check_label(str(value) if isinstance(value, Decimal) else value, row.location))
+            locations.append(row.location)
             keys.add(label_key(labels[-1]))
             if len(keys) > MAX_LABELS:
                 raise InputError(
-                    f"{row.place}: the column {column!r} has more labels than the limit of {MAX_LABELS:,}. "
+                    f"{row.location}: the column {column!r} has more labels than the limit of {MAX_LABELS:,}. "
                     "Name the right column with --label-column."
                 )
     if not texts:
@@ -74,15 +74,15 @@ def read_labelled(
         )
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
-    return Labelled(texts, _merged(labels, places, notify), places)
+    return Labelled(texts, _merged(labels, locations, notify), locations)
 
 
-def _merged(labels: Sequence[Label], places: Sequence[str], notify: Notify) -> list[Label]:
+def _merged(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -> list[Label]:
     """Each label in its commonest spelling, without stray spaces. `2` is preferred to `2.0`."""
     # The type is part of a spelling because 1, 1.0 and True are one key to a dict.
     spellings = [(type(label), label) for label in labels]
     counts = Counter(spellings)
-    first_place = dict(zip(reversed(spellings), reversed(places), strict=True))
+    first_place = dict(zip(reversed(spellings), reversed(locations), strict=True))
     groups: dict[str, list[tuple[type, Label]]] = {}
     for spelling in counts:
         groups.setdefault(label_key(spelling[1]), []).append(spelling)

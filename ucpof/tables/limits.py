@@ -9,15 +9,17 @@ MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_UNPACKED_RATIO = 200
 
 
-def row_too_long(place: str) -> InputError:
+def row_too_long(location: str) -> InputError:
     return InputError(
-        f"{place}: the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it."
+        f"{location}: the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it."
     )
 
 
-def check_columns(count: int, place: str) -> None:
+def check_columns(count: int, location: str) -> None:
     if count > MAX_COLUMNS:
-        raise InputError(f"{place}: there are more columns than the limit of {MAX_COLUMNS:,}. Remove some.")
+        raise InputError(
+            f"{location}: there are more columns than the limit of {MAX_COLUMNS:,}. Remove some."
+        )
 
 
 def check_unpacked(unpacked: int, packed: int, name: str) -> None:

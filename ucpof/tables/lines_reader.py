@@ -37,4 +37,4 @@ def _rows(file: TextFile, labelled: bool) -> Iterator[Row]:
             values = {"label": label, "text": text}
             if not label.startswith(_MARK) or text.startswith(_MARK):
                 problem = f"the line must begin with exactly one {_MARK}name."
-        yield Row(values, file.place(number), problem)
+        yield Row(values, file.location(number), problem)

@@ -38,10 +38,10 @@ def _rows(file: Any, name: str) -> Iterator[Row]:
                 large = batch.nbytes > limits.MAX_ROW_CHARACTERS
                 for cells in zip(*map(_values, batch.columns), strict=True):
                     number += 1
-                    place = f"{name}, row {number}"
+                    location = f"{name}, row {number}"
                     if large and sum(len(c) for c in cells if isinstance(c, str)) > limits.MAX_ROW_CHARACTERS:
-                        raise limits.row_too_long(place)
-                    yield Row(dict(zip(columns, cells, strict=True)), place)
+                        raise limits.row_too_long(location)
+                    yield Row(dict(zip(columns, cells, strict=True)), location)
 
 
 def _values(column: Any) -> list[Any]:

@@ -16,7 +16,7 @@ class Row:
     """`problem` says why the row could not be read properly; `values` then holds what could be made out."""
 
     values: dict[str, Any]
-    place: str
+    location: str
     problem: str = ""
 
 

@@ -43,7 +43,7 @@ class TextFile:
         for number in count(self.skipped + 1):
             line = self._read(stream, limits.MAX_ROW_CHARACTERS + 1, line=True)
             if len(line) > limits.MAX_ROW_CHARACTERS:
-                raise limits.row_too_long(self.place(number))
+                raise limits.row_too_long(self.location(number))
             if not line:
                 return
             yield number, line.removeprefix("\ufeff") if number == 1 else line
@@ -53,7 +53,7 @@ class TextFile:
         while chunk := self._read(stream, SAMPLE_CHARACTERS, line=False):
             yield chunk
 
-    def place(self, line: int) -> str:
+    def location(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
     def problem(self, text: str) -> str:

@@ -1,16 +1,14 @@
 """Writes a table in the format that its extension names. The file appears whole or not at all."""
 
 import gzip
-import os
-import secrets
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
 from ucpof.errors import InputError
+from ucpof.system.retrieval_package import atomic_file
 from ucpof.tables.extras import import_extra
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.parquet_writer import write_parquet
@@ -43,8 +41,8 @@ def write_table(
     schema.bom = True
     for values in kept:
         schema.see(values)
-    with drafted(out, out.with_name(f".ucpof-{secrets.token_hex(8)}.partial")) as draft:
-        write_draft(draft, out, schema, kept, notify)
+    with drafted(out) as file:
+        write_rows(file, out, schema, kept, notify)
         check_output(out, overwrite=overwrite)
 
 
@@ -73,30 +71,21 @@ def check_output(out: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def drafted(out: Path, draft: Path) -> Iterator[Path]:
-    """The block writes `draft`, which then becomes `out` in one step."""
-    try:
-        with _explained(out):
-            yield draft
-            if out.exists():
-                shutil.copymode(out, draft)
-            draft.replace(out)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+def drafted(out: Path, draft: Path | None = None) -> Iterator[IO[bytes]]:
+    """The block writes a draft, which then becomes `out` in one step."""
+    with _explained(out), atomic_file(out, draft) as file:
+        yield file
 
 
-def write_draft(draft: Path, out: Path, schema: Schema, rows: Iterable[Values], notify: Notify) -> None:
+def write_rows(file: IO[bytes], out: Path, schema: Schema, rows: Iterable[Values], notify: Notify) -> None:
+    """In the format that the name `out` asks for."""
     writer = WRITERS[output_format(out)]
-    draft.unlink(missing_ok=True)
-    with draft.open("xb") as file:
-        if out.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-                writer(cast(IO[bytes], packed), schema, rows, notify)
-        else:
-            writer(file, schema, rows, notify)
-        file.flush()
-        os.fsync(file.fileno())
+    if out.suffix.lower() == ".gz":
+        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+            writer(cast(IO[bytes], packed), schema, rows, notify)
+    else:
+        writer(file, schema, rows, notify)
+    file.flush()
 
 
 @contextmanager

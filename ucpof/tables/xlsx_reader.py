@@ -84,11 +84,11 @@ def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
                 cells = [_value(cell) for cell in row]
             while cells and cells[-1] in (None, ""):
                 cells.pop()
-            place = f"{name}, row {number}"
+            location = f"{name}, row {number}"
             if sum(len(cell) for cell in cells if isinstance(cell, str)) > limits.MAX_ROW_CHARACTERS:
-                raise limits.row_too_long(place)
+                raise limits.row_too_long(location)
             if cells and number > skipped:
-                yield Record(cells, place)
+                yield Record(cells, location)
     raise InputError(f"{name} has more than the {LAST_ROW:,} rows that a sheet can hold. Export it as CSV.")
 
 

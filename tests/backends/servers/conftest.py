@@ -7,7 +7,7 @@ from tests.backends.servers.stand_in import StandIn
 from tests.sample_data import LABELS, TEXTS
 from ucpof import Classifier
 from ucpof.backends import open_backend
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 
 
 @pytest.fixture

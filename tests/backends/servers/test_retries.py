@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from tests.backends.servers.stand_in import FAULTS, Reply
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.retry import pause, retry_after
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
 GOOD = {"value": 7}

@@ -7,19 +7,19 @@ from itertools import islice
 import numpy as np
 
 from ucpof.backends.generation import Generated, Generation, opening_line
-from ucpof.backends.local.hardware import choose_device, choose_precision, is_out_of_memory
 from ucpof.backends.local.loading import load_model, make_runner
 from ucpof.backends.local.runners import Readout
 from ucpof.backends.local.sampling import sample_lines
 from ucpof.backends.local.trie import Rows, Trie, build_trie
 from ucpof.backends.protocol import ModelInfo, Request
 from ucpof.backends.tokenizer import PromptTokenizer
-from ucpof.batcher import Batcher
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
-from ucpof.retrieving import RetrievalError, first_line, locate
-from ucpof.scoring.reading import Reading
-from ucpof.threads import COMPUTE, aside
+from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.system.batcher import Batcher
+from ucpof.system.devices import choose_device, choose_precision, is_out_of_memory
+from ucpof.system.retrieval_package import RetrievalError, first_line, locate
+from ucpof.system.threads import COMPUTE, run_in_worker
 
 
 class LocalEngine:
@@ -46,9 +46,9 @@ class LocalEngine:
         self._runner = make_runner(model, batch_tokens)
         self._batcher = Batcher(self._run, lambda trie: len(trie.rows), batch_tokens // 2)
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         encoded = await self.tokenizer.encode(requests)
-        tries = await aside(lambda: [build_trie(request) for request in encoded])
+        tries = await run_in_worker(lambda: [build_trie(request) for request in encoded])
         for trie in tries:
             length = len(trie.request.prefix) + int(trie.rows.depths.max()) + 1
             if length > self.info.context:
@@ -70,10 +70,10 @@ class LocalEngine:
     async def aclose(self) -> None:
         """Nothing to close: the model is freed with the engine, once running calls have finished."""
 
-    def _run(self, tries: list[Trie]) -> list[tuple[Reading, ...]]:
-        readings: dict[int, tuple[Reading, ...]] = {}
+    def _run(self, tries: list[Trie]) -> list[tuple[LabelLogprobs, ...]]:
+        readings: dict[int, tuple[LabelLogprobs, ...]] = {}
         for prefix in dict.fromkeys(trie.request.prefix for trie in tries):
-            group = {place: trie for place, trie in enumerate(tries) if trie.request.prefix == prefix}
+            group = {location: trie for location, trie in enumerate(tries) if trie.request.prefix == prefix}
             rows = Rows.pack([trie.rows for trie in group.values()])
             readout = Readout(rows, self.info.top_k)
             try:
@@ -84,13 +84,13 @@ class LocalEngine:
             if not (np.isfinite(readout.values).all() and np.isfinite(readout.tops).all()):
                 raise ScoringError("The model gave NaN or infinity. Try model.precision=float32.")
             values, tops = iter(readout.values.tolist()), iter(readout.tops.tolist())
-            for place, trie in group.items():
-                readings[place] = tuple(self._readings(trie, values, tops))
-        return [readings[place] for place in range(len(tries))]
+            for location, trie in group.items():
+                readings[location] = tuple(self._readings(trie, values, tops))
+        return [readings[location] for location in range(len(tries))]
 
     def _readings(
         self, trie: Trie, values: Iterator[float], tops: Iterator[list[float]]
-    ) -> Iterator[Reading]:
+    ) -> Iterator[LabelLogprobs]:
         request = trie.request
         with_end, without_end = (
             np.bincount(
@@ -104,4 +104,6 @@ class LocalEngine:
                 labels.append(tuple(islice(values, len(candidate))))
                 if request.end is not None:
                     ends.append(next(values))
-            yield Reading(tuple(labels), tuple(ends), tuple(next(tops)), int(tokens), int(tokens - fewer))
+            yield LabelLogprobs(
+                tuple(labels), tuple(ends), tuple(next(tops)), int(tokens), int(tokens - fewer)
+            )

@@ -8,11 +8,11 @@ import torch
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from ucpof.backends.local import attention
-from ucpof.backends.local.hardware import is_out_of_memory
 from ucpof.backends.local.onednn import pack_linear_layers
 from ucpof.backends.local.runners import PathRunner, TreeRunner
 from ucpof.errors import BackendError
-from ucpof.retrieving import first_line
+from ucpof.system.devices import is_out_of_memory
+from ucpof.system.retrieval_package import first_line
 
 logger = logging.getLogger(__name__)
 

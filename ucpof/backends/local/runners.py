@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ucpof.backends.local.attention import Past, plan_pass
-from ucpof.backends.local.hardware import free_cached_memory, is_out_of_memory
 from ucpof.backends.local.trie import Rows
 from ucpof.backends.tokenizer import Tokens
 from ucpof.scoring.arrays import Ints
+from ucpof.system.devices import free_cached_memory, is_out_of_memory
 
 logger = logging.getLogger(__name__)
 

@@ -18,11 +18,11 @@ from ucpof.backends.servers.replies import (
 )
 from ucpof.backends.servers.spelling import Step, estimate
 from ucpof.backends.servers.writing import Message
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
-_MOST_LISTED, _FEWEST_LISTED = 20, 5
+MAX_LISTED, MIN_LISTED = 20, 5
 _LEAD_IN_TOKENS = 4
 
 
@@ -63,13 +63,13 @@ class _Reply(BaseModel):
 class ChatBackend(ChatServer):
     @classmethod
     async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
-        backend = cls(connection, settings, min(settings.top_k, _MOST_LISTED))
+        backend = cls(connection, settings, min(settings.top_k, MAX_LISTED))
         reply = await backend._negotiate()
         backend._steps(reply)
         await backend._learn_context(reply.system_fingerprint)
         return backend
 
-    async def _read(self, prompt: Prompt, request: Request) -> Reading:
+    async def _read(self, prompt: Prompt, request: Request) -> LabelLogprobs:
         room, guessed = max(map(guess, request.candidates), default=0), await self.tokenizer.count(prompt)
         if guessed + room > self.info.context:
             raise ScoringError(
@@ -85,7 +85,7 @@ class ChatBackend(ChatServer):
             )
         steps = self._steps(reply)
         values = estimate(request.candidates, steps, finished=reply.choices[0].finish_reason != "length")
-        return Reading(
+        return LabelLogprobs(
             labels=tuple((value,) for value in values),
             ends=(0.0,) * len(values) if request.end_token else (),
             top=tuple(sorted((value for _, value in steps[0].likeliest), reverse=True)[: self.info.top_k]),
@@ -116,6 +116,6 @@ class ChatBackend(ChatServer):
             try:
                 return await self._ask(TRIAL, _LEAD_IN_TOKENS)
             except RefusedError as error:
-                if self.info.top_k <= _FEWEST_LISTED or "logprobs" not in str(error):
+                if self.info.top_k <= MIN_LISTED or "logprobs" not in str(error):
                     raise
-                self.info = replace(self.info, top_k=_FEWEST_LISTED)
+                self.info = replace(self.info, top_k=MIN_LISTED)

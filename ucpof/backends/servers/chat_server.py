@@ -15,8 +15,8 @@ from ucpof.backends.servers.guessing import GuessingTokenizer, safe_messages
 from ucpof.backends.servers.replies import NoRouteError, RefusedError, Shape, UnusableError
 from ucpof.backends.servers.together import together
 from ucpof.backends.servers.writing import Written, write_lines
-from ucpof.config.model import ModelSettings
-from ucpof.scoring.reading import Reading
+from ucpof.config.settings import ModelSettings
+from ucpof.scoring.logprobs import LabelLogprobs
 
 TRIAL = Prompt((), "", "Say yes.", chat=True)
 
@@ -42,8 +42,8 @@ class ChatServer(ABC):
             None, None, settings.context or _UNSTATED_CONTEXT, top_k, ("chat",), exact=False
         )
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
-        async def score_one(request: Request) -> tuple[Reading, ...]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
+        async def score_one(request: Request) -> tuple[LabelLogprobs, ...]:
             return tuple(await together(self._read(prompt, request) for prompt in request.prompts))
 
         return await together(map(score_one, requests))
@@ -56,7 +56,7 @@ class ChatServer(ABC):
         await self._connection.aclose()
 
     @abstractmethod
-    async def _read(self, prompt: Prompt, request: Request) -> Reading: ...
+    async def _read(self, prompt: Prompt, request: Request) -> LabelLogprobs: ...
 
     async def _call(
         self, shape: type[Shape], prompt: Prompt, tokens: int, options: Mapping[str, Any]

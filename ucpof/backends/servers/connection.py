@@ -15,7 +15,7 @@ from ucpof.backends.servers.lanes import Lanes
 from ucpof.backends.servers.pool import Pool
 from ucpof.backends.servers.replies import Shape, interpret, quote
 from ucpof.backends.servers.retry import Setback, pause
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _CONNECT_SECONDS = 10
 # An address at which nothing has ever answered is more likely wrong than restarting.
 _FIRST_CONTACT_SECONDS = 2
 # A server that is restarting answers 502 or 503. One that keeps answering 500 fails on this request.
-_MOST_INTERNAL_ERRORS = 8
+MAX_INTERNAL_ERRORS = 8
 _WARN_AT_FAILURE = 5
 _SECONDS_BETWEEN_WARNINGS = 30
 
@@ -57,7 +57,7 @@ class Connection:
             internal_errors += outcome.status == 500
             first_failure = first_failure or time.monotonic()
             spent, wait = time.monotonic() - first_failure, pause(failures, outcome.wait)
-            if spent + wait > self._patience(outcome) or internal_errors >= _MOST_INTERNAL_ERRORS:
+            if spent + wait > self._patience(outcome) or internal_errors >= MAX_INTERNAL_ERRORS:
                 raise self._give_up(outcome, failures)
             self._report(outcome, failures, wait)
             await asyncio.sleep(wait)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ucpof.backends.protocol import ModelInfo
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 _PROBED_LABELS = 4
 # In nats a token. Another precision or device moves a log-probability by about 0.1.
@@ -21,7 +21,7 @@ def probed_labels(info: ModelInfo, labels: int) -> int:
     return min(_PROBED_LABELS, labels) if info.exact else labels
 
 
-def drifted(info: ModelInfo, now: Sequence[Reading], before: Sequence[Reading]) -> bool:
+def drifted(info: ModelInfo, now: Sequence[LabelLogprobs], before: Sequence[LabelLogprobs]) -> bool:
     """`before` may have more labels, after those of `now`."""
     new = [tokens for reading in now for tokens in reading.labels]
     old = [tokens for reading in before for tokens in reading.labels[: len(now[0].labels)]]

@@ -17,7 +17,7 @@ from ucpof.backends.servers.tree import Scores, Tree, grow
 from ucpof.backends.servers.writing import complete
 from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.errors import ScoringError
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 
 class Reader(Protocol):
@@ -50,7 +50,7 @@ class ExactBackend:
         self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
         self._free = WeakValueDictionary()
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         encoded = await self.tokenizer.encode(requests)
         for request in encoded:
             answer = max(map(len, request.candidates), default=0) + (request.end is not None)
@@ -78,7 +78,7 @@ class ExactBackend:
     async def aclose(self) -> None:
         await self._connection.aclose()
 
-    async def _score(self, request: Encoded) -> tuple[Reading, ...]:
+    async def _score(self, request: Encoded) -> tuple[LabelLogprobs, ...]:
         """The first prompt goes alone, and leaves in the cache what the others share with it."""
         tree, bare = grow(request.candidates, request.end), grow(request.candidates, None)
         positions = range(len(request.questions))
@@ -104,12 +104,14 @@ class ExactBackend:
         finally:
             free.put_nowait(slot)
 
-    async def _read(self, reader: Reader, request: Encoded, position: int, tree: Tree, bare: Tree) -> Reading:
+    async def _read(
+        self, reader: Reader, request: Encoded, position: int, tree: Tree, bare: Tree
+    ) -> LabelLogprobs:
         scores = await reader.read(request.prefix + request.questions[position], tree, self.info.top_k)
         check_whole(scores, tree, self.info.top_k, self._connection.root)
         after, end = scores.after, request.end
         tokens = reader.cost(request, position, tree)
-        return Reading(
+        return LabelLogprobs(
             labels=tuple(
                 tuple(after[candidate[:depth]][token] for depth, token in enumerate(candidate))
                 for candidate in request.candidates

@@ -16,7 +16,7 @@ _PER_PROMPT = 40  # Room for a system message that the template may add.
 
 
 class GuessingTokenizer:
-    async def cut(self, texts: Sequence[str], tokens: int) -> list[str]:
+    async def truncate(self, texts: Sequence[str], tokens: int) -> list[str]:
         return [_cut(text, tokens) for text in texts]
 
     async def count(self, prompt: Prompt) -> int:

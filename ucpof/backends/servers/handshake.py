@@ -15,10 +15,10 @@ from ucpof.backends.servers.sglang import SGLang
 from ucpof.backends.servers.tree import grow
 from ucpof.backends.servers.vllm import ByEcho, ByTokenIds
 from ucpof.backends.tokenizer import PromptTokenizer
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError
-from ucpof.retrieving import RetrievalError, locate
-from ucpof.threads import in_own_thread
+from ucpof.system.retrieval_package import RetrievalError, locate
+from ucpof.system.threads import in_own_thread
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from ucpof.backends.servers.handshake import open_exact
 from ucpof.backends.servers.listing import choose_model, list_models
 from ucpof.backends.servers.stated import StatedBackend
 from ucpof.backends.servers.watch import Server, Watched
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
 # By what a server writes in its models' `owned_by`.

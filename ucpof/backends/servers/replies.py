@@ -56,8 +56,8 @@ def interpret(root: str, response: httpx.Response, content: bytes, shape: type[S
     try:
         return shape.model_validate(value)
     except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
-    raise UnusableError(root, f"{quote(place)} is missing or out of range")
+        location = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
+    raise UnusableError(root, f"{quote(location)} is missing or out of range")
 
 
 def is_log_probability(value: float) -> bool:

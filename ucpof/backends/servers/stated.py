@@ -11,9 +11,9 @@ from ucpof.backends.servers.chat_server import TRIAL, ChatServer
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.guessing import guess
 from ucpof.backends.servers.writing import Written
-from ucpof.config.model import ModelSettings
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 # A saved classifier's scores hold for these very words.
 _CHOOSE = "Answer with exactly one of these, and nothing else: {}"
@@ -36,7 +36,7 @@ class StatedBackend(ChatServer):
     async def _ask(self, prompt: Prompt, tokens: int) -> Written:
         return await self._call(Written, prompt, tokens, {"temperature": 0})
 
-    async def _read(self, prompt: Prompt, request: Request) -> Reading:
+    async def _read(self, prompt: Prompt, request: Request) -> LabelLogprobs:
         """An answer that names no label leaves them all equally likely."""
         names = request.candidates
         asked = replace(prompt, question=f"{prompt.question}\n{_CHOOSE.format('; '.join(names))}")
@@ -52,7 +52,7 @@ class StatedBackend(ChatServer):
             sure = min(max(stated_confidence(stated.text), 1 / len(names) + _MARGIN), 1 - _MARGIN)
             chances = [sure if at == named else (1 - sure) / (len(names) - 1) for at in range(len(names))]
             tokens += stated.tokens
-        return Reading(
+        return LabelLogprobs(
             labels=tuple((math.log(chance),) for chance in chances),
             ends=(0.0,) * len(names) if request.end_token else (),
             top=(math.log(max(chances)), math.log(max(1 - max(chances), _MARGIN))),
@@ -66,10 +66,10 @@ def named_label(answer: str, names: Sequence[str]) -> int | None:
         return names.index(answer.strip())
     said, found = " ".join(answer.replace("_", " ").split()).casefold(), []
     for at, name in enumerate(names):
-        if place := re.search(
+        if location := re.search(
             rf"(?<![a-z0-9]){re.escape(name.replace('_', ' ').casefold())}(?![a-z0-9])", said
         ):
-            found.append((place.start(), -len(name), at))
+            found.append((location.start(), -len(name), at))
     return min(found)[2] if found else None
 
 

@@ -13,8 +13,8 @@ from ucpof.backends.servers.together import together
 from ucpof.backends.servers.tree import Scores, Tree, cached_cost, whole_answers
 from ucpof.backends.tokenizer import Encoded, Tokens
 
-_MOST_TOKEN_IDS = 128
-_MOST_PROMPTS = 16
+MAX_TOKEN_IDS = 128
+MAX_PROMPTS = 16
 
 
 class _Values(BaseModel):
@@ -116,7 +116,7 @@ class ByEcho(_Completions):
                     if value is not None and is_log_probability(value):
                         after[answer[:depth]][answer[depth]] = value
 
-        await together(ask(answers[at : at + _MOST_PROMPTS]) for at in range(0, len(answers), _MOST_PROMPTS))
+        await together(ask(answers[at : at + MAX_PROMPTS]) for at in range(0, len(answers), MAX_PROMPTS))
         return Scores(after, list(top.values()))
 
     def cost(self, request: Encoded, position: int, tree: Tree) -> int:
@@ -130,9 +130,9 @@ def batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], lis
     starts: list[Tokens] = []
     tokens: set[int] = set()
     for start, all_tokens in wanted.items():
-        for at in range(0, len(all_tokens), _MOST_TOKEN_IDS):
-            some = set(all_tokens[at : at + _MOST_TOKEN_IDS])
-            if len(tokens | some) > _MOST_TOKEN_IDS or len(starts) == _MOST_PROMPTS:
+        for at in range(0, len(all_tokens), MAX_TOKEN_IDS):
+            some = set(all_tokens[at : at + MAX_TOKEN_IDS])
+            if len(tokens | some) > MAX_TOKEN_IDS or len(starts) == MAX_PROMPTS:
                 yield starts, sorted(tokens)
                 starts, tokens = [], set()
             starts.append(start)

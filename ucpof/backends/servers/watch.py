@@ -10,7 +10,7 @@ from ucpof.backends.protocol import Backend, Request
 from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.drift import drifted, probed_labels
 from ucpof.errors import BackendError
-from ucpof.scoring.reading import Reading
+from ucpof.scoring.logprobs import LabelLogprobs
 
 
 class Server(Backend, Generator, Protocol):
@@ -26,11 +26,11 @@ class Watched:
     def __init__(self, backend: Server, connection: Connection) -> None:
         self.info, self.tokenizer = backend.info, backend.tokenizer
         self._backend, self._connection = backend, connection
-        self._witness: tuple[Request, Reading] | None = None
+        self._witness: tuple[Request, LabelLogprobs] | None = None
         self._checked = 0
         self._check: asyncio.Task[None] | None = None
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[Reading, ...]]:
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         readings = await self._backend.score(requests)
         signs = self._signs()
         if self._witness is None and requests and (candidates := requests[0].candidates):
@@ -55,14 +55,14 @@ class Watched:
         """A restart while idle shows only as a new connection. Chat servers bill each check."""
         return self._connection.failures + (self._connection.connects if self.info.exact else 0)
 
-    def _running_check(self, request: Request, before: Reading) -> asyncio.Task[None]:
+    def _running_check(self, request: Request, before: LabelLogprobs) -> asyncio.Task[None]:
         check = self._check
         if check is None or check.done() or check.get_loop() is not asyncio.get_running_loop():
             check = self._check = asyncio.create_task(self._compare(request, before))
             check.add_done_callback(lambda task: task.cancelled() or task.exception())
         return check
 
-    async def _compare(self, request: Request, before: Reading) -> None:
+    async def _compare(self, request: Request, before: LabelLogprobs) -> None:
         signs = self._signs()
         [now] = await self._backend.score([request])
         if drifted(self.info, now, [before]):

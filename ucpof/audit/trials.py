@@ -1,0 +1,93 @@
+"""Asks one question many times, apart and in one conversation, for B-score."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ucpof.backends.protocol import Prompt, Request
+from ucpof.data.prediction import Prediction
+from ucpof.data.texts import normalize
+from ucpof.errors import ConfigError
+from ucpof.inference.pipeline import Runtime
+from ucpof.scoring.arrays import Floats, softmax
+from ucpof.scoring.b_score import b_scores
+from ucpof.scoring.calibration import label_scores
+from ucpof.scoring.penalties import UNPENALISED
+
+MAX_OPTIONS = 6
+MIN_ASKINGS = 6
+MIN_TEXT_TOKENS = 16
+_SLACK = 4
+
+
+class BScoreSampler:
+    """An answer is drawn from the model's own probabilities of the options' whole names, uncalibrated."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._backend = runtime, runtime.passes.backend
+        self._prompts = replace(runtime.passes.prompts, task=runtime.fitted.config.prompt.task)
+        self._ample = False
+
+    async def check(self) -> None:
+        """Raises where the longest conversation cannot fit the model's context."""
+        names = sorted((spec.name for spec in self._runtime.fitted.labels), key=len, reverse=True)
+        # Twice, because the names with the most characters need not be those with the most tokens.
+        self._ample = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
+
+    async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
+        """B for the answer, which comes first, and its likeliest rivals, by the labels' positions."""
+        labels, chances = self._runtime.fitted.labels, list(prediction.probabilities.values())
+        ranked = sorted(
+            range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -chances[at])
+        )
+        options = ranked[:MAX_OPTIONS]
+        names = tuple(labels[at].name for at in options)
+        [cut] = await self._backend.tokenizer.truncate([normalize(text)], await self._budget(names))
+        generator = random.Random(f"{self._runtime.fitted.config.seed} {cut}")
+
+        def asking() -> Prompt:
+            return self._asking(cut, generator.sample(names, len(names)))
+
+        single = await self._chances([asking() for _ in range(_askings(names))], names)
+        multi, prompt = [], asking()
+        for _ in single:
+            multi.append((await self._chances([prompt], names))[0])
+            prompt = _next_turn(prompt, generator.choices(names, multi[-1].tolist())[0], asking())
+        return dict(zip(options, b_scores(single, np.array(multi)).tolist(), strict=True))
+
+    def _asking(self, text: str, names: Sequence[str]) -> Prompt:
+        return self._prompts.first(f"{text}\nOptions: {'; '.join(names)}")
+
+    async def _chances(self, prompts: Sequence[Prompt], names: tuple[str, ...]) -> Floats:
+        [readings] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
+        return softmax(np.array([label_scores(reading, True, UNPENALISED) for reading in readings]))
+
+    async def _budget(self, names: Sequence[str]) -> int:
+        """The tokens that the text may take in each turn. Only a tight context is counted for each text."""
+        most = self._prompts.text_tokens
+        return most if self._ample else min(await self._room(names), most)
+
+    async def _room(self, names: Sequence[str]) -> int:
+        """The tokens that the context leaves for the text in each turn."""
+        prompt = empty = self._asking("", names)
+        for _ in range(count := _askings(names)):
+            prompt = _next_turn(prompt, max(names, key=len), empty)
+        context = self._backend.info.context
+        room = (context - await self._backend.tokenizer.count(prompt)) // count - _SLACK
+        if room < MIN_TEXT_TOKENS:
+            raise ConfigError(
+                f"B-score needs a conversation of {count} turns, which does not fit this model's context of "
+                f"{context:,} tokens. Use a model with a longer one."
+            )
+        return room
+
+
+def _askings(names: Sequence[str]) -> int:
+    return max(2 * len(names), MIN_ASKINGS)
+
+
+def _next_turn(prompt: Prompt, answer: str, asking: Prompt) -> Prompt:
+    history = (*prompt.history, (prompt.preamble + prompt.question, answer))
+    return Prompt(history, "", asking.question, prompt.chat)

@@ -1,0 +1,48 @@
+"""The labelled texts that a classifier holds, each once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ucpof.data.labels import LabelSpec
+from ucpof.data.texts import excerpt, normalize
+
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Example:
+    """`label` is a position in the classifier's label list."""
+
+    text: str
+    label: int
+
+
+def collapse(examples: Sequence[Example], labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:
+    """Each text once, under its most frequent label; on a tie, once under each. Also returns notes."""
+    votes: dict[str, tuple[str, Counter[int]]] = {}
+    for example in examples:
+        votes.setdefault(normalize(example.text), (example.text, Counter()))[1][example.label] += 1
+
+    kept, conflicts = [], []
+    for text, counts in votes.values():
+        most = max(counts.values())
+        kept += [Example(text, label) for label, count in counts.items() if count == most]
+        if len(counts) > 1:
+            given = ", ".join(f"{labels[label].label!r} ({count})" for label, count in counts.items())
+            conflicts.append(f"{excerpt(text)}: {given}")
+
+    notes = []
+    if len(kept) < len(examples):
+        notes.append(f"Collapsed {len(examples) - len(kept)} duplicate examples.")
+    if conflicts:
+        heading = (
+            "Duplicate texts have conflicting labels; the more frequent label was kept, or both on a tie:"
+        )
+        notes.append(listing(heading, conflicts))
+    return kept, notes
+
+
+def listing(heading: str, lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    return "\n  ".join([heading, *lines[:_LISTED], *more])

@@ -1,0 +1,82 @@
+"""What counts as a text, and the one form in which models see it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from collections.abc import Set as AbstractSet
+from typing import Any, NamedTuple, TypeVar
+
+from ucpof.data.labels import Label, check_label
+from ucpof.errors import InputError
+
+Value = TypeVar("Value")
+
+# Far more than any model here reads. The rest of a longer text is never looked at or stored.
+MAX_TEXT_CHARACTERS = 200_000
+
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class LabelledRow(NamedTuple):
+    """A labelled text as a user gave it, and where, such as `train.csv, line 7`."""
+
+    text: str
+    label: Label
+    location: str
+    choices: tuple[Label, ...] = ()
+
+
+def check_text(value: object, location: str) -> str:
+    """`value` as a valid Unicode string with something in it, or an error that names `location`."""
+    if not isinstance(value, str):
+        missing = value is None or repr(value) in ("nan", "np.float64(nan)", "<NA>", "NaT")
+        problem = f"is missing ({value!r})" if missing else f"must be a string, not {type(value).__name__}"
+        raise InputError(f"{location}: the text {problem}.")
+    text = _SURROGATE.sub("\ufffd", value[:MAX_TEXT_CHARACTERS])
+    if not _INVISIBLE.sub("", text).strip():
+        raise InputError(f"{location}: the text is empty.")
+    return str(text)
+
+
+def normalize(text: str) -> str:
+    """One line in one Unicode form: a text cannot then pose as a `Label:` line, and CRLF changes nothing."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def check_collection(values: Iterable[Value], name: str) -> Iterable[Value]:
+    """Refuse what iterates over something else than its user means: letters, keys or column names."""
+    if isinstance(values, str | bytes):
+        raise InputError(f"{name} is one string. Put it in a list.")
+    if (
+        isinstance(values, Mapping | AbstractSet)
+        or hasattr(values, "columns")
+        or not isinstance(values, Iterable)
+    ):
+        raise InputError(f"{name} must be a list or one column, not {type(values).__name__}.")
+    return values
+
+
+def check_texts(texts: Iterable[Any], name: str = "texts") -> list[str]:
+    return [check_text(text, f"{name}[{row}]") for row, text in enumerate(check_collection(texts, name))]
+
+
+def check_labelled(texts: Iterable[Any], labels: Iterable[Any], prefix: str = "") -> list[LabelledRow]:
+    """Paired by position, so a pandas index is ignored."""
+    checked = check_texts(texts, f"{prefix}texts")
+    given = list(check_collection(labels, f"{prefix}labels"))
+    if len(checked) != len(given):
+        raise InputError(
+            f"There are {len(checked)} {prefix}texts and {len(given)} labels. Each text needs one."
+        )
+    locations = (f"{prefix}labels[{row}]" for row in range(len(given)))
+    return [
+        LabelledRow(text, check_label(label, location), location)
+        for text, label, location in zip(checked, given, locations, strict=True)
+    ]
+
+
+def excerpt(text: str) -> str:
+    """A text as messages quote it."""
+    line = normalize(text[:400])
+    return repr(line if len(line) <= 70 else line[:67] + "...")

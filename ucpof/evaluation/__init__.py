@@ -1,0 +1,1 @@
+"""How well a classifier answers: the metrics and the report."""

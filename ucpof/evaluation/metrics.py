@@ -1,0 +1,179 @@
+"""The figures that `evaluate` prints and the report shows."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ucpof.data.labels import Label
+from ucpof.evaluation.results import Answers
+from ucpof.scoring import metrics
+from ucpof.scoring.arrays import Bools, Floats, Ints
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
+
+    `uncertainty` is -inf in the fast lane, whose texts no threshold triggers.
+    """
+
+    labels: list[Label]
+    truth: Ints
+    prior: Ints
+    first: Ints
+    final: Ints
+    confidence: Floats
+    uncertainty: Floats
+    reflected: Bools
+    abstained: Bools
+
+    @classmethod
+    def of(cls, answers: Answers) -> "Columns":
+        met = (label for row in answers.rows for label in (row.truth, row.prior_label, row.prediction.label))
+        labels = list(dict.fromkeys([*answers.labels, *met]))
+        at = {label: position for position, label in enumerate(labels)}
+        rows = [
+            (
+                at[row.truth],
+                at[row.prior_label],
+                at[p.first_label],
+                at[p.label],
+                p.confidence,
+                -np.inf if p.uncertainty is None else p.uncertainty,
+                p.reflected,
+                p.abstained,
+            )
+            for row in answers.rows
+            for p in [row.prediction]
+        ]
+        return cls(labels, *map(np.array, zip(*rows, strict=True)))
+
+    @property
+    def asked(self) -> Bools:
+        """Whether the model saw each text."""
+        return np.isfinite(self.uncertainty)
+
+    @property
+    def right(self) -> Bools:
+        return np.asarray(self.final == self.truth)
+
+
+@dataclass(frozen=True)
+class Quality:
+    accuracy: float
+    accuracy_interval: Interval
+    macro_f1: float
+    macro_f1_interval: Interval
+
+    @staticmethod
+    def of(truth: Ints, answers: Ints) -> "Quality":
+        right = int((truth == answers).sum())
+        f1 = metrics.macro_f1(truth, answers), metrics.macro_f1_interval(truth, answers)
+        return Quality(right / len(truth), metrics.wilson(right, len(truth)), *f1)
+
+
+@dataclass(frozen=True)
+class LabelFigures:
+    label: Label
+    texts: int
+    precision: float | None
+    recall: float | None
+    f1: float
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: Label
+    predicted_label: Label
+    texts: int
+
+
+@dataclass(frozen=True)
+class Figures(Quality):
+    """docs/confidence.md defines each. One that the rows leave undefined is None."""
+
+    texts: int
+    prior_alone: Quality
+    first_pass_alone: Quality
+    skip_rate: float
+    trigger_rate: float
+    error_coverage: float | None
+    gate_auroc: float | None
+    fixed: int
+    broken: int
+    ece: float
+    brier: float
+    abstention_rate: float
+    accepted_error: float | None
+    out_of_scope_auroc: float | None
+    tokens_per_text: float
+    texts_per_second: float | None
+    overlap: int
+    labels: tuple[LabelFigures, ...]
+    confusions: tuple[Confusion, ...]
+
+
+def figures(answers: Answers) -> Figures:
+    columns, count = Columns.of(answers), len(answers.rows)
+    right, first_wrong = columns.right, columns.first != columns.truth
+    asked = columns.asked
+    mistakes = Counter(zip(columns.truth[~right].tolist(), columns.final[~right].tolist(), strict=True))
+    return Figures(
+        **vars(Quality.of(columns.truth, columns.final)),
+        texts=count,
+        prior_alone=Quality.of(columns.truth, columns.prior),
+        first_pass_alone=Quality.of(columns.truth, columns.first),
+        skip_rate=float(1 - asked.mean()),
+        trigger_rate=float(columns.reflected.mean()),
+        error_coverage=_share(columns.reflected[first_wrong]),
+        gate_auroc=metrics.auroc(columns.uncertainty[asked], first_wrong[asked]),
+        fixed=int((first_wrong & right).sum()),
+        broken=int((~first_wrong & ~right).sum()),
+        ece=metrics.ece(columns.confidence, right),
+        brier=_brier(answers),
+        abstention_rate=float(columns.abstained.mean()),
+        accepted_error=_share(~right[~columns.abstained]),
+        out_of_scope_auroc=metrics.auroc(columns.confidence, columns.truth < len(answers.labels)),
+        tokens_per_text=float(np.mean([row.prediction.tokens for row in answers.rows])),
+        texts_per_second=count / answers.seconds if answers.seconds else None,
+        overlap=answers.overlap,
+        labels=_by_label(columns) if answers.labels else (),
+        confusions=tuple(
+            Confusion(columns.labels[true], columns.labels[answered], texts)
+            for (true, answered), texts in mistakes.most_common(15 if answers.labels else 0)
+        ),
+    )
+
+
+def _brier(answers: Answers) -> float:
+    """Row by row, because multiple-choice rows do not share their labels."""
+    scores = []
+    for row in answers.rows:
+        chances = row.prediction.probabilities
+        truth = [*chances, row.truth].index(row.truth)
+        scores.append(metrics.brier(np.array([list(chances.values())]), np.array([truth])))
+    return float(np.mean(scores))
+
+
+def _share(flags: Bools) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def _by_label(columns: Columns) -> tuple[LabelFigures, ...]:
+    """The labels that are true or answered at least once, the worst first."""
+    counts = np.array(metrics.label_counts(columns.truth, columns.final, len(columns.labels))).T.tolist()
+    found = [
+        LabelFigures(
+            label,
+            true,
+            right / answered if answered else None,
+            right / true if true else None,
+            2 * right / (answered + true),
+        )
+        for label, (right, answered, true) in zip(columns.labels, counts, strict=True)
+        if answered + true
+    ]
+    return tuple(sorted(found, key=lambda each: each.f1))

@@ -1,0 +1,27 @@
+"""The report of `evaluate` and `tune`."""
+
+from pathlib import Path
+
+from ucpof.evaluation.metrics import figures
+from ucpof.evaluation.report import wording
+from ucpof.evaluation.report.pages import write_page
+from ucpof.evaluation.results import Answers
+from ucpof.state.fitted import Fitted
+
+
+def write_report(path: Path, title: str, answers: Answers, fitted: Fitted) -> None:
+    from ucpof.evaluation.report.charts import draw_charts  # matplotlib is slow to import.
+
+    found = figures(answers)
+    write_page(
+        path,
+        "report.html",
+        title=title,
+        fitted=fitted,
+        figures=found,
+        stages=wording.stages(found),
+        facts=wording.facts(found),
+        by_label=wording.by_label(found),
+        charts=draw_charts(answers, found, fitted),
+        mistakes=[answers.rows[at] for at in answers.confident_mistakes()],
+    )

@@ -1,0 +1,1 @@
+"""A text's embedding and terms, and the prior over them."""

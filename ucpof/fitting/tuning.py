@@ -1,0 +1,132 @@
+"""Sets a saved classifier's gate, fast lane and abstention from traces. No model is loaded."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ucpof.config import Config
+from ucpof.errors import InputError
+from ucpof.fitting.abstention import fit_abstention
+from ucpof.fitting.policy import MIN_TRACES, check_fast_lane, set_rules
+from ucpof.fitting.trade_off import TradeOff, trade_offs
+from ucpof.state.fitted import Fitted
+from ucpof.state.trace_set import TraceSet
+from ucpof.storage.folder import read_folder, write_folder
+from ucpof.storage.traces import Traces
+
+logger = logging.getLogger(__name__)
+
+_SHOWN_RATES = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
+
+
+@dataclass(frozen=True)
+class Tuning(TradeOff):
+    """The chosen threshold's figures on `traces` traces, and in `trade_off` those of others.
+
+    `accepted_error` is the share of wrong answers among those that do not abstain; None if all do.
+    `skip_rate` is the share of texts that take the fast lane.
+    """
+
+    abstention_rate: float
+    accepted_error: float | None
+    max_error: float | None
+    traces: int
+    trade_off: tuple[TradeOff, ...]
+    skip_rate: float = 0.0
+
+
+def tune(
+    folder: str | os.PathLike[str],
+    *,
+    error_coverage: float | None = None,
+    trigger_rate: float | None = None,
+    threshold: float | None = None,
+    max_error: float | None = None,
+    review_rate: float | None = None,
+    fast_lane: float | None = None,
+    traces: Traces | None = None,
+    dry_run: bool = False,
+) -> Tuning:
+    """Set the gate by one of the first three, and abstention by one of the next two, and save the folder.
+
+    A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
+    default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
+    may cost, such as 0.005; 0 turns it off. `traces` replace the folder's own.
+    """
+    before = read_folder(folder)
+    rules = {
+        "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
+        "abstention": {"max_error": max_error, "review_rate": review_rate},
+        "fast_lane": {"max_loss": fast_lane},
+    }
+    fitted = tuned(before, rules, traces)
+    if not dry_run:
+        write_folder(fitted, folder, replacing=before)
+    return describe(fitted)
+
+
+def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], traces: Traces | None) -> Fitted:
+    """`rules` are tables of settings, None where not named. They are saved, so that a refit keeps them."""
+    if not isinstance(traces, Traces | None):
+        raise InputError("traces must be a Traces value, such as Traces.load(path).")
+    named = {table: values for table, values in rules.items() if set(values.values()) != {None}}
+    config = fitted.config.updated(named if named or traces is not None else {"gate": rules["gate"]})
+    check_fast_lane(config, fitted.prior.counts)
+    recording = fitted.recording if traces is None else traces._recording
+    _check_usable(recording, fitted, config)
+    if len(recording.traces) < min(MIN_TRACES, len(fitted.recording.traces)):
+        raise InputError(
+            f"These {len(recording.traces)} traces would replace the classifier's "
+            f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
+        )
+    policy = set_rules(recording.table, fitted.policy, config)
+    policy = replace(policy, abstention=fit_abstention(recording, policy, config))
+    after = replace(fitted, config=config, recording=recording, policy=policy)
+    if untested := after.untested_labels:
+        logger.warning("%s", untested)
+    if after.valid_audits.fitted != fitted.valid_audits.fitted:
+        logger.warning("The new rules change the answers, so the saved audits no longer hold.")
+    return after
+
+
+def describe(fitted: Fitted) -> Tuning:
+    policy, table = fitted.policy, fitted.recording.table
+    points = trade_offs(fitted.recording, policy, _SHOWN_RATES)
+    decision = table.outcomes(policy).at(policy.threshold)
+    wrong = decision.answers != table.truth
+    if policy.abstention:
+        wrong = wrong[~policy.abstention.abstains(decision.confidence, table.familiarity)]
+    return Tuning(
+        **vars(next(point for point in points if point.threshold == policy.threshold)),
+        abstention_rate=1 - len(wrong) / len(table),
+        accepted_error=float(wrong.mean()) if len(wrong) else None,
+        max_error=fitted.config.abstention.max_error,
+        traces=len(table),
+        trade_off=tuple(points),
+        skip_rate=float(policy.skips(table.first.prior).mean()),
+    )
+
+
+def _check_usable(recording: TraceSet, fitted: Fitted, config: Config) -> None:
+    anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
+    if not recording.traces:
+        raise InputError(
+            "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
+        )
+    if config.fast_lane.max_loss and len(recording.traces) < MIN_TRACES:
+        raise InputError(
+            f"The fast lane needs {MIN_TRACES} traces, and there are {len(recording.traces)}. Fit with "
+            "--validation, or record more with `ucpof trace`."
+        )
+    rules = {(judge.end_token, judge.penalty) for judge in (recording.judge, fitted.judge)}
+    if recording.prompts != fitted.prompts_fingerprint or len(rules) > 1:
+        raise InputError(f"The traces were recorded with other labels, gold shots or settings. {anew}")
+    if recording.examples != fitted.examples_fingerprint:
+        if config.abstention.max_error:
+            raise InputError(
+                f"The traces were recorded with other examples, so they can bear no promise. {anew}"
+            )
+        logger.warning("The traces were recorded with other examples, so these figures are rough. %s", anew)
+    if not recording.table.can_reflect and config.gate.model_dump(exclude_none=True):
+        logger.warning("This classifier has no neighbors to retrieve, so no text triggers at any threshold.")

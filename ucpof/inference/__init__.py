@@ -1,0 +1,1 @@
+"""One text through open models. `pipeline.py` is the algorithm."""

@@ -1,0 +1,61 @@
+"""Notices when the models that were opened are not the ones that a classifier was fitted with."""
+
+import logging
+
+from ucpof.backends.protocol import ModelInfo
+from ucpof.backends.servers.drift import drifted, probed_labels
+from ucpof.errors import BackendError
+from ucpof.features.embedding import Embedding
+from ucpof.inference.passes import Passes
+from ucpof.state.fitted import Fitted
+
+logger = logging.getLogger(__name__)
+
+_SAME_VECTOR = 0.99
+
+
+async def check_model(passes: Passes, fitted: Fitted) -> None:
+    """Scores the content-free texts again, and compares them with the values saved at fitting."""
+    settings, info = fitted.config.model, passes.backend.info
+    _check_kind(info, fitted)
+    now = await passes.content_free(range(probed_labels(info, len(fitted.labels))))
+    if drifted(info, now, fitted.judge.content_free):
+        where = f" at {settings.url}" if settings.url else ""
+        raise BackendError(
+            f"The model{where} scores differently from {settings.name!r}, which this classifier was fitted "
+            "with, so it is another model. Point the settings at the right one, or fit again."
+        )
+    if not info.exact:
+        logger.warning("This server cannot score a given label, so the label scores are approximate.")
+
+
+def _check_kind(info: ModelInfo, fitted: Fitted) -> None:
+    saved = fitted.model
+    if info.exact != saved.exact:
+        was, now = ("exact", "approximate") if saved.exact else ("approximate", "exact")
+        raise BackendError(
+            f"The classifier was fitted on {was} scores, and this backend gives {now} ones. "
+            "Run `ucpof refit` with the same --set."
+        )
+    if info.top_k != saved.top_k:
+        capped = fitted.config.model.url and info.exact and info.top_k < saved.top_k
+        advice = f"Start vLLM with --max-logprobs {saved.top_k}, or run" if capped else "Run"
+        raise BackendError(
+            f"The classifier's threshold was fitted on the {saved.top_k} likeliest tokens, and the "
+            f"model now gives {info.top_k}. {advice} `ucpof refit`."
+        )
+    if fitted.prompts.layout.chat and "chat" not in info.formats:
+        raise BackendError(
+            "The classifier's prompt needs a chat template, and this model's tokenizer has none. Point "
+            "model.path at the model that it was fitted with."
+        )
+
+
+async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
+    [now] = await embedding.embed([fitted.examples[0].text])
+    pairs = (now.vector, fitted.vectors[0]), (now.opening, fitted.openings[0])
+    if any(new.shape != old.shape or new @ old < _SAME_VECTOR for new, old in pairs if old.any()):
+        raise BackendError(
+            f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this "
+            "classifier was fitted. Point embedder.path at the right one, or fit again."
+        )

@@ -1,0 +1,83 @@
+"""How many of the most confident answers can be accepted under a promised error rate."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import bdtr, expit, logit
+
+from ucpof.scoring.arrays import Bools, Floats, Ints
+
+CONFIDENCE = 0.9
+
+_ERRORS_TO_SURVIVE = 2
+# What a forecast tries: wrong labels as a share of the promised error rate, and γ.
+_NOISE, _SHARPNESS = np.array([0, 0.2, 0.4, 0.6]), (0.7, 1, 1.4, 2, 3, 4)
+MAX_ANSWERS = 10**8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`accepted` is 0 where the first test failed. That test saw `errors` among `tested` answers."""
+
+    accepted: int
+    tested: int
+    errors: int
+
+
+def holds(errors: int | Ints, answers: int | Ints, max_error: float) -> Bools:
+    """Whether the Clopper–Pearson upper bound is at most α: P(Binomial(answers, α) ≤ errors) ≤ 1 - 0.9."""
+    return np.asarray(bdtr(errors, answers, max_error) <= 1 - CONFIDENCE)
+
+
+def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int | None:
+    """About the fewest answers that prove α with `errors` and a share `rate` wrong; None if none do."""
+    count = errors + 1
+    while not holds(errors + math.ceil(rate * count), count, max_error):
+        count += 1 + count // 500
+        if count > MAX_ANSWERS or rate >= max_error:
+            return None
+    return count
+
+
+def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error: float) -> Floats:
+    """The chance of an error at each of the confidences `others`: ε + (1 - ε)·sigmoid(-γ·logit(c)).
+
+    A share ε of wrong labels flattens a fitted confidence, and γ takes that back. Both are fitted on the
+    first two arguments by log loss.
+    """
+
+    def chance(values: Floats, noise: float, sharpness: float) -> Floats:
+        return np.asarray(noise + (1 - noise) * expit(-sharpness * logit(np.clip(values, 1e-9, 1 - 1e-9))))
+
+    def log_loss(pair: tuple[float, float]) -> float:
+        chances = chance(confidence, *pair)
+        return float(-np.log(np.where(wrong, chances, 1 - chances) + 1e-12).sum())
+
+    return chance(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
+
+
+def first_count(forecast: Floats, max_error: float) -> int:
+    """Where testing starts. `forecast` has each answer's chance of an error, the most confident first.
+
+    A test of n answers has a power that grows with √n·(α - their error rate).
+    """
+    counts = np.arange(1, len(forecast) + 1)
+    power = np.sqrt(counts) * (max_error - np.cumsum(forecast) / counts)
+    fewest = min(answers_needed(max_error, _ERRORS_TO_SURVIVE) or len(forecast), len(forecast))
+    return fewest + int(power[fewest - 1 :].argmax())
+
+
+def accept_most_confident(confidence: Floats, wrong: Bools, forecast: Floats, max_error: float) -> Verdict:
+    """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%.
+
+    An answer's `forecast` must have been made without its label.
+    """
+    order = np.argsort(-confidence, kind="stable")
+    ranked, errors = confidence[order], np.cumsum(wrong[order].astype(np.int64))
+    grid = np.arange(first_count(forecast[order], max_error), len(ranked) + 1)
+    # A floor cannot part equal confidences, so each count runs on to the last of them.
+    counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
+    passed = int(np.cumprod(holds(errors[counts - 1], counts, max_error)).sum())
+    return Verdict(int(counts[passed - 1]) if passed else 0, int(counts[0]), int(errors[counts[0] - 1]))

@@ -1,0 +1,1 @@
+"""A fitted classifier as values. Nothing here reads a file or runs a model."""

@@ -1,0 +1,1 @@
+"""Threads, batching, devices, progress and atomic files: what any program needs."""

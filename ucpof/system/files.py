@@ -1,0 +1,29 @@
+"""Writes files whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from ucpof.errors import InputError
+from ucpof.system.retrieval_package import atomic_file
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def check_result_path(path: str | os.PathLike[str], suffix: str, *, overwrite: bool) -> Path:
+    """Asked before the work, so that no model time is lost to a wrong path."""
+    out = Path(path).expanduser()
+    if not out.suffix.lower().startswith(suffix.rstrip("l")):
+        raise InputError(f"{out}: the name must end in {suffix}.")
+    try:
+        if out.is_dir():
+            raise InputError(f"Cannot write {out}: it is a folder. Name a file.")
+        if out.exists() and not overwrite:
+            raise InputError(f"{out} exists. Pass --overwrite to replace it, or choose another name.")
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    return out
