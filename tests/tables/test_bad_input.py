@@ -21,7 +21,8 @@ from ucpof.tables import limits
     ],
 )
 def test_a_bad_csv_row_spoils_no_other(read, line, cause):
-    rows = read.rows("a.csv", "id,text,label\n1,déjà vu,a\n".encode() + line + b'\n3,"x, y",c\n')
+    content = "id,text,label\n1,déjà vu,a\n".encode() + line + b'\n3,"x, y",c\n'
+    rows = read.rows("a.csv", content, encoding="utf-8")
     assert [row.values["text"] for row in rows if not row.problem] == ["déjà vu", "x, y"]
     assert rows[1].location == "a.csv, line 3"
     assert cause in rows[1].problem

@@ -12,6 +12,7 @@ import pytest
 from tests.tables.files import HEADER, RECORDS, ROWS, delimited, parquet, workbook
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions, open_table
+from ucpof.tables.source import CHUNK_BYTES
 
 TABLE = [HEADER, *ROWS]
 CSV = delimited(TABLE)
@@ -88,7 +89,7 @@ def test_a_guess_that_could_be_wrong_is_announced(read, name, notice):
     assert read.said(notice)
 
 
-def test_a_place_is_the_line_that_an_editor_shows(read):
+def test_a_location_is_the_line_that_an_editor_shows(read):
     locations = [row.location for row in read.rows("title.csv", FORMS["title.csv"])]
     assert locations == [f"title.csv, line {line}" for line in (5, 6, 7, 9)]
 
@@ -124,6 +125,24 @@ def test_another_encoding_is_asked_for_and_not_garbled(read, encoding):
     content = f"text,label\n{text},a\n{text},b\n".encode(encoding)
     assert "--encoding" in read.refusal("a.csv", content)
     assert read.pairs("a.csv", content, encoding=encoding) == [(text, "a"), (text, "b")]
+
+
+@pytest.mark.parametrize(("encoding", "width"), [("utf-8", 1), ("utf-16", 2), ("utf-16-be", 2)])
+@pytest.mark.parametrize("before", [1, 2])
+def test_a_character_may_straddle_the_end_of_the_sample(read, encoding, width, before):
+    lines = [("my parcel is late " * 20_000)[: CHUNK_BYTES // width - before] + "😊 thanks"]
+    assert read.values("a.txt", "\n".join(lines).encode(encoding))[-1] == {"text": lines[-1]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    ["Price is £5 for 20m²in all", "where is my 13.89€ refund", "Grüße, sent with charset=windows-1252"],
+)
+@pytest.mark.parametrize("plain_lines", [1, 20_000])
+def test_the_first_letter_beyond_ascii_may_come_late(read, encoding, text, plain_lines):
+    content = "where is my parcel\n" * plain_lines + text
+    assert read.values("a.txt", content.encode(encoding))[-1] == {"text": text}
 
 
 def test_a_separator_and_lines_to_skip_can_be_given(read):

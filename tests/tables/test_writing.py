@@ -10,7 +10,7 @@ import pytest
 
 from tests.tables.files import saved
 from ucpof.errors import InputError
-from ucpof.tables import TableOptions, read_labelled, write_table, xlsx_writer
+from ucpof.tables import TableOptions, read_labelled, write_table, xlsx
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)", "\t=1", " =1", "#N/A", "'=kept"]
 
@@ -48,12 +48,12 @@ def test_a_review_sheet_gives_back_the_reviewed_texts_as_they_were(tmp_path, suf
 
 
 def test_rows_past_a_sheets_end_go_on_in_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(xlsx_writer, "SHEET_ROWS", 2)
+    monkeypatch.setattr(xlsx, "SHEET_ROWS", 2)
     book = openpyxl.load_workbook(write(tmp_path / "a.xlsx", [{"n": n} for n in range(5)]))
     assert [[cell.value for cell in sheet["A"]] for sheet in book] == [["n", 0, 1], ["n", 2, 3], ["n", 4]]
 
 
-def test_what_a_cell_cannot_hold_is_escaped_or_cut_with_a_notice(tmp_path):
+def test_what_a_cell_cannot_hold_is_escaped_or_truncated_with_a_notice(tmp_path):
     notices = []
     values = ["bell\x07", "🙂" * 20_000, 12345678901234567, datetime(2024, 3, 1, tzinfo=UTC)]
     path = write(tmp_path / "a.xlsx", [{"v": value} for value in values], notify=notices.append)

@@ -69,14 +69,10 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list
     """A bad row is an error here, never skipped. In a review sheet, only the corrected rows count."""
     with open_table(path, options, notify) as table:
         table.require_rows()
-        columns, corrected = (
-            find_question_columns(table, options, notify),
-            _named(table, [name_key(CORRECT_LABEL)]),
-        )
-        options = replace(
-            options,
-            label_column=options.label_column or next(iter(corrected or _named(table, _ANSWER)), None),
-        )
+        columns = find_question_columns(table, options, notify)
+        corrected = _named(table, [name_key(CORRECT_LABEL)])
+        if not options.label_column and (named := corrected or _named(table, _ANSWER)):
+            options = replace(options, label_column=named[0])
         answer = find_label_column(table, options, columns.texts + columns.choices, notify)
         rows = [
             LabelledRow(
@@ -89,9 +85,7 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> list
             if row.problem or answer not in corrected or not is_blank(row.values.get(answer))
         ]
     if not rows:
-        raise InputError(
-            f"{table.name}: the column {excerpt(answer)} is empty in every row. Fill it in first."
-        )
+        raise InputError(f"{table.name}: the column {answer!r} is empty in every row. Fill it in first.")
     return with_answers(rows)
 
 

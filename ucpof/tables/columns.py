@@ -8,12 +8,10 @@ from typing import Any
 
 from ucpof.errors import InputError
 from ucpof.tables import names
-from ucpof.tables.header import is_figure, word_count
+from ucpof.tables.header import MIN_PROSE_WORDS, is_numeric, word_count
 from ucpof.tables.names import name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
-
-PROSE_WORDS = 4
 
 
 def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tuple[str, ...]:
@@ -21,11 +19,11 @@ def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tu
         return tuple(asked_column(table, name, "--text-column") for name in options.text_columns)
     label = options.label_column and asked_column(table, options.label_column, "--label-column")
     free = [column for column in _own_columns(table) if column != label]
-    found = _first_named(free, names.SURE_TEXT_NAMES)
+    found = _first_named(free, names.STANDARD_TEXT_NAMES)
     if not found:
         free = [column for column in free if name_key(column) not in names.LABEL_NAMES]
         found = [c for c in free if name_key(c) in names.TEXT_NAMES or _is_prose(_values(table, c))]
-        found = found or [c for c in free if not _is_id(c) and not all(map(is_figure, _values(table, c)))]
+        found = found or [c for c in free if not _is_id(c) and not all(map(is_numeric, _values(table, c)))]
     column = _only(table, found, "text", "--text-column (repeat it to join several)")
     if name_key(column) != "text" and len(table.columns) > 1:
         notify(f"{table.name}: the text is in the column {excerpt(column)}.")
@@ -40,7 +38,7 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
         return column
     free = [column for column in _own_columns(table) if column not in texts]
     found = (
-        _first_named(free, names.SURE_LABEL_NAMES)
+        _first_named(free, names.STANDARD_LABEL_NAMES)
         or [column for column in free if name_key(column) in names.LABEL_NAMES]
         or [column for column in free if not _is_id(column)]
     )
@@ -65,9 +63,7 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
             with suppress(UnicodeDecodeError):
                 value = value.decode()
         if isinstance(value, dict | list | bytes):
-            kind = (
-                "an object" if isinstance(value, dict) else "a list" if isinstance(value, list) else "bytes"
-            )
+            kind = {dict: "an object", list: "a list"}.get(type(value), "bytes")
             raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.")
         # Fixed-width exports pad with NUL.
         if not is_blank(value) and (part := str(value).strip().strip("\0").strip()):
@@ -95,9 +91,9 @@ def _only(table: Table, found: Sequence[str], role: str, flag: str) -> str:
     if len(found) == 1:
         return found[0]
     _refuse_unreadable(table)
-    doubt = f"the {role} could be in any of {listing(found)}" if found else f"no column looks like the {role}"
+    cause = f"the {role} could be in any of {listing(found)}" if found else f"no column looks like the {role}"
     columns = "" if tuple(found) == table.columns else f" Its columns are {listing(table.columns)}."
-    raise InputError(f"{table.name}: {doubt}.{columns} Name the right one with {flag}.")
+    raise InputError(f"{table.name}: {cause}.{columns} Name the right one with {flag}.")
 
 
 def _refuse_unreadable(table: Table) -> None:
@@ -116,7 +112,7 @@ def _own_columns(table: Table) -> list[str]:
 def _first_named(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
     for key in keys:
         if found := [column for column in columns if name_key(column) == key]:
-            # The grid renames a repeated column, and which of the two is meant is the user's to say.
+            # A repeated column has been renamed, and which of the two is meant is the user's to say.
             return found + [f"{column}_2" for column in found if f"{column}_2" in columns]
     return []
 
@@ -129,7 +125,7 @@ def _is_prose(values: Sequence[Any]) -> bool:
     """Long labels repeat, and texts hardly do."""
     texts = [value for value in values if isinstance(value, str)]
     varied = len(set(texts)) > len(texts) / 2
-    return varied and median(map(word_count, texts)) >= PROSE_WORDS
+    return varied and median(map(word_count, texts)) >= MIN_PROSE_WORDS
 
 
 def _is_id(column: str) -> bool:

@@ -6,23 +6,17 @@ from statistics import median, median_high
 from typing import Any
 
 from ucpof.errors import InputError
-from ucpof.tables.names import (
-    ID_NAMES,
-    LABEL_NAMES,
-    SURE_LABEL_NAMES,
-    SURE_TEXT_NAMES,
-    TEXT_NAMES,
-    name_key,
-    written_by_ucpof,
-)
+from ucpof.tables import names
+from ucpof.tables.names import name_key, written_by_ucpof
 from ucpof.tables.options import TableOptions
 from ucpof.tables.table import excerpt, is_blank
 
 Cells = Sequence[Any]
 
 MAX_TITLE_ROWS = 20
+MIN_PROSE_WORDS = 4
 
-_FIGURE = re.compile(r"[-+]?\d[\d\s.,:/TZ+\-]*")
+_NUMERIC = re.compile(r"[-+]?\d[\d\s.,:/TZ+\-]*")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -35,8 +29,8 @@ def find_header(head: Sequence[Cells], options: TableOptions, name: str) -> int 
     if (named := named_header(head, options)) is not None:
         return named
     widths = [_filled(cells) for cells in head]
-    least = min(2, median_high(widths))
-    first = next(position for position, width in enumerate(widths) if width >= least)
+    min_width = min(2, median_high(widths))
+    first = next(position for position, width in enumerate(widths) if width >= min_width)
     verdict = options.header or _looks_like_header(head[first], head[first + 1 :])
     if verdict is None:
         shown = excerpt(", ".join(str(cell) for cell in head[first] if not is_blank(cell)))
@@ -46,9 +40,13 @@ def find_header(head: Sequence[Cells], options: TableOptions, name: str) -> int 
 
 def named_header(head: Sequence[Cells], options: TableOptions) -> int | None:
     """The first row that holds a familiar column name, and is not a title or a row of data."""
-    asked = {name_key(name) for name in (*options.text_columns, options.label_column) if name}
-    sure = {*SURE_TEXT_NAMES, *SURE_LABEL_NAMES, *(name for name in asked if not name.isdigit())}
-    known = (TEXT_NAMES | LABEL_NAMES | ID_NAMES) - {"no"} | sure
+    asked = {
+        name_key(name)
+        for name in (*options.text_columns, options.label_column)
+        if name and not name.isdigit()
+    }
+    certain = {*names.STANDARD_TEXT_NAMES, *names.STANDARD_LABEL_NAMES, *asked}
+    known = (names.TEXT_NAMES | names.LABEL_NAMES | names.ID_NAMES) - {"no"} | certain
     widths = [_filled(cells) for cells in head]
     for position, cells in enumerate(head[:MAX_TITLE_ROWS]):
         below = head[position + 1 :]
@@ -59,7 +57,7 @@ def named_header(head: Sequence[Cells], options: TableOptions) -> int | None:
         ]
         if len(hits) >= 2 or (position == 0 and written_by_ucpof(cells)):
             return position
-        if sure.isdisjoint(hits) and _could_be_data(cells, below):
+        if certain.isdisjoint(hits) and _could_be_data(cells, below):
             continue
         usual = median_high(widths[position:])
         spans_the_data = widths[position] >= (usual if usual <= 2 else usual * 2 / 3 + 0.1)
@@ -74,9 +72,9 @@ def word_count(value: object) -> float:
     return max(len(text.split()), len(_UNSPACED.findall(text)) / 2)
 
 
-def is_figure(value: object) -> bool:
+def is_numeric(value: object) -> bool:
     """A number, a date or a time, also where it is spelled as text."""
-    return not isinstance(value, str) or bool(_FIGURE.fullmatch(value.strip()))
+    return not isinstance(value, str) or bool(_NUMERIC.fullmatch(value.strip()))
 
 
 def _looks_like_header(first: Cells, below: Sequence[Cells]) -> bool | None:
@@ -86,11 +84,11 @@ def _looks_like_header(first: Cells, below: Sequence[Cells]) -> bool | None:
         rest = [row[at] for row in below if at < len(row) and not is_blank(row[at])]
         if is_blank(cell):
             continue
-        if rest and all(map(is_figure, rest)):
-            by_kind.add(not is_figure(cell))
+        if rest and all(map(is_numeric, rest)):
+            by_kind.add(not is_numeric(cell))
         elif cell in rest or str(cell).startswith("__label__"):
             by_kind.add(False)
-        elif word_count(cell) >= 4:
+        elif word_count(cell) >= MIN_PROSE_WORDS:
             by_length.add(False)
         elif len(first) > 1 and rest and word_count(cell) <= 2 and median(map(word_count, rest)) >= 4:
             by_length.add(True)
@@ -101,7 +99,7 @@ def _looks_like_header(first: Cells, below: Sequence[Cells]) -> bool | None:
 def _could_be_data(cells: Cells, below: Sequence[Cells]) -> bool:
     """`question` beside a sentence may be its label, and `Question, sir` among lines is one of them."""
     among_lines = len(cells) > 1 and bool(below) and median_high(map(len, below)) == 1
-    beside_prose = any(word_count(cell) >= 4 for cell in cells)
+    beside_prose = any(word_count(cell) >= MIN_PROSE_WORDS for cell in cells)
     return among_lines or (beside_prose and not _looks_like_header(cells, below))
 
 

@@ -1,7 +1,6 @@
 """Reads a list of labels, with names and descriptions where it has them."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -14,19 +13,15 @@ from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
 
 _FIELDS = ("label", "name", "description")
-_ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {
-    "name": "name",
-    "label name": "name",
-    "description": "description",
-    "definition": "description",
-}
+_ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {field: field for field in _FIELDS}
+_ALIASES |= {"label name": "name", "definition": "description"}
 
 
 def read_label_specs(path: StrPath) -> list[LabelSpec]:
     """One label a line, a JSON array, a JSON object of label to name, or a table of `_FIELDS`."""
     specs: dict[str, LabelSpec] = {}
-    with open_source(path) as source, ExitStack() as stack:
-        for row in _entries(_read(source, stack)):
+    with open_source(path) as source, read_table(source, _header_options(source), ignore) as table:
+        for row in _entries(table):
             spec = _spec(row)
             if (key := label_key(spec.label)) in specs:
                 raise InputError(f"{row.location}: the label {spec.label!r} is listed twice. List it once.")
@@ -38,17 +33,15 @@ def read_label_specs(path: StrPath) -> list[LabelSpec]:
     return list(specs.values())
 
 
-def _read(source: Source, stack: ExitStack) -> Table:
+def _header_options(source: Source) -> TableOptions:
     """Labels are too short and too unlike for a header to show by its shape, so only its names count."""
-    options = TableOptions(header=False)
-    with read_table(source, options, ignore) as table:
+    with read_table(source, TableOptions(header=False), ignore) as table:
         rows = [[name_key(cell) for cell in row.values.values() if not is_blank(cell)] for row in table.head]
     for position, cells in enumerate(rows[:20]):
         known = [cell for cell in cells if cell in _ALIASES or cell == "id"]
         if len(known) >= 2 or (position == 0 and cells in (["label"], ["labels"], ["category"], ["name"])):
-            options = replace(options, header=True, text_columns=tuple(known))
-            break
-    return stack.enter_context(read_table(source, options, ignore))
+            return TableOptions(header=True, text_columns=tuple(known))
+    return TableOptions(header=False)
 
 
 def _entries(table: Table) -> Iterator[Row]:
@@ -80,9 +73,8 @@ def _mapped(label: str, value: Any, location: str) -> Iterator[Row]:
     if isinstance(value, list) and name_key(label) in ("labels", "classes", "categories", "names"):
         yield from (Row({"label": item}, location) for item in value)
     elif isinstance(value, dict):
-        yield Row(
-            {_ALIASES.get(name_key(k), str(k)): v for k, v in value.items()} | {"label": label}, location
-        )
+        fields = {_ALIASES.get(name_key(key), str(key)): words for key, words in value.items()}
+        yield Row(fields | {"label": label}, location)
     else:
         yield Row({"label": label, "name": value}, location)
 

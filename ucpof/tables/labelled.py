@@ -61,8 +61,8 @@ def read_labelled(
             keys.add(label_key(labels[-1]))
             if len(keys) > MAX_LABELS:
                 raise InputError(
-                    f"{row.location}: the column {column!r} has more labels than the limit of {MAX_LABELS:,}. "
-                    "Name the right column with --label-column."
+                    f"{row.location}: the column {column!r} has more labels than the limit of "
+                    f"{MAX_LABELS:,}. Name the right column with --label-column."
                 )
     if not texts:
         raise InputError(f"{table.name}: the column {column!r} is empty in every row. Fill it in first.")
@@ -82,7 +82,7 @@ def _merged(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -
     # The type is part of a spelling because 1, 1.0 and True are one key to a dict.
     spellings = [(type(label), label) for label in labels]
     counts = Counter(spellings)
-    first_place = dict(zip(reversed(spellings), reversed(locations), strict=True))
+    first_seen = dict(zip(reversed(spellings), reversed(locations), strict=True))
     groups: dict[str, list[tuple[type, Label]]] = {}
     for spelling in counts:
         groups.setdefault(label_key(spelling[1]), []).append(spelling)
@@ -95,11 +95,11 @@ def _merged(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -
         for spelling in group:
             chosen[spelling] = label
             if spelling != (type(label), label):
-                notices.append(f"{first_place[spelling]}: the label {spelling[1]!r} is read as {label!r}.")
+                notices.append(f"{first_seen[spelling]}: the label {spelling[1]!r} is read as {label!r}.")
         bare = re.sub(r"[\s_\-]+", " ", unicodedata.normalize("NFKC", key)).rstrip(".,;:!")
         if (other := lookalikes.setdefault(bare, label)) is not label:
             notices.append(
-                f"{first_place[best]}: {label!r} and {other!r} stay two labels. If they are one, respell it."
+                f"{first_seen[best]}: {label!r} and {other!r} stay two labels. If they are one, respell it."
             )
     for notice in notices[:MAX_NOTICES]:
         notify(notice)

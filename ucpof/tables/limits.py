@@ -17,9 +17,7 @@ def row_too_long(location: str) -> InputError:
 
 def check_columns(count: int, location: str) -> None:
     if count > MAX_COLUMNS:
-        raise InputError(
-            f"{location}: there are more columns than the limit of {MAX_COLUMNS:,}. Remove some."
-        )
+        raise InputError(f"{location}: there are more columns than the limit of {MAX_COLUMNS:,}.")
 
 
 def check_unpacked(unpacked: int, packed: int, name: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ucpof.tables.names import SURE_TEXT_NAMES, name_key
+from ucpof.tables.names import STANDARD_TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import Row, Table, excerpt
 from ucpof.tables.text_file import TextFile
@@ -14,13 +14,12 @@ def read_lines(file: TextFile, options: TableOptions, notify: Notify) -> Table:
     sample = [line for line in file.sample if line.strip()]
     labelled = is_fasttext(sample)
     rows = _rows(file, labelled)
-    titled = bool(sample) and name_key(sample[0]) in SURE_TEXT_NAMES
+    titled = bool(sample) and name_key(sample[0]) in STANDARD_TEXT_NAMES
     if sample and options.header is None and titled:
         notify(f"{file.name}: the first line, {excerpt(sample[0])}, is taken as a header. See --no-header.")
     if options.header or (options.header is None and titled):
         next(rows, None)
-    columns = ("label", "text") if labelled else ("text",)
-    return Table(file.name, rows, columns, from_spreadsheet=file.encoding != "utf-8")
+    return Table(file.name, rows, ("label", "text") if labelled else ("text",))
 
 
 def is_fasttext(lines: list[str]) -> bool:

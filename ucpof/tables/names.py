@@ -20,14 +20,14 @@ ANSWER_COLUMNS = (
     "error",
 )
 
-SURE_TEXT_NAMES = ("text", "texts", "sentence", "utterance")
-TEXT_NAMES = frozenset(SURE_TEXT_NAMES) | {
+STANDARD_TEXT_NAMES = ("text", "texts", "sentence", "utterance")
+TEXT_NAMES = frozenset(STANDARD_TEXT_NAMES) | {
     *("body", "comment", "content", "description", "document", "feedback", "headline", "hypothesis", "input"),
     *("message", "premise", "query", "question", "review", "subject", "summary", "title", "tweet"),
     *("texte", "texto", "testo", "tekst", "nachricht", "текст", "文本", "内容"),
 }
-SURE_LABEL_NAMES = ("correct label", "label", "labels")
-LABEL_NAMES = frozenset(SURE_LABEL_NAMES) | {
+STANDARD_LABEL_NAMES = ("correct label", "label", "labels")
+LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
     *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
     *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
 }

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from typing import Any
 
 from ucpof.errors import InputError
@@ -25,20 +26,19 @@ def read_parquet(source: Source, stack: ExitStack) -> Table:
     for column, times in Counter(schema.names).most_common(1):
         if times > 1:
             raise InputError(f"{source.name} has the column {excerpt(column)} {times} times. Rename them.")
-    types = {field.name: field.type for field in schema}
-    return Table(source.name, _rows(file, source.name), schema.names, arrow_types=types)
+    table = Table(source.name, _rows(file, source.name), schema.names)
+    table.arrow_types = {field.name: field.type for field in schema}
+    return table
 
 
 def _rows(file: Any, name: str) -> Iterator[Row]:
-    number = 0
-    columns = file.schema_arrow.names
+    columns, numbers = file.schema_arrow.names, count(1)
     with _explained(name):
         for group in range(file.num_row_groups):
             for batch in file.iter_batches(BATCH_ROWS, row_groups=[group], use_threads=False):
                 large = batch.nbytes > limits.MAX_ROW_CHARACTERS
                 for cells in zip(*map(_values, batch.columns), strict=True):
-                    number += 1
-                    location = f"{name}, row {number}"
+                    location = f"{name}, row {next(numbers)}"
                     if large and sum(len(c) for c in cells if isinstance(c, str)) > limits.MAX_ROW_CHARACTERS:
                         raise limits.row_too_long(location)
                     yield Row(dict(zip(columns, cells, strict=True)), location)

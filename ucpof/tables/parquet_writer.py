@@ -8,8 +8,8 @@ from ucpof.tables.extras import import_extra
 from ucpof.tables.options import Notify
 from ucpof.tables.schema import Schema, Values, as_text, as_utf8
 
-GROUP_ROWS = 4096
-GROUP_CHARACTERS = 2**24
+MAX_GROUP_ROWS = 4096
+MAX_GROUP_CHARACTERS = 2**24
 
 _TYPES = (
     ({"bool"}, "bool"),
@@ -48,7 +48,7 @@ def _groups(rows: Iterable[Values]) -> Iterator[list[Values]]:
             for value in values.values()
             if isinstance(value, str | bytes | dict | list)
         )
-        if len(group) == GROUP_ROWS or size > GROUP_CHARACTERS:
+        if len(group) == MAX_GROUP_ROWS or size > MAX_GROUP_CHARACTERS:
             yield group
             group, size = [], 0
     if group:

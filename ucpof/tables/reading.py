@@ -5,28 +5,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ucpof.errors import InputError
-from ucpof.tables.csv_reader import read_csv
-from ucpof.tables.dialect import Dialect, find_dialect
+from ucpof.tables.csv_reader import Dialect, find_dialect, read_csv
 from ucpof.tables.json_reader import is_json, read_json
 from ucpof.tables.lines_reader import is_fasttext, read_lines
-from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.options import FORMATS, Notify, TableOptions
 from ucpof.tables.parquet_reader import read_parquet
 from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Table
 from ucpof.tables.text_file import TextFile
-from ucpof.tables.xlsx_reader import read_xlsx
+from ucpof.tables.xlsx import read_xlsx
 
-SUFFIXES = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".xlsx": "xlsx",
-}
+SUFFIXES = {f".{kind}": kind for kind in FORMATS if kind != "lines"}
+SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet"}
 
 _SIGNATURES = {rb"PAR1[\x00-\x1f]": "parquet", rb"PK\x03\x04": "xlsx"}
 _NOT_TABLES = {
@@ -34,7 +24,9 @@ _NOT_TABLES = {
     rb"%PDF-": "a PDF document. Export the table as CSV",
     rb"\x89PNG|\xff\xd8\xff": "an image. Export the table as CSV",
     rb"SQLite format 3\0": "a database. Export the table as CSV",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b|(?s:.{257})ustar[\0 ]": "an archive. Unpack it",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b|(?s:.{257})ustar[\0 ]": (
+        "an archive. Unpack it"
+    ),
     rb"(?i)\s*<(!doctype html|html|\?xml)": "an HTML or XML page. Export the table as CSV",
     rb"version https://git-lfs": "only a Git LFS pointer. Fetch the real file with `git lfs pull`",
 }
@@ -50,7 +42,7 @@ def open_table(path: StrPath, options: TableOptions, notify: Notify) -> Iterator
 @contextmanager
 def read_table(source: Source, options: TableOptions, notify: Notify) -> Iterator[Table]:
     with ExitStack() as stack:
-        kind = options.format or declared_format(source)
+        kind = options.format or _declared_format(source)
         if kind == "xlsx":
             yield read_xlsx(source, options, notify, stack)
         elif kind == "parquet":
@@ -59,7 +51,7 @@ def read_table(source: Source, options: TableOptions, notify: Notify) -> Iterato
             yield _read_text(TextFile(source, options, notify, stack), kind, options, notify)
 
 
-def declared_format(source: Source) -> str | None:
+def _declared_format(source: Source) -> str | None:
     """The format that the first bytes or the extension give away."""
     start = source.start(512)
     if not start:
@@ -79,11 +71,13 @@ def _read_text(file: TextFile, kind: str | None, options: TableOptions, notify: 
         raise InputError(f"{file.name} begins with a Markdown code fence. Remove the ``` lines around it.")
     if kind in ("json", "jsonl") or (kind != "lines" and not options.format and _looks_like_json(lines)):
         return read_json(file, options, notify)
-    if kind != "lines":
-        dialect = find_dialect(file.sample, options, "," if kind == "csv" else "\t")
-        if kind or options.separator or _looks_like_a_table(dialect, lines):
-            return read_csv(file, dialect, options, notify)
-    return read_lines(file, options, notify)
+    dialect = None if kind == "lines" else find_dialect(file.sample, options, "," if kind == "csv" else "\t")
+    if dialect and (kind or options.separator or _looks_like_a_table(dialect, lines)):
+        table = read_csv(file, dialect, options, notify)
+    else:
+        table = read_lines(file, options, notify)
+    table.from_spreadsheet = file.encoding != "utf-8"
+    return table
 
 
 def _looks_like_json(lines: list[str]) -> bool:

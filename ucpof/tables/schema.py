@@ -10,7 +10,7 @@ from typing import Any
 
 Values = Mapping[str, Any]
 
-EXACT_IN_A_FLOAT = 2**53
+MAX_EXACT_FLOAT = 2**53
 
 
 @dataclass
@@ -36,11 +36,9 @@ class Schema:
 
 
 def _kind(value: object) -> str:
-    if type(value) is int and abs(value) > EXACT_IN_A_FLOAT:
+    if type(value) is int and abs(value) > MAX_EXACT_FLOAT:
         return "long" if -(2**63) <= value < 2**63 else "huge"
-    if isinstance(value, datetime | time) and value.tzinfo:
-        return "zoned"
-    return type(value).__name__
+    return "zoned" if isinstance(value, datetime | time) and value.tzinfo else type(value).__name__
 
 
 def as_text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import os
 import shutil
 import stat
@@ -38,11 +39,7 @@ class Source:
         # A handle of its own, because the libraries that read it also close it.
         with os.fdopen(os.dup(self._file.fileno()), "rb") as file:
             file.seek(0)
-            if self._packed:
-                with gzip.GzipFile(fileobj=file) as unpacked:
-                    yield cast(IO[bytes], unpacked)
-            else:
-                yield file
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self._packed else file
 
     def start(self, size: int) -> bytes:
         with self.open() as file:
@@ -57,10 +54,8 @@ class Source:
         return os.fstat(self._file.fileno()).st_size
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks():
-            digest.update(chunk)
-        return digest.hexdigest()
+        with self.open() as file:
+            return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
 
     def _check_gzip(self) -> None:
         unpacked = 0
@@ -69,9 +64,7 @@ class Source:
                 unpacked += len(chunk)
                 check_unpacked(unpacked, self.size(), self.name)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(
-                f"{self.name} is a damaged gzip file ({error}). Copy or pack it again."
-            ) from None
+            raise InputError(f"{self.name} is a damaged gzip file ({error}). Copy it again.") from None
 
 
 @contextmanager

@@ -27,21 +27,13 @@ class Table:
     spreadsheet program seems to have saved it.
     """
 
-    def __init__(
-        self,
-        name: str,
-        rows: Iterable[Row],
-        columns: Iterable[str] = (),
-        *,
-        arrow_types: Mapping[str, Any] | None = None,
-        from_spreadsheet: bool = False,
-    ) -> None:
+    def __init__(self, name: str, rows: Iterable[Row], columns: Iterable[str] = ()) -> None:
         self._rest = iter(rows)
         self.name = name
         self.head = list(islice(self._rest, HEAD_ROWS))
         self.columns = tuple(dict.fromkeys(chain(columns, *(row.values for row in self.head))))
-        self.arrow_types = arrow_types or {}
-        self.from_spreadsheet = from_spreadsheet
+        self.arrow_types: Mapping[str, Any] = {}
+        self.from_spreadsheet = False
         check_columns(len(self.columns), name)
 
     def __iter__(self) -> Iterator[Row]:
@@ -63,6 +55,6 @@ def excerpt(value: object, length: int = 60) -> str:
     return repr(text if len(text) <= length else text[:length] + "...")
 
 
-def listing(names: Iterable[object], most: int = 20) -> str:
-    shown = [excerpt(name) for name in islice(names, most + 1)]
-    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+def listing(names: Iterable[object], limit: int = 20) -> str:
+    shown = [excerpt(name) for name in islice(names, limit + 1)]
+    return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))

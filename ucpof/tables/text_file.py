@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import islice
 from typing import TextIO
 
 from ucpof.errors import InputError
@@ -30,28 +30,20 @@ class TextFile:
         self._stack = stack
         self.sample: list[str] = []
         size = 0
-        with self._open() as stream:
-            while size < SAMPLE_CHARACTERS and len(self.sample) < SAMPLE_LINES:
-                if not (line := self._read(stream, limits.MAX_ROW_CHARACTERS, line=True)):
-                    break
-                self.sample.append(line.removeprefix("\ufeff"))
-                size += len(line)
+        for line in islice(self._pieces(_line), SAMPLE_LINES):
+            self.sample.append(line.removeprefix("\ufeff"))
+            if (size := size + len(line)) >= SAMPLE_CHARACTERS:
+                break
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number and its line end."""
-        stream = self._stack.enter_context(self._open())
-        for number in count(self.skipped + 1):
-            line = self._read(stream, limits.MAX_ROW_CHARACTERS + 1, line=True)
+        for number, line in enumerate(self._pieces(_line), self.skipped + 1):
             if len(line) > limits.MAX_ROW_CHARACTERS:
                 raise limits.row_too_long(self.location(number))
-            if not line:
-                return
             yield number, line.removeprefix("\ufeff") if number == 1 else line
 
     def chunks(self) -> Iterator[str]:
-        stream = self._stack.enter_context(self._open())
-        while chunk := self._read(stream, SAMPLE_CHARACTERS, line=False):
-            yield chunk
+        return self._pieces(lambda stream: stream.read(SAMPLE_CHARACTERS))
 
     def location(self, line: int) -> str:
         return f"{self.name}, line {line}"
@@ -63,21 +55,18 @@ class TextFile:
         byte = ord(found[0]) - 0xDC00
         return f"the byte 0x{byte:02X} is not valid {self.encoding}. Correct it, or pass --encoding."
 
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        with (
-            self._source.open() as file,
-            io.TextIOWrapper(file, self.encoding, errors="surrogateescape", newline="") as stream,
-        ):
-            for _ in range(self.skipped):
-                if not self._read(stream, limits.MAX_ROW_CHARACTERS, line=True):
-                    break
-            yield stream
-
-    def _read(self, stream: TextIO, size: int, *, line: bool) -> str:
+    def _pieces(self, read: Callable[[TextIO], str]) -> Iterator[str]:
+        file = self._stack.enter_context(self._source.open())
+        stream = self._stack.enter_context(io.TextIOWrapper(file, self.encoding, "surrogateescape", ""))
         try:
-            return stream.readline(size) if line else stream.read(size)
+            for _ in islice(iter(lambda: _line(stream), ""), self.skipped):
+                pass
+            yield from iter(lambda: read(stream), "")
         except UnicodeError as error:
             raise InputError(
                 f"{self.name} is not valid {self.encoding} ({error}). Pass its real encoding as --encoding."
             ) from None
+
+
+def _line(stream: TextIO) -> str:
+    return stream.readline(limits.MAX_ROW_CHARACTERS + 1)

@@ -2,16 +2,20 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterable
 from itertools import chain
 from typing import IO
 
-from ucpof.tables.formulas import guard
 from ucpof.tables.options import Notify
 from ucpof.tables.schema import Schema, Values, as_json, as_text, as_utf8
 
 # JSON allows these inside a string, but many programs end a line at them, and terminals obey some.
 _UNSAFE = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+# Text that already has apostrophes before such a sign gets one more, so that `unguard` is exact.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
+_SIGNED_NUMBER = re.compile(r"[-+][0-9.,]*(?:[eE][-+]?[0-9]+)?%?")
 
 
 def json_line(values: Values) -> str:
@@ -48,3 +52,12 @@ def write_csv(
             f"In {guarded:,} of the rows an apostrophe was put before a cell that a spreadsheet would run as "
             "a formula. The other formats need no such mark."
         )
+
+
+def guard(text: str) -> str:
+    """Keeps a spreadsheet from running a cell: `=1+1` becomes `'=1+1`. Signed numbers stay as they are."""
+    return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and guard(text[1:]) == text else text

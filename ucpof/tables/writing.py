@@ -16,7 +16,7 @@ from ucpof.tables.reading import SUFFIXES
 from ucpof.tables.schema import Schema, Values
 from ucpof.tables.source import StrPath
 from ucpof.tables.text_writers import write_csv, write_json, write_jsonl
-from ucpof.tables.xlsx_writer import write_xlsx
+from ucpof.tables.xlsx import write_xlsx
 
 Writer = Callable[[IO[bytes], Schema, Iterable[Values], Notify], None]
 

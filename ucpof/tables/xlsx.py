@@ -1,27 +1,37 @@
-"""Reads one sheet of an Excel workbook. A formula gives the value that was saved with it."""
+"""Reads and writes Excel workbooks."""
 
+import math
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime, time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import date, datetime, time, timedelta
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.grid import Grid, Record
 from ucpof.tables.header import named_header
 from ucpof.tables.names import name_key
 from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.records import Record, table_of_records
+from ucpof.tables.schema import Schema, Values, as_text
 from ucpof.tables.source import Source
 from ucpof.tables.table import HEAD_ROWS, Table, excerpt, listing
-from ucpof.tables.xlsx_text import unescape
 
-LAST_ROW = 1_048_576
+MAX_ROWS = 1_048_576
+SHEET_ROWS = MAX_ROWS - 1  # Below the header.
+MAX_CELL_CHARACTERS = 32_767
+TRUNCATION_MARK = " [cut]"
+
+# The format spells characters that XML cannot hold as `_x000D_`.
+_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|D[89A-F][0-9A-F]{2}|FFF[EF])_")
 
 
 def read_xlsx(source: Source, options: TableOptions, notify: Notify, stack: ExitStack) -> Table:
+    """One sheet. A formula gives the value that was saved with it."""
     import openpyxl
 
     file = stack.enter_context(source.open())
@@ -37,8 +47,9 @@ def read_xlsx(source: Source, options: TableOptions, notify: Notify, stack: Exit
     else:
         sheet = _only_table(sheets, options, source.name, notify)
     name = source.name if len(sheets) == 1 else f"{source.name}, sheet {excerpt(sheet.title)}"
-    grid = Grid(name, _records(sheet, name, options.skip_rows), options, notify, delimited=False)
-    return Table(name, grid, grid.columns, from_spreadsheet=True)
+    table = table_of_records(name, _records(sheet, name, options.skip_rows), options, notify, delimited=False)
+    table.from_spreadsheet = True
+    return table
 
 
 def _named_sheet(sheets: list[Any], wanted: str, name: str) -> Any:
@@ -76,7 +87,7 @@ def _only_table(sheets: list[Any], options: TableOptions, name: str, notify: Not
 def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some programs declare a size that leaves rows out.
     with closing(sheet.iter_rows()) as rows:
-        for number in range(1, LAST_ROW + 2):
+        for number in range(1, MAX_ROWS + 2):
             with _explained(name):
                 row = next(rows, None)
                 if row is None:
@@ -89,13 +100,13 @@ def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
                 raise limits.row_too_long(location)
             if cells and number > skipped:
                 yield Record(cells, location)
-    raise InputError(f"{name} has more than the {LAST_ROW:,} rows that a sheet can hold. Export it as CSV.")
+    raise InputError(f"{name} has more than the {MAX_ROWS:,} rows that a sheet can hold. Export it as CSV.")
 
 
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return unescape(value)
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
     # Excel has one type for both, and only the format tells a day from its midnight.
     if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
         return value.date()
@@ -118,3 +129,73 @@ def _explained(name: str) -> Iterator[None]:
             f"{name} cannot be read as an Excel workbook ({error}). If it is another kind of archive, unpack "
             "it; otherwise save it again as .xlsx or CSV."
         ) from None
+
+
+def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: Notify) -> None:
+    """Text is always text, and no limit of the format loses a row."""
+    import openpyxl
+    from openpyxl.writer.excel import ExcelWriter
+
+    book: Any = openpyxl.Workbook(write_only=True)
+    truncated: list[int] = []
+
+    def append(values: Iterable[Any], number: int) -> None:
+        cells = [_cell(book.worksheets[-1], value) for value in values]
+        book.worksheets[-1].append([cell for cell, _ in cells])
+        truncated.extend(number for _, whole in cells if not whole)
+
+    def add_sheet() -> None:
+        book.create_sheet(f"Sheet{len(book.worksheets) + 1}").freeze_panes = "A2"
+        append(schema.kinds, 1)
+
+    try:
+        add_sheet()
+        for position, values in enumerate(rows):
+            if position and position % SHEET_ROWS == 0:
+                add_sheet()
+            append(map(values.get, schema.kinds), position + 2)
+        # Workbook.save leaves its archive open when the disk is full.
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).write_data()
+    except BaseException:
+        for sheet in book.worksheets:  # Or their temporary files complain when they are collected.
+            with suppress(Exception):
+                sheet.close()
+        raise
+    if len(book.worksheets) > 1:
+        notify(f"A sheet holds {SHEET_ROWS:,} rows, so the workbook has {len(book.worksheets)} sheets.")
+    if truncated:
+        notify(
+            f"A cell holds {MAX_CELL_CHARACTERS:,} characters, so longer ones end in{TRUNCATION_MARK}: "
+            f"{len(truncated):,} in all, the first in row {truncated[0]:,}. Other formats keep them whole."
+        )
+
+
+def _cell(sheet: Any, value: Any) -> tuple[Any, bool]:
+    """What to write for a value, and whether that is all of it."""
+    if value is None or _fits(value):
+        return value, True
+    text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))
+    units = text.encode("utf-16-le")  # Excel counts these, so an emoji is two characters.
+    if not (whole := len(units) <= 2 * MAX_CELL_CHARACTERS):
+        kept = units[: 2 * (MAX_CELL_CHARACTERS - len(TRUNCATION_MARK))]
+        text = kept.decode("utf-16-le", "ignore") + TRUNCATION_MARK
+    if not text.startswith(("=", "#")):
+        return text, whole
+    from openpyxl.cell import WriteOnlyCell
+
+    cell = WriteOnlyCell(sheet, text)
+    cell.data_type = "s"  # Not a formula, and not an error value.
+    cell.quotePrefix = True  # Nor once somebody edits the cell.
+    return cell, whole
+
+
+def _fits(value: object) -> bool:
+    """Whether Excel has a type that holds this value. It keeps 15 digits, and knows no time zones."""
+    if isinstance(value, int):
+        return abs(value) < 10**15
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, datetime | time) and value.tzinfo:
+        return False
+    return value.year > 1900 if isinstance(value, date) else isinstance(value, time | timedelta)
