@@ -51,7 +51,7 @@ async def compare_tokens(config: Config, url: str, texts: list[str], labels: lis
         for prompt in prompts:
             request = [Request((prompt,), names, end_token=True)]
             [[ours]], [[theirs]] = await local.score(request), await served.score(request)
-            values = [np.concatenate([*reading.labels, reading.ends]) for reading in (ours, theirs)]
+            values = [np.concatenate([*result.labels, result.ends]) for result in (ours, theirs)]
             gaps += np.abs(values[0] - values[1]).tolist()
             entropy_gaps.append(abs(entropy(ours.top) - entropy(theirs.top)))
         print(

@@ -30,9 +30,9 @@ SETTINGS = {"decision.weights": "unfitted", "fitting.layout_texts": 0}
 IN_FLIGHT, REPEATS = 32, 32
 SAMPLE = NEW_TEXTS[::2]
 CAPACITY, OVERLOAD = 32, 5
-SETTLED, WAVES = 3, 30
+SETTLED, BURSTS = 3, 30
 
-LEAST_GAIN = 20
+MIN_GAIN = 20
 MAX_MEMORY = 1.02
 
 
@@ -63,17 +63,17 @@ async def overload(folder: Path, url: str) -> bool:
             refusals.append(time.perf_counter() - start)
 
     async with Classifier.load(folder, {"model.url": url, "serving.max_pending": CAPACITY}) as classifier:
-        for wave in range(WAVES):
-            await asyncio.gather(*(call(f"parcel {wave} {n}") for n in range(OVERLOAD * CAPACITY)))
-            if wave + 1 in (SETTLED, WAVES):
+        for burst in range(BURSTS):
+            await asyncio.gather(*(call(f"parcel {burst} {n}") for n in range(OVERLOAD * CAPACITY)))
+            if burst + 1 in (SETTLED, BURSTS):
                 gc.collect()
                 memory.append(psutil.Process().memory_info().rss / 2**20)
                 blocks.append(sys.getallocatedblocks())
-    excess = WAVES * (OVERLOAD - 1) * CAPACITY
+    excess = BURSTS * (OVERLOAD - 1) * CAPACITY
     print(
-        f"\n{WAVES} waves of {OVERLOAD * CAPACITY} calls at a capacity of {CAPACITY}: {len(refusals):,} of "
+        f"\n{BURSTS} bursts of {OVERLOAD * CAPACITY} calls at a capacity of {CAPACITY}: {len(refusals):,} of "
         f"{excess:,} excess calls raised OverloadedError, the slowest after {1000 * max(refusals):.2f} ms.\n"
-        f"From wave {SETTLED} to the last, memory went from {memory[0]:.0f} to {memory[1]:.0f} MiB, and "
+        f"From burst {SETTLED} to the last, memory went from {memory[0]:.0f} to {memory[1]:.0f} MiB, and "
         f"Python's allocated blocks from {blocks[0]:,} to {blocks[1]:,}."
     )
     return len(refusals) == excess and all(last <= MAX_MEMORY * first for first, last in (memory, blocks))
@@ -93,7 +93,7 @@ async def measure(config: Config, root: str, latency: float, scratch: Path) -> b
             f"| {reflected:.0%} | {one:.2f} | {many:.1f} | {gains[-1]:.1f}× | {1000 * busy:.0f} ms |",
             flush=True,
         )
-    return await overload(scratch / "some", f"{root}/{latency / 10}") and min(gains) >= LEAST_GAIN
+    return await overload(scratch / "some", f"{root}/{latency / 10}") and min(gains) >= MIN_GAIN
 
 
 def main() -> None:
@@ -105,7 +105,7 @@ def main() -> None:
     config = Config.load("cpu", SETTINGS | {"model.connections": args.connections})
     with stand_in(config.model.name) as root, tempfile.TemporaryDirectory() as scratch:
         if not asyncio.run(measure(config, root, args.latency, Path(scratch))):
-            sys.exit(f"Missed: a gain of {LEAST_GAIN}×, every excess call refused, or flat memory.")
+            sys.exit(f"Missed: a gain of {MIN_GAIN}×, every excess call refused, or flat memory.")
 
 
 if __name__ == "__main__":

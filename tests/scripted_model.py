@@ -4,7 +4,7 @@ from math import log
 
 from ucpof.backends import BACKENDS
 from ucpof.backends.protocol import ModelInfo
-from ucpof.backends.servers.guessing import GuessingTokenizer
+from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.scoring.logprobs import LabelLogprobs
 
 
@@ -16,7 +16,7 @@ def asked(prompt):
 class ScriptedModel:
     """`habit(prompt, name)` gives the probability of each of the name's tokens. It cannot write."""
 
-    tokenizer = GuessingTokenizer()
+    tokenizer = ApproximateTokenizer()
 
     def __init__(self, habit, context=100_000, exact=True):
         self.info = ModelInfo(None, None, context, 2, ("plain",), exact)

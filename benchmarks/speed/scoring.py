@@ -19,7 +19,7 @@ from retrieval.hub import locate
 from ucpof.backends.local.engine import LocalEngine
 from ucpof.backends.local.onednn import PackedLinear
 from ucpof.backends.local.sampling import cache_name
-from ucpof.backends.local.trie import Rows, build_trie
+from ucpof.backends.local.trie import TrieRows, build_trie
 from ucpof.backends.protocol import Request
 from ucpof.data.labels import resolve_labels
 from ucpof.state.prompts import Layout, Prompts, write_task
@@ -129,13 +129,13 @@ def _best_product_rate(device: torch.device, dtype: torch.dtype) -> float:
 
 
 @torch.inference_mode()
-def _plain_seconds(model: Any, prefix: Sequence[int], tries: Sequence[Rows]) -> float:
+def _plain_seconds(model: Any, prefix: Sequence[int], tries: Sequence[TrieRows]) -> float:
     """The same tokens through the unchanged model: a pass a text, with its cache and the tree as a mask."""
     tensor = partial(torch.tensor, device=model.device)
     name = cache_name(model)
     cache = model(tensor([prefix]), logits_to_keep=1)[name]
 
-    def run(rows: Rows) -> None:
+    def run(rows: TrieRows) -> None:
         at = np.arange(len(rows))
         seen = np.pad((at <= at[:, None]) & (rows.ends > at[:, None]), ((0, 0), (len(prefix), 0)))
         seen[:, : len(prefix)] = True

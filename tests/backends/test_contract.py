@@ -1,4 +1,4 @@
-"""What every backend promises. Expected values come from plain forward passes."""
+"""The contract of every backend. Expected values come from plain forward passes."""
 
 import asyncio
 import os
@@ -33,8 +33,8 @@ def ask(*texts, candidates=NAMES, chat=True, end_token=True):
     return Request(tuple(prompts), tuple(candidates), end_token)
 
 
-def values(reading):
-    return np.concatenate([*reading.labels, reading.ends, reading.top])
+def values(result):
+    return np.concatenate([*result.labels, result.ends, result.top])
 
 
 def tolerance(name):
@@ -72,10 +72,10 @@ async def backend(model_settings):
 @pytest.mark.parametrize("chat", [False, True])
 async def test_every_token_equals_a_plain_forward_pass(name, backend, served_model, chat):
     requests = [ask("where is it", "", "退款 🙂", chat=chat), ask("late", chat=chat, end_token=False)]
-    for request, readings in zip(requests, await backend.score(requests), strict=True):
-        for prompt, reading in zip(request.prompts, readings, strict=True):
+    for request, results in zip(requests, await backend.score(requests), strict=True):
+        for prompt, result in zip(request.prompts, results, strict=True):
             expected = plain_values(served_model, prompt, request, backend.info.top_k)
-            assert values(reading) == pytest.approx(expected, abs=tolerance(name))
+            assert values(result) == pytest.approx(expected, abs=tolerance(name))
     assert backend.info.exact
 
 
@@ -90,9 +90,9 @@ def test_any_labels_score_exactly_from_one_event_loop_after_another(name, model_
     @given(words, st.lists(words.map(str.strip).filter(bool), min_size=1, max_size=4), st.booleans())
     def check(text, candidates, end_token):
         request = ask(text, candidates=candidates, chat=False, end_token=end_token)
-        [[reading]] = asyncio.run(backend.score([request]))
+        [[result]] = asyncio.run(backend.score([request]))
         expected = plain_values(served_model, request.prompts[0], request, backend.info.top_k)
-        assert values(reading) == pytest.approx(expected, abs=tolerance(name))
+        assert values(result) == pytest.approx(expected, abs=tolerance(name))
 
     check()
 
@@ -103,22 +103,22 @@ async def test_more_first_tokens_than_one_call_may_name_are_all_scored(name, bac
     words = [word for word in vocabulary if word.isalpha() and word.isascii()]
     request = ask("many", candidates=[*string.ascii_letters, *string.digits, *words], end_token=False)
     assert len({served_model.encode(candidate)[0] for candidate in request.candidates}) > 128
-    [[reading]] = await backend.score([request])
+    [[result]] = await backend.score([request])
     expected = plain_values(served_model, request.prompts[0], request, backend.info.top_k)
-    assert values(reading) == pytest.approx(expected, abs=tolerance(name))
+    assert values(result) == pytest.approx(expected, abs=tolerance(name))
 
 
 @every
 async def test_the_top_tokens_are_the_models_own_likeliest_first(name, backend, served_model):
     request = ask("where is it")
-    [[reading]] = await backend.score([request])
+    [[result]] = await backend.score([request])
     row = served_model.after(tuple(served_model.encode_chat(request.prompts[0].messages())))
     assert backend.info.top_k == (20 if name in ("vllm stand-in", "vllm", *CHAT) else 50)
-    assert reading.top == pytest.approx(np.sort(row)[::-1][: backend.info.top_k], abs=tolerance(name))
+    assert result.top == pytest.approx(np.sort(row)[::-1][: backend.info.top_k], abs=tolerance(name))
 
 
 @every
-async def test_a_reading_has_a_log_probability_for_each_candidate_and_end(backend):
+async def test_a_result_has_a_log_probability_for_each_candidate_and_end(backend):
     [[with_end], [without]] = await backend.score([ask("a"), ask("a", end_token=False)])
     assert len(with_end.labels) == len(with_end.ends) == len(without.labels) == len(NAMES)
     assert without.ends == ()
@@ -129,12 +129,12 @@ async def test_a_reading_has_a_log_probability_for_each_candidate_and_end(backen
 
 
 @every
-async def test_concurrent_calls_get_their_own_readings(name, backend):
+async def test_concurrent_calls_get_their_own_results(name, backend):
     requests = [ask(text, candidates=NAMES[:2]) for text in TEXTS[:8]]
     alone = [(await backend.score([request]))[0][0] for request in requests]
     at_once = await asyncio.gather(*(backend.score([request]) for request in requests))
-    for expected, [[reading]] in zip(alone, at_once, strict=True):
-        assert values(reading) == pytest.approx(values(expected), abs=tolerance(name))
+    for expected, [[result]] in zip(alone, at_once, strict=True):
+        assert values(result) == pytest.approx(values(expected), abs=tolerance(name))
 
 
 @every
@@ -163,7 +163,7 @@ async def test_a_cancelled_call_harms_no_other(name, backend):
 
 
 @every
-async def test_a_cut_text_is_a_start_that_fits(backend):
+async def test_a_truncated_text_is_a_start_that_fits(backend):
     long = "where is my parcel " * 50
     short, cut = await backend.tokenizer.truncate(["my parcel", long], 20)
     assert short == "my parcel"
@@ -192,9 +192,9 @@ def test_a_classifier_fits_saves_and_answers_alike_when_loaded(name, settings_fo
 
 
 @every
-async def test_it_writes_the_likeliest_line_or_seeded_samples(name, backend, served_model):
+async def test_it_generates_the_likeliest_line_or_seeded_samples(name, backend, served_model):
     [prompt] = ask("where is it").prompts
-    expected = served_model.write(
+    expected = served_model.generate(
         served_model.encode_chat(prompt.messages()), {"max_tokens": 4, "temperature": 0}
     )
     [line] = (await backend.generate(Generation(prompt, 4))).lines

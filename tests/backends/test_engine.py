@@ -72,20 +72,18 @@ def engine_for(folder, **changes):
 
 
 async def assert_equals_plain_passes(engine, plain, batch):
-    for encoded, readings in zip(
-        await engine.tokenizer.encode(batch), await engine.score(batch), strict=True
-    ):
-        for question, reading in zip(encoded.questions, readings, strict=True):
+    for encoded, results in zip(await engine.tokenizer.encode(batch), await engine.score(batch), strict=True):
+        for question, result in zip(encoded.questions, results, strict=True):
             prompt = encoded.prefix + question
             for at, candidate in enumerate(encoded.candidates):
                 with torch.no_grad():
                     logits = plain(torch.tensor([prompt + candidate], device=plain.device)).logits
                 table = logits[0, len(prompt) - 1 :].log_softmax(-1).cpu().numpy()
-                expected = [table[location, token] for location, token in enumerate(candidate)]
-                assert reading.labels[at] == pytest.approx(expected, abs=1e-4)
+                expected = [table[depth, token] for depth, token in enumerate(candidate)]
+                assert result.labels[at] == pytest.approx(expected, abs=1e-4)
                 if encoded.end is not None:
-                    assert reading.ends[at] == pytest.approx(table[-1, encoded.end], abs=1e-4)
-            assert reading.top == pytest.approx(np.sort(table[0])[::-1][:50], abs=1e-4)
+                    assert result.ends[at] == pytest.approx(table[-1, encoded.end], abs=1e-4)
+            assert result.top == pytest.approx(np.sort(table[0])[::-1][:50], abs=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -135,10 +133,10 @@ async def test_tokens_count_the_rows_that_ran_and_the_head_sees_only_rows_that_a
     model.register_forward_pre_hook(lambda *_: threads.add(threading.get_ident()))
 
     request = ask("my parcel has not arrived", ("cat", "cat fish"))
-    [(reading,)] = await engine.score([request])
+    [(result,)] = await engine.score([request])
 
     [encoded] = await engine.tokenizer.encode([request])
-    assert rows == [reading.tokens] == [len(encoded.questions[0]) + len(encoded.candidates[1])]
+    assert rows == [result.tokens] == [len(encoded.questions[0]) + len(encoded.candidates[1])]
     assert head_rows == [1 + len(encoded.candidates[1])]
     assert threading.get_ident() not in threads
 

@@ -80,7 +80,7 @@ def test_special_tokens_typed_in_a_text_stay_text(tmp_path, chat):
     check()
 
 
-def test_a_cut_text_is_a_start_that_fits(tmp_path):
+def test_a_truncated_text_is_a_start_that_fits(tmp_path):
     tokenizer, plain = load(tmp_path)
 
     @given(st.text("ab 苹🙂", min_size=1, max_size=60), st.integers(8, 40))

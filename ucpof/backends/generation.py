@@ -9,7 +9,7 @@ from ucpof.errors import ConfigError
 
 @dataclass(frozen=True)
 class Generation:
-    """Write `count` lines after `prompt`: the likeliest tokens without a seed, and plain samples with one."""
+    """A request for `count` lines after `prompt`: greedy without a seed, and plain samples with one."""
 
     prompt: Prompt
     max_tokens: int

@@ -45,7 +45,7 @@ class Request:
 class ModelInfo:
     """What a backend found out about its model.
 
-    `top_k` is how many first-token log-probabilities a reading has. `formats` holds "plain", "chat" or
+    `top_k` is how many first-token log-probabilities a result has. `formats` holds "plain", "chat" or
     both. `exact` is false where label scores are estimated from the top-k alone.
     """
 
@@ -86,6 +86,6 @@ class Backend(Protocol):
     def tokenizer(self) -> Tokenizer: ...
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
-        """For each request, one reading a prompt."""
+        """For each request, one result a prompt."""
 
     async def aclose(self) -> None: ...

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ucpof.backends.generation import Generated, opening_line
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.errors import BackendError, InputError
 from ucpof.system.retrieval_package import first_line
@@ -76,7 +77,7 @@ class PromptTokenizer:
         return await self._call(lambda: [self._encode(request) for request in requests])
 
     async def truncate(self, texts: Sequence[str], tokens: int) -> list[str]:
-        return await self._call(lambda: [self._cut(text, tokens) for text in texts])
+        return await self._call(lambda: [self._truncate(text, tokens) for text in texts])
 
     async def count(self, prompt: Prompt) -> int:
         return len(await self.ids(prompt))
@@ -84,10 +85,10 @@ class PromptTokenizer:
     async def ids(self, prompt: Prompt) -> Tokens:
         return await self._call(lambda: self._ids(self._render(prompt)))
 
-    async def decode(self, lines: Sequence[Sequence[int]]) -> list[str]:
-        return await self._call(
-            lambda: [self._tokenizer.decode(line, skip_special_tokens=True) for line in lines]
-        )
+    async def generated(self, prompt: Tokens, lines: Sequence[Sequence[int]]) -> Generated:
+        """The text of the lines that were sampled after `prompt`, and what they cost."""
+        texts = await self._call(lambda: [self._tokenizer.decode(x, skip_special_tokens=True) for x in lines])
+        return Generated(tuple(map(opening_line, texts)), len(prompt) + sum(len(line) - 1 for line in lines))
 
     async def line_ends(self) -> frozenset[int]:
         """The tokens that hold a line break or end a turn."""
@@ -198,7 +199,7 @@ class PromptTokenizer:
         tokens = self._pieces(rendered)
         return tokens if tokens[:1] == self._bos else self._bos + tokens
 
-    def _cut(self, text: str, tokens: int) -> str:
+    def _truncate(self, text: str, tokens: int) -> str:
         text = text[: tokens * _CHARACTERS_PER_TOKEN]
 
         def fits(length: int) -> bool:

@@ -38,7 +38,7 @@ class PlainModel:
             self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
         )
 
-    def write(self, prompt, body):
+    def generate(self, prompt, body):
         """Samples with numpy, so only the greedy tokens equal another backend's."""
         tokens, generator = tuple(prompt), np.random.default_rng(body.get("seed"))
         for _ in range(body.get("max_tokens") or body["max_completion_tokens"]):
@@ -47,7 +47,7 @@ class PlainModel:
         with self._lock:
             return self.tokenizer.decode(tokens[len(prompt) :], skip_special_tokens=True)
 
-    def spelling(self, token):
+    def token_bytes(self, token):
         return bytes(_BYTES[character] for character in self.tokenizer.convert_ids_to_tokens(token))
 
 
@@ -76,7 +76,7 @@ class Vllm:
         if path != "/v1/completions" or body["model"] != "served":
             return NOT_FOUND
         if "logprobs" not in body:
-            return {"choices": [{"text": self.model.write(body["prompt"], body)}]}
+            return {"choices": [{"text": self.model.generate(body["prompt"], body)}]}
         named = body.get("logprob_token_ids") if self.token_ids else None
         asked, most = (len(named), 128) if named else (body["logprobs"], self.max_logprobs)
         if asked > most:
@@ -102,7 +102,7 @@ class Vllm:
 
     def _name(self, token, body):
         by_id = body.get("return_tokens_as_token_ids")
-        return f"token_id:{token}" if by_id else self.model.spelling(token).decode(errors="replace")
+        return f"token_id:{token}" if by_id else self.model.token_bytes(token).decode(errors="replace")
 
 
 class SGLang(Vllm):
@@ -136,7 +136,7 @@ class OpenAi:
         if path != "/v1/chat/completions":
             return NOT_FOUND
         if "logprobs" not in body:
-            answer = self.model.write(self.model.encode_chat(body["messages"]), body)
+            answer = self.model.generate(self.model.encode_chat(body["messages"]), body)
             return {"choices": [{"message": {"role": "assistant", "content": answer}}]}
         if body["top_logprobs"] > 20:
             return refusal("Invalid value for 'top_logprobs': must be less than or equal to 20.")
@@ -154,9 +154,9 @@ class OpenAi:
         }
 
     def _entry(self, token, row):
-        spelling = self.model.spelling(token)
+        utf8 = self.model.token_bytes(token)
         return {
-            "token": spelling.decode(errors="replace"),
+            "token": utf8.decode(errors="replace"),
             "logprob": float(row[token]),
-            "bytes": list(spelling),
+            "bytes": list(utf8),
         }

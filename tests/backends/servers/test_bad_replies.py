@@ -67,9 +67,9 @@ async def test_a_chat_runner_up_at_minus_9999_counts_as_not_listed(serve, connec
     backend = await connect(server.url, backend="chat")
     [[sound]] = await backend.score([ask("a")])
     edit(server, lambda reply: replaced(reply, lambda value: -9999.0 if value == sound.top[-1] else value))
-    [[reading]] = await backend.score([ask("a")])
-    assert reading.top == sound.top[:-1]
-    assert min(reading.labels) > (-100,)
+    [[result]] = await backend.score([ask("a")])
+    assert result.top == sound.top[:-1]
+    assert min(result.labels) > (-100,)
 
 
 @pytest.mark.parametrize("kind", SERVERS)
@@ -110,11 +110,11 @@ async def test_a_reply_that_leaves_out_a_prompt_fails_its_text(serve, connect, s
         await backend.score([ask("a")])
 
 
-async def test_a_chat_server_that_cut_the_prompt_fails_that_text(serve, connect, served_model):
+async def test_a_chat_server_that_truncated_the_prompt_fails_that_text(serve, connect, served_model):
     server = serve(OpenAi(served_model))
     backend = await connect(server.url, backend="chat")
     edit(server, lambda reply: reply | {"usage": {"prompt_tokens": 30}})
-    with pytest.raises(ScoringError, match="cut the prompt, to 30 tokens"):
+    with pytest.raises(ScoringError, match="truncated the prompt, to 30 tokens"):
         await backend.score([ask("my parcel " * 30)])
 
 

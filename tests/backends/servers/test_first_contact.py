@@ -78,8 +78,8 @@ async def test_a_stricter_chat_server_gets_the_options_that_it_takes(serve, conn
         return OpenAi(served_model)(path, body)
 
     backend = await connect(serve(strict).url, backend="chat")
-    [[reading]] = await backend.score([ask("a")])
-    assert len(reading.top) == backend.info.top_k == 5
+    [[result]] = await backend.score([ask("a")])
+    assert len(result.top) == backend.info.top_k == 5
 
 
 async def test_a_chat_model_that_refuses_log_probabilities_is_quoted(serve, connect):

@@ -15,7 +15,7 @@ from ucpof.errors import BackendError, ConfigError
 KEY = "test-Xq7Lw93Rt5Zb20Hn"
 
 
-def tells(text):
+def leaks(text):
     return any(KEY[start : start + 8] in text for start in range(len(KEY) - 7))
 
 
@@ -61,9 +61,9 @@ def test_a_key_is_sent_and_reaches_no_file_or_log(serve, trust, served_model, fi
         fit_folder(tmp_path, {"model.url": server.url, "fitting.traces": 0})
     assert {call.authorization for call in server.calls} == {f"Bearer {KEY}"}
     assert server.url in (tmp_path / "classifier.json").read_text("utf-8")
-    assert not any(tells(file.read_bytes().decode("latin-1")) for file in tmp_path.iterdir())
+    assert not any(leaks(file.read_bytes().decode("latin-1")) for file in tmp_path.iterdir())
     assert server.url in caplog.text
-    assert not tells(caplog.text)
+    assert not leaks(caplog.text)
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -76,7 +76,7 @@ def test_a_folder_from_someone_else_gets_no_key_to_its_own_server(
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert main(["classify", str(tmp_path), "--text", "my parcel"]) == 0
     assert theirs.calls
-    assert not tells(repr(theirs.calls))
+    assert not leaks(repr(theirs.calls))
 
 
 async def test_a_redirect_does_not_take_the_key_along(serve, trust, connect, served_model):
@@ -96,10 +96,10 @@ async def test_a_key_that_the_server_repeats_reaches_no_error_or_log(serve, trus
     with caplog.at_level(logging.DEBUG), pytest.raises(BackendError) as caught:
         await connect(server.url, retry_seconds=0.2)
     assert "[key]" in caplog.text
-    assert not tells(caplog.text)
+    assert not leaks(caplog.text)
     error = caught.value
     while error:
-        assert not tells("".join(traceback.format_exception(error)))
+        assert not leaks("".join(traceback.format_exception(error)))
         error = error.__context__
 
 
@@ -117,11 +117,11 @@ def test_a_key_that_fits_no_header_is_refused_unseen(trust, monkeypatch):
     monkeypatch.setenv("UCPOF_API_KEY", f"{KEY}\né")
     with pytest.raises(ConfigError, match="UCPOF_API_KEY") as caught:
         key_for("https://gateway.example")
-    assert not tells(str(caught.value))
+    assert not leaks(str(caught.value))
 
 
 @pytest.mark.parametrize("url", [f"https://me:{KEY}@gateway.example", f"https://gateway.example/?key={KEY}"])
 def test_an_address_that_holds_a_key_is_refused_unseen(url):
     with pytest.raises(ConfigError, match="a key goes in UCPOF_API_KEY") as caught:
         Config().updated({"model.url": url})
-    assert not tells("".join(traceback.format_exception(caught.value)))
+    assert not leaks("".join(traceback.format_exception(caught.value)))

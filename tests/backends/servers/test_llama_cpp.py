@@ -37,9 +37,9 @@ async def test_the_servers_own_sampling_flags_change_no_score(start, connect, se
     flags = ["--temp", 0.3, "--top-k", 2, "--repeat-penalty", 2, "--mirostat", 2, "--ignore-eos"]
     request = ask("cat cat")
     with start(served_model, *flags, "--logit-bias", f"{served_model.encode('苹')[0]}-5") as url:
-        [[reading]] = await (await connect(url)).score([request])
+        [[result]] = await (await connect(url)).score([request])
     expected = plain_values(served_model, request.prompts[0], request, 50)
-    assert values(reading) == pytest.approx(expected, abs=0.1)
+    assert values(result) == pytest.approx(expected, abs=0.1)
 
 
 async def test_a_restart_is_survived_unless_it_brings_another_model(
@@ -84,6 +84,6 @@ async def test_concurrent_texts_do_not_push_each_other_out_of_the_cache(start, c
         backend = await connect(url)
         await backend.score(requests[:4])
         warm = tokens_run(url)
-        counted = sum(reading.tokens for [reading] in await backend.score(requests[4:]))
+        counted = sum(result.tokens for [result] in await backend.score(requests[4:]))
         ran = tokens_run(url) - warm
     assert ran < 1.5 * counted

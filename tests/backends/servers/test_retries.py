@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel
 
 from tests.backends.servers.stand_in import FAULTS, Reply
-from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.retry import pause, retry_after
+from ucpof.backends.servers.connection import Connection, backoff
+from ucpof.backends.servers.replies import retry_after
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
@@ -50,7 +50,7 @@ async def test_waits_double_while_the_server_is_unwell(serve, waits, status):
 
 
 def test_waits_are_spread_out_and_stop_growing():
-    late = {pause(10_000, 0) for _ in range(50)}
+    late = {backoff(10_000, 0) for _ in range(50)}
     assert len(late) == 50
     assert 5 <= min(late) < max(late) <= 10
 
@@ -62,7 +62,7 @@ async def test_retry_after_is_waited_out(serve, waits, status):
     assert waits == [pytest.approx(40.075, abs=0.025)]
 
 
-async def test_a_retry_after_beyond_the_patience_ends_the_call_at_once(serve, waits):
+async def test_a_retry_after_beyond_retry_seconds_ends_the_call_at_once(serve, waits):
     server = serve(in_turn(Reply({"error": {"message": "Quota"}}, 429, {"Retry-After": "3600"}), GOOD))
     with pytest.raises(BackendError, match=r"429.*Quota.*3600 seconds.*model\.retry_seconds"):
         await call(server.url)

@@ -51,10 +51,10 @@ def jobs(folder, tmp_path, server):
 
 
 def test_a_job_with_a_fifth_of_its_requests_failing_equals_a_clean_one(jobs, server):
-    chance, kinds, met = random.Random(0), itertools.cycle(FAULTS), Counter()
+    generator, kinds, met = random.Random(0), itertools.cycle(FAULTS), Counter()
 
     def fault():
-        met[kind := next(kinds) if chance.random() < 0.2 else None] += 1
+        met[kind := next(kinds) if generator.random() < 0.2 else None] += 1
         return kind
 
     server.fault = fault

@@ -8,7 +8,7 @@ import pytest
 
 from tests.backends.servers.apis import Vllm
 from tests.backends.test_contract import ask, plain_values, values
-from ucpof.backends.servers.phases import Phases
+from ucpof.backends.servers.vllm import PhaseLock
 
 
 def kind_of(body):
@@ -31,8 +31,8 @@ async def test_the_two_kinds_take_turns_once_a_list_was_lost(serve, connect, ser
     await backend.score([ask("the first list is lost")])
     request = ask(*"abcdefgh")
     replies = await asyncio.gather(*(backend.score([ask(text, "x")]) for text in "abcdefgh"))
-    for prompt, [[reading, _]] in zip(request.prompts, replies, strict=True):
-        assert values(reading) == pytest.approx(plain_values(served_model, prompt, request, 20), abs=2e-3)
+    for prompt, [[result, _]] in zip(request.prompts, replies, strict=True):
+        assert values(result) == pytest.approx(plain_values(served_model, prompt, request, 20), abs=2e-3)
     assert set(kinds) == {"named", "likeliest"}
     assert max(map(len, company)) == 1
 
@@ -44,13 +44,13 @@ async def test_lists_that_another_client_keeps_spoiling_are_read_by_echo(serve, 
     server.api = lambda path, body: api(
         path, body | {"logprobs": 1} if kind_of(body) == "likeliest" else body
     )
-    [[reading]] = await backend.score([request])
+    [[result]] = await backend.score([request])
     expected = plain_values(served_model, request.prompts[0], request, 20)
-    assert values(reading) == pytest.approx(expected, abs=2e-3)
+    assert values(result) == pytest.approx(expected, abs=2e-3)
 
 
 async def test_a_waiting_kind_goes_before_latecomers_and_outlives_a_cancelled_call():
-    phases, order, leave = Phases(), [], asyncio.Event()
+    phases, order, leave = PhaseLock(), [], asyncio.Event()
 
     async def call(name):
         async with phases.join(name[0]):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from ucpof.backends.local.trie import Rows
+from ucpof.backends.local.trie import TrieRows
 from ucpof.scoring.arrays import Ints
 
 NAME = "ucpof_tree"
@@ -37,7 +37,7 @@ class Pass:
 
 
 def plan_pass(
-    rows: Rows,
+    rows: TrieRows,
     span: range,
     prefix: int,
     past: Past,

@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from ucpof.backends.generation import Generated, Generation, opening_line
+from ucpof.backends.generation import Generated, Generation
 from ucpof.backends.local.loading import load_model, make_runner
 from ucpof.backends.local.runners import Readout
 from ucpof.backends.local.sampling import sample_lines
-from ucpof.backends.local.trie import Rows, Trie, build_trie
+from ucpof.backends.local.trie import Trie, TrieRows, build_trie
 from ucpof.backends.protocol import ModelInfo, Request
 from ucpof.backends.tokenizer import PromptTokenizer
 from ucpof.config.settings import ModelSettings
@@ -63,18 +63,17 @@ class LocalEngine:
         try:
             lines = await asyncio.wrap_future(COMPUTE.submit(sample_lines, *arguments))
         except (RuntimeError, IndexError, MemoryError) as error:
-            raise ScoringError(f"The model failed to write: {first_line(error)}") from error
-        texts = tuple(map(opening_line, await self.tokenizer.decode(lines)))
-        return Generated(texts, len(prompt) + sum(len(line) - 1 for line in lines))
+            raise ScoringError(f"The model failed to generate: {first_line(error)}") from error
+        return await self.tokenizer.generated(prompt, lines)
 
     async def aclose(self) -> None:
         """Nothing to close: the model is freed with the engine, once running calls have finished."""
 
     def _run(self, tries: list[Trie]) -> list[tuple[LabelLogprobs, ...]]:
-        readings: dict[int, tuple[LabelLogprobs, ...]] = {}
+        results: dict[int, tuple[LabelLogprobs, ...]] = {}
         for prefix in dict.fromkeys(trie.request.prefix for trie in tries):
-            group = {location: trie for location, trie in enumerate(tries) if trie.request.prefix == prefix}
-            rows = Rows.pack([trie.rows for trie in group.values()])
+            group = {index: trie for index, trie in enumerate(tries) if trie.request.prefix == prefix}
+            rows = TrieRows.pack([trie.rows for trie in group.values()])
             readout = Readout(rows, self.info.top_k)
             try:
                 self._runner.run(prefix, rows, readout)
@@ -84,11 +83,11 @@ class LocalEngine:
             if not (np.isfinite(readout.values).all() and np.isfinite(readout.tops).all()):
                 raise ScoringError("The model gave NaN or infinity. Try model.precision=float32.")
             values, tops = iter(readout.values.tolist()), iter(readout.tops.tolist())
-            for location, trie in group.items():
-                readings[location] = tuple(self._readings(trie, values, tops))
-        return [readings[location] for location in range(len(tries))]
+            for index, trie in group.items():
+                results[index] = tuple(self._logprobs(trie, values, tops))
+        return [results[index] for index in range(len(tries))]
 
-    def _readings(
+    def _logprobs(
         self, trie: Trie, values: Iterator[float], tops: Iterator[list[float]]
     ) -> Iterator[LabelLogprobs]:
         request = trie.request

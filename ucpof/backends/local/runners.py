@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ucpof.backends.local.attention import Past, plan_pass
-from ucpof.backends.local.trie import Rows
+from ucpof.backends.local.trie import TrieRows
 from ucpof.backends.tokenizer import Tokens
 from ucpof.scoring.arrays import Ints
 from ucpof.system.devices import free_cached_memory, is_out_of_memory
@@ -26,7 +26,7 @@ _PASSES_BEFORE_GROWING = 32
 class Readout:
     """Collects the values that `rows` asks for, as the logits of its read rows arrive."""
 
-    def __init__(self, rows: Rows, top_k: int) -> None:
+    def __init__(self, rows: TrieRows, top_k: int) -> None:
         self._rows = rows
         self.wanted = np.union1d(rows.read_rows, rows.top_rows)
         self.values = np.full(len(rows.read_rows), np.nan, np.float32)
@@ -54,23 +54,23 @@ class TreeRunner:
         self._prefixes: dict[Tokens, Past] = {}
 
     @torch.inference_mode()
-    def run(self, prefix: Tokens, rows: Rows, readout: Readout) -> None:
+    def run(self, prefix: Tokens, rows: TrieRows, readout: Readout) -> None:
         past = self._prefixes.pop(prefix, None)
         if past is None:
             # A conversation's prefix grows turn by turn, so only its new end is run.
             begun = max(
                 (known for known in self._prefixes if prefix[: len(known)] == known), key=len, default=()
             )
-            chain = Rows.chain(prefix[len(begun) :])
+            chain = TrieRows.chain(prefix[len(begun) :])
             past = self._passes(chain, len(begun), self._prefixes.get(begun, {}), Readout(chain, 0))
         self._prefixes = dict([*self._prefixes.items(), (prefix, past)][-_CACHED_PREFIXES:])
         self._passes(rows, len(prefix), past, readout)
 
-    def cost(self, prefix: Tokens, rows: Rows, used: NDArray[np.bool_]) -> Ints:
+    def cost(self, prefix: Tokens, rows: TrieRows, used: NDArray[np.bool_]) -> Ints:
         """The tokens that are run on account of each row, if the trie holds only the `used` ones."""
         return used.astype(np.int64)
 
-    def _passes(self, rows: Rows, prefix: int, past: Past, readout: Readout) -> Past:
+    def _passes(self, rows: TrieRows, prefix: int, past: Past, readout: Readout) -> Past:
         start = 0
         while left := len(rows) - start:
             size = math.ceil(left / math.ceil(left / self._limit))  # Even passes: a tiny last one is slow.
@@ -91,7 +91,7 @@ class TreeRunner:
             logger.warning("Out of memory at %d tokens a pass; going on with %d.", size, self._limit)
         return past
 
-    def _pass(self, rows: Rows, span: range, prefix: int, past: Past, readout: Readout) -> Past:
+    def _pass(self, rows: TrieRows, span: range, prefix: int, past: Past, readout: Readout) -> Past:
         device = self._model.device
         # Small blocks skip the most masked work; an accelerator loses more by launching many kernels.
         block_rows = 96 if device.type == "cpu" else 1024
@@ -116,7 +116,7 @@ class PathRunner:
         self._can_skip_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
 
     @torch.inference_mode()
-    def run(self, prefix: Tokens, rows: Rows, readout: Readout) -> None:
+    def run(self, prefix: Tokens, rows: TrieRows, readout: Readout) -> None:
         for leaf in np.flatnonzero(rows.ends == np.arange(len(rows)) + 1):
             path = np.append(rows.ancestors(int(leaf)), leaf)
             read = np.intersect1d(path, readout.wanted)
@@ -126,7 +126,7 @@ class PathRunner:
             logits = self._model(input_ids=tokens, use_cache=False, **options).logits[0]
             readout.take(read, logits[(rows.depths[read] - len(path)).tolist()])
 
-    def cost(self, prefix: Tokens, rows: Rows, used: NDArray[np.bool_]) -> Ints:
+    def cost(self, prefix: Tokens, rows: TrieRows, used: NDArray[np.bool_]) -> Ints:
         below = np.concatenate([[0], np.cumsum(used)])
         leaves = used & (below[rows.ends] == below[1:])
         return np.where(leaves, len(prefix) + rows.depths + 1, 0)

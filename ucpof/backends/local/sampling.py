@@ -1,4 +1,4 @@
-"""Writes lines token by token, with the model's own cache."""
+"""Generates lines token by token, with the model's own cache."""
 
 import inspect
 from collections.abc import Collection

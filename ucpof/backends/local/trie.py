@@ -11,7 +11,7 @@ from ucpof.scoring.arrays import Ints
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrieRows:
     """Trie nodes in depth-first order, and what to read from them.
 
     Row i's descendants are rows i + 1 up to `ends[i]`, so j sees i exactly when i <= j < ends[i].
@@ -32,13 +32,13 @@ class Rows:
         return np.flatnonzero(self.ends[:row] > row)
 
     @classmethod
-    def chain(cls, tokens: Tokens) -> "Rows":
+    def chain(cls, tokens: Tokens) -> "TrieRows":
         """A prefix: every row is an ancestor of whatever follows."""
         count, nothing = len(tokens), np.zeros(0, np.int64)
         return cls(np.array(tokens, np.int64), np.arange(count), np.full(count, count + 1), *[nothing] * 3)
 
     @classmethod
-    def pack(cls, tries: Sequence["Rows"]) -> "Rows":
+    def pack(cls, tries: Sequence["TrieRows"]) -> "TrieRows":
         """Several tries side by side, none of which sees another."""
         starts = np.cumsum([0, *map(len, tries)])[:-1]
         shifted = [
@@ -53,7 +53,7 @@ class Trie:
     """`owners` says which question first needed each row; `for_end` marks those only an end token needs."""
 
     request: Encoded
-    rows: Rows
+    rows: TrieRows
     owners: Ints
     for_end: NDArray[np.bool_]
 
@@ -91,7 +91,9 @@ def build_trie(request: Encoded) -> Trie:
     order, tokens, depths, ends = _depth_first(children)
     row_of = np.zeros(len(children), np.int64)
     row_of[order] = np.arange(len(order))
-    rows = Rows(tokens, depths, ends, row_of[read_nodes], np.array(read_tokens, np.int64), row_of[top_nodes])
+    rows = TrieRows(
+        tokens, depths, ends, row_of[read_nodes], np.array(read_tokens, np.int64), row_of[top_nodes]
+    )
     return Trie(request, rows, np.array(owners)[order], np.array(for_end)[order])
 
 

@@ -23,16 +23,16 @@ def probed_labels(info: ModelInfo, labels: int) -> int:
 
 def drifted(info: ModelInfo, now: Sequence[LabelLogprobs], before: Sequence[LabelLogprobs]) -> bool:
     """`before` may have more labels, after those of `now`."""
-    new = [tokens for reading in now for tokens in reading.labels]
-    old = [tokens for reading in before for tokens in reading.labels[: len(now[0].labels)]]
+    new = [tokens for result in now for tokens in result.labels]
+    old = [tokens for result in before for tokens in result.labels[: len(now[0].labels)]]
     if list(map(len, new)) != list(map(len, old)):
         return True
     distance = np.abs(np.concatenate(new) - np.concatenate(old)).mean()
-    moved = np.mean([_moved(one.top, other.top) for one, other in zip(now, before, strict=True)])
+    moved = np.mean([_total_variation(one.top, other.top) for one, other in zip(now, before, strict=True)])
     return bool(distance > (_TOLERANCE if info.exact else _ESTIMATE_TOLERANCE) or moved > _TOP_TOLERANCE)
 
 
-def _moved(top: Sequence[float], other: Sequence[float]) -> float:
+def _total_variation(top: Sequence[float], other: Sequence[float]) -> float:
     """½ Σ |p - q|, rank by rank. Unlike an estimate, it shows a change even where no label is listed."""
     ranks = min(len(top), len(other))
     return float(np.abs(np.exp(top[:ranks]) - np.exp(other[:ranks])).sum() / 2)

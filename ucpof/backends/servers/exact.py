@@ -1,56 +1,62 @@
-"""What all servers with exact scores share: the prompt is tokenized here, and sent as token ids."""
+"""What the backends with exact scores share: the prompt is tokenized here, and sent as token ids."""
 
-import asyncio
-import random
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from typing import Protocol, cast
-from weakref import WeakValueDictionary
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
 
-from ucpof.backends.generation import Generated, Generation, opening_line
+from ucpof.backends.generation import Generated, Generation
 from ucpof.backends.protocol import ModelInfo, Request
-from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.llama_cpp import LlamaCpp
+from ucpof.backends.servers.base import ServerBackend
+from ucpof.backends.servers.completions import Completion, generate_lines
+from ucpof.backends.servers.connection import Connection, gather_or_cancel
 from ucpof.backends.servers.replies import UnusableError
-from ucpof.backends.servers.together import together
-from ucpof.backends.servers.tree import Scores, Tree, grow
-from ucpof.backends.servers.writing import complete
 from ucpof.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.errors import ScoringError
 from ucpof.scoring.logprobs import LabelLogprobs
 
-
-class Reader(Protocol):
-    """One server's way to give log-probabilities.
-
-    Where a server has slots that cache one prompt each, `slots` has a reader that keeps to each of them.
-    It is empty where all requests share one cache.
-    """
-
-    @property
-    def slots(self) -> Sequence["Reader"]: ...
-
-    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores: ...
-
-    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
-        """Counted and not asked of the server, so that a retry or a cold cache changes no output."""
+# For each start of an answer, the empty one first, the tokens that follow it in some candidate.
+Tree = Mapping[Tokens, Tokens]
 
 
-class ExactBackend:
+@dataclass(frozen=True)
+class Scores:
+    """`after[start][token]` is a log-probability. `top` has the likeliest first tokens', in any order."""
+
+    after: Mapping[Tokens, Mapping[int, float]]
+    top: list[float]
+
+
+class ExactBackend(ServerBackend):
+    """A subclass is one server's way to `fetch` log-probabilities."""
+
     def __init__(
-        self,
-        connection: Connection,
-        reader: Reader,
-        model: str,
-        tokenizer: PromptTokenizer,
-        info: ModelInfo,
+        self, connection: Connection, model: str, info: ModelInfo, tokenizer: PromptTokenizer
     ) -> None:
-        self.tokenizer, self.info = tokenizer, info
-        self._connection, self._reader, self._model = connection, reader, model
-        self._free: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.LifoQueue[Reader]]
-        self._free = WeakValueDictionary()
+        super().__init__(connection, model, info)
+        self.tokenizer = tokenizer
 
-    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
+    @abstractmethod
+    async def fetch(self, prompt: Tokens, tree: Tree) -> Scores: ...
+
+    def check_complete(self, scores: Scores, tree: Tree) -> None:
+        root, top_k = self._connection.root, self.info.top_k
+        if len(scores.top) < top_k:
+            raise UnusableError(root, f"it listed {len(scores.top)} tokens, and model.top_k is {top_k}")
+        for start, tokens in tree.items():
+            if missing := set(tokens) - set(scores.after.get(start, ())):
+                raise UnusableError(root, f"there is none for token {min(missing)}")
+
+    async def generate(self, generation: Generation) -> Generated:
+        """Turns off the cut-offs that a server or a model's own settings may apply to sampling."""
+        body = {"model": self._model, "prompt": await self.tokenizer.ids(generation.prompt)}
+        options = {"max_tokens": generation.max_tokens, "top_p": 1, "top_k": -1, "min_p": 0}
+        return await generate_lines(
+            generation,
+            lambda sampling: self._connection.call("/v1/completions", Completion, body | options | sampling),
+        )
+
+    async def _score_all(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         encoded = await self.tokenizer.encode(requests)
         for request in encoded:
             answer = max(map(len, request.candidates), default=0) + (request.end is not None)
@@ -58,59 +64,26 @@ class ExactBackend:
             length = len(request.prefix) + max(map(len, request.questions)) + answer + 1
             if length > self.info.context:
                 raise ScoringError(f"The prompt has {length} tokens; the server takes {self.info.context}.")
-        return await together(self._score(request) for request in encoded)
 
-    async def generate(self, generation: Generation) -> Generated:
-        prompt = await self.tokenizer.ids(generation.prompt)
-        if not isinstance(self._reader, LlamaCpp):
-            return await complete(self._connection, self._model, prompt, generation)
-        stops, seed = await self.tokenizer.line_ends(), generation.seed
+        async def score(request: Encoded) -> tuple[LabelLogprobs, ...]:
+            tree, bare = build_tree(request.candidates, request.end), build_tree(request.candidates, None)
+            fetched = await self._fetch_all([request.prefix + each for each in request.questions], tree)
+            return tuple(self._logprobs(request, at, scores, tree, bare) for at, scores in enumerate(fetched))
 
-        async def write(line: int) -> Tokens:
-            async with self._slot() as slot:
-                generator = None if seed is None else random.Random(f"{seed} {line}")
-                return await cast(LlamaCpp, slot).write(prompt, generation.max_tokens, stops, generator)
+        return await gather_or_cancel(map(score, encoded))
 
-        lines = await together(map(write, range(generation.count)))
-        texts = tuple(map(opening_line, await self.tokenizer.decode(lines)))
-        return Generated(texts, len(prompt) + sum(len(line) - 1 for line in lines))
-
-    async def aclose(self) -> None:
-        await self._connection.aclose()
-
-    async def _score(self, request: Encoded) -> tuple[LabelLogprobs, ...]:
+    async def _fetch_all(self, prompts: list[Tokens], tree: Tree) -> list[Scores]:
         """The first prompt goes alone, and leaves in the cache what the others share with it."""
-        tree, bare = grow(request.candidates, request.end), grow(request.candidates, None)
-        positions = range(len(request.questions))
-        if self._reader.slots:
-            async with self._slot() as slot:
-                return tuple([await self._read(slot, request, at, tree, bare) for at in positions])
-        first = await self._read(self._reader, request, 0, tree, bare)
-        return first, *await together(
-            self._read(self._reader, request, at, tree, bare) for at in positions[1:]
-        )
+        first = await self.fetch(prompts[0], tree)
+        return [first, *await gather_or_cancel(self.fetch(prompt, tree) for prompt in prompts[1:])]
 
-    @asynccontextmanager
-    async def _slot(self) -> AsyncIterator[Reader]:
-        """Left to choose, the server gives a request the slot of another that is between two calls."""
-        loop = asyncio.get_running_loop()
-        if (free := self._free.get(loop)) is None:
-            free = self._free[loop] = asyncio.LifoQueue()
-            for slot in self._reader.slots:
-                free.put_nowait(slot)
-        slot = await free.get()
-        try:
-            yield slot
-        finally:
-            free.put_nowait(slot)
-
-    async def _read(
-        self, reader: Reader, request: Encoded, position: int, tree: Tree, bare: Tree
+    def _logprobs(
+        self, request: Encoded, position: int, scores: Scores, tree: Tree, bare: Tree
     ) -> LabelLogprobs:
-        scores = await reader.read(request.prefix + request.questions[position], tree, self.info.top_k)
-        check_whole(scores, tree, self.info.top_k, self._connection.root)
+        """`bare` is `tree` without the end tokens."""
+        self.check_complete(scores, tree)
         after, end = scores.after, request.end
-        tokens = reader.cost(request, position, tree)
+        tokens = self._cost(request, position, tree)
         return LabelLogprobs(
             labels=tuple(
                 tuple(after[candidate[:depth]][token] for depth, token in enumerate(candidate))
@@ -119,13 +92,24 @@ class ExactBackend:
             ends=() if end is None else tuple(after[candidate][end] for candidate in request.candidates),
             top=tuple(sorted(scores.top, reverse=True)[: self.info.top_k]),
             tokens=tokens,
-            end_tokens=tokens - reader.cost(request, position, bare),
+            end_tokens=tokens - self._cost(request, position, bare),
         )
 
+    def _cost(self, request: Encoded, position: int, tree: Tree) -> int:
+        """The tokens to run for one question, where all that was run for the request before is cached.
 
-def check_whole(scores: Scores, tree: Tree, top_k: int, root: str) -> None:
-    if len(scores.top) < top_k:
-        raise UnusableError(root, f"it gave {len(scores.top)} of the model.top_k = {top_k} likeliest tokens")
-    for start, tokens in tree.items():
-        if missing := set(tokens) - set(scores.after.get(start, ())):
-            raise UnusableError(root, f"there is none for token {min(missing)}")
+        They are counted and not asked of the server, so that a retry or a cold cache changes no output.
+        """
+        question, earlier = request.questions[position], request.questions[:position]
+        shared = max((len(commonprefix([question, other])) for other in earlier), default=0)
+        return max(len(question) - shared, 1) + len(tree) - 1
+
+
+def build_tree(candidates: tuple[Tokens, ...], end: int | None) -> Tree:
+    """Depth first, so that a server that keeps only its last prompt runs each token once."""
+    following: dict[Tokens, set[int]] = {(): set()}
+    for candidate in candidates:
+        answer = candidate if end is None else (*candidate, end)
+        for depth, token in enumerate(answer):
+            following.setdefault(answer[:depth], set()).add(token)
+    return {start: tuple(sorted(following[start])) for start in sorted(following)}

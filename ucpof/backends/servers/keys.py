@@ -18,12 +18,12 @@ _SOURCES = (
     ("OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com"),
 )
 # Any word that holds this many characters of a key in a row is hidden, so a cut or escaped key is too.
-_TELLING_LENGTH = 8
+_FRAGMENT_LENGTH = 8
 _HTTP_LOGGERS = ("httpx", "httpcore.http11")
 
 
 def server_root(url: str) -> str:
-    """One spelling for each server: people give its address with and without `/v1`."""
+    """One form of each server's address: people give it with and without `/v1`."""
     parsed = httpx.URL(url)
     return str(parsed.copy_with(scheme=parsed.scheme)).rstrip("/").removesuffix("/v1")
 
@@ -44,10 +44,6 @@ def key_for(url: str) -> str | None:
     return None
 
 
-def redact(text: str) -> str:
-    return _REDACTOR.redact(text)
-
-
 class _Redactor(logging.Filter):
     """httpx logs a reply's status line and headers, where a server may repeat the key."""
 
@@ -56,8 +52,8 @@ class _Redactor(logging.Filter):
         self._pieces: frozenset[str] = frozenset()
 
     def learn(self, key: str) -> None:
-        starts = range(max(len(key) - _TELLING_LENGTH, 0) + 1)
-        self._pieces |= {key[start : start + _TELLING_LENGTH] for start in starts}
+        starts = range(max(len(key) - _FRAGMENT_LENGTH, 0) + 1)
+        self._pieces |= {key[start : start + _FRAGMENT_LENGTH] for start in starts}
         for name in _HTTP_LOGGERS:
             logging.getLogger(name).addFilter(self)
 
@@ -72,3 +68,4 @@ class _Redactor(logging.Filter):
 
 
 _REDACTOR = _Redactor()
+redact = _REDACTOR.redact

@@ -1,13 +1,16 @@
-"""Turns an HTTP reply into a checked value, a setback to retry, or an error that is safe to show."""
+"""Turns an HTTP reply into a checked value, a failure to retry, or an error that is safe to show."""
 
 import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Annotated, Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
 from ucpof.backends.servers.keys import redact
-from ucpof.backends.servers.retry import Setback, retry_after
 from ucpof.errors import BackendError, ScoringError
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -16,11 +19,20 @@ Shape = TypeVar("Shape", bound=BaseModel)
 _NO_VALUE = -9999
 _ROUNDING = 0.01
 LogProbability = Annotated[float, Field(gt=_NO_VALUE, le=_ROUNDING, allow_inf_nan=False, strict=True)]
-# It may also say that a token has no chance at all. NaN fails the bound.
+# It may also say that a token is impossible. NaN fails the bound.
 AnyLogProbability = Annotated[float, Field(le=_ROUNDING, strict=True)]
 
 _QUOTED_CHARACTERS = 300
-_NOT_JSON = object()
+
+
+@dataclass(frozen=True)
+class RetryableFailure:
+    """A failure that may pass. `reason` completes "The server ..."; `wait` is what the server asked for."""
+
+    reason: str
+    status: int | None = None
+    wait: float = 0.0
+    unreachable: bool = False
 
 
 class RefusedError(ScoringError):
@@ -44,20 +56,24 @@ class NoRouteError(BackendError):
     """The server has no such route or model."""
 
 
-def interpret(root: str, response: httpx.Response, content: bytes, shape: type[Shape]) -> Shape | Setback:
+def interpret(root: str, response: httpx.Response, text: str, shape: type[Shape]) -> Shape | RetryableFailure:
     """Raises nothing inside an `except`, so that no exception keeps a link to what the server said."""
-    status, value = response.status_code, _parse(content)
+    value: Any = text
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
     if not response.is_success:
-        return _failure(root, response, value if value is not _NOT_JSON else content.decode(errors="replace"))
-    if value is _NOT_JSON:
+        return _failure(root, response, value)
+    if value is text:
         if "json" in response.headers.get("content-type", "json"):
-            return Setback("cut its reply short")
-        raise NoRouteError(f"{root} answered {status}, but not as a model server does. Check model.url.")
+            return RetryableFailure("cut its reply short")
+        raise NoRouteError(
+            f"{root} answered {response.status_code}, but not as a model server does. Check model.url."
+        )
     try:
         return shape.model_validate(value)
     except ValidationError as error:
-        location = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
-    raise UnusableError(root, f"{quote(location)} is missing or out of range")
+        field = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
+    raise UnusableError(root, f"{quote(field)} is missing or out of range")
 
 
 def is_log_probability(value: float) -> bool:
@@ -70,7 +86,7 @@ def quote(said: str) -> str:
     return " ".join(redact(printable)[:_QUOTED_CHARACTERS].split()).rstrip(".")
 
 
-def _failure(root: str, response: httpx.Response, body: Any) -> Setback:
+def _failure(root: str, response: httpx.Response, body: Any) -> RetryableFailure:
     status, path = response.status_code, response.url.path
     if status in (401, 403):  # What such a reply says often holds a masked part of the key.
         if "authorization" in response.request.headers:
@@ -85,18 +101,21 @@ def _failure(root: str, response: httpx.Response, body: Any) -> Setback:
         )
     reason = f"answered {status} to {path} ({quote(_message(body)) or 'no reason given'})"
     if status == 429 or status >= 500:
-        return Setback(reason, status, retry_after(response.headers.get("retry-after", "")))
+        return RetryableFailure(reason, status, retry_after(response.headers.get("retry-after", "")))
     if status in (400, 413, 422):
         raise RefusedError(f"The server at {root} {reason}.")
     kind = NoRouteError if status in (404, 405) else BackendError
     raise kind(f"The server at {root} {reason}. Check model.url, model.backend and model.name.")
 
 
-def _parse(content: bytes) -> Any:
-    try:
-        return json.loads(content.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return _NOT_JSON
+def retry_after(header: str, now: datetime | None = None) -> float:
+    """`Retry-After` holds seconds or a date. Anything else asks for no wait."""
+    with suppress(ValueError):
+        return seconds if 0 < (seconds := float(header)) < float("inf") else 0.0
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(header)
+        return max((date.replace(tzinfo=date.tzinfo or UTC) - (now or datetime.now(UTC))).total_seconds(), 0)
+    return 0.0
 
 
 def _message(body: Any) -> str:

@@ -1,49 +1,75 @@
 """vLLM, and any server like it, through the OpenAI `/v1/completions` route."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, StrictFloat
+from pydantic import AliasPath, BaseModel, Field, StrictFloat
 
-from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.phases import Phases
+from ucpof.backends.servers.connection import gather_or_cancel
+from ucpof.backends.servers.exact import ExactBackend, Scores, Tree
 from ucpof.backends.servers.replies import UnusableError, is_log_probability
-from ucpof.backends.servers.together import together
-from ucpof.backends.servers.tree import Scores, Tree, cached_cost, whole_answers
 from ucpof.backends.tokenizer import Encoded, Tokens
 
 MAX_TOKEN_IDS = 128
 MAX_PROMPTS = 16
 
 
-class _Values(BaseModel):
+class _Choice(BaseModel):
     """An echoed prompt has values that nobody asked for, so each is checked only when it is used."""
 
-    token_logprobs: list[StrictFloat | None]
-    top_logprobs: list[dict[str, StrictFloat] | None]
-
-
-class _Choice(BaseModel):
     index: int
-    logprobs: _Values
+    chosen: list[StrictFloat | None] = Field(validation_alias=AliasPath("logprobs", "token_logprobs"))
+    top: list[dict[str, StrictFloat] | None] = Field(validation_alias=AliasPath("logprobs", "top_logprobs"))
 
 
 class _Reply(BaseModel):
     choices: list[_Choice]
 
 
-class _Completions:
-    slots = ()
+@dataclass(eq=False)
+class _Phase:
+    kind: str
+    calls: int = 0
+    begun: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def __init__(self, connection: Connection, model: str) -> None:
-        self._connection, self._model = connection, model
 
-    async def _top(self, prompt: Tokens, top_k: int) -> dict[str, float]:
-        [values] = await self._complete([prompt], logprobs=top_k)
+class PhaseLock:
+    """A lock that calls of one kind share. It admits no more while another kind waits, so none starves."""
+
+    def __init__(self) -> None:
+        self._queues: dict[asyncio.AbstractEventLoop, list[_Phase]] = {}
+
+    @asynccontextmanager
+    async def join(self, kind: str) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        queue = self._queues.setdefault(loop, [])
+        phase = next((each for each in queue[1:] or queue if each.kind == kind), None)
+        if phase is None:
+            queue.append(phase := _Phase(kind))
+        phase.calls += 1
+        queue[0].begun.set()
+        try:
+            await phase.begun.wait()
+            yield
+        finally:
+            phase.calls -= 1
+            if not phase.calls:
+                queue.remove(phase)
+            if queue:
+                queue[0].begun.set()
+            else:
+                del self._queues[loop]
+
+
+class _Completions(ExactBackend):
+    async def _top(self, prompt: Tokens) -> dict[str, float]:
+        [values] = await self._complete([prompt], logprobs=self.info.top_k)
         return _listed(values, 0)
 
-    async def _complete(self, prompts: Sequence[Tokens], **options: Any) -> list[_Values]:
+    async def _complete(self, prompts: Sequence[Tokens], **options: Any) -> list[_Choice]:
         body = {
             "model": self._model,
             "prompt": prompts,
@@ -56,7 +82,7 @@ class _Completions:
         choices = sorted(reply.choices, key=lambda choice: choice.index)
         if [choice.index for choice in choices] != list(range(len(prompts))):
             raise UnusableError(self._connection.root, f"{len(choices)} choices for {len(prompts)} prompts")
-        return [choice.logprobs for choice in choices]
+        return choices
 
 
 class ByTokenIds(_Completions):
@@ -66,10 +92,10 @@ class ByTokenIds(_Completions):
     a call that names tokens. Once that is seen, the two kinds take turns.
     """
 
-    _phases: Phases | None = None
+    _phases: PhaseLock | None = None
 
-    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
-        top = await self._whole_top(prompt, top_k)
+    async def fetch(self, prompt: Tokens, tree: Tree) -> Scores:
+        top = await self._complete_top(prompt)
         after = {start: _by_id({} if start else top, tokens) for start, tokens in tree.items()}
         open_tokens = {start: [t for t in tokens if t not in after[start]] for start, tokens in tree.items()}
 
@@ -80,20 +106,17 @@ class ByTokenIds(_Completions):
             for start, values in zip(starts, replies, strict=True):
                 after[start] |= _by_id(_listed(values, 0), tree[start])
 
-        await together(ask(*batch) for batch in batches(open_tokens))
+        await gather_or_cancel(ask(*batch) for batch in _batches(open_tokens))
         return Scores(after, list(top.values()))
 
-    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
-        return cached_cost(request, position, tree)
-
-    async def _whole_top(self, prompt: Tokens, top_k: int) -> dict[str, float]:
+    async def _complete_top(self, prompt: Tokens) -> dict[str, float]:
         for _ in range(2):
             async with self._phase("likeliest"):
-                if len(top := await self._top(prompt, top_k)) != 1:
+                if len(top := await self._top(prompt)) != 1:
                     return top
-            self._phases = self._phases or Phases()
+            self._phases = self._phases or PhaseLock()
         # Another client's calls are in the batch. They do not touch the lists of an echoed prompt.
-        [values] = await self._complete([(*prompt, prompt[-1])], logprobs=top_k, echo=True)
+        [values] = await self._complete([(*prompt, prompt[-1])], logprobs=self.info.top_k, echo=True)
         return _listed(values, len(prompt))
 
     def _phase(self, kind: str) -> AbstractAsyncContextManager[None]:
@@ -103,29 +126,37 @@ class ByTokenIds(_Completions):
 class ByEcho(_Completions):
     """Has each answer read back as the end of a prompt, which the server runs whole."""
 
-    async def read(self, prompt: Tokens, tree: Tree, top_k: int) -> Scores:
-        top, answers = await self._top(prompt, top_k), whole_answers(tree)
+    async def fetch(self, prompt: Tokens, tree: Tree) -> Scores:
+        top, answers = await self._top(prompt), _leaves(tree)
         after: dict[Tokens, dict[int, float]] = {start: {} for start in tree}
 
         async def ask(answers: list[Tokens]) -> None:
             replies = await self._complete([prompt + answer for answer in answers], logprobs=1, echo=True)
             for answer, values in zip(answers, replies, strict=True):
-                if len(values.token_logprobs) != len(prompt + answer) + 1:
+                if len(values.chosen) != len(prompt + answer) + 1:
                     raise UnusableError(self._connection.root, "it did not echo the prompt's")
-                for depth, value in enumerate(values.token_logprobs[len(prompt) : -1]):
+                for depth, value in enumerate(values.chosen[len(prompt) : -1]):
                     if value is not None and is_log_probability(value):
                         after[answer[:depth]][answer[depth]] = value
 
-        await together(ask(answers[at : at + MAX_PROMPTS]) for at in range(0, len(answers), MAX_PROMPTS))
+        await gather_or_cancel(
+            ask(answers[at : at + MAX_PROMPTS]) for at in range(0, len(answers), MAX_PROMPTS)
+        )
         return Scores(after, list(top.values()))
 
-    def cost(self, request: Encoded, position: int, tree: Tree) -> int:
+    def _cost(self, request: Encoded, position: int, tree: Tree) -> int:
         length = len(request.prefix) + len(request.questions[position])
-        echoed = sum(length + len(answer) for answer in whole_answers(tree))
-        return cached_cost(request, position, {(): ()}) + echoed
+        echoed = sum(length + len(answer) for answer in _leaves(tree))
+        return super()._cost(request, position, {(): ()}) + echoed
 
 
-def batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], list[int]]]:
+def _leaves(tree: Tree) -> list[Tokens]:
+    """The answers that begin no other. Their tokens are all the tree's."""
+    answers = ((*start, token) for start, tokens in tree.items() for token in tokens)
+    return [answer for answer in answers if answer not in tree]
+
+
+def _batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], list[int]]]:
     """The prompts of one call share one list of token ids."""
     starts: list[Tokens] = []
     tokens: set[int] = set()
@@ -141,8 +172,8 @@ def batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], lis
         yield starts, sorted(tokens)
 
 
-def _listed(values: _Values, position: int) -> dict[str, float]:
-    listed = values.top_logprobs[position] if position < len(values.top_logprobs) else None
+def _listed(values: _Choice, position: int) -> dict[str, float]:
+    listed = values.top[position] if position < len(values.top) else None
     return {name: value for name, value in (listed or {}).items() if is_log_probability(value)}
 
 

@@ -1,4 +1,4 @@
-"""A chat server without log-probabilities: the model names a label, and then says how sure it is."""
+"""The `stated` backend, for chat servers without log-probabilities: it asks for a verbalized confidence."""
 
 import math
 import re
@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Self
 
 from ucpof.backends.protocol import Prompt, Request
-from ucpof.backends.servers.chat_server import TRIAL, ChatServer
+from ucpof.backends.servers.approximate_tokenizer import estimate_tokens
+from ucpof.backends.servers.chat import TRIAL, ChatBackend
+from ucpof.backends.servers.completions import Completion
 from ucpof.backends.servers.connection import Connection
-from ucpof.backends.servers.guessing import guess
-from ucpof.backends.servers.writing import Written
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.logprobs import LabelLogprobs
@@ -24,8 +24,8 @@ _MARGIN = 0.005
 _NUMBER = r"(?<![\d.,])(\d{1,3}(?:[.,]\d+)?)(?!\d)"
 
 
-class StatedBackend(ChatServer):
-    """The named label gets the stated confidence, and the others share the rest."""
+class VerbalizedBackend(ChatBackend):
+    """The model names a label and then its confidence. The other labels share the rest."""
 
     @classmethod
     async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
@@ -33,29 +33,29 @@ class StatedBackend(ChatServer):
         await backend._learn_context((await backend._ask(TRIAL, _SPARE_TOKENS)).system_fingerprint)
         return backend
 
-    async def _ask(self, prompt: Prompt, tokens: int) -> Written:
-        return await self._call(Written, prompt, tokens, {"temperature": 0})
+    async def _ask(self, prompt: Prompt, tokens: int) -> Completion:
+        return await self._call(prompt, tokens, {"temperature": 0})
 
-    async def _read(self, prompt: Prompt, request: Request) -> LabelLogprobs:
+    async def _score(self, prompt: Prompt, request: Request) -> LabelLogprobs:
         """An answer that names no label leaves them all equally likely."""
         names = request.candidates
         asked = replace(prompt, question=f"{prompt.question}\n{_CHOOSE.format('; '.join(names))}")
-        room = max(map(guess, names)) + _SPARE_TOKENS
-        if (length := await self.tokenizer.count(asked) + 2 * room + guess(_HOW_SURE)) > self.info.context:
-            raise ScoringError(f"The prompt has about {length} tokens; the server takes {self.info.context}.")
+        room = max(map(estimate_tokens, names)) + _SPARE_TOKENS
+        self._check_length(await self.tokenizer.count(asked) + 2 * room + estimate_tokens(_HOW_SURE))
         answer = await self._ask(asked, room)
-        chances, tokens = [1 / len(names)] * len(names), answer.tokens
-        if (named := named_label(answer.text, names)) is not None:
+        probabilities, tokens = [1 / len(names)] * len(names), answer.tokens
+        if (named := named_label(answer.text or "", names)) is not None:
             history = (*asked.history, (asked.preamble + asked.question, names[named]))
-            stated = await self._ask(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
+            reply = await self._ask(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
             # However unsure the model says it is, the label that it named stays the likeliest.
-            sure = min(max(stated_confidence(stated.text), 1 / len(names) + _MARGIN), 1 - _MARGIN)
-            chances = [sure if at == named else (1 - sure) / (len(names) - 1) for at in range(len(names))]
-            tokens += stated.tokens
+            sure = min(max(parse_confidence(reply.text or ""), 1 / len(names) + _MARGIN), 1 - _MARGIN)
+            probabilities = [(1 - sure) / max(len(names) - 1, 1)] * len(names)
+            probabilities[named] = sure
+            tokens += reply.tokens
         return LabelLogprobs(
-            labels=tuple((math.log(chance),) for chance in chances),
+            labels=tuple((math.log(p),) for p in probabilities),
             ends=(0.0,) * len(names) if request.end_token else (),
-            top=(math.log(max(chances)), math.log(max(1 - max(chances), _MARGIN))),
+            top=(math.log(max(probabilities)), math.log(max(1 - max(probabilities), _MARGIN))),
             tokens=tokens,
         )
 
@@ -66,14 +66,13 @@ def named_label(answer: str, names: Sequence[str]) -> int | None:
         return names.index(answer.strip())
     said, found = " ".join(answer.replace("_", " ").split()).casefold(), []
     for at, name in enumerate(names):
-        if location := re.search(
-            rf"(?<![a-z0-9]){re.escape(name.replace('_', ' ').casefold())}(?![a-z0-9])", said
-        ):
-            found.append((location.start(), -len(name), at))
+        words = re.escape(name.replace("_", " ").casefold())
+        if match := re.search(rf"(?<![a-z0-9]){words}(?![a-z0-9])", said):
+            found.append((match.start(), -len(name), at))
     return min(found)[2] if found else None
 
 
-def stated_confidence(answer: str) -> float:
+def parse_confidence(answer: str) -> float:
     """`85%`, `85 percent`, `85` or `0.85`. The error leaves out the answer, which may quote a text."""
     found = re.findall(_NUMBER + r"\s*(?:%|percent)", answer) or re.findall(_NUMBER, answer)
     if len(set(found)) == 1 and (value := float(found[0].replace(",", "."))) <= 100:

@@ -1,4 +1,4 @@
-"""Stands in for the tokenizer of a model that has none here. Its counts lean high."""
+"""Estimates token counts for a model whose tokenizer is not here. They lean high."""
 
 import math
 import re
@@ -15,12 +15,14 @@ _PER_MESSAGE = 6
 _PER_PROMPT = 40  # Room for a system message that the template may add.
 
 
-class GuessingTokenizer:
+class ApproximateTokenizer:
     async def truncate(self, texts: Sequence[str], tokens: int) -> list[str]:
-        return [_cut(text, tokens) for text in texts]
+        return [_truncate(text, tokens) for text in texts]
 
     async def count(self, prompt: Prompt) -> int:
-        return _PER_PROMPT + sum(_PER_MESSAGE + guess(message["content"]) for message in prompt.messages())
+        return _PER_PROMPT + sum(
+            _PER_MESSAGE + estimate_tokens(message["content"]) for message in prompt.messages()
+        )
 
     async def render(self, prompt: Prompt) -> str:
         """The messages that are sent. The server puts its own template around them."""
@@ -28,7 +30,7 @@ class GuessingTokenizer:
 
     async def candidate_tokens(self, candidates: Sequence[str], chat: bool) -> list[tuple[int, ...]]:
         """None begins another: an estimate covers a label's end already."""
-        return [(position,) * max(guess(name), 1) for position, name in enumerate(candidates)]
+        return [(position,) * max(estimate_tokens(name), 1) for position, name in enumerate(candidates)]
 
 
 def safe_messages(prompt: Prompt) -> list[dict[str, str]]:
@@ -37,7 +39,7 @@ def safe_messages(prompt: Prompt) -> list[dict[str, str]]:
     ]
 
 
-def guess(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     return math.ceil(max(accumulate(map(_weight, text)), default=0))
 
 
@@ -47,7 +49,7 @@ def _weight(character: str) -> float:
     return _LETTER if character.isalpha() or character == " " else 1.0
 
 
-def _cut(text: str, tokens: int) -> str:
+def _truncate(text: str, tokens: int) -> str:
     fits = bisect_right(list(accumulate(map(_weight, text[: int(tokens / _LETTER) + 1]))), tokens)
     if fits == len(text):
         return text

@@ -5,7 +5,7 @@ import pytest
 from tests.backends.servers.apis import refusal
 from tests.backends.servers.stand_in import StandIn
 from ucpof import BackendError, Classifier, Config, ConfigError, ScoringError, audit_calidist
-from ucpof.backends.servers.stated import named_label, stated_confidence
+from ucpof.backends.servers.verbalized import named_label, parse_confidence
 
 NAMES = ("red", "green", "blue")
 
@@ -26,7 +26,7 @@ def talker(path, body):
     return {"choices": [{"message": {"content": answer}}], "usage": {"total_tokens": 10}}
 
 
-async def test_a_stated_confidence_classifies_and_feeds_calidist(tmp_path):
+async def test_a_verbalized_confidence_classifies_and_feeds_calidist(tmp_path):
     texts = [f"{NAMES[n % 3]} {'shaky' if n % 4 == 0 else 'firm'} {n}" for n in range(20)]
     labels = [NAMES[(n + (n % 4 == 0)) % 3] for n in range(20)]
     with StandIn(talker) as server:
@@ -80,10 +80,10 @@ def test_the_label_is_the_first_whole_name_in_the_answer(answer, name):
     ],
 )
 def test_a_confidence_is_read_as_models_write_it(answer, confidence):
-    assert stated_confidence(answer) == pytest.approx(confidence)
+    assert parse_confidence(answer) == pytest.approx(confidence)
 
 
 @pytest.mark.parametrize("answer", ["", "very sure", "70% or 80%", "8/10", "250%"])
 def test_an_unclear_confidence_is_never_guessed(answer):
     with pytest.raises(ScoringError):
-        stated_confidence(answer)
+        parse_confidence(answer)
