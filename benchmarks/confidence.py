@@ -13,23 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.memo import remember_readings
+from benchmarks.memo import remembering
 from benchmarks.sets import read, spare_rows
 from ucpof import Config, tune
 from ucpof.cli import console
 from ucpof.cli.options import add_set_option, overrides
 from ucpof.data.texts import LabelledRow
-from ucpof.evaluation.metrics import Columns, figures
+from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import write_report
-from ucpof.evaluation.results import Answers, classified
-from ucpof.fitting.fit import closed, fit
+from ucpof.evaluation.results import Results, classified
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import holds_classifier, read_folder, write_folder
 
 
-def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
+def gate_rules(folder: Path, answers: Results) -> dict[str, float]:
     """What two tuned thresholds do on the test rows, which follows from the first pass alone."""
-    columns = Columns.of(answers)
+    columns = ResultArrays.of(answers)
     by_rate = tune(folder, trigger_rate=0.3, review_rate=0, dry_run=True).threshold
     by_coverage = tune(folder, error_coverage=0.9, review_rate=0, dry_run=True).threshold
     errors = columns.uncertainty[columns.first != columns.truth]
@@ -40,24 +41,31 @@ def gate_rules(folder: Path, answers: Answers) -> dict[str, float]:
 
 
 async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    async def answer(fitted: Fitted, rows: list[LabelledRow]) -> Answers:
+    open_backend = remembering(args.runs / "scores.sqlite")
+
+    async def answer(fitted: Fitted, rows: list[LabelledRow]) -> Results:
         with console.progress() as progress:
-            return replace(await classified(fitted, rows, progress), seconds=None)  # Readings may be stored.
+            return replace(
+                await classified(fitted, rows, progress, open_backend), seconds=None
+            )  # Scores may be stored.
 
     if not holds_classifier(folder):
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
         with console.progress() as progress:
             write_folder(
-                await closed(fit(read(data / "few.jsonl"), [], validation, config, progress)), folder
+                await fit(Dataset(read(data / "few.jsonl"), validation), config, progress, open_backend),
+                folder,
             )
     fitted, rows = read_folder(folder), read(data / "sample.jsonl")[: args.limit]
     console.say(fitted.summary)
     answers = await answer(fitted, rows)
     write_report(folder.with_suffix(".html"), f"Evaluation on {data.name}", answers, fitted)
-    found = asdict(figures(answers)) | gate_rules(folder, answers)
+    found = asdict(compute_metrics(answers)) | gate_rules(folder, answers)
     if args.out_of_scope and (data / "oos_test.jsonl").exists():
         strangers = random.Random(0).sample(read(data / "oos_test.jsonl"), args.out_of_scope)
-        found["out_of_scope_auroc"] = figures(await answer(fitted, rows + strangers)).out_of_scope_auroc
+        found["out_of_scope_auroc"] = compute_metrics(
+            await answer(fitted, rows + strangers)
+        ).out_of_scope_auroc
     return {
         key: value for key, value in found.items() if key not in ("labels", "confusions", "texts_per_second")
     }
@@ -73,10 +81,9 @@ def main() -> None:
     parser.add_argument("--limit", type=int, help="test rows")
     parser.add_argument("--validation", type=int, default=0, help="validation rows, drawn from train.jsonl")
     parser.add_argument("--out-of-scope", type=int, default=0, help="rows of oos_test.jsonl")
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results and readings are kept")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results and scores are kept")
     args = parser.parse_args()
     args.runs.mkdir(exist_ok=True)
-    remember_readings(args.runs / "readings.sqlite")
     for name in args.sets:
         folder = args.runs / f"{name}-{args.name or args.config}"
         with console.attached():

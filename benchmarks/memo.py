@@ -1,4 +1,4 @@
-"""Keeps every reading of the local engine on disk, so that a benchmark resumes and repeats no model work."""
+"""Keeps every score of the local engine on disk, so that a benchmark resumes and repeats no model work."""
 
 import json
 import sqlite3
@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ucpof.backends import BACKENDS
+from ucpof.backends import OpenBackend, open_backend
 from ucpof.backends.generation import Generated, Generation, require_generator
 from ucpof.backends.protocol import Backend, Request
 from ucpof.config.settings import ModelSettings
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.state.trace_set import digest
+from ucpof.state.fingerprints import digest
 
 _READINGS = TypeAdapter(tuple[LabelLogprobs, ...])
 _GENERATED = TypeAdapter(Generated)
@@ -53,10 +53,8 @@ class Memo:
         return row[0] if row else b""
 
 
-def remember_readings(path: Path) -> None:
-    open_local = BACKENDS["local"]
-
+def remembering(path: Path) -> OpenBackend:
     async def open_memo(settings: ModelSettings) -> Backend:
-        return Memo(await open_local(settings), settings.name, path)
+        return Memo(await open_backend(settings), settings.name, path)
 
-    BACKENDS["local"] = open_memo
+    return open_memo

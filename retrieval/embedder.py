@@ -28,42 +28,49 @@ class Embedder:
         device: str | None = None,
         prefix: str = "",
     ) -> None:
-        folder, self.revision = locate(name, revision)
-        from sentence_transformers import SentenceTransformer
-
-        try:
-            self._model: Any = SentenceTransformer(
-                str(folder), device=device, trust_remote_code=False
-            ).float()
-        except Exception as error:  # Damaged or foreign files fail in many ways.
-            raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
-        self.max_tokens = int(min(self._model.max_seq_length or 8192, 8192))
-        self._prefix = prefix
+        self._loaded = SentenceModel(name, revision, device, prefix)
+        self.revision, self.max_tokens = self._loaded.revision, self._loaded.max_tokens
         self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One unit vector a text. A text is cut to `max_tokens`."""
         with self._lock:
-            vectors = self._model.encode(
-                self._prepare(texts) or ["a"], normalize_embeddings=True, show_progress_bar=False
+            vectors = self._loaded.model.encode(
+                self._loaded.prepare(texts) or ["a"], normalize_embeddings=True, show_progress_bar=False
             )
         return np.asarray(vectors, dtype=np.float32)[: len(texts)]
 
     def truncates(self, texts: Sequence[str]) -> list[bool]:
         """Whether `embed` reads only the start of each text."""
-        prepared = self._prepare(texts)
         with self._lock:
-            tokenizer = self._model.tokenizer
-            if not prepared or not callable(tokenizer):  # Static embedding models have no limit of their own.
-                tokens = [[] for _ in prepared]  # type: list[list[int]]
-            else:
-                tokens = tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
-        return [
-            len(ids) > self.max_tokens or len(kept) < len(self._prefix) + len(text)
-            for text, kept, ids in zip(texts, prepared, tokens, strict=True)
-        ]
+            return self._loaded.truncates(texts)
 
-    def _prepare(self, texts: Sequence[str]) -> list[str]:
+
+class SentenceModel:
+    """A loaded sentence-transformers model, and how texts are given to it. For one thread at a time."""
+
+    def __init__(self, name: str, revision: str | None, device: str | None, prefix: str) -> None:
+        folder, self.revision = locate(name, revision)
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            self.model: Any = SentenceTransformer(str(folder), device=device, trust_remote_code=False).float()
+        except Exception as error:  # Damaged or foreign files fail in many ways.
+            raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
+        self.max_tokens = int(min(self.model.max_seq_length or 8192, 8192))
+        self.prefix = prefix
+
+    def prepare(self, texts: Sequence[str]) -> list[str]:
         if isinstance(texts, str):
             raise RetrievalError("Expected a list of texts and got one string. Put it in a list.")
-        return [self._prefix + text[: self.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
+        return [self.prefix + text[: self.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
+
+    def truncates(self, texts: Sequence[str]) -> list[bool]:
+        prepared, tokenizer = self.prepare(texts), self.model.tokenizer
+        tokens: list[list[int]] = [[] for _ in prepared]
+        if prepared and callable(tokenizer):  # Static embedding models have no limit of their own.
+            tokens = tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        return [
+            len(ids) > self.max_tokens or len(kept) < len(self.prefix) + len(text)
+            for text, kept, ids in zip(texts, prepared, tokens, strict=True)
+        ]

@@ -1,10 +1,13 @@
 import asyncio
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.sample_data import LABELS, TEXTS
+from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
+from tests.shell import Shell
 from ucpof import Classifier, Config
 
 settings.register_profile(
@@ -53,3 +56,19 @@ def own_folder(tiny_folder, tmp_path):
 async def classifier(tiny_folder):
     async with Classifier.load(tiny_folder) as opened:
         yield opened
+
+
+@pytest.fixture
+def ucpof(tmp_path, monkeypatch, capsys, tiny_config, tiny_folder):
+    monkeypatch.chdir(tmp_path)
+    shell = Shell(capsys)
+    shell.write("examples.csv", zip(TEXTS, LABELS, strict=True))
+    shell.write("labelled.csv", zip(NEW_TEXTS, NEW_LABELS, strict=True))
+    settings = [
+        f"{table}.{key} = {json.dumps(value)}"
+        for table, values in tiny_config.model_dump(exclude_defaults=True).items()
+        for key, value in values.items()
+    ]
+    Path("tiny.toml").write_text("\n".join(settings), encoding="utf-8")
+    shutil.copytree(tiny_folder, "tickets")
+    return shell

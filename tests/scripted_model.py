@@ -2,10 +2,15 @@
 
 from math import log
 
-from ucpof.backends import BACKENDS
+from ucpof import Classifier
+from ucpof.audit.running import Run
 from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
+from ucpof.data.texts import check_labelled
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit
 from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.storage.folder import read_folder
 
 
 def asked(prompt):
@@ -22,12 +27,21 @@ class ScriptedModel:
         self.info = ModelInfo(None, None, context, 2, ("plain",), exact)
         self.habit, self.prompts = habit, []
 
-    def install(self, monkeypatch):
-        async def open_backend(settings):
-            return self
-
-        monkeypatch.setitem(BACKENDS, "local", open_backend)
+    async def open(self, settings):
         return self
+
+    async def fit(self, *lists, config, **named):
+        """As `Classifier.fit`, with this model as the backend."""
+        fitted = await fit(Dataset.from_lists(*lists, **named), config, open_backend=self.open)
+        return Classifier(fitted, open_backend=self.open)
+
+    def load(self, folder):
+        return Classifier(read_folder(folder), open_backend=self.open)
+
+    async def audit(self, method, folder, texts, labels, validation=((), ()), dry_run=False):
+        """As `audit_calidist` and `audit_b_score`. `method` is the audit's module."""
+        rows = check_labelled(texts, labels), check_labelled(*validation)
+        return await Run(folder, read_folder(folder), *rows, None, None, dry_run, None, self.open)(method.run)
 
     async def score(self, requests):
         return [tuple(self._read(prompt, request) for prompt in request.prompts) for request in requests]

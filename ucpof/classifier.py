@@ -1,45 +1,45 @@
-"""The orchestrator: score, gate, retrieve, reflect, decide."""
+"""The public async classifier. It checks and admits a call, and hands the work to the pipeline."""
 
 import asyncio
-import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from copy import copy
-from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ucpof.audit.distractors import distract
 from ucpof.audit.trials import BScoreSampler
+from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
-from ucpof.data.arguments import Item, check_item, check_items, check_validation, require_audit
-from ucpof.data.choices import Choices, check_questions
 from ucpof.data.labels import Label, LabelSpec
-from ucpof.data.measurements import PriorResult, Reflection
 from ucpof.data.prediction import Prediction
-from ucpof.data.texts import check_collection, check_labelled, check_text
+from ucpof.data.texts import Item, check_collection, check_labelled, check_text
 from ucpof.errors import ConfigError, InputError
+from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.tracing import record
-from ucpof.inference.cloze import read_choices
-from ucpof.inference.pipeline import LazyRuntime, Runtime
+from ucpof.inference.pipeline import Pipeline
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.storage.traces import Traces
-from ucpof.system.concurrency import Admission, deadline, in_order
+from ucpof.system.concurrency import Admission, Lazy, deadline, each, in_order
 from ucpof.system.progress import Progress, quiet
 
-logger = logging.getLogger(__name__)
+Found = TypeVar("Found")
+
+_END = object()
 
 
 class Classifier:
     """Get one from `fit` or `load`. Its models open at `async with` or on first use."""
 
-    def __init__(self, fitted: Fitted, runtime: Runtime | None = None) -> None:
+    def __init__(
+        self, fitted: Fitted, opened: Pipeline | None = None, open_backend: OpenBackend = open_backend
+    ) -> None:
         self._fitted = fitted
-        self._runtime = LazyRuntime(fitted, runtime)
-        self._admission = Admission(fitted.config.serving)
+        self._pipeline = Lazy(partial(Pipeline.open, fitted, open_backend), opened)
+        self._admission = Admission(fitted.config.serving.max_pending)
 
     @classmethod
     async def fit(
@@ -59,21 +59,15 @@ class Classifier:
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
-        from ucpof.fitting import fit  # Serving has no need of scikit-learn, which is slow to import.
+        from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
 
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        rows = check_labelled(texts, labels) if choices is None else check_questions(texts, labels, choices)
-        held_out = check_validation(validation, multiple_choice=choices is not None)
-        declared = list(check_collection(label_set, "label_set"))
-        if declared and choices is not None:
-            raise InputError("Give either label_set or choices: a multiple-choice row has its own labels.")
-        config = config or await asyncio.to_thread(Config.load)
-        if choices is None:
-            fitted, models = await fit.fit(rows, declared, held_out, config, progress or quiet)
-        else:
-            fitted, models = await fit.fit_multiple_choice(rows, held_out, config, progress or quiet)
-        return cls(fitted, await Runtime.of(fitted, models))
+        dataset = Dataset.from_lists(texts, labels, label_set, choices, validation)
+        pipeline = await fit_pipeline(
+            dataset, config or await asyncio.to_thread(Config.load), progress or quiet
+        )
+        return cls(pipeline.fitted, pipeline)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
@@ -87,7 +81,7 @@ class Classifier:
     @property
     def labels(self) -> tuple[Label, ...]:
         """Empty for a multiple-choice classifier."""
-        return () if self._fitted.multiple_choice else self._fitted.judge.labels
+        return self._fitted.scorer.labels
 
     @property
     def config(self) -> Config:
@@ -104,8 +98,8 @@ class Classifier:
         """Concurrent calls share the model's passes. `timeout` is in seconds, and includes waiting."""
         with self._admission.call():
             async with deadline(timeout):
-                item = check_item(text, choices, "", self._fitted.multiple_choice)
-                return await self._predict(await self._runtime.get(), *item)
+                item = self._fitted.task.check_item(text, choices)
+                return (await (await self._pipeline.get()).run(item)).prediction
 
     async def classify_many(
         self,
@@ -115,13 +109,8 @@ class Classifier:
         timeout: float | None = None,
     ) -> list[Prediction]:
         """One prediction a text, in order. All texts are checked before any is scored."""
-        items = [
-            item
-            async for item in check_items(
-                check_collection(texts, "texts"), choices, self._fitted.multiple_choice
-            )
-        ]
-        batch = self._fitted.for_batch(text for text, _ in items).batch
+        items = [item async for item in self._items(check_collection(texts, "texts"), choices)]
+        batch = self._fitted.for_batch(item.text for item in items).batch
         async with deadline(timeout), aclosing(self._stream(items, None, batch)) as predictions:
             return [prediction async for prediction in predictions]
 
@@ -133,108 +122,96 @@ class Classifier:
         timeout: float | None = None,
     ) -> AsyncGenerator[Prediction, None]:
         """One prediction a text, in order, reading only a little ahead. `timeout` is for each text."""
-        items = check_items(texts, choices, self._fitted.multiple_choice)
+        items = self._items(texts, choices)
         async with aclosing(self._stream(items, timeout)) as predictions:
             async for prediction in predictions:
                 yield prediction
 
     async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
         """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""
-        calidist = require_audit(self._fitted.valid_audits.calidist, "calidist")
+        calidist = _require_audit(self._fitted.valid_audits.calidist, "calidist")
         with self._admission.call():
             async with deadline(timeout):
-                text, runtime = check_text(text, "text"), await self._runtime.get()
-                found = await distract(runtime, text, *await self._measure(runtime, text))
+                text, pipeline = check_text(text, "text"), await self._pipeline.get()
+                found = await distract(pipeline, await pipeline.run(Item(text)))
         return float(calidist.calibrate(np.array(found.confidence), np.array(found.reliability())))
 
     async def verify(self, text: str, *, timeout: float | None = None) -> bool:
         """Whether `classify`'s answer passes both thresholds of a saved B-score audit."""
-        verifier = require_audit(self._fitted.valid_audits.verifier, "b-score")
+        verifier = _require_audit(self._fitted.valid_audits.verifier, "b-score")
         with self._admission.call():
             async with deadline(timeout):
-                text, runtime = check_text(text, "text"), await self._runtime.get()
-                if (prediction := await self._predict(runtime, text)).confidence < verifier.confidence:
+                text, pipeline = check_text(text, "text"), await self._pipeline.get()
+                prediction = (await pipeline.run(Item(text))).prediction
+                if prediction.confidence < verifier.confidence:
                     return False
-                b_score, *_ = (await BScoreSampler(runtime).b_scores(text, prediction)).values()
+                b_score, *_ = (await BScoreSampler(pipeline).b_scores(text, prediction)).values()
         return b_score <= verifier.b_score
 
     async def trace(
         self, texts: Iterable[str], labels: Iterable[Label], *, progress: Progress | None = None
     ) -> Traces:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
-        self._fitted.require_labels("traced")
-        rows, runtime = check_labelled(texts, labels), await self._runtime.get()
-        recording = await record(rows, self._fitted, runtime.models, runtime.index, progress or quiet)
-        return Traces(recording, self._fitted.policy)
+        self._fitted.task.check_supports("traced")
+        rows, pipeline = check_labelled(texts, labels), await self._pipeline.get()
+        trace_set = await record(rows, pipeline, progress or quiet)
+        return Traces(trace_set, self._fitted.policy)
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
         if reflection and not self._fitted.prompts.neighbors:
             raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
-        runtime = await self._runtime.get()
-        subject = await runtime.subject(check_text(text, "text"))
-        [first] = await runtime.passes.first([subject])
-        prompt, reflections = await runtime.passes.write(
-            await runtime.retrieve(subject, first), content_free=False
+        pipeline = await self._pipeline.get()
+        query = await pipeline.query(Item(check_text(text, "text")))
+        [first] = await pipeline.passes.first([query])
+        prompt, reflections = await pipeline.passes.write(
+            await pipeline.retrieve(query, first), content_free=False
         )
-        return await runtime.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
+        return await pipeline.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
 
     async def aclose(self) -> None:
         """Let go of the models. A later call opens them again."""
-        await self._runtime.aclose()
+        if pipeline := await self._pipeline.release():
+            await pipeline.aclose()
 
     async def __aenter__(self) -> Self:
-        await self._runtime.get()
+        await self._pipeline.get()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _without_fast_lane(self) -> Self:
-        """The same open models, with every text going to them."""
-        twin = copy(self)
-        twin._fitted = replace(self._fitted, policy=replace(self._fitted.policy, fast_lane=None))
-        return twin
+    async def _items(
+        self, texts: Iterable[Any] | AsyncIterable[Any], choices: Iterable[Any] | None
+    ) -> AsyncIterator[Item]:
+        """Pairs them by position and checks them, as they are read."""
+        lists, row = iter(() if choices is None else check_collection(choices, "choices")), 0
+        async for text in each(
+            texts if isinstance(texts, AsyncIterable) else check_collection(texts, "texts")
+        ):
+            yield self._fitted.task.check_item(text, next(lists, None), f"[{row}]")
+            row += 1
+        if next(lists, _END) is not _END:
+            raise InputError(f"There are {row} texts, and more lists of choices than that.")
 
     async def _stream(
         self, items: Iterable[Item] | AsyncIterable[Item], timeout: float | None, batch: tuple[str, ...] = ()
     ) -> AsyncGenerator[Prediction, None]:
         async def predict(_: int, item: Item) -> Prediction:
             async with deadline(timeout):
-                return await self._predict(calibrated or await self._runtime.get(), *item)
+                return (await (calibrated or await self._pipeline.get()).run(item)).prediction
 
         with self._admission.call():
-            calibrated = await (await self._runtime.get()).calibrated_on(batch) if batch else None
+            calibrated = await (await self._pipeline.get()).calibrated_on(batch) if batch else None
             async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
                 async for prediction in predictions:
                     yield prediction
 
-    async def _predict(self, runtime: Runtime, text: str, choices: Choices = ()) -> Prediction:
-        prediction = runtime.judge.predict(*await self._measure(runtime, text, choices), self._fitted.policy)
-        logger.debug(
-            "Classified a text: LSFU %s, reflected %s, %d tokens.",
-            *(prediction.uncertainty, prediction.reflected, prediction.tokens),
+
+def _require_audit(found: Found | None, method: str) -> Found:
+    if found is None:
+        raise InputError(
+            f"This classifier has no {method} audit, or has changed since. "
+            f"Run `ucpof audit --method {method}` on its folder, and load it again."
         )
-        return prediction
-
-    async def _measure(
-        self, runtime: Runtime, text: str, choices: Choices = ()
-    ) -> tuple[PriorResult, Reflection | None]:
-        judge, passes, policy = runtime.judge, runtime.passes, self._fitted.policy
-        async with self._admission.turn():
-            if choices:
-                return (await read_choices(passes, self.config, [(text, choices)]))[0], None
-
-            subject = await runtime.subject(text)
-            if policy.skips(subject.prior):
-                return PriorResult(subject.prior, subject.familiarity, subject.truncated), None
-
-            [first] = await passes.first([subject])
-            _, uncertainty = judge.first_answer(first, policy.first)
-            if uncertainty <= policy.threshold or not passes.prompts.neighbors:
-                return first, None
-
-            doubt = await runtime.retrieve(subject, first)
-            content_free = judge.calibrated and policy.needs_content_free
-            [reflection] = await passes.reflect([doubt], content_free, policy.needs_added_reading)
-            return first, reflection
+    return found

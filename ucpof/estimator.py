@@ -17,6 +17,7 @@ from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.texts import check_texts
 from ucpof.errors import InputError
 from ucpof.state.fitted import Fitted
+from ucpof.storage.folder import read_folder
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
 
@@ -62,11 +63,10 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
         """A fitted estimator from a classifier's folder. `overrides` may change where the models run."""
-        classifier = Classifier.load(path, overrides)
-        fitted = classifier._fitted
-        fitted.require_labels("used as an estimator")
+        fitted = read_folder(path).with_overrides(overrides or {})
+        fitted.task.check_supports("used as an estimator")
         declared = tuple(spec for spec in fitted.labels if spec.label in fitted.declared)
-        return cls(classifier.config, label_set=declared)._adopt(classifier)
+        return cls(fitted.config, label_set=declared)._adopt(Classifier(fitted))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,27 +1,28 @@
 """A ucpof preset, and what follows from the same fit: always retrieving, the fast lane, the prior alone."""
 
 import asyncio
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks.compare.cells import FOREIGN, Cell, Result
 from benchmarks.meters import now, peak_gb
 from benchmarks.store import keep, recall
-from ucpof import Classifier, Config, Prediction
+from ucpof import Config, Prediction
 from ucpof.data.measurements import Trace
-from ucpof.data.texts import LabelledRow
-from ucpof.fitting.fit import closed, fit
+from ucpof.data.texts import Item, LabelledRow
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit
 from ucpof.fitting.policy import MIN_TRACES
 from ucpof.fitting.tuning import tuned
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.gate import ALWAYS
 from ucpof.scoring.policy import Policy
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.system.concurrency import in_order
-from ucpof.system.progress import quiet
 
 FAST_LANE = 0.005
 
@@ -29,7 +30,7 @@ FAST_LANE = 0.005
 def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
     cheaper = {}
-    if cell.system != "paper" and len(fitted.recording.traces) >= MIN_TRACES:
+    if cell.system != "paper" and len(fitted.trace_set.traces) >= MIN_TRACES:
         lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
         cheaper = {"fast lane": lane, "prior alone": replace(lane, fast_lane=0.0)}
     return _results(cell, cell.system, fitted, fitting, cheaper)
@@ -46,7 +47,7 @@ def _results(
 ) -> dict[str, Result]:
     """Serves the fitted policy. The `cheaper` ones need no more than that measured, and are replayed."""
     served, seconds = asyncio.run(_serve(fitted, cell))
-    replay = replace(fitted.recording, traces=served).replay
+    replay = replace(fitted.trace_set, traces=served).replay
     replayed = {f"{name}, {how}": _result(cell, replay(each), fitting, None) for how, each in cheaper.items()}
     return {name: _result(cell, replay(fitted.policy), fitting, seconds)} | replayed
 
@@ -66,7 +67,7 @@ def fit_once(examples: list[LabelledRow], config: Config, folder: Path) -> tuple
     asked = config.model_dump(mode="json")
     if (costs := recall(folder / "fit.json", asked)) is None:
         began = now()
-        fitted = asyncio.run(closed(fit(examples, [], [], config, quiet)))
+        fitted = asyncio.run(fit(Dataset(examples), config))
         costs = {"seconds": now() - began, "peak_gb": peak_gb()}
         write_folder(fitted, folder / "classifier")
         keep(folder / "fit.json", asked, costs)
@@ -75,13 +76,11 @@ def fit_once(examples: list[LabelledRow], config: Config, folder: Path) -> tuple
 
 async def _serve(fitted: Fitted, cell: Cell) -> tuple[tuple[Trace, ...], float]:
     """As `classify_many` does, but keeping what was measured, so that cheaper policies can be replayed."""
-    async with Classifier(fitted) as classifier:
-        runtime = await classifier._runtime.get()
+    async with aclosing(await Pipeline.open(fitted)) as pipeline:
 
         async def serve(_: int, text: str) -> Trace:
-            measured: Any = await classifier._measure(runtime, text)
-            runtime.judge.predict(*measured, fitted.policy)  # Deciding is part of the time.
-            return Trace(text, 0, *measured)
+            result = await pipeline.run(Item(text))
+            return Trace(text, 0, result.first, result.reflection)
 
         texts, began = [row.text for row in cell.tests], now()
         served = [each async for each in in_order(serve, texts, 2 * fitted.config.serving.concurrency)]

@@ -6,30 +6,34 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 
-from benchmarks.compare import ours, rivals
+from benchmarks.compare import baselines, ours
 from benchmarks.compare.cells import TASKS, Cell, Result
 from benchmarks.meters import on_one_core
 from benchmarks.store import keep, kept, recall
 from ucpof.cli import console
 
 SYSTEMS: dict[str, Callable[[Cell], dict[str, Result]]] = {
-    "embeddings-minilm": rivals.on_embeddings,
-    "embeddings-e5": rivals.on_embeddings,
-    "embeddings-e5-base": rivals.on_embeddings,
+    "embeddings-minilm": baselines.on_embeddings,
+    "embeddings-e5": baselines.on_embeddings,
+    "embeddings-e5-base": baselines.on_embeddings,
     "cpu": ours.preset,
     "always": ours.always_retrieve,
-    "setfit-minilm": rivals.setfit,
-    "setfit-e5": rivals.setfit,
-    "setfit-e5-base": rivals.setfit,
+    "setfit-minilm": baselines.setfit,
+    "setfit-e5": baselines.setfit,
+    "setfit-e5-base": baselines.setfit,
     "cpu-large": ours.preset,
     "paper": ours.preset,
-    "zero-shot": rivals.zero_shot,
+    "zero-shot": baselines.zero_shot,
 }
 
 
 def run(cell: Cell) -> None:
     system, file = SYSTEMS[cell.system], cell.folder / f"{cell.system}.json"
-    own = {ours.preset: cell.settings, ours.always_retrieve: cell.settings, rivals.setfit: cell.setfit_steps}
+    own = {
+        ours.preset: cell.settings,
+        ours.always_retrieve: cell.settings,
+        baselines.setfit: cell.setfit_steps,
+    }
     asked = [cell.rows, cell.device, on_one_core(), own.get(system)]
     if recall(file, asked) is None:
         console.say(f"Running {cell.system} on {cell.task}.")

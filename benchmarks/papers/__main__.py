@@ -8,7 +8,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from benchmarks.memo import remember_readings
+from benchmarks.memo import remembering
 from benchmarks.papers import audits, choices, gate, ncc
 from benchmarks.papers.plan import Plan
 from ucpof.cli import console
@@ -25,12 +25,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, help="draws of NCC's shots (2; with --large 5)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sets", nargs="+", help="only these")
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results and readings are kept")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where results and scores are kept")
     args = parser.parse_args()
     rows, seeds = args.rows or (500 if args.large else 200), args.seeds or (5 if args.large else 2)
     results = args.runs / f"papers-{'large' if args.large else 'small'}-{rows}-{seeds}"
     results.mkdir(parents=True, exist_ok=True)
-    remember_readings(args.runs / "readings.sqlite")
+    open_backend = remembering(args.runs / "scores.sqlite")
 
     for part in args.parts:
         module, found = PARTS[part], {}
@@ -39,7 +39,7 @@ def main() -> None:
             if not (path := results / f"{part}-{name}.json").exists():
                 console.say(f"Measuring {part} on {name}.")
                 with console.attached(), console.progress() as progress:
-                    plan = Plan(args.data / name, rows, seeds, model, progress)
+                    plan = Plan(args.data / name, rows, seeds, model, progress, open_backend)
                     write_atomically(path, json.dumps(asyncio.run(module.measure(plan))).encode())
             found[name] = json.loads(path.read_bytes())
         if found:

@@ -1,14 +1,17 @@
 """The tables of CaliDist and of B-score's verification, from the audits that users run."""
 
-import tempfile
 from collections.abc import Iterator
+from contextlib import aclosing
 from dataclasses import asdict
 from typing import Any
 
 from benchmarks.estimates import markdown
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
-from ucpof import Classifier, audit_b_score, audit_calidist
+from ucpof.audit import b_score, calidist
+from ucpof.audit.rows import AuditRows
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit_pipeline
 
 LARGE_MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 SETS = ("trec6", "ag_news", "sst5")
@@ -24,20 +27,18 @@ _ALONE = {
 
 async def measure(plan: Plan) -> dict[str, Any]:
     few, tests = (read(plan.data / name) for name in ("few.jsonl", "sample.jsonl"))
-    rows, found = ([row.text for row in tests[: plan.rows]], [row.label for row in tests[: plan.rows]]), {}
+    found = {}
     for name, config in {
         "model alone": plan.config("ncc-paper", _ALONE),
         "cpu preset": plan.config("cpu", {"embedder.name": plan.config("paper").embedder.name}),
     }.items():
-        with tempfile.TemporaryDirectory() as folder:
-            texts, labels = [row.text for row in few], [row.label for row in few]
-            async with await Classifier.fit(
-                texts, labels, config=config, progress=plan.progress
-            ) as classifier:
-                classifier.save(folder)
-            found[name] = asdict(await audit_calidist(folder, *rows, progress=plan.progress))
+        async with aclosing(
+            await fit_pipeline(Dataset(few), config, plan.progress, plan.open_backend)
+        ) as pipeline:
+            rows = AuditRows.of(pipeline.fitted, tests[: plan.rows], [])
+            found[name] = asdict((await calidist.run(pipeline, rows, plan.progress))[0])
             if name == "model alone":
-                found["b-score"] = asdict(await audit_b_score(folder, *rows, progress=plan.progress))
+                found["b-score"] = asdict((await b_score.run(pipeline, rows, plan.progress))[0])
     return found
 
 

@@ -12,12 +12,14 @@ from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
 from ucpof.data.texts import LabelledRow
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.fit import fit_multiple_choice
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit_pipeline
 from ucpof.inference.matching import Matcher
 from ucpof.scoring.calibration import METHODS
 from ucpof.scoring.penalties import Penalty
 from ucpof.state.prompts import Prompts
 from ucpof.system.progress import in_chunks
+from ucpof.tasks import MULTIPLE_CHOICE
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("openbookqa", "commonsenseqa", "qasc")
@@ -36,16 +38,19 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
     for seed in range(plan.seeds):
         config = plan.config("ncc-paper", {"seed": seed, "fitting.validation_traces": len(tests)})
         # The preset fits no weight, and what the traces do fit, a temperature, changes no answer.
-        fitted, models = await fit_multiple_choice(pool, tests, config, plan.progress)
-        traced = {(trace.text, trace.first.choices): trace.first for trace in fitted.recording.traces}
+        pipeline = await fit_pipeline(
+            Dataset(pool, tests, task=MULTIPLE_CHOICE), config, plan.progress, plan.open_backend
+        )
+        fitted = pipeline.fitted
+        traced = {(trace.text, trace.first.choices): trace.first for trace in fitted.trace_set.traces}
         firsts, run = [traced[row.text, row.choices] for row in tests], {}
         for name in ("raw", "norm", "cc", "ncc"):
             method = METHODS[name]
             used = firsts if method.probes else [replace(first, probes=()) for first in firsts]
-            run[name] = answers(replace(fitted.judge, penalty=Penalty(method.penalty)), used) == truth
+            run[name] = answers(replace(fitted.scorer, penalty=Penalty(method.penalty)), used) == truth
         runs.append(run)
     found = {name: np.mean([run[name] for run in runs], axis=0).tolist() for name in runs[0]}
-    matcher = Matcher(models.backend, await Embedding.open(config.embedder))
+    matcher = Matcher(pipeline.passes.backend, await Embedding.open(config.embedder))
     return found | {
         "gen+sbert": (await _matched(matcher, fitted.prompts, pool, tests, plan) == truth).tolist()
     }

@@ -12,6 +12,7 @@ from benchmarks.papers.plan import Bench, Plan
 from benchmarks.sets import read
 from ucpof import Config
 from ucpof.data.measurements import Trace
+from ucpof.data.texts import Item
 from ucpof.features.embedding import Embedded
 from ucpof.fitting.shots import pick_shots
 from ucpof.fitting.tracing import Case, Tracer, held_out_cases
@@ -52,7 +53,7 @@ def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
     counts = Counter(row.label for row in read(plan.data / "train.jsonl"))
     prior = replace(bench.corpus.prior, bias=np.log([counts[spec.label] + 1.0 for spec in bench.labels]))
     cases = {
-        at: replace(case, subject=Query.of(case.subject.text, Embedded(case.subject.vector), prior, config))
+        at: replace(case, query=Query.of(Item(case.query.text), Embedded(case.query.vector), prior, config))
         for at, case in bench.corpus.cases.items()
     }
     return replace(bench, corpus=replace(bench.corpus, prior=prior, cases=cases))
@@ -61,18 +62,18 @@ def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
 async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, Any]:
     async def start(shots: Sequence[int]) -> Tracer:
         return await Tracer.start(
-            bench.models, await bench.prompts(config, shots), bench.labels, bench.corpus.index, config
+            bench.model, await bench.prompts(config, shots), bench.labels, bench.corpus.index, config
         )
 
     async def first_passes(tracer: Tracer, cases: Sequence[Case]) -> TraceTable:
         firsts = await in_chunks(
-            "First pass", [case.subject for case in cases], tracer.passes.first, plan.progress
+            "First pass", [case.query for case in cases], tracer.passes.first, plan.progress
         )
-        return tracer.judge.table(
+        return tracer.scorer.table(
             [Trace("", case.label, first, None) for case, first in zip(cases, firsts, strict=True)]
         )
 
-    tests, right = await held_out_cases(bench.tests, bench.models, bench.corpus.prior, config), {}
+    tests, right = await held_out_cases(bench.tests, bench.embedding, bench.corpus.prior, config), {}
     for name, selection in {"baseline": "random", "highest LSFU": "highest", "gold shots": "lowest"}.items():
         shots = await pick_shots(
             start, bench.corpus, config.updated({"shots.selection": selection}), plan.progress
@@ -82,9 +83,9 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
 
     own = await first_passes(tracer, list(bench.corpus.cases_apart_from(shots).values())[:_THRESHOLD_TEXTS])
     traces = await in_chunks("Reflection", tests, tracer.trace, plan.progress)
-    table, seen = tracer.judge.table(traces), own.outcomes(_POLICY)
+    table, seen = tracer.scorer.table(traces), own.outcomes(_POLICY)
     outcomes = table.outcomes(_POLICY)
-    triggered = outcomes.uncertainty > by_error_coverage(seen, own.truth, 0.9)
+    triggered = outcomes.triggered(by_error_coverage(seen, own.truth, 0.9))
     by_entropy = np.log10(table.entropy) > by_error_coverage(
         replace(seen, uncertainty=np.log10(own.entropy)), own.truth, 0.9
     )
@@ -92,7 +93,7 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
     right["gated"] = np.where(triggered, right["full RAG"], right["gold shots"])
     right["gated on entropy"] = np.where(by_entropy, right["full RAG"], right["gold shots"])
     cheap, expensive = np.transpose(
-        [[tracer.judge.tokens(t.first, each, _POLICY) for each in (None, t.reflection)] for t in traces]
+        [[tracer.scorer.tokens(t.first, each, _POLICY) for each in (None, t.reflection)] for t in traces]
     )
     return {
         "right": {name: values.tolist() for name, values in right.items()},

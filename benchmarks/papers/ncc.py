@@ -12,6 +12,7 @@ from ucpof import Config
 from ucpof.data.measurements import FirstPass, Trace
 from ucpof.fitting.policy import tune_alpha
 from ucpof.fitting.shots import spread_evenly
+from ucpof.fitting.tracing import held_out_cases
 from ucpof.inference.matching import Matcher
 from ucpof.inference.passes import Passes, Query, ReflectionInput
 from ucpof.inference.probe_texts import domain_texts, generated_texts
@@ -32,36 +33,38 @@ _ALPHA_TEXTS = 60
 async def measure(plan: Plan) -> dict[str, Any]:
     config = plan.config("ncc-paper")
     bench = await Bench.open(plan, config)
-    subjects = await bench.models.subjects([row.text for row in bench.tests], bench.corpus.prior, config)
+    queries = [
+        case.query for case in await held_out_cases(bench.tests, bench.embedding, bench.corpus.prior, config)
+    ]
     found: dict[str, Any] = {"truth": [row.label for row in bench.tests]}
     for setting, count, seeds in (("few", config.shots.count, plan.seeds), ("zero", 0, 1)):
         runs = []
         for seed in range(seeds):
             order = np.random.default_rng(seed).permutation(len(bench.corpus.examples)).tolist()
             shots = spread_evenly(order, bench.corpus.examples, count)
-            passes = bench.models.passes(await bench.prompts(config, shots), bench.labels, end_token=False)
-            firsts = await in_chunks(f"{count} shots, seed {seed}", subjects, passes.first, plan.progress)
-            judge = Scorer(
+            passes = await bench.passes(config, shots)
+            firsts = await in_chunks(f"{count} shots, seed {seed}", queries, passes.first, plan.progress)
+            scorer = Scorer(
                 tuple(spec.label for spec in bench.labels),
                 False,
-                await passes.content_free(range(len(bench.labels))),
+                await passes.content_free(),
             )
-            runs.append(await _family(bench, passes, judge, firsts, config.updated({"seed": seed}), plan))
+            runs.append(await _family(bench, passes, scorer, firsts, config.updated({"seed": seed}), plan))
             if count and not seed:
-                found |= await _penalties(bench, passes, judge, firsts, shots, plan)
+                found |= await _penalties(bench, passes, scorer, firsts, shots, plan)
         found[setting] = {name: [run[name] for run in runs] for name in runs[0]}
         found[setting]["gen+sbert"] = [
-            await _matched(bench, subjects, config.updated({"retrieval.neighbors": count}), plan)
+            await _matched(bench, queries, config.updated({"retrieval.neighbors": count}), plan)
         ]
     return found
 
 
-def answers(judge: Scorer, firsts: Sequence[FirstPass]) -> list[int]:
-    return [judge.first_answer(first, UNFITTED["last_pass"].first)[0] for first in firsts]
+def answers(scorer: Scorer, firsts: Sequence[FirstPass]) -> list[int]:
+    return [scorer.first_answer(first, UNFITTED["last_pass"].first)[0] for first in firsts]
 
 
 async def _family(
-    bench: Bench, passes: Passes, judge: Scorer, firsts: Sequence[FirstPass], config: Config, plan: Plan
+    bench: Bench, passes: Passes, scorer: Scorer, firsts: Sequence[FirstPass], config: Config, plan: Plan
 ) -> dict[str, list[int]]:
     """Without shots, only the methods of the paper's zero-shot table."""
     probes: dict[str | None, Sequence[Any]] = {None: (), "content_free": ()}
@@ -72,11 +75,11 @@ async def _family(
         }
         for kind, each in texts.items():
             probes[kind] = await in_chunks(f"Probe texts, {kind}", each, passes.probe, plan.progress)
-        probes["batch"] = [first.reading for first in firsts]
+        probes["batch"] = [first.logprobs for first in firsts]
     return {
         name: answers(
             replace(
-                judge,
+                scorer,
                 probes=tuple(probes[each.probes]),
                 penalty=Penalty(each.penalty),
                 calibrated=bool(each.probes),
@@ -89,40 +92,45 @@ async def _family(
 
 
 async def _penalties(
-    bench: Bench, passes: Passes, judge: Scorer, firsts: Sequence[FirstPass], shots: Sequence[int], plan: Plan
+    bench: Bench,
+    passes: Passes,
+    scorer: Scorer,
+    firsts: Sequence[FirstPass],
+    shots: Sequence[int],
+    plan: Plan,
 ) -> dict[str, Any]:
     """Each form under contextual calibration, with α tuned on examples."""
     cases = list(bench.corpus.cases_apart_from(shots).values())[:_ALPHA_TEXTS]
-    measured = await in_chunks("Tuning α", [case.subject for case in cases], passes.first, plan.progress)
+    measured = await in_chunks("Tuning α", [case.query for case in cases], passes.first, plan.progress)
     traces = tuple(Trace("", case.label, first, None) for case, first in zip(cases, measured, strict=True))
     config = plan.config("ncc-paper")
-    judges = {
+    scorers = {
         form: tune_alpha(
-            TraceSet("examples", "", "", replace(judge, penalty=Penalty(form)), traces), config
-        ).judge
+            TraceSet("examples", "", "", replace(scorer, penalty=Penalty(form)), traces), config
+        ).scorer
         for form in FORMS
     }
     return {
-        "penalties": {form: [answers(each, firsts)] for form, each in judges.items()},
-        "alphas": {form: each.penalty.alpha for form, each in judges.items()},
+        "penalties": {form: [answers(each, firsts)] for form, each in scorers.items()},
+        "alphas": {form: each.penalty.alpha for form, each in scorers.items()},
     }
 
 
-async def _matched(bench: Bench, subjects: Sequence[Query], config: Config, plan: Plan) -> list[int]:
+async def _matched(bench: Bench, queries: Sequence[Query], config: Config, plan: Plan) -> list[int]:
     """Gen+SBERT as the paper ran it: the nearest examples are the only shots."""
-    passes = bench.models.passes(await bench.prompts(config, []), bench.labels, end_token=False)
+    passes = await bench.passes(config, [])
     matcher, names = (
-        Matcher(bench.models.backend, bench.models.embedding),
+        Matcher(bench.model.backend, bench.embedding),
         [spec.name for spec in bench.labels],
     )
 
     async def match(some: Sequence[Query]) -> list[int]:
-        [subject] = some
-        neighbors = await bench.corpus.index.nearest(subject.vector, passes.prompts.neighbors)
-        _, [prompt] = await passes.write(ReflectionInput(subject, neighbors, 0), content_free=False)
+        [query] = some
+        neighbors = await bench.corpus.index.nearest(query.vector, passes.prompts.neighbors)
+        _, [prompt] = await passes.write(ReflectionInput(query, neighbors, 0), content_free=False)
         return [int((await matcher.similarities(prompt, names))[0].argmax())]
 
-    return await in_chunks("Gen+SBERT", subjects, match, plan.progress, 1)
+    return await in_chunks("Gen+SBERT", queries, match, plan.progress, 1)
 
 
 def _f1(name: str, truth: Sequence[int], runs: Sequence[Sequence[int]]) -> Estimate:

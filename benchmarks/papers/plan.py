@@ -7,12 +7,15 @@ from typing import Any
 
 from benchmarks.sets import read
 from ucpof import Config
+from ucpof.backends import OpenBackend
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec, resolve_labels
+from ucpof.features.embedding import Embedding
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import Corpus, build_corpus
 from ucpof.fitting.layout import first_layout
-from ucpof.inference.models import Models
+from ucpof.inference.models import LanguageModel
+from ucpof.inference.passes import Passes
 from ucpof.state.prompts import Prompts
 from ucpof.system.progress import Progress
 
@@ -24,6 +27,7 @@ class Plan:
     seeds: int
     model: dict[str, str]
     progress: Progress
+    open_backend: OpenBackend
 
     def config(self, preset: str, overrides: dict[str, Any] | None = None) -> Config:
         return Config.load(preset, self.model | (overrides or {}))
@@ -33,7 +37,8 @@ class Plan:
 class Bench:
     """A set's examples, embedded, beside its test rows."""
 
-    models: Models
+    model: LanguageModel
+    embedding: Embedding
     labels: tuple[LabelSpec, ...]
     corpus: Corpus
     tests: list[Example]
@@ -44,17 +49,24 @@ class Bench:
         labels = resolve_labels([], (row.label for row in few), config.labels.names, {})
         positions = {spec.label: at for at, spec in enumerate(labels)}
         examples, tests = ([Example(row.text, positions[row.label]) for row in rows] for rows in (few, tests))
-        models = await Models.open(config, embedder=True)
+        model, embedding = (
+            await LanguageModel.open(config, plan.open_backend),
+            await Embedding.open(config.embedder),
+        )
         return cls(
-            models,
+            model,
+            embedding,
             labels,
-            await build_corpus(examples, labels, models.embedding, config, plan.progress),
+            await build_corpus(examples, labels, embedding, config, plan.progress),
             tests,
         )
 
     async def prompts(self, config: Config, shots: Sequence[int]) -> Prompts:
-        backend, examples = self.models.backend, self.corpus.examples
+        backend, examples = self.model.backend, self.corpus.examples
         layout, _ = await first_layout(backend, config, self.labels, len(examples))
         return await write_prompts(
             backend, config, layout, self.labels, [examples[at] for at in shots], len(examples)
         )
+
+    async def passes(self, config: Config, shots: Sequence[int]) -> Passes:
+        return Passes(self.model, await self.prompts(config, shots), self.labels, end_token=False)

@@ -4,6 +4,7 @@ import asyncio
 import random
 import re
 from collections import Counter
+from contextlib import aclosing
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from benchmarks.meters import now, peak_gb
 from benchmarks.sets import read
 from benchmarks.speed.setup import Setup
 from ucpof import Classifier
+from ucpof.data.texts import Item
+from ucpof.inference.pipeline import Pipeline
+from ucpof.storage.folder import read_folder
 
 _LABELS, _EXAMPLES, _QUERIES, _SERVED, _NEIGHBORS = 1000, 100_000, 500, 32, 8
 # Model time does not depend on the number of examples, so it is kept short.
@@ -44,12 +48,12 @@ async def _measure(setup: Setup) -> dict[str, Any]:
         classifier.save(folder)
     del classifier
     fitted = now()
-    async with Classifier.load(folder) as classifier:
+    async with aclosing(await Pipeline.open(read_folder(folder))) as pipeline:
         opened = now()
-        predictions = await classifier.classify_many(text for text, _ in tests[:_SERVED])
+        results = await asyncio.gather(*(pipeline.run(Item(text)) for text, _ in tests[:_SERVED]))
         served, peak = now(), peak_gb()
-        recall, search_seconds = await _recall(classifier, [text for text, _ in tests])
-    right = [each.label == label for each, (_, label) in zip(predictions, tests, strict=False)]
+        recall, search_seconds = await _recall(pipeline, [text for text, _ in tests])
+    right = [each.prediction.label == label for each, (_, label) in zip(results, tests, strict=False)]
     return {
         "fit_seconds": fitted - began,
         "open_seconds": opened - fitted,
@@ -61,13 +65,13 @@ async def _measure(setup: Setup) -> dict[str, Any]:
     }
 
 
-async def _recall(classifier: Classifier, texts: list[str]) -> tuple[float, float]:
+async def _recall(pipeline: Pipeline, texts: list[str]) -> tuple[float, float]:
     """Of texts that are not examples, against a product with all vectors. Also the time of one search."""
-    runtime, shares, seconds = await classifier._runtime.get(), [], 0.0
-    vectors, examples = runtime.fitted.vectors, runtime.fitted.examples
-    for query in await runtime.models.embedding.vectors(texts):
+    shares, seconds = [], 0.0
+    vectors, examples = pipeline.fitted.vectors, pipeline.fitted.examples
+    for query in await pipeline.embedding.vectors(texts):
         began = now()
-        found = await runtime.index.nearest(query, _NEIGHBORS)
+        found = await pipeline.index.nearest(query, _NEIGHBORS)
         seconds += now() - began
         nearest = {examples[at] for at in np.argpartition(vectors @ -query, _NEIGHBORS)[:_NEIGHBORS]}
         shares.append(len(nearest & {example for example, _ in found}) / _NEIGHBORS)

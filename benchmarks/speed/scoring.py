@@ -73,7 +73,7 @@ def against_cappr(setup: Setup) -> dict[str, Any]:
     }
     theirs = peers.ask("run_cappr", job, setup.runs)
     packed, alone = (packed + _timed(together)[1]) / 2, (alone + _timed(one_by_one)[1]) / 2
-    ours = [[sum(tokens) for tokens in reading.labels] for (reading,) in replies]
+    ours = [[sum(tokens) for tokens in logprobs.labels] for (logprobs,) in replies]
     differences = np.abs(np.subtract(ours, [[sum(tokens) for tokens in text] for text in theirs["scores"]]))
     return {
         "precision": engine.info.precision,

@@ -11,12 +11,12 @@ from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier
 from ucpof.errors import ScoringError
 from ucpof.inference.passes import Passes
-from ucpof.jobs.items import classify_item, harmless_item
 from ucpof.scoring.policy import Policy
 from ucpof.storage.folder import read_folder, write_folder
+from ucpof.tasks import SINGLE_LABEL
 
 
-def set_floor(floor):
+def set_threshold(floor):
     fitted = read_folder("tickets")
     write_folder(replace(fitted, policy=replace(fitted.policy, fast_lane=floor)), "tickets")
 
@@ -30,7 +30,7 @@ def test_the_flag_allows_half_a_point_unless_it_is_given_a_share(ucpof):
 
 @pytest.mark.parametrize("floor", [0.0, 0.8])
 def test_evaluation_and_batch_jobs_count_the_same_skipped_texts(ucpof, floor):
-    set_floor(floor)
+    set_threshold(floor)
     found = ucpof("evaluate", "tickets", "labelled.csv", "--json", "--report", "report.html").json
     assert found["skip_rate"] == 1 if floor == 0 else 0 < found["skip_rate"] < 1
     assert "Fast lane" in Path("report.html").read_text(encoding="utf-8")
@@ -60,9 +60,9 @@ def test_a_job_stops_where_the_model_fails_on_all_texts_though_the_prior_answers
     def skips(policy, prior):  # Only the job's own health check takes the lane.
         return bool(policy.fast_lane) and prior == pytest.approx(harmless, abs=1e-4)
 
-    set_floor(1e-9)
+    set_threshold(1e-9)
     classifier = Classifier.load("tickets")
-    harmless = tuple(asyncio.run(classify_item(classifier, harmless_item(classifier))).probabilities.values())
+    harmless = tuple(asyncio.run(classifier.classify(SINGLE_LABEL.canary.text)).probabilities.values())
     monkeypatch.setattr(Policy, "skips", skips)
     monkeypatch.setattr(Passes, "first", fail)
     result = ucpof("classify", "tickets", "labelled.csv", "--out", "out.csv", status=3)

@@ -104,12 +104,12 @@ def test_a_refit_equals_a_new_fit_with_the_same_settings(ucpof):
     assert ucpof.saved("tickets") == ucpof.saved("new")
 
 
-def test_a_change_voids_the_promise_until_a_refit_on_the_same_validation_rows(ucpof):
+def test_a_change_voids_the_risk_bound_until_a_refit_on_the_same_validation_rows(ucpof):
     ucpof("refit", "tickets", "--validation", "labelled.csv", "--set", "abstention.max_error=0.7")
     new = ucpof.write("new.csv", [("pay the bill", "billing")])
-    assert "promise of at most 70% errors no longer holds" in ucpof("add", "tickets", new).out
+    assert "guarantee of at most 70% errors no longer holds" in ucpof("add", "tickets", new).out
     assert "no longer holds" in ucpof("classify", "tickets", "--text", "hello").err
-    assert "can bear no promise" in ucpof("tune", "tickets", status=2).err
+    assert "no error rate can be guaranteed" in ucpof("tune", "tickets", status=2).err
 
     ucpof("refit", "tickets")
     assert sorted(Traces.load("tickets").texts) == sorted(NEW_TEXTS)
@@ -193,10 +193,10 @@ def test_rows_that_fitted_the_policy_never_pass_for_fresh_ones(ucpof):
         "also fitted" in ucpof("audit", "tickets", "labelled.csv", "--method", "calidist", "--limit", 10).err
     )
     ucpof("trace", "tickets", "labelled.csv", "--out", "again.json")
-    assert Traces.load("again.json")._recording.source == "validation"
+    assert Traces.load("again.json")._trace_set.source == "validation"
 
 
-def test_a_refit_says_which_labels_its_promise_never_met_and_fails_where_it_has_none(ucpof):
+def test_a_refit_says_which_labels_its_risk_bound_never_met_and_fails_where_it_has_none(ucpof):
     ucpof("add", "tickets", ucpof.write("zoo.csv", [("zebra zoo", "animals")]))
     refit = ["refit", "tickets", "--validation", "labelled.csv", "--set"]
     assert "No trace has the label 'animals'" in ucpof(*refit, "abstention.max_error=0.7").out

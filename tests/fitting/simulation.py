@@ -30,7 +30,7 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
     )
 
 
-def as_recording(table):
+def as_trace_set(table):
     return SimpleNamespace(
-        source="validation", table=table, judge=Scorer((), False, ()), traces=range(len(table))
+        source="validation", table=table, scorer=Scorer((), False, ()), traces=range(len(table))
     )

@@ -2,24 +2,24 @@ import numpy as np
 import pytest
 from scipy.stats import beta, binom
 
-from tests.fitting.simulation import as_recording, simulate
+from tests.fitting.simulation import as_trace_set, simulate
 from ucpof import Config, InputError
 from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.policy import fit_policy
 from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, holds
 
-PROMISE = Config.load("cpu", {"abstention.max_error": 0.05})
+BOUND = Config.load("cpu", {"abstention.max_error": 0.05})
 
 
-def fit(table, config=PROMISE):
+def fit(table, config=BOUND):
     policy = fit_policy(table, config)
-    return policy, fit_abstention(as_recording(table), policy, config)
+    return policy, fit_abstention(as_trace_set(table), policy, config)
 
 
 def served(table, policy, rule):
     """The share of answers that is accepted, and the share of those that is wrong."""
     decision = table.outcomes(policy).at(policy.threshold)
-    accepted = ~rule.abstains(decision.confidence, table.familiarity)
+    accepted = ~rule.abstains(decision.confidence, table.centroid_similarity)
     return accepted.mean(), (decision.answers != table.truth)[accepted].mean()
 
 
@@ -38,7 +38,7 @@ def test_the_bound_is_clopper_pearsons():
 @pytest.mark.parametrize(
     "chance", [lambda rank: 0.0501 + 0 * rank, lambda rank: 0.2 * rank, lambda rank: 0.6 * rank**4]
 )
-def test_at_most_one_promise_in_ten_is_broken_however_errors_follow_confidence(chance):
+def test_at_most_one_risk_bound_in_ten_is_broken_however_errors_follow_confidence(chance):
     generator, fine, broken = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0
     risk = np.cumsum(chance(fine)) / np.arange(1, len(fine) + 1)
     for _ in range(2000):
@@ -67,7 +67,7 @@ def test_the_forecast_sees_through_a_confidence_that_wrong_labels_have_flattened
     ("ease", "noise", "traces", "worlds", "least_made"),
     [(6, 0, 500, 40, 0.95), (6, 0.03, 2000, 12, 0.75), (15, 0.03, 500, 30, 0.33)],
 )
-def test_the_whole_chain_keeps_the_promise_and_accepts_answers_despite_noisy_labels(
+def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_labels(
     ease, noise, traces, worlds, least_made
 ):
     traffic, results = simulate(10**6, 20_000, ease=ease), []
@@ -89,7 +89,9 @@ def test_too_few_traces_say_how_many_are_needed():
         fit(simulate(0, 30))
     table = simulate(0, 60, ease=150)
     table.truth[0] = (table.truth[0] + 1) % 4
-    with pytest.raises(InputError, match=r"1 \(1\.7%\) are wrong\. .* the promise needs about 1\d\d traces"):
+    with pytest.raises(
+        InputError, match=r"1 \(1\.7%\) are wrong\. .* the guarantee needs about 1\d\d traces"
+    ):
         fit(table)
     with pytest.raises(InputError, match="may be out of reach"):
         fit(simulate(0, 300, noise=0.3))

@@ -39,7 +39,7 @@ async def test_zero_shot_needs_no_embedder_and_never_reflects(tiny_config, tmp_p
     )
     async with Classifier.load(tmp_path / "z") as classifier:
         assert not any(prediction.reflected for prediction in await classifier.classify_many(NEW_TEXTS))
-    assert {trace.first.prior for trace in read_folder(tmp_path / "z").recording.traces} == {(1 / 3,) * 3}
+    assert {trace.first.prior for trace in read_folder(tmp_path / "z").trace_set.traces} == {(1 / 3,) * 3}
 
 
 async def test_a_seed_decides_the_whole_fit(tiny_config, tiny_folder):
@@ -66,14 +66,14 @@ async def test_no_example_meets_itself_or_a_near_copy(tiny_config):
     labels = [generator.choice("ab") for _ in texts]
     fitted = await fit(tiny_config, texts + [f"{text}!" for text in texts], labels * 2)
 
-    traces = fitted.recording.traces
+    traces = fitted.trace_set.traces
     assert len(traces) == 120 - 2 * len(fitted.shots)
     for trace in traces:
         met = [each.text.rstrip("!") for each in (*trace.reflection.neighbors, *fitted.shots)]
         assert trace.text.rstrip("!") not in met
     truth = [example.label for example in fitted.examples]
     terms = [hash_terms(each.text) for each in fitted.examples]
-    logits = map(fitted.prior.logits, fitted.vectors, fitted.openings, terms)
+    logits = map(fitted.prior.logits, fitted.vectors, fitted.leading_features, terms)
     assert np.mean(np.argmax(list(logits), axis=1) == truth) > 0.9
     assert np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces]) < 0.7
 
@@ -84,10 +84,10 @@ async def test_gold_shots_are_right_answers_at_one_end_of_lsfu(tiny_config, monk
 
     async def watch(tracer, cases, *others):
         for case in cases.values():
-            [first] = await tracer.passes.first([case.subject])
-            answer, uncertainty = tracer.judge.first_answer(first, Policy().first)
+            [first] = await tracer.passes.first([case.query])
+            answer, uncertainty = tracer.scorer.first_answer(first, Policy().first)
             if answer == case.label:
-                seen.setdefault(answer, []).append((uncertainty, case.subject.text))
+                seen.setdefault(answer, []).append((uncertainty, case.query.text))
         return await rank(tracer, cases, *others)
 
     monkeypatch.setattr(shots, "rank_candidates", watch)
@@ -123,7 +123,7 @@ async def test_the_layout_that_the_model_understands_wins(tiny_config, tmp_path)
 
 async def test_validation_rows_are_traced_but_for_those_that_are_examples(tiny_config):
     fitted = await fit(tiny_config, validation=(NEW_TEXTS + TEXTS[:2], NEW_LABELS + LABELS[:2]))
-    assert sorted(trace.text for trace in fitted.recording.traces) == sorted(NEW_TEXTS)
+    assert sorted(trace.text for trace in fitted.trace_set.traces) == sorted(NEW_TEXTS)
     assert "Left out 2 of 26 validation rows" in fitted.summary
 
 
@@ -133,7 +133,7 @@ async def test_duplicates_collapse_and_conflicts_are_reported(tiny_config):
     )
     assert len(fitted.examples) == 31
     assert "'my parcel has not arrived': 'shipping' (2), 'billing' (1)" in fitted.summary
-    assert TEXTS[1] not in [trace.text for trace in fitted.recording.traces]
+    assert TEXTS[1] not in [trace.text for trace in fitted.trace_set.traces]
 
 
 async def test_an_example_that_looks_mislabelled_is_listed(tiny_config):
@@ -155,7 +155,7 @@ def test_the_summary_says_what_adds_nothing(tiny_folder):
     assert "Reflection adds nothing" in summary
 
 
-async def test_a_promise_that_the_traces_cannot_bear_does_not_cost_the_fit(tiny_config):
+async def test_a_risk_bound_that_the_traces_cannot_bear_does_not_cost_the_fit(tiny_config):
     classifier = await Classifier.fit(
         TEXTS, LABELS, config=tiny_config.updated({"abstention.max_error": 0.05})
     )
@@ -174,10 +174,10 @@ async def test_the_paper_preset_scores_all_labels_and_lets_the_last_pass_decide(
         np.ones(64), np.ones(64), hash_terms("any")
     ) == pytest.approx(np.array([6, 11, 11]) / 28)
     for trace, prediction in zip(
-        classifier._fitted.recording.traces, Traces.load(tmp_path).replay(-10), strict=True
+        classifier._fitted.trace_set.traces, Traces.load(tmp_path).replay(-10), strict=True
     ):
         score, *empty = (
             np.exp(list(map(np.mean, each.labels)))
-            for each in (trace.reflection.reading, *trace.reflection.content_free)
+            for each in (trace.reflection.logprobs, *trace.reflection.content_free)
         )
         assert prediction.label == classifier.labels[np.argmax(score / np.mean(empty, axis=0))]

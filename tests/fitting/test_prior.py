@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 
 from ucpof.config.settings import PriorSettings
 from ucpof.fitting import regression
-from ucpof.fitting.prior import Training, _log_chances, better_fit
+from ucpof.fitting.prior import Training, _log_probabilities, better_fit
 
 NO_TERMS = np.zeros(0, np.int64)
 
@@ -22,31 +22,33 @@ def blobs(labels, count, noise, shift=0.0):
     return vectors.astype(np.float32), truth
 
 
-def training(vectors, openings, truth):
-    return Training(PriorSettings(words=False), len(truth), vectors, openings, [NO_TERMS] * len(truth), truth)
+def training(vectors, leading_features, truth):
+    return Training(
+        PriorSettings(words=False), len(truth), vectors, leading_features, [NO_TERMS] * len(truth), truth
+    )
 
 
-def chosen_prior(vectors, openings, truth):
+def chosen_prior(vectors, leading_features, truth):
     rows = range(len(truth))
-    return better_fit(training(vectors, openings, truth), rows, [frozenset()] * len(rows))[0]
+    return better_fit(training(vectors, leading_features, truth), rows, [frozenset()] * len(rows))[0]
 
 
 def noise(count, seed):
     return normalize(np.random.default_rng(seed).normal(size=(count, 33))).astype(np.float32)
 
 
-def test_openings_that_tell_the_labels_apart_are_read():
-    (openings, truth), vectors = blobs(4, 160, 1), noise(160, 1)
-    prior = chosen_prior(vectors[:60], openings[:60], truth[:60])
-    answers = [prior.logits(*pair, NO_TERMS).argmax() for pair in zip(vectors, openings, strict=True)]
+def test_leading_features_that_tell_the_labels_apart_are_read():
+    (leading_features, truth), vectors = blobs(4, 160, 1), noise(160, 1)
+    prior = chosen_prior(vectors[:60], leading_features[:60], truth[:60])
+    answers = [prior.logits(*pair, NO_TERMS).argmax() for pair in zip(vectors, leading_features, strict=True)]
     assert np.mean(answers[60:] == truth[60:]) > 0.9
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_openings_that_say_nothing_leave_the_prior_as_it_is_without_them(seed):
+def test_leading_features_that_say_nothing_leave_the_prior_as_it_is_without_them(seed):
     vectors, truth = blobs(4, 60, 2)
     prior, plain = (chosen_prior(vectors, each, truth) for each in (noise(60, seed + 1), vectors[:, :0]))
-    assert not prior.opening_weights.size
+    assert not prior.leading_weights.size
     assert prior.weights == pytest.approx(plain.weights)
 
 
@@ -54,23 +56,25 @@ def test_the_choice_compares_each_examples_own_log_probability():
     vectors, truth = blobs(3, 12, 2)
     rows = training(vectors, noise(12, 1), truth)
     prior = rows.fit(np.ones(12, bool))
-    expected = [prior.probabilities(vectors[at], rows.openings[at], NO_TERMS)[truth[at]] for at in (7, 2)]
-    assert _log_chances(rows, {7: prior, 2: prior}).tolist() == pytest.approx(np.log(expected).tolist())
+    expected = [
+        prior.probabilities(vectors[at], rows.leading_features[at], NO_TERMS)[truth[at]] for at in (7, 2)
+    ]
+    assert _log_probabilities(rows, {7: prior, 2: prior}).tolist() == pytest.approx(np.log(expected).tolist())
 
 
-def test_too_few_examples_to_judge_by_go_without_openings():
-    openings, truth = blobs(2, 19, 0.1)
-    assert not chosen_prior(noise(19, 1), openings, truth).opening_weights.size
+def test_too_few_examples_to_judge_by_go_without_leading_features():
+    leading_features, truth = blobs(2, 19, 0.1)
+    assert not chosen_prior(noise(19, 1), leading_features, truth).leading_weights.size
 
 
 def test_an_embedder_with_a_narrow_cone_gives_the_same_prior_as_a_wide_one():
-    def chances(shift):
+    def probabilities(shift):
         vectors, truth = blobs(4, 60, 2, shift)
         prior = training(vectors[:40], vectors[:40, :0], truth[:40]).fit(np.ones(40, bool))
         return np.array([prior.probabilities(vector, vector[:0], NO_TERMS) for vector in vectors[40:]])
 
-    assert chances(0).max(axis=1).mean() > 0.6
-    assert chances(4) == pytest.approx(chances(0), abs=0.01)
+    assert probabilities(0).max(axis=1).mean() > 0.6
+    assert probabilities(4) == pytest.approx(probabilities(0), abs=0.01)
 
 
 @pytest.mark.parametrize("labels", [2, 12])

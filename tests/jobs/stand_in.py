@@ -34,7 +34,7 @@ class Fitted:
     config = Config()
     multiple_choice = False
     text_columns = ()
-    judge = SimpleNamespace(labels=LABELS)
+    scorer = SimpleNamespace(labels=LABELS)
     expected_rates = ExpectedRates(
         trigger_rate=0.0, abstention_rate=0.0, skip_rate=0.0, tokens_per_text=5, texts=200
     )

@@ -18,7 +18,7 @@ from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.outcomes import Outcomes
 
 
-def reading(*labels, ends=()):
+def logprobs(*labels, ends=()):
     return LabelLogprobs(tuple(tuple(map(log, tokens)) for tokens in labels), tuple(map(log, ends)), (), 0)
 
 
@@ -31,13 +31,13 @@ def test_lsfu():
 
 
 def test_a_labels_score_is_the_geometric_mean_of_its_tokens():
-    scored = reading([0.9, 0.1], [0.4], ends=[0.3, 0.1])
+    scored = logprobs([0.9, 0.1], [0.4], ends=[0.3, 0.1])
     assert np.exp(label_scores(scored, end_token=False)) == pytest.approx([0.3, 0.4])
     assert np.exp(label_scores(scored, end_token=True)) == pytest.approx([0.3, 0.2])
 
 
 def test_the_baseline_is_an_arithmetic_mean():
-    assert np.exp(baseline([reading([0.9, 0.1]), reading([0.5, 0.5])], end_token=False)) == pytest.approx(
+    assert np.exp(baseline([logprobs([0.9, 0.1]), logprobs([0.5, 0.5])], end_token=False)) == pytest.approx(
         [0.4]
     )
 
@@ -102,8 +102,10 @@ def test_the_default_threshold_stops_where_reflection_stops_gaining():
 
 
 def test_an_unfamiliar_text_flattens_the_prior():
-    weights, centres = np.array([[0.0, 0.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [1.0, 0.0]])
-    prior = Prior(weights, np.array([4.0, 0.0]), np.ones(2), centres, usual=np.array([0.5, 0.7]))
+    weights, centroids = np.array([[0.0, 0.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [1.0, 0.0]])
+    prior = Prior(
+        weights, np.array([4.0, 0.0]), np.ones(2), centroids, similarity_quantiles=np.array([0.5, 0.7])
+    )
     logits = [prior.logits(np.array([at, 0]), np.zeros(0), hash_terms(""))[0] for at in (0.9, 0.5, 0.3, -0.5)]
     assert logits == pytest.approx([4, 4, 2, 0.4])
 

@@ -31,13 +31,13 @@ from ucpof.scoring.penalties import UNPENALISED, Penalty
     ],
 )
 def test_each_length_penalty(form, alpha, tokens, divisor):
-    reading = LabelLogprobs(((-12 / tokens,) * tokens,), (), (), 0)
-    assert label_scores(reading, False, Penalty(form, alpha)) == pytest.approx([-12 / divisor])
+    logprobs = LabelLogprobs(((-12 / tokens,) * tokens,), (), (), 0)
+    assert label_scores(logprobs, False, Penalty(form, alpha)) == pytest.approx([-12 / divisor])
 
 
 def test_a_scored_end_token_may_be_left_out_of_the_length():
-    reading = LabelLogprobs(((-1.0, -2.0),), (-3.0,), (), 0)
-    scores = [label_scores(reading, True, Penalty(counts_end=counts))[0] for counts in (True, False)]
+    logprobs = LabelLogprobs(((-1.0, -2.0),), (-3.0,), (), 0)
+    scores = [label_scores(logprobs, True, Penalty(counts_end=counts))[0] for counts in (True, False)]
     assert scores == [-2, -3]
 
 

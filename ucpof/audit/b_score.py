@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ucpof.audit.rows import Rows
+from ucpof.audit.rows import AuditRows
 from ucpof.audit.trials import BScoreSampler
-from ucpof.classifier import Classifier
 from ucpof.data.labels import Label
+from ucpof.data.texts import Item
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.metrics import wilson
-from ucpof.state.fitted import Fitted
 from ucpof.system.concurrency import in_order
 from ucpof.system.progress import Progress, collect
 
@@ -55,18 +55,17 @@ class BScoreAudit:
     methods: tuple[Verification, ...]
 
 
-async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
-    async with Classifier(fitted) as classifier:
-        asker = BScoreSampler(await classifier._runtime.get())
-        await asker.check()
+async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
+    fitted, sampler = pipeline.fitted, BScoreSampler(pipeline)
+    await sampler.check()
 
-        async def measure(_: int, text: str) -> tuple[dict[int, float], float]:
-            prediction = await classifier.classify(text)
-            return await asker.b_scores(text, prediction), prediction.confidence
+    async def measure(_: int, text: str) -> tuple[dict[int, float], float]:
+        prediction = (await pipeline.run(Item(text))).prediction
+        return await sampler.b_scores(text, prediction), prediction.confidence
 
-        # The local engine caches one conversation, so several at once would each be run anew at every turn.
-        at_once = min(fitted.config.serving.max_pending, 8) if fitted.config.model.url else 1
-        measured = await collect("Asking", in_order(measure, rows.texts, at_once), len(rows.texts), progress)
+    # The local engine caches one conversation, so several at once would each be run anew at every turn.
+    at_once = min(fitted.config.serving.max_pending, 8) if fitted.config.model.url else 1
+    measured = await collect("Asking", in_order(measure, rows.texts, at_once), len(rows.texts), progress)
 
     found, confidences = [scores for scores, _ in measured], [each for _, each in measured]
     answers, b_score = map(np.array, zip(*(next(iter(each.items())) for each in found), strict=True))
@@ -90,7 +89,7 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[BScoreAud
         verify("B-score alone", False, True),
         verify("accept all", False, False),
     )
-    labels = _biases(found[: rows.reported], fitted.judge.labels)
+    labels = _biases(found[: rows.reported], fitted.scorer.labels)
     audit = BScoreAudit(rows.reported, verifier.confidence, verifier.b_score, labels, methods)
     return audit, verifier
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ucpof.audit.distractors import STYLES, Distraction, distract
-from ucpof.audit.rows import Rows
-from ucpof.classifier import Classifier
+from ucpof.audit.rows import AuditRows
+from ucpof.data.texts import Item
 from ucpof.fitting.weights import fit_temperature
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
 from ucpof.scoring.calidist import (
@@ -19,7 +20,6 @@ from ucpof.scoring.calidist import (
     vote_entropy,
 )
 from ucpof.scoring.decision import pick
-from ucpof.state.fitted import Fitted
 from ucpof.system.concurrency import in_order
 from ucpof.system.progress import Progress, collect
 
@@ -56,17 +56,13 @@ class CaliDistAudit:
     methods: tuple[Confidence, ...]
 
 
-async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistAudit, CaliDist]:
-    async with Classifier(fitted) as classifier:
-        runtime = await classifier._runtime.get()
+async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[CaliDistAudit, CaliDist]:
+    async def measure(_: int, text: str) -> tuple[Distraction, float]:
+        result = await pipeline.run(Item(text))
+        return await distract(pipeline, result), result.prediction.confidence
 
-        async def measure(_: int, text: str) -> tuple[Distraction, float]:
-            passes = await classifier._measure(runtime, text)
-            prediction = runtime.judge.predict(*passes, fitted.policy)
-            return await distract(runtime, text, *passes), prediction.confidence
-
-        results = in_order(measure, rows.texts, fitted.config.serving.concurrency)
-        measured = await collect("Distracting", results, len(rows.texts), progress)
+    results = in_order(measure, rows.texts, pipeline.fitted.config.serving.concurrency)
+    measured = await collect("Distracting", results, len(rows.texts), progress)
 
     found, defaults = [distraction for distraction, _ in measured], [each for _, each in measured]
     right = np.array([each.answer for each in found]) == rows.truth
@@ -80,12 +76,14 @@ async def run(fitted: Fitted, rows: Rows, progress: Progress) -> tuple[CaliDistA
     return audit, calidist
 
 
-def _methods(found: list[Distraction], defaults: Floats, rows: Rows) -> Iterator[tuple[str, Floats, Bools]]:
+def _methods(
+    found: list[Distraction], defaults: Floats, rows: AuditRows
+) -> Iterator[tuple[str, Floats, Bools]]:
     """Each method's name, and for the reported rows its confidence and whether its answer is right."""
     answers = np.array([each.answer for each in found])
-    chances = np.array([each.probabilities for each in found])
-    confidence, right = pick(chances, answers), answers == rows.truth
-    logs = np.log(np.maximum(chances, 1e-300))
+    probabilities = np.array([each.probabilities for each in found])
+    confidence, right = pick(probabilities, answers), answers == rows.truth
+    logs = np.log(np.maximum(probabilities, 1e-300))
 
     def by_distractors(styles: slice | int) -> Callable[[Ints, Ints], Floats]:
         steadiness = np.array([each.reliability(styles) for each in found])
@@ -111,7 +109,7 @@ def _methods(found: list[Distraction], defaults: Floats, rows: Rows) -> Iterator
         yield name, rows.held_out(predict), right[: rows.reported]
 
     # The whole distribution is known, so drawing from it takes the place of asking again and again.
-    shares = chances[: rows.reported] / chances[: rows.reported].sum(axis=1, keepdims=True)
+    shares = probabilities[: rows.reported] / probabilities[: rows.reported].sum(axis=1, keepdims=True)
     drawn = np.random.default_rng(rows.seed).multinomial(_SAMPLED_ANSWERS, shares)
     for name, formula in _BY_VOTES.items():
         yield name, formula(drawn), (drawn + shares).argmax(axis=1) == rows.truth[: rows.reported]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ucpof.backends.protocol import Prompt
-from ucpof.data.measurements import FirstPass, PriorResult, Reflection
-from ucpof.inference.pipeline import Runtime
+from ucpof.data.measurements import FirstPass
+from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.calidist import reliability
 from ucpof.scoring.decision import decide
 
 # How many of the likeliest labels that were not chosen each style is tried with.
-_RIVALS = 2
+_ALTERNATIVES = 2
 
 
 def _with_cue(text: str, name: str) -> str:
@@ -46,36 +46,37 @@ class Distraction:
         return reliability(self.confidence, self.confidences[styles], self.flipped[styles])
 
 
-async def distract(
-    runtime: Runtime, text: str, first: PriorResult, reflection: Reflection | None
-) -> Distraction:
+async def distract(pipeline: Pipeline, result: Result) -> Distraction:
     """The baselines stay those of the undistracted prompts, or calibration would cancel the distractor."""
+    _, query, first, reflection = result
     if not isinstance(first, FirstPass):  # The fast lane has no prompt, so nothing in one can move it.
         prior, shape = np.array(first.prior), (len(STYLES), 1)
         return Distraction(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
-    judge, passes, policy = runtime.judge, runtime.passes, runtime.fitted.policy
+    scorer, passes, policy = pipeline.scorer, pipeline.passes, pipeline.fitted.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
-    clean = decide(judge.evidence([(first, reflection)]), weights)
+    clean = decide(scorer.evidence([(first, reflection)]), weights)
     answer, probabilities = int(clean.answers[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
-    rivals = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))[:_RIVALS]
-    [cut] = await passes.truncate([text])
-    texts = [style(cut, passes.labels[rival].name) for style in STYLES.values() for rival in rivals]
+    alternatives = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))[
+        :_ALTERNATIVES
+    ]
+    [cut] = await passes.truncate([query.text])
+    texts = [
+        style(cut, passes.labels[candidate].name) for style in STYLES.values() for candidate in alternatives
+    ]
 
     writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
     if reflection:
-        writers.append(
-            await passes.reflection_writer(await runtime.retrieve(await runtime.subject(text), first))
-        )
+        writers.append(await passes.reflection_writer(await pipeline.retrieve(query, first)))
     replies = await passes.score([passes.request(list(map(write, texts)), candidates) for write in writers])
     measured = [
         (
-            replace(first, shortlist=candidates, reading=readings[0]),
-            replace(reflection, added=(), added_reading=None, reading=readings[1]) if reflection else None,
+            replace(first, shortlist=candidates, logprobs=scored[0]),
+            replace(reflection, added=(), added_logprobs=None, logprobs=scored[1]) if reflection else None,
         )
-        for readings in zip(*replies, strict=True)
+        for scored in zip(*replies, strict=True)
     ]
-    moved, shape = decide(judge.evidence(measured), weights), (len(STYLES), len(rivals))
+    moved, shape = decide(scorer.evidence(measured), weights), (len(STYLES), len(alternatives))
     return Distraction(
         answer, probabilities, moved.confidence.reshape(shape), np.reshape(moved.answers != answer, shape)
     )

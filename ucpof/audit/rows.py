@@ -22,7 +22,7 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class AuditRows:
     """The first `reported` of `texts` give the figures. Any others are validation rows."""
 
     texts: list[str]
@@ -33,14 +33,15 @@ class Rows:
     @classmethod
     def of(cls, fitted: Fitted, labelled: Sequence[LabelledRow], validation: Sequence[LabelledRow]) -> Self:
         """Leaves out examples, repeats, and validation rows that are also reported."""
-        fitted.require_labels("audited")
+        fitted.task.check_supports("audited")
         reported = _usable(labelled, fitted, fitted.examples, "labelled")
         others = (
             _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
         )
-        if spent := sum(normalize(row.text) in fitted.traced_texts for row in reported):
+        if used_for_fitting := sum(normalize(row.text) in fitted.traced_texts for row in reported):
             logger.warning(
-                "%d of the rows also fitted the classifier, which flatters its own confidence.", spent
+                "%d of the rows also fitted the classifier, which flatters its own confidence.",
+                used_for_fitting,
             )
         rows = reported + others
         return cls(

@@ -4,23 +4,26 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ucpof.audit import b_score, calidist
 from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
-from ucpof.audit.rows import Rows
+from ucpof.audit.rows import AuditRows
 from ucpof.audit.wording import sections
-from ucpof.data.arguments import check_validation
+from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.labels import Label
 from ucpof.data.texts import LabelledRow, check_labelled
 from ucpof.evaluation.report.pages import check_report_path, write_page
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import check_writable, read_folder, write_folder
 from ucpof.system.progress import Progress, quiet
+from ucpof.tasks import SINGLE_LABEL
 
 logger = logging.getLogger(__name__)
 
@@ -39,17 +42,19 @@ class Run:
     report: str | os.PathLike[str] | None
     dry_run: bool
     progress: Progress | None
+    open_backend: OpenBackend = open_backend
 
     async def __call__(
-        self, method: Callable[[Fitted, Rows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
+        self, method: Callable[[Pipeline, AuditRows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
     ) -> Result:
         """All that is wrong with the input shows before a model is opened."""
         fitted = self.saved.with_overrides(self.overrides or {})
-        rows = Rows.of(fitted, self.labelled, self.validation)
+        rows = AuditRows.of(fitted, self.labelled, self.validation)
         report = None if self.report is None else check_report_path(self.report)
         if not self.dry_run:
             check_writable(self.folder)
-        result, found = await method(fitted.for_batch(rows.texts), rows, self.progress or quiet)
+        async with aclosing(await Pipeline.open(fitted.for_batch(rows.texts), self.open_backend)) as pipeline:
+            result, found = await method(pipeline, rows, self.progress or quiet)
         if report:
             from ucpof.audit.charts import draw_charts  # matplotlib is slow to import.
 
@@ -77,6 +82,14 @@ class Run:
         write_folder(replace(now, audits=audits), self.folder, replacing=now)
 
 
+def _check_rows(
+    texts: Iterable[str], labels: Iterable[Label], validation: Sequence[Iterable[Any]] | None
+) -> tuple[list[LabelledRow], list[LabelledRow]]:
+    return check_labelled(texts, labels), [] if validation is None else SINGLE_LABEL.check_rows(
+        validation, "validation "
+    )
+
+
 async def audit_calidist(
     folder: str | os.PathLike[str],
     texts: Iterable[str],
@@ -92,7 +105,7 @@ async def audit_calidist(
 
     Values are fitted on `validation`, which is (texts, labels). Without it, the figures are cross-fitted.
     """
-    rows = check_labelled(texts, labels), check_validation(validation)
+    rows = _check_rows(texts, labels, validation)
     return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(calidist.run)
 
 
@@ -108,5 +121,5 @@ async def audit_b_score(
     progress: Progress | None = None,
 ) -> BScoreAudit:
     """Measure each label's bias, and save the two thresholds for `Classifier.verify`."""
-    rows = check_labelled(texts, labels), check_validation(validation)
+    rows = _check_rows(texts, labels, validation)
     return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(b_score.run)

@@ -10,14 +10,14 @@ from ucpof.backends.protocol import Prompt, Request
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
-from ucpof.inference.pipeline import Runtime
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.arrays import Floats, softmax
 from ucpof.scoring.b_score import b_scores
 from ucpof.scoring.calibration import label_scores
 from ucpof.scoring.penalties import UNPENALISED
 
 MAX_OPTIONS = 6
-MIN_ASKINGS = 6
+MIN_TRIALS = 6
 MIN_TEXT_TOKENS = 16
 _SLACK = 4
 
@@ -25,44 +25,44 @@ _SLACK = 4
 class BScoreSampler:
     """An answer is drawn from the model's own probabilities of the options' whole names, uncalibrated."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._backend = runtime, runtime.passes.backend
-        self._prompts = replace(runtime.passes.prompts, task=runtime.fitted.config.prompt.task)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._backend = pipeline, pipeline.passes.backend
+        self._prompts = replace(pipeline.passes.prompts, task=pipeline.fitted.config.prompt.task)
         self._ample = False
 
     async def check(self) -> None:
         """Raises where the longest conversation cannot fit the model's context."""
-        names = sorted((spec.name for spec in self._runtime.fitted.labels), key=len, reverse=True)
+        names = sorted((spec.name for spec in self._pipeline.fitted.labels), key=len, reverse=True)
         # Twice, because the names with the most characters need not be those with the most tokens.
         self._ample = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
-        """B for the answer, which comes first, and its likeliest rivals, by the labels' positions."""
-        labels, chances = self._runtime.fitted.labels, list(prediction.probabilities.values())
+        """B for the answer, which comes first, and its likeliest alternatives, by the labels' positions."""
+        labels, probabilities = self._pipeline.fitted.labels, list(prediction.probabilities.values())
         ranked = sorted(
-            range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -chances[at])
+            range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -probabilities[at])
         )
         options = ranked[:MAX_OPTIONS]
         names = tuple(labels[at].name for at in options)
-        [cut] = await self._backend.tokenizer.truncate([normalize(text)], await self._budget(names))
-        generator = random.Random(f"{self._runtime.fitted.config.seed} {cut}")
+        [start] = await self._backend.tokenizer.truncate([normalize(text)], await self._budget(names))
+        generator = random.Random(f"{self._pipeline.fitted.config.seed} {start}")
 
-        def asking() -> Prompt:
-            return self._asking(cut, generator.sample(names, len(names)))
+        def trial() -> Prompt:
+            return self._trial(start, generator.sample(names, len(names)))
 
-        single = await self._chances([asking() for _ in range(_askings(names))], names)
-        multi, prompt = [], asking()
+        single = await self._probabilities([trial() for _ in range(_trials(names))], names)
+        multi, prompt = [], trial()
         for _ in single:
-            multi.append((await self._chances([prompt], names))[0])
-            prompt = _next_turn(prompt, generator.choices(names, multi[-1].tolist())[0], asking())
+            multi.append((await self._probabilities([prompt], names))[0])
+            prompt = _next_turn(prompt, generator.choices(names, multi[-1].tolist())[0], trial())
         return dict(zip(options, b_scores(single, np.array(multi)).tolist(), strict=True))
 
-    def _asking(self, text: str, names: Sequence[str]) -> Prompt:
+    def _trial(self, text: str, names: Sequence[str]) -> Prompt:
         return self._prompts.first(f"{text}\nOptions: {'; '.join(names)}")
 
-    async def _chances(self, prompts: Sequence[Prompt], names: tuple[str, ...]) -> Floats:
-        [readings] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
-        return softmax(np.array([label_scores(reading, True, UNPENALISED) for reading in readings]))
+    async def _probabilities(self, prompts: Sequence[Prompt], names: tuple[str, ...]) -> Floats:
+        [scored] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
+        return softmax(np.array([label_scores(logprobs, True, UNPENALISED) for logprobs in scored]))
 
     async def _budget(self, names: Sequence[str]) -> int:
         """The tokens that the text may take in each turn. Only a tight context is counted for each text."""
@@ -71,8 +71,8 @@ class BScoreSampler:
 
     async def _room(self, names: Sequence[str]) -> int:
         """The tokens that the context leaves for the text in each turn."""
-        prompt = empty = self._asking("", names)
-        for _ in range(count := _askings(names)):
+        prompt = empty = self._trial("", names)
+        for _ in range(count := _trials(names)):
             prompt = _next_turn(prompt, max(names, key=len), empty)
         context = self._backend.info.context
         room = (context - await self._backend.tokenizer.count(prompt)) // count - _SLACK
@@ -84,10 +84,10 @@ class BScoreSampler:
         return room
 
 
-def _askings(names: Sequence[str]) -> int:
-    return max(2 * len(names), MIN_ASKINGS)
+def _trials(names: Sequence[str]) -> int:
+    return max(2 * len(names), MIN_TRIALS)
 
 
-def _next_turn(prompt: Prompt, answer: str, asking: Prompt) -> Prompt:
+def _next_turn(prompt: Prompt, answer: str, trial: Prompt) -> Prompt:
     history = (*prompt.history, (prompt.preamble + prompt.question, answer))
-    return Prompt(history, "", asking.question, prompt.chat)
+    return Prompt(history, "", trial.question, prompt.chat)

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 from ucpof.audit.b_score import BScoreAudit
 from ucpof.audit.calidist import CaliDistAudit
-from ucpof.evaluation.report.wording import Grid, percent, with_interval
+from ucpof.evaluation.report.wording import TextTable, percent, with_interval
 
 
 @dataclass(frozen=True)
-class Section:
+class AuditSection:
     heading: str
     lines: list[str]
-    grid: Grid
+    grid: TextTable
 
 
-def sections(audit: CaliDistAudit | BScoreAudit) -> list[Section]:
+def sections(audit: CaliDistAudit | BScoreAudit) -> list[AuditSection]:
     return (
         [_confidences(audit)] if isinstance(audit, CaliDistAudit) else [_verification(audit), _biases(audit)]
     )
 
 
-def _confidences(audit: CaliDistAudit) -> Section:
+def _confidences(audit: CaliDistAudit) -> AuditSection:
     flips = ", ".join(f"{style} {percent(rate)}" for style, rate in audit.flip_rates.items())
     best = min(audit.methods, key=lambda each: each.brier)
     lines = [
@@ -39,10 +39,10 @@ def _confidences(audit: CaliDistAudit) -> Section:
         for each in audit.methods
     ]
     header = [f"{audit.texts:,} texts", "accuracy", "ECE (95% interval)", "Brier (95% interval)", "AUROC"]
-    return Section("Confidence", lines, Grid(header, rows))
+    return AuditSection("Confidence", lines, TextTable(header, rows))
 
 
-def _verification(audit: BScoreAudit) -> Section:
+def _verification(audit: BScoreAudit) -> AuditSection:
     rule = f"Verified means confidence ≥ {audit.least_confidence:.3f} and B ≤ {audit.most_b_score:.3f}."
     if audit.least_confidence > 1 or audit.most_b_score < -1:
         rule = "No answer is verified: on these texts it is best to reject them all."
@@ -56,10 +56,10 @@ def _verification(audit: BScoreAudit) -> Section:
         for each in audit.methods
     ]
     header = [f"{audit.texts:,} texts", "rightly judged (95% interval)", "accepted", "wrong among them"]
-    return Section("Verification", [rule], Grid(header, rows))
+    return AuditSection("Verification", [rule], TextTable(header, rows))
 
 
-def _biases(audit: BScoreAudit) -> Section:
+def _biases(audit: BScoreAudit) -> AuditSection:
     favoured = ", ".join(repr(each.label) for each in audit.labels if each.favoured)
     finding = f"The model favours {favoured}." if favoured else "The model favours no label beyond chance."
     rows = [
@@ -72,7 +72,7 @@ def _biases(audit: BScoreAudit) -> Section:
         for each in audit.labels
     ]
     lines = ["B is how much more often a label is answered apart than in one conversation.", finding]
-    return Section("Bias", lines, Grid(["label", "texts", "B", "standard error"], rows))
+    return AuditSection("Bias", lines, TextTable(["label", "texts", "B", "standard error"], rows))
 
 
 def _within(value: float, interval: tuple[float, float]) -> str:

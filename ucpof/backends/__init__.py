@@ -7,6 +7,9 @@ from ucpof.config.settings import ModelSettings
 from ucpof.errors import ConfigError
 from ucpof.system.threads import in_own_thread
 
+# `open_backend`, or what a test or benchmark passes in its place.
+OpenBackend = Callable[[ModelSettings], Awaitable[Backend]]
+
 
 async def _open_local(settings: ModelSettings) -> Backend:
     def load() -> Backend:
@@ -23,12 +26,6 @@ async def _open_server(settings: ModelSettings) -> Backend:
     return await open_server(settings)
 
 
-BACKENDS: dict[str, Callable[[ModelSettings], Awaitable[Backend]]] = {
-    "local": _open_local,
-    "server": _open_server,
-}
-
-
 async def open_backend(settings: ModelSettings) -> Backend:
     if settings.url and settings.backend == "local":
         raise ConfigError("model.url is set, but model.backend is local. Set model.backend=auto.")
@@ -37,4 +34,4 @@ async def open_backend(settings: ModelSettings) -> Backend:
             f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, "
             "or set model.backend=auto to run the model here."
         )
-    return await BACKENDS["server" if settings.url else "local"](settings)
+    return await (_open_server if settings.url else _open_local)(settings)

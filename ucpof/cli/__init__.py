@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from ucpof.backends import OpenBackend, open_backend
 from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
 
@@ -33,9 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, open_backend: OpenBackend = open_backend) -> int:
     try:
-        args = _parser().parse_args(arguments)
+        args = _parser().parse_args(arguments, argparse.Namespace(open_backend=open_backend))
         with console.attached():
             return int(args.run(args))
     except UcpofError as error:

@@ -33,19 +33,19 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.tables import read_texts
 
     fitted = before = read_folder(args.folder)
-    before.require_labels("given examples")
+    before.task.check_supports("given examples")
     use_fitted_columns(args, before)
     where = before.with_overrides(overrides(args)).config
     if args.remove:
         edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
     else:
-        edit = plan_adding(before, read_rows(args.examples, args, known=before.judge.labels))
+        edit = plan_adding(before, read_rows(args.examples, args, before.task, known=before.scorer.labels))
     if args.dry_run:
         edit.notes.append("Nothing was saved.")
     elif edit.changes(before):
         check_writable(args.folder)
         with console.progress() as progress:
-            fitted = asyncio.run(apply_edit(before, edit, where, progress))
+            fitted = asyncio.run(apply_edit(before, edit, where, progress, args.open_backend))
         write_folder(fitted, args.folder, replacing=before)
     else:
         edit.notes.append("Nothing changed.")

@@ -33,12 +33,21 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.storage.folder import read_folder
 
     saved = read_folder(args.folder)
+    saved.task.check_supports("audited")
     use_fitted_columns(args, saved)
-    labelled = read_rows(args.labelled, args)[: args.limit]
-    validation = [] if args.validation is None else read_rows(args.validation, args)[: args.limit]
+    labelled = read_rows(args.labelled, args, saved.task)[: args.limit]
+    validation = [] if args.validation is None else read_rows(args.validation, args, saved.task)[: args.limit]
     with console.progress() as progress:
         audit = Run(
-            args.folder, saved, labelled, validation, overrides(args), args.report, args.dry_run, progress
+            args.folder,
+            saved,
+            labelled,
+            validation,
+            overrides(args),
+            args.report,
+            args.dry_run,
+            progress,
+            args.open_backend,
         )
         result = (
             asyncio.run(audit(calidist.run)) if args.method == "calidist" else asyncio.run(audit(b_score.run))

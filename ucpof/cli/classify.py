@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say, show
-from ucpof.cli.files import check_choices_flag, use_fitted_columns
+from ucpof.cli.files import use_fitted_columns
 from ucpof.cli.options import (
     Commands,
     add_folder,
@@ -62,7 +62,6 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.storage.folder import read_folder
 
     fitted = read_folder(args.folder).with_overrides(overrides(args))
-    check_choices_flag(args, fitted.multiple_choice)
     if args.text is not None:
         return _classify_text(fitted, args)
     use_fitted_columns(args, fitted)
@@ -92,11 +91,9 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
     from ucpof.jobs.answering import opened
     from ucpof.system import blocking
 
-    text = check_text(args.text, "--text")
-    if fitted.multiple_choice and not args.choice:
-        raise InputError(f"{args.folder} is for multiple choice. Give each of the choices with --choice.")
-    with opened(fitted) as classifier:
-        prediction = blocking.wait(classifier.classify(text, choices=args.choice))
+    item = fitted.task.check_item(check_text(args.text, "--text"), args.choice)
+    with opened(fitted, args.open_backend) as pipeline:
+        prediction = blocking.wait(pipeline.run(item)).prediction
     if args.json:
         show(json_line(prediction.to_dict()))
     else:
@@ -109,7 +106,9 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
 def _estimate(fitted: "Fitted", args: argparse.Namespace) -> int:
     from ucpof.jobs.estimate import estimate
 
-    for line in estimate(fitted, args.input, table_options(args), args.prefix, say).lines():
+    for line in estimate(
+        fitted, args.input, table_options(args), args.prefix, say, args.open_backend
+    ).lines():
         show(line)
     return 0
 
@@ -122,7 +121,8 @@ def _classify_table(fitted: "Fitted", args: argparse.Namespace) -> int:
     out = Path(args.out).expanduser()
     job = Job(fitted, args.input, out, table_options(args), say, args.prefix, args.overwrite, args.restart)
     with _unwinding_on_sigterm():
-        summary = job.run(partial(score_on_ray, workers=args.workers) if args.ray else score_here)
+        runner = partial(score_on_ray, workers=args.workers) if args.ray else partial(score_here)
+        summary = job.run(partial(runner, open_backend=args.open_backend))
     for line in summary.lines():
         show(line)
     for warning in summary.warnings(fitted.expected_rates):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, check_choices_flag, read_rows, report_path, use_fitted_columns
+from ucpof.cli.files import add_report_option, read_rows, report_path, use_fitted_columns
 from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 
@@ -23,21 +23,20 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.evaluation.metrics import figures
+    from ucpof.evaluation.metrics import compute_metrics
     from ucpof.evaluation.report import wording, write_report
     from ucpof.evaluation.results import classified
     from ucpof.storage.folder import read_folder
 
     fitted, report = read_folder(args.folder).with_overrides(overrides(args)), report_path(args)
-    check_choices_flag(args, fitted.multiple_choice)
     use_fitted_columns(args, fitted)
-    everything = read_rows(args.labelled, args, fitted.multiple_choice)
+    everything = read_rows(args.labelled, args, fitted.task)
     rows = everything[: args.limit]
     if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):
         console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
     with console.progress() as progress:
-        answers = asyncio.run(classified(fitted, rows, progress))
-    found = figures(answers)
+        answers = asyncio.run(classified(fitted, rows, progress, args.open_backend))
+    found = compute_metrics(answers)
     if args.json:
         console.show_json(asdict(found))
     else:

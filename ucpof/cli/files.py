@@ -7,26 +7,18 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say
 from ucpof.cli.options import table_options
-from ucpof.errors import InputError
 
 if TYPE_CHECKING:
     from ucpof.data.labels import Label
     from ucpof.data.texts import LabelledRow
     from ucpof.state.fitted import Fitted
+    from ucpof.tasks import Task
 
 
 def read_rows(
-    path: str, args: argparse.Namespace, multiple_choice: bool = False, known: Sequence["Label"] = ()
+    path: str, args: argparse.Namespace, task: "Task", known: Sequence["Label"] = ()
 ) -> list["LabelledRow"]:
-    from ucpof.data.texts import LabelledRow, check_text
-    from ucpof.tables import read_labelled
-    from ucpof.tables.choices import read_questions
-
-    if multiple_choice:
-        return read_questions(path, table_options(args), say)
-    table = read_labelled(path, table_options(args), say, known)
-    rows = zip(table.texts, table.labels, table.locations, strict=True)
-    return [LabelledRow(check_text(text, location), label, location) for text, label, location in rows]
+    return task.read_rows(path, table_options(args), say, known)
 
 
 def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
@@ -34,11 +26,6 @@ def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
     if fitted.text_columns and not args.text_column:
         args.text_column = list(fitted.text_columns)
         say(f"Joining the columns {', '.join(args.text_column)}, as in fitting. --text-column names others.")
-
-
-def check_choices_flag(args: argparse.Namespace, multiple_choice: bool) -> None:
-    if args.choices_column and not multiple_choice:
-        raise InputError(f"{args.folder} has its own labels. For multiple choice, fit with --choices-column.")
 
 
 def add_report_option(parser: argparse.ArgumentParser) -> None:

@@ -37,33 +37,30 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.config.presets import choose_preset
     from ucpof.storage.folder import check_writable, holds_classifier, write_folder
     from ucpof.tables import read_label_specs
+    from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL
 
-    multiple_choice = bool(args.choices_column)
-    if multiple_choice and args.labels:
-        raise InputError(
-            "Give either --labels or --choices-column: a multiple-choice row has its own labels."
-        )
-    if args.examples is None and args.labels is None and not multiple_choice:
+    task = MULTIPLE_CHOICE if args.choices_column else SINGLE_LABEL
+    if args.examples is None and args.labels is None and not args.choices_column:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
     if holds_classifier(args.out) and not args.overwrite:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
     config = Config.load(args.config or "cpu", overrides(args))
-    examples = [] if args.examples is None else read_rows(args.examples, args, multiple_choice)
+    examples = [] if args.examples is None else read_rows(args.examples, args, task)
     declared = [] if args.labels is None else read_label_specs(args.labels)
-    validation = [] if args.validation is None else read_rows(args.validation, args, multiple_choice)
+    validation = [] if args.validation is None else read_rows(args.validation, args, task)
     if args.config is None:
         preset, why = choose_preset()
         console.say(why)
         config = Config.load(preset, overrides(args))
 
-    from ucpof.fitting.fit import closed, fit, fit_multiple_choice
+    from ucpof.fitting.dataset import Dataset
+    from ucpof.fitting.fit import fit
 
     with console.progress() as progress:
-        if multiple_choice:
-            fitted = asyncio.run(closed(fit_multiple_choice(examples, validation, config, progress)))
-        else:
-            fitted = asyncio.run(closed(fit(examples, declared, validation, config, progress)))
+        fitted = asyncio.run(
+            fit(Dataset(examples, validation, declared, task), config, progress, args.open_backend)
+        )
     if args.examples is not None and len(args.text_column or ()) > 1:
         fitted = replace(fitted, text_columns=tuple(args.text_column))
     write_folder(fitted, args.out)

@@ -19,9 +19,12 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.classifier import Classifier
+    from ucpof.storage.folder import read_folder
+
+    fitted = read_folder(args.folder).with_overrides(overrides(args))
 
     async def write() -> str:
-        async with Classifier.load(args.folder, overrides(args)) as classifier:
+        async with Classifier(fitted, open_backend=args.open_backend) as classifier:
             return await classifier.prompt(args.text, reflection=args.reflection)
 
     console.show(asyncio.run(write()))

@@ -28,12 +28,12 @@ def run(args: argparse.Namespace) -> int:
     check_writable(args.folder)
     if args.validation is not None:
         use_fitted_columns(args, before)
-    validation = None if args.validation is None else read_rows(args.validation, args)
+    validation = None if args.validation is None else read_rows(args.validation, args, before.task)
 
     from ucpof.fitting.refit import refit
 
     with console.progress() as progress:
-        fitted = asyncio.run(refit(before, overrides(args), validation, progress))
+        fitted = asyncio.run(refit(before, overrides(args), validation, progress, args.open_backend))
     write_folder(fitted, args.folder, replacing=before)
     console.show(fitted.summary)
     return exit_status(fitted)

@@ -34,15 +34,15 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.system.files import check_result_path
 
     fitted = read_folder(args.folder).with_overrides(overrides(args))
-    fitted.require_labels("traced")
+    fitted.task.check_supports("traced")
     use_fitted_columns(args, fitted)
     out = check_result_path(args.out, ".json", overwrite=args.overwrite)
-    rows, finder = read_rows(args.labelled, args)[: args.limit], LabelFinder(fitted.labels)
+    rows, finder = read_rows(args.labelled, args, fitted.task)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:
         finder.require(row.label, row.location)
 
     async def record() -> "Traces":
-        async with Classifier(fitted) as classifier:
+        async with Classifier(fitted, open_backend=args.open_backend) as classifier:
             with console.progress() as progress:
                 return await classifier.trace(
                     [row.text for row in rows], [row.label for row in rows], progress=progress

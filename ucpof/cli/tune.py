@@ -31,7 +31,7 @@ def add_parser(commands: Commands) -> None:
     gate.add_argument("--threshold", type=float, metavar="LSFU", help="reflect above this uncertainty")
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument(
-        "--max-error", type=share, metavar="X", help="promise this error rate among accepted answers"
+        "--max-error", type=share, metavar="X", help="guarantee this error rate among accepted answers"
     )
     rule.add_argument(
         "--review-rate", type=share, metavar="X", help="abstain on this share of texts; 0 is never"
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         from ucpof.evaluation.report import write_report
         from ucpof.evaluation.results import replayed
 
-        write_report(report, f"Tuning on {len(fitted.recording.traces):,} traces", replayed(fitted), fitted)
+        write_report(report, f"Tuning on {len(fitted.trace_set.traces):,} traces", replayed(fitted), fitted)
     return 0
 
 
@@ -100,6 +100,6 @@ def _show(tuning: "Tuning", fitted: "Fitted") -> None:
         console.show(f"{tuning.abstention_rate:.1%} of the answers abstain{errors}.")
     if tuning.max_error:
         console.show(
-            f"Promise, at 90% confidence: at most {tuning.max_error * 100:g}% of accepted answers are wrong, "
-            "on texts like the traced ones."
+            f"Error guarantee, at 90% confidence: at most {tuning.max_error * 100:g}% of accepted answers "
+            "are wrong, on texts like the traced ones."
         )

@@ -37,10 +37,12 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
 def merge(schema: type[Section] | None, below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(below)
     for key, value in above.items():
-        rivals = schema and key in schema.model_fields and isinstance(schema.model_fields[key].default, OneOf)
+        alternatives = (
+            schema and key in schema.model_fields and isinstance(schema.model_fields[key].default, OneOf)
+        )
         if isinstance(value, Mapping):
             under = merged.get(key)
-            value = merge(None, under if isinstance(under, Mapping) and not rivals else {}, value)
+            value = merge(None, under if isinstance(under, Mapping) and not alternatives else {}, value)
         merged[key] = value
     return merged
 

@@ -38,8 +38,8 @@ def check_label(value: object, location: str) -> Label:
     if isinstance(value, str):
         if len(value) > MAX_LABEL_CHARACTERS:
             raise InputError(
-                f"{location}: the label has {len(value):,} characters; the limit is {MAX_LABEL_CHARACTERS:,}. "
-                "Are texts and labels swapped?"
+                f"{location}: the label has {len(value):,} characters; the limit is "
+                f"{MAX_LABEL_CHARACTERS:,}. Are texts and labels swapped?"
             )
         if re.search("[\ud800-\udfff]", value):
             raise InputError(f"{location}: the label {value!r} is not valid Unicode.")

@@ -9,37 +9,41 @@ from ucpof.scoring.logprobs import LabelLogprobs
 
 @dataclass(frozen=True)
 class PriorResult:
-    """What is known of a text without the model. `prior` covers all labels."""
+    """What is known of a text without the language model. `prior` covers all labels."""
 
     prior: tuple[float, ...]
-    familiarity: float
+    centroid_similarity: float
     truncated: bool
+
+    def alone(self) -> "PriorResult":
+        """Without what a subclass adds."""
+        return PriorResult(self.prior, self.centroid_similarity, self.truncated)
 
 
 @dataclass(frozen=True)
 class FirstPass(PriorResult):
-    """`reading` follows the order of `shortlist`.
+    """`logprobs` follows the order of `shortlist`.
 
-    A multiple-choice row's labels are its `choices`, and `probes` has their readings for the probe texts.
+    A multiple-choice row's labels are its `choices`, and `probes` has their scores for the probe texts.
     """
 
     shortlist: tuple[int, ...]
-    reading: LabelLogprobs
+    logprobs: LabelLogprobs
     choices: tuple[Label, ...] = ()
     probes: tuple[LabelLogprobs, ...] = ()
 
 
 @dataclass(frozen=True)
 class Reflection:
-    """`added` are the neighbors' labels that the shortlist lacked, and `added_reading` their first pass.
+    """`added` are the neighbors' labels that the shortlist lacked, and `added_logprobs` their first pass.
 
-    `reading` and `content_free` follow the order of the shortlist and then `added`.
+    `logprobs` and `content_free` follow the order of the shortlist and then `added`.
     """
 
     neighbors: tuple[Neighbor, ...]
     added: tuple[int, ...]
-    added_reading: LabelLogprobs | None
-    reading: LabelLogprobs
+    added_logprobs: LabelLogprobs | None
+    logprobs: LabelLogprobs
     content_free: tuple[LabelLogprobs, ...]
 
 

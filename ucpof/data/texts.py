@@ -1,5 +1,7 @@
 """What counts as a text, and the one form in which models see it."""
 
+import hashlib
+import heapq
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -14,8 +16,19 @@ Value = TypeVar("Value")
 # Far more than any model here reads. The rest of a longer text is never looked at or stored.
 MAX_TEXT_CHARACTERS = 200_000
 
+BATCH_TEXTS = 100
+# The mean over fewer texts says more about them than about the model: one text alone would cancel itself.
+MIN_BATCH_TEXTS = 20
+
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Item(NamedTuple):
+    """What is classified: a checked text, and its choices if it is a multiple-choice question."""
+
+    text: str
+    choices: tuple[Label, ...] = ()
 
 
 class LabelledRow(NamedTuple):
@@ -25,6 +38,10 @@ class LabelledRow(NamedTuple):
     label: Label
     location: str
     choices: tuple[Label, ...] = ()
+
+    @property
+    def item(self) -> Item:
+        return Item(self.text, self.choices)
 
 
 def check_text(value: object, location: str) -> str:
@@ -80,3 +97,13 @@ def excerpt(text: str) -> str:
     """A text as messages quote it."""
     line = normalize(text[:400])
     return repr(line if len(line) <= 70 else line[:67] + "...")
+
+
+def batch_texts(texts: Iterable[str]) -> list[str]:
+    """Batch calibration's sample: the texts with the lowest hashes, whatever their order and repeats."""
+    kept: dict[bytes, str] = {}
+    for text in map(normalize, texts):
+        kept[hashlib.sha256(text.encode()).digest()] = text
+        if len(kept) > 2 * BATCH_TEXTS:
+            kept = dict(heapq.nsmallest(BATCH_TEXTS, kept.items()))
+    return [text for _, text in heapq.nsmallest(BATCH_TEXTS, kept.items())]

@@ -1,12 +1,13 @@
-"""The figures that `evaluate` prints and the report shows."""
+"""The metrics that `evaluate` prints and the report shows."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
 
 from ucpof.data.labels import Label
-from ucpof.evaluation.results import Answers
+from ucpof.evaluation.results import Results
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints
 
@@ -14,7 +15,7 @@ Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ResultArrays:
     """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
 
     `uncertainty` is -inf in the fast lane, whose texts no threshold triggers.
@@ -31,7 +32,7 @@ class Columns:
     abstained: Bools
 
     @classmethod
-    def of(cls, answers: Answers) -> "Columns":
+    def of(cls, answers: Results) -> "ResultArrays":
         met = (label for row in answers.rows for label in (row.truth, row.prior_label, row.prediction.label))
         labels = list(dict.fromkeys([*answers.labels, *met]))
         at = {label: position for position, label in enumerate(labels)}
@@ -76,7 +77,7 @@ class Quality:
 
 
 @dataclass(frozen=True)
-class LabelFigures:
+class LabelMetrics:
     label: Label
     texts: int
     precision: float | None
@@ -92,7 +93,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Figures(Quality):
+class Metrics(Quality):
     """docs/confidence.md defines each. One that the rows leave undefined is None."""
 
     texts: int
@@ -112,16 +113,16 @@ class Figures(Quality):
     tokens_per_text: float
     texts_per_second: float | None
     overlap: int
-    labels: tuple[LabelFigures, ...]
+    labels: tuple[LabelMetrics, ...]
     confusions: tuple[Confusion, ...]
 
 
-def figures(answers: Answers) -> Figures:
-    columns, count = Columns.of(answers), len(answers.rows)
+def compute_metrics(answers: Results) -> Metrics:
+    columns, count = ResultArrays.of(answers), len(answers.rows)
     right, first_wrong = columns.right, columns.first != columns.truth
     asked = columns.asked
     mistakes = Counter(zip(columns.truth[~right].tolist(), columns.final[~right].tolist(), strict=True))
-    return Figures(
+    return Metrics(
         **vars(Quality.of(columns.truth, columns.final)),
         texts=count,
         prior_alone=Quality.of(columns.truth, columns.prior),
@@ -148,13 +149,13 @@ def figures(answers: Answers) -> Figures:
     )
 
 
-def _brier(answers: Answers) -> float:
+def _brier(answers: Results) -> float:
     """Row by row, because multiple-choice rows do not share their labels."""
     scores = []
     for row in answers.rows:
-        chances = row.prediction.probabilities
-        truth = [*chances, row.truth].index(row.truth)
-        scores.append(metrics.brier(np.array([list(chances.values())]), np.array([truth])))
+        probabilities = row.prediction.probabilities
+        truth = [*probabilities, row.truth].index(row.truth)
+        scores.append(metrics.brier(np.array([list(probabilities.values())]), np.array([truth])))
     return float(np.mean(scores))
 
 
@@ -162,18 +163,16 @@ def _share(flags: Bools) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-def _by_label(columns: Columns) -> tuple[LabelFigures, ...]:
+def _by_label(columns: ResultArrays) -> tuple[LabelMetrics, ...]:
     """The labels that are true or answered at least once, the worst first."""
-    counts = np.array(metrics.label_counts(columns.truth, columns.final, len(columns.labels))).T.tolist()
+    seen = np.union1d(columns.truth, columns.final)
+    scores = precision_recall_fscore_support(columns.truth, columns.final, labels=seen, zero_division=np.nan)
     found = [
-        LabelFigures(
-            label,
-            true,
-            right / answered if answered else None,
-            right / true if true else None,
-            2 * right / (answered + true),
-        )
-        for label, (right, answered, true) in zip(columns.labels, counts, strict=True)
-        if answered + true
+        LabelMetrics(columns.labels[at], int(texts), _defined(precision), _defined(recall), float(f1))
+        for at, precision, recall, f1, texts in zip(seen, *scores, strict=True)
     ]
     return tuple(sorted(found, key=lambda each: each.f1))
+
+
+def _defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -3,17 +3,19 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ucpof.classifier import Classifier
-from ucpof.data.labels import Label, LabelFinder
+from ucpof.backends import OpenBackend, open_backend
+from ucpof.data.labels import Label
 from ucpof.data.measurements import FirstPass, PriorResult
 from ucpof.data.prediction import Neighbor, Prediction
 from ucpof.data.texts import LabelledRow, normalize
-from ucpof.errors import InputError, ScoringError
+from ucpof.errors import ScoringError
+from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.calibration import label_scores
 from ucpof.scoring.penalties import UNPENALISED
 from ucpof.scoring.policy import UNFITTED
@@ -37,18 +39,18 @@ class Lengths:
     final: int
 
     @classmethod
-    def of(cls, truth: Label, first: FirstPass, prediction: Prediction, judge: Scorer) -> Self:
+    def of(cls, truth: Label, first: FirstPass, prediction: Prediction, scorer: Scorer) -> Self:
         """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
-        labels, reading = judge.labels_of(first), first.reading if first.choices else judge.content_free[0]
-        tokens = dict(zip(labels, map(len, reading.labels), strict=True))
-        raw = first.shortlist[label_scores(first.reading, False, UNPENALISED).argmax()]
-        calibrated, _ = judge.first_answer(first, UNFITTED["last_pass"].first)
+        labels, logprobs = scorer.labels_of(first), scorer.task.tokenized(first, scorer.content_free)
+        tokens = dict(zip(labels, map(len, logprobs.labels), strict=True))
+        raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
+        calibrated, _ = scorer.first_answer(first, UNFITTED["last_pass"].first)
         final = tokens[prediction.label]
         return cls(tokens.get(truth, final), tokens[labels[raw]], tokens[labels[calibrated]], final)
 
 
 @dataclass(frozen=True)
-class Answer:
+class RowResult:
     """`neighbors` are there for at least the most confident mistakes, also where those did not reflect.
 
     A text that the model never read has no `lengths`.
@@ -62,18 +64,18 @@ class Answer:
     lengths: Lengths | None
 
     @classmethod
-    def of(cls, text: str, truth: Label, first: PriorResult, prediction: Prediction, judge: Scorer) -> Self:
-        lengths = Lengths.of(truth, first, prediction, judge) if isinstance(first, FirstPass) else None
-        prior_label = judge.labels_of(first)[np.argmax(first.prior)]
+    def of(cls, text: str, truth: Label, first: PriorResult, prediction: Prediction, scorer: Scorer) -> Self:
+        lengths = Lengths.of(truth, first, prediction, scorer) if isinstance(first, FirstPass) else None
+        prior_label = scorer.labels_of(first)[int(np.argmax(first.prior))]
         return cls(text, truth, prediction, prior_label, prediction.neighbors, lengths)
 
 
 @dataclass(frozen=True)
-class Answers:
+class Results:
     """`labels` are the classifier's own. A replay has no `seconds`. `overlap` counts the examples met."""
 
     labels: tuple[Label, ...]
-    rows: tuple[Answer, ...]
+    rows: tuple[RowResult, ...]
     seconds: float | None = None
     overlap: int = 0
 
@@ -82,55 +84,46 @@ class Answers:
         return sorted(wrong, key=lambda at: -self.rows[at].prediction.confidence)[:MISTAKES_SHOWN]
 
 
-def replayed(fitted: Fitted) -> Answers:
-    recording, judge, rows = fitted.recording, fitted.recording.judge, []
-    for trace, prediction in zip(recording.traces, recording.replay(fitted.policy), strict=True):
-        row = Answer.of(trace.text, judge.labels_of(trace.first)[trace.label], trace.first, prediction, judge)
+def replayed(fitted: Fitted) -> Results:
+    trace_set, scorer, rows = fitted.trace_set, fitted.trace_set.scorer, []
+    for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.policy), strict=True):
+        row = RowResult.of(
+            trace.text, scorer.labels_of(trace.first)[trace.label], trace.first, prediction, scorer
+        )
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
-    return Answers(() if fitted.multiple_choice else judge.labels, tuple(rows))
+    return Results(scorer.labels, tuple(rows))
 
 
-async def classified(fitted: Fitted, rows: Sequence[LabelledRow], progress: Progress) -> Answers:
+async def classified(
+    fitted: Fitted, rows: Sequence[LabelledRow], progress: Progress, open_backend: OpenBackend = open_backend
+) -> Results:
     """Serves every row for real. The time leaves out opening the models."""
-    truths = [row.label for row in rows] if fitted.multiple_choice else _truths(fitted, rows)
+    truths = fitted.task.targets(fitted.labels, rows)
     overlap = _overlap(fitted, rows)
-    async with Classifier(fitted.for_batch(row.text for row in rows)) as classifier:
-        labels, runtime = classifier.labels, await classifier._runtime.get()
+    async with aclosing(
+        await Pipeline.open(fitted.for_batch(row.text for row in rows), open_backend)
+    ) as pipeline:
+        labels = fitted.scorer.labels
 
-        async def answer(at: int, row: LabelledRow) -> Answer:
+        async def answer(at: int, row: LabelledRow) -> RowResult:
             try:
-                first, reflection = await classifier._measure(runtime, row.text, row.choices)
+                result = await pipeline.run(row.item)
             except ScoringError as error:
                 raise ScoringError(f"{row.location}: {error}") from error
-            prediction = runtime.judge.predict(first, reflection, fitted.policy)
-            return Answer.of(row.text, truths[at], first, prediction, runtime.judge)
+            return RowResult.of(row.text, truths[at], result.first, result.prediction, pipeline.scorer)
 
         start = time.perf_counter()
         results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
         done = await collect("Evaluating", results, len(rows), progress)
-        answers = Answers(labels, tuple(done), time.perf_counter() - start, overlap)
+        answers = Results(labels, tuple(done), time.perf_counter() - start, overlap)
 
         for at in answers.confident_mistakes():
-            found = await runtime.index.nearest((await runtime.subject(done[at].text)).vector, 3)
+            found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
             neighbors = tuple(
                 Neighbor(example.text, labels[example.label], close) for example, close in found
             )
             done[at] = replace(done[at], neighbors=neighbors)
     return replace(answers, rows=tuple(done))
-
-
-def _truths(fitted: Fitted, rows: Sequence[LabelledRow]) -> list[Label]:
-    """In the classifier's spelling. A label that it lacks stays as given, and its rows count as wrong."""
-    finder = LabelFinder(fitted.labels)
-    found = [finder.find(row.label) for row in rows]
-    if unknown := [row for row, at in zip(rows, found, strict=True) if at is None]:
-        first = f"{unknown[0].location} has {unknown[0].label!r}. {finder.hint(unknown[0].label)}"
-        if len(unknown) == len(rows):
-            raise InputError(f"No row has one of the classifier's labels: {first}")
-        logger.warning(
-            "%s", f"Rows whose label the classifier lacks count as wrong ({len(unknown):,} in all): {first}"
-        )
-    return [row.label if at is None else fitted.judge.labels[at] for row, at in zip(rows, found, strict=True)]
 
 
 def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> int:

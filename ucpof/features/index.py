@@ -10,8 +10,8 @@ from ucpof.system.retrieval_package import Index
 from ucpof.system.threads import run_in_worker
 
 # Both must hold: short texts with opposite meanings can be close by either measure alone.
-_TWIN_SIMILARITY = 0.9
-_TWIN_OVERLAP = 0.75
+_DUPLICATE_SIMILARITY = 0.9
+_DUPLICATE_OVERLAP = 0.75
 
 
 Found = tuple[Example, float]
@@ -31,14 +31,14 @@ class ExampleIndex:
         hits = await run_in_worker(partial(self._index.search, vector, count, exclude=exclude))
         return [(self._examples[hit.position], hit.similarity) for hit in hits]
 
-    def twins(self, text: str, vector: Vectors) -> frozenset[int]:
+    def near_duplicates(self, text: str, vector: Vectors) -> frozenset[int]:
         """The positions of the examples that are `text` or nearly: close in meaning and in letters."""
         if self._index is None:
             return frozenset()
         own, count = _trigrams(text), 16
         while True:
             hits = self._index.search(vector, count)
-            close = [hit.position for hit in hits if hit.similarity >= _TWIN_SIMILARITY]
+            close = [hit.position for hit in hits if hit.similarity >= _DUPLICATE_SIMILARITY]
             found = frozenset(at for at in close if _overlap(own, _trigrams(self._examples[at].text)))
             if len(hits) < count or found.isdisjoint(close[count // 2 :]):
                 return found
@@ -53,4 +53,4 @@ def _trigrams(text: str) -> set[str]:
 
 
 def _overlap(one: set[str], other: set[str]) -> bool:
-    return len(one & other) >= _TWIN_OVERLAP * len(one | other)
+    return len(one & other) >= _DUPLICATE_OVERLAP * len(one | other)

@@ -1,4 +1,4 @@
-"""Sets the floors under which an answer abstains, from a promised error rate or a share to review."""
+"""Sets the thresholds under which an answer abstains, from a risk bound or a share to review."""
 
 import math
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from ucpof.state.trace_set import TraceSet
 
 _FOLDS = 10
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
-_UNFAMILIAR = 0.02
+_OUT_OF_SCOPE_SHARE = 0.02
 
-ABSTAIN_ALWAYS = Abstention(confidence=2.0, familiarity=-2.0)
+ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
 
 
 @dataclass(frozen=True)
@@ -28,40 +28,45 @@ class _Answers:
     forecast: Floats
 
 
-def fit_abstention(recording: TraceSet, policy: Policy, config: Config) -> Abstention | None:
-    """Raises an InputError that says what is lacking where the traces cannot bear the rule."""
+def fit_abstention(trace_set: TraceSet, policy: Policy, config: Config) -> Abstention | None:
+    """Raises an InputError that says what is lacking where the traces cannot support the rule."""
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
-        return _by_promise(recording, policy, config, max_error)
+        return _by_risk_bound(trace_set, policy, config, max_error)
     if not review_rate:
         return None
-    if not recording.traces:
+    if not trace_set.traces:
         raise InputError("A review rate needs traces, and there are none. Fit with a validation file.")
-    table = recording.table
+    table = trace_set.table
     confidence = table.outcomes(policy).at(policy.threshold).confidence
-    familiarity = _familiarity_floor(table, min(_UNFAMILIAR, review_rate / 4))
+    centroid_similarity = _similarity_threshold(table, min(_OUT_OF_SCOPE_SHARE, review_rate / 4))
     accepted = len(table) - round(review_rate * len(table))
-    return Abstention(_floor(confidence[table.familiarity >= familiarity], accepted), familiarity)
+    return Abstention(
+        _confidence_threshold(confidence[table.centroid_similarity >= centroid_similarity], accepted),
+        centroid_similarity,
+    )
 
 
-def _by_promise(recording: TraceSet, policy: Policy, config: Config, max_error: float) -> Abstention:
-    total, fewest = len(recording.traces), answers_needed(max_error) or 0
+def _by_risk_bound(trace_set: TraceSet, policy: Policy, config: Config, max_error: float) -> Abstention:
+    total, fewest = len(trace_set.traces), answers_needed(max_error) or 0
     if total < max(fewest, 2):
         raise InputError(
-            f"A promise of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces "
+            f"A guarantee of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces "
             f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,}. "
             + _MORE
         )
 
-    table, answers = recording.table, _cross_fit(recording, policy, config, max_error)
-    familiarity = _familiarity_floor(table, _UNFAMILIAR)
-    familiar = table.familiarity >= familiarity
+    table, answers = trace_set.table, _cross_fit(trace_set, policy, config, max_error)
+    centroid_similarity = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
+    in_scope = table.centroid_similarity >= centroid_similarity
     verdict = accept_most_confident(
-        answers.confidence[familiar], answers.wrong[familiar], answers.forecast[familiar], max_error
+        answers.confidence[in_scope], answers.wrong[in_scope], answers.forecast[in_scope], max_error
     )
     if not verdict.accepted:
         raise InputError(_why_not(verdict, total, max_error))
-    return Abstention(_floor(answers.confidence[familiar], verdict.accepted), familiarity)
+    return Abstention(
+        _confidence_threshold(answers.confidence[in_scope], verdict.accepted), centroid_similarity
+    )
 
 
 _MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place of these."
@@ -70,31 +75,31 @@ _MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place 
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     rate = verdict.errors / verdict.tested
     seen = (
-        f"The {total:,} traces cannot promise at most {max_error * 100:g}% errors: among the "
+        f"The {total:,} traces cannot guarantee at most {max_error * 100:g}% errors: among the "
         f"{verdict.tested:,} most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
     )
     if needed := answers_needed(max_error, rate=rate):
         traces = max(math.ceil(needed * total / verdict.tested), total + 1)
-        return f"{seen} At that rate the promise needs about {traces:,} traces. {_MORE}"
-    # All of the answers that could be tested were more often wrong than promised; fewer may do better.
+        return f"{seen} At that rate the guarantee needs about {traces:,} traces. {_MORE}"
+    # All of the answers that could be tested were more often wrong than allowed; fewer may do better.
     fewest = answers_needed(max_error, 2) or 0
     return (
         f"{seen} It needs at least {fewest:,} confident answers with at most two errors, which takes over "
         f"{max(math.ceil(fewest * total / verdict.tested), total):,} traces, and may be out of reach. "
-        f"{_MORE} Or promise less, or use a review rate."
+        f"{_MORE} Or allow more errors, or use a review rate."
     )
 
 
-def _cross_fit(recording: TraceSet, fitted: Policy, config: Config, max_error: float) -> _Answers:
+def _cross_fit(trace_set: TraceSet, fitted: Policy, config: Config, max_error: float) -> _Answers:
     """Each trace's answer under an α, weights, a threshold and temperatures that were fitted without it."""
-    unspent, count = recording.source == "recorded", len(recording.traces)
-    tables = [each.table for each in ([recording] if unspent else alternatives(recording, config))]
+    fresh, count = trace_set.source == "recorded", len(trace_set.traces)
+    tables = [each.table for each in ([trace_set] if fresh else alternatives(trace_set, config))]
     folds = np.random.default_rng(config.seed).permutation(count) % _FOLDS
     confidence, wrong, forecast = np.zeros(count), np.zeros(count, bool), np.zeros(count)
     for fold in np.unique(folds):
         held = folds == fold
         table = tables[best_of([each[~held] for each in tables], config)]
-        policy = set_rules(table[~held], fitted, config) if unspent else fit_policy(table[~held], config)
+        policy = set_rules(table[~held], fitted, config) if fresh else fit_policy(table[~held], config)
         decision = table.outcomes(policy).at(policy.threshold)
         sure, missed = decision.confidence, decision.answers != table.truth
         confidence[held], wrong[held] = sure[held], missed[held]
@@ -102,13 +107,13 @@ def _cross_fit(recording: TraceSet, fitted: Policy, config: Config, max_error: f
     return _Answers(confidence, wrong, forecast)
 
 
-def _familiarity_floor(table: TraceTable, share: float) -> float:
+def _similarity_threshold(table: TraceTable, share: float) -> float:
     """A little under the value that `share` of the traces fall short of, so that rounding cannot matter."""
-    return float(np.sort(table.familiarity)[int(share * len(table))]) - 1e-4
+    return float(np.sort(table.centroid_similarity)[int(share * len(table))]) - 1e-4
 
 
-def _floor(confidence: Floats, accepted: int) -> float:
-    """A floor that the `accepted` highest values reach, halfway to the next."""
+def _confidence_threshold(confidence: Floats, accepted: int) -> float:
+    """A threshold that the `accepted` highest values reach, halfway to the next."""
     if accepted <= 0:
         return ABSTAIN_ALWAYS.confidence
     ranked = np.sort(confidence)[::-1]

@@ -11,12 +11,12 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.texts import normalize
+from ucpof.data.texts import Item, normalize
 from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
 from ucpof.features.index import ExampleIndex
-from ucpof.features.prior import Prior
+from ucpof.features.prior import Prior, uniform_prior
 from ucpof.features.terms import hash_terms
-from ucpof.fitting.prior import Training, better_fit, cross_fit, uniform_prior
+from ucpof.fitting.prior import Training, better_fit, cross_fit
 from ucpof.fitting.tracing import Case
 from ucpof.inference.passes import Query
 from ucpof.scoring.arrays import Vectors
@@ -25,8 +25,8 @@ from ucpof.system.progress import Progress, in_chunks
 
 # The prior's temperature is fitted on this many examples, and so many are checked for wrong labels.
 _SAMPLE = 2000
-# Openings double the memory of the vectors and the time of the prior.
-MAX_FOR_OPENINGS = 20_000
+# Leading-token features double the memory of the vectors and the time of the prior.
+MAX_FOR_LEADING_FEATURES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Corpus:
 
     examples: Sequence[Example]
     vectors: Vectors
-    openings: Vectors
+    leading_features: Vectors
     index: ExampleIndex
     prior: Prior
     order: list[int]
@@ -43,7 +43,9 @@ class Corpus:
 
     def cases_apart_from(self, shots: Sequence[int]) -> dict[int, Case]:
         """Those that would not meet themselves in a prompt with these shots."""
-        return {position: case for position, case in self.cases.items() if case.twins.isdisjoint(shots)}
+        return {
+            position: case for position, case in self.cases.items() if case.near_duplicates.isdisjoint(shots)
+        }
 
 
 def empty_corpus(labels: int) -> Corpus:
@@ -59,26 +61,26 @@ async def build_corpus(
     progress: Progress,
     before: Fitted | None = None,
 ) -> Corpus:
-    """An edit passes the classifier from `before`, which keeps its vectors and its choice about openings."""
+    """An edit passes the classifier from `before`, which keeps its vectors and its choice of features."""
     if embedding is None:
         return empty_corpus(len(labels))
 
     chosen = before if before and before.examples else None
-    opens = chosen.openings.size > 0 if chosen else len(examples) <= MAX_FOR_OPENINGS
+    opens = chosen.leading_features.size > 0 if chosen else len(examples) <= MAX_FOR_LEADING_FEATURES
 
     async def embed(texts: Sequence[str]) -> list[Embedded]:
-        return [each if opens else each._replace(opening=NO_VECTOR) for each in await embedding.embed(texts)]
+        return [each if opens else each._replace(leading=NO_VECTOR) for each in await embedding.embed(texts)]
 
     names = [
         (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
     ]
     texts = [example.text for example in examples] + [words for words, _ in names]
-    known = zip(chosen.examples, chosen.vectors, chosen.openings, strict=True) if chosen else ()
-    embedded = {example.text: Embedded(vector, opening) for example, vector, opening in known}
+    known = zip(chosen.examples, chosen.vectors, chosen.leading_features, strict=True) if chosen else ()
+    embedded = {example.text: Embedded(vector, leading) for example, vector, leading in known}
     new = [text for text in dict.fromkeys(texts) if text not in embedded]
     embedded |= zip(new, await in_chunks("Embedding", new, embed, progress, 128), strict=True)
     all_vectors = np.array([embedded[text].vector for text in texts])
-    all_openings = np.array([embedded[text].opening for text in texts])
+    all_leading = np.array([embedded[text].leading for text in texts])
     vectors = all_vectors[: len(examples)]
 
     def study() -> Corpus:
@@ -89,17 +91,21 @@ async def build_corpus(
         )  # A text with two labels has no truth.
         sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
         sample = sample[: max(_SAMPLE, 2 * config.fitting.traces)]
-        twins = {at: index.twins(examples[at].text, vectors[at]) | {at} for at in sample}
+        near_duplicates = {at: index.near_duplicates(examples[at].text, vectors[at]) | {at} for at in sample}
         truth = np.array([example.label for example in examples] + [at for _, at in names])
         terms = [hash_terms(normalize(text)) for text in texts]
-        training = Training(config.prior, len(examples), all_vectors, all_openings, terms, truth)
-        prior, without = (cross_fit if chosen else better_fit)(training, sample, list(twins.values()))
+        training = Training(config.prior, len(examples), all_vectors, all_leading, terms, truth)
+        prior, without = (cross_fit if chosen else better_fit)(
+            training, sample, list(near_duplicates.values())
+        )
         cases = {}
         for at, own_prior in without.items():
             text, label = examples[at].text, examples[at].label
-            cases[at] = Case(Query.of(text, embedded[text], own_prior, config), label, twins[at])
-        openings = all_openings[: len(examples), : prior.opening_weights.shape[1]].copy()
-        return Corpus(examples, vectors, openings, index, prior, order, cases)
+            cases[at] = Case(
+                Query.of(Item(text), embedded[text], own_prior, config), label, near_duplicates[at]
+            )
+        leading_features = all_leading[: len(examples), : prior.leading_weights.shape[1]].copy()
+        return Corpus(examples, vectors, leading_features, index, prior, order, cases)
 
     progress("Prior", 0, 1)
     corpus = await asyncio.to_thread(study)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from ucpof.backends import OpenBackend
 from ucpof.config import Config
 from ucpof.data.examples import Example, collapse, listing
 from ucpof.data.labels import LabelFinder, LabelSpec, resolve_labels
@@ -15,7 +16,7 @@ from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
 from ucpof.fitting.tracing import Tracer
 from ucpof.inference.model_checks import check_embedder, check_model
-from ucpof.inference.models import Models, pin_embedder
+from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.passes import Passes
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress
@@ -111,7 +112,9 @@ def _settle(
     return Edit(tuple(labels[at] for at in kept), renumbered[0], renumbered[1], notes)
 
 
-async def apply_edit(fitted: Fitted, edit: Edit, where: Config, progress: Progress) -> Fitted:
+async def apply_edit(
+    fitted: Fitted, edit: Edit, where: Config, progress: Progress, open_backend: OpenBackend
+) -> Fitted:
     """`where` says where the models run. The language model is opened only if the prompts change."""
     embedding = await Embedding.open(where.embedder)
     if fitted.examples:
@@ -120,29 +123,38 @@ async def apply_edit(fitted: Fitted, edit: Edit, where: Config, progress: Progre
     config = config if fitted.examples else pin_embedder(config, embedding)
     corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, fitted)
     edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
-    edited = replace(edited, vectors=corpus.vectors, openings=corpus.openings, prior=corpus.prior)
+    edited = replace(
+        edited, vectors=corpus.vectors, leading_features=corpus.leading_features, prior=corpus.prior
+    )
     if not corpus.prior.counts.all():  # The prior alone would never answer a label without examples.
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
-    return await _with_new_prompts(edited, fitted, where, corpus.index)
+    return await _with_new_prompts(
+        edited, fitted, await LanguageModel.open(where, open_backend), corpus.index
+    )
 
 
-async def _with_new_prompts(edited: Fitted, before: Fitted, where: Config, index: ExampleIndex) -> Fitted:
-    models, old = await Models.open(where, embedder=False), before.prompts
-    backend = models.backend
+async def _with_new_prompts(
+    edited: Fitted, before: Fitted, model: LanguageModel, index: ExampleIndex
+) -> Fitted:
+    backend, old = model.backend, before.prompts
     try:
-        await check_model(Passes(backend, old, before.labels, end_token=False), before)
+        await check_model(Passes(model, old, before.labels, end_token=False), before)
         prompts = await write_prompts(
             backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
         )
         prompts = replace(
-            prompts, question=old.question, doubt=old.doubt, content_free=old.content_free, probes=old.probes
+            prompts,
+            question=old.question,
+            first_answer_note=old.first_answer_note,
+            content_free=old.content_free,
+            probes=old.probes,
         )
-        tracer = await Tracer.start(models, prompts, edited.labels, index, edited.config)
+        tracer = await Tracer.start(model, prompts, edited.labels, index, edited.config)
     finally:
         await backend.aclose()
-    return replace(edited, prompts=prompts, judge=replace(tracer.judge, penalty=before.judge.penalty))
+    return replace(edited, prompts=prompts, scorer=replace(tracer.scorer, penalty=before.scorer.penalty))
 
 
 def _without_what_is_gone(config: Config, edit: Edit) -> Config:

@@ -54,7 +54,7 @@ async def first_layout(
     return layout, [field for field, is_free in free.items() if is_free]
 
 
-async def race(
+async def search_layout(
     start: Callable[[Layout], Awaitable[Tracer]],
     layout: Layout,
     fields: Sequence[str],
@@ -69,32 +69,32 @@ async def race(
     for done, field in enumerate(fields):
         held = best.passes.prompts.layout
         try:
-            rival, traces = await start(replace(held, **{field: not getattr(held, field)})), list[Trace]()
+            candidate, traces = await start(replace(held, **{field: not getattr(held, field)})), list[Trace]()
         except ConfigError:  # It does not fit the context.
             continue
         for size in sizes:
             progress("Layout", done * sizes[-1] + size - _ROUND, len(fields) * sizes[-1])
             if len(best_traces) < size:
                 best_traces += await best.trace(cases[len(best_traces) : size])
-            traces += await rival.trace(cases[len(traces) : size])
-            lead = _losses(best, best_traces[:size]) - _losses(rival, traces)
+            traces += await candidate.trace(cases[len(traces) : size])
+            lead = _losses(best, best_traces[:size]) - _losses(candidate, traces)
             logger.debug("Changing %s gains %.3f nats a text on %d texts.", field, lead.mean(), size)
             # In standard errors, a rival may trail by a half at first, and must lead by a half at the end.
             needed = (size - sizes[0]) / (sizes[-1] - sizes[0]) - 0.5
             if lead.mean() <= needed * lead.std(ddof=1) / np.sqrt(size):
                 break
         else:
-            best, best_traces = rival, traces
+            best, best_traces = candidate, traces
     progress("Layout", len(fields) * sizes[-1], len(fields) * sizes[-1])
     return best, best_traces
 
 
 def _losses(tracer: Tracer, traces: Sequence[Trace]) -> Floats:
     """Each text's log loss, averaged over the two outcomes."""
-    table, unfitted = tracer.judge.table(traces), Policy()
+    table, unfitted = tracer.scorer.table(traces), Policy()
     outcomes = [(table.first, unfitted.first), (table.reflected, unfitted.reflected)][: 1 + table.can_reflect]
-    chances = [
+    probabilities = [
         pick(decide(evidence, fit_weights(evidence, table.truth, start)).probabilities, table.truth)
         for evidence, start in outcomes
     ]
-    return np.asarray(-np.log(np.maximum(chances, 1e-6)).mean(axis=0))
+    return np.asarray(-np.log(np.maximum(probabilities, 1e-6)).mean(axis=0))

@@ -8,77 +8,80 @@ from ucpof.config import Config
 from ucpof.config.settings import PromptSettings
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import Trace
 from ucpof.data.texts import LabelledRow, normalize
-from ucpof.errors import ConfigError
+from ucpof.errors import ConfigError, InputError
+from ucpof.features.embedding import Embedding
 from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import empty_corpus
+from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.layout import first_layout
+from ucpof.fitting.recipe import unfitted
 from ucpof.fitting.shots import given_shots
-from ucpof.fitting.tracing import Tracer
-from ucpof.fitting.unfitted import unfitted
-from ucpof.inference.cloze import QUESTION, read_choices
-from ucpof.inference.models import Models
+from ucpof.fitting.tracing import Case, Tracer
+from ucpof.inference.models import LanguageModel
+from ucpof.inference.passes import make_queries
 from ucpof.inference.probe_texts import check_texts_suffice, with_probes
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress, in_chunks
+from ucpof.tasks import MULTIPLE_CHOICE
 
-# With the shots' answers, these stand in for labels: their scores show when the model is another.
-_WITNESSES = ("yes", "no")
-
-
-def check_multiple_choice(
-    config: Config, rows: Sequence[LabelledRow], validation: Sequence[LabelledRow]
-) -> None:
-    if config.decision.method.probes == "batch":
-        raise ConfigError(
-            f"decision.calibration={config.decision.calibration} averages over texts that "
-            "share their labels, which multiple-choice rows do not. Choose ncc."
-        )
-    if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
-        raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
-    if config.fast_lane.max_loss:
-        raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
-    check_texts_suffice(config, len(rows) + len(validation))
-    given_shots(config.shots.texts, [Example(row.text, 0) for row in rows])
+_QUESTION = "Question: {text}\nAnswer:"
+# With the shots' answers, these are scored at every opening, to notice another model.
+_CANARIES = ("yes", "no")
 
 
-async def measure_choices(
-    models: Models,
-    config: Config,
-    rows: Sequence[LabelledRow],
-    validation: Sequence[LabelledRow],
-    progress: Progress,
-) -> tuple[Fitted, list[str]]:
-    shown = [rows[at] for at in given_shots(config.shots.texts, [Example(row.text, 0) for row in rows])]
-    rows = _shuffled(rows, config.seed)
-    shown = shown or rows[: config.shots.count]
-    names = list(dict.fromkeys([*(normalize(str(row.label)) for row in shown), *_WITNESSES]))
-    labels = tuple(LabelSpec(name, name) for name in names)
-    shots = [Example(row.text, names.index(normalize(str(row.label)))) for row in shown]
+class MultipleChoiceRecipe:
+    needs_embedder = False
 
-    task = "" if config.prompt.task == PromptSettings().task else config.prompt.task
-    bare = config.updated({"prompt.task": task, "prompt.label_list": False})
-    layout, _ = await first_layout(models.backend, bare, labels, 0)
-    prompts = replace(await write_prompts(models.backend, bare, layout, labels, shots, 0), question=QUESTION)
-    corpus = empty_corpus(len(labels))
-    tracer = await Tracer.start(models, prompts, labels, corpus.index, config)
-    prompts = await with_probes(models.backend, prompts, config, [row.text for row in (*rows, *validation)])
-    tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
+    def __init__(self, dataset: Dataset, config: Config) -> None:
+        if dataset.declared:
+            raise InputError(
+                "Give either a list of labels or choices: a multiple-choice row has its own labels."
+            )
+        if config.decision.method.probes == "batch":
+            raise ConfigError(
+                f"decision.calibration={config.decision.calibration} averages over texts that "
+                "share their labels, which multiple-choice rows do not. Choose ncc."
+            )
+        if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
+            raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
+        if config.fast_lane.max_loss:
+            raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
+        check_texts_suffice(config, len(dataset.rows) + len(dataset.validation))
+        given = given_shots(config.shots.texts, [Example(row.text, 0) for row in dataset.rows])
+        self._rows, self._validation = _shuffled(dataset.rows, config.seed), dataset.validation
+        self._shown = [dataset.rows[at] for at in given] or self._rows[: config.shots.count]
+        self.notes: list[str] = []
 
-    async def trace(some: Sequence[LabelledRow]) -> list[Trace]:
-        firsts = await read_choices(tracer.passes, config, [(row.text, row.choices) for row in some])
-        return [
-            Trace(r.text, r.choices.index(r.label), first, None)
-            for r, first in zip(some, firsts, strict=True)
+    async def measure(
+        self, embedding: Embedding | None, model: LanguageModel, config: Config, progress: Progress
+    ) -> Fitted:
+        rows, validation, backend = self._rows, self._validation, model.backend
+        answers = [normalize(str(row.label)) for row in self._shown]
+        canaries = tuple(dict.fromkeys([*answers, *_CANARIES]))
+        shots = [
+            Example(row.text, canaries.index(name)) for row, name in zip(self._shown, answers, strict=True)
         ]
 
-    answered = {normalize(row.text) for row in shown}
-    pool = [row for row in _shuffled(validation, config.seed) or rows if normalize(row.text) not in answered]
-    most = config.fitting.validation_traces if validation else config.fitting.traces
-    traces = await in_chunks("Traces", pool[:most], trace, progress)
-    fitted = unfitted(tracer, corpus, shots, traces, "validation" if validation else "examples")
-    return replace(fitted, multiple_choice=True), []
+        task = "" if config.prompt.task == PromptSettings().task else config.prompt.task
+        bare = config.updated({"prompt.task": task, "prompt.label_list": False})
+        named = [LabelSpec(name, name) for name in canaries]
+        layout, _ = await first_layout(backend, bare, named, 0)
+        prompts = await write_prompts(backend, bare, layout, named, shots, 0)
+        prompts, corpus = replace(prompts, question=_QUESTION, canaries=canaries), empty_corpus(0)
+        tracer = await Tracer.start(model, prompts, (), corpus.index, config, task=MULTIPLE_CHOICE)
+        prompts = await with_probes(backend, prompts, config, [row.text for row in (*rows, *validation)])
+        tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
+
+        answered = {normalize(row.text) for row in self._shown}
+        pool = [
+            row for row in _shuffled(validation, config.seed) or rows if normalize(row.text) not in answered
+        ]
+        pool = pool[: config.fitting.validation_traces if validation else config.fitting.traces]
+        queries = await make_queries([row.item for row in pool], MULTIPLE_CHOICE, None, corpus.prior, config)
+        cases = [Case(query, row.choices.index(row.label)) for query, row in zip(queries, pool, strict=True)]
+        traces = await in_chunks("Traces", cases, tracer.trace, progress)
+        return unfitted(tracer, corpus, shots, traces, "validation" if validation else "examples")
 
 
 def _shuffled(rows: Sequence[LabelledRow], seed: int) -> list[LabelledRow]:

@@ -16,7 +16,7 @@ from ucpof.scoring.gate import NEVER
 from ucpof.scoring.outcomes import Outcomes, TraceTable
 from ucpof.scoring.penalties import FORMS
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Policy
-from ucpof.scoring.thresholds import lane_floor
+from ucpof.scoring.thresholds import fast_lane_threshold
 from ucpof.state.trace_set import TraceSet
 
 # With fewer traces, fitted values would mostly follow chance.
@@ -54,7 +54,7 @@ def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
     if not (max_loss := config.fast_lane.max_loss):
         return policy
     full = table.outcomes(policy).at(threshold)
-    return replace(policy, fast_lane=lane_floor(table.first.prior, full, table.truth, max_loss))
+    return replace(policy, fast_lane=fast_lane_threshold(table.first.prior, full, table.truth, max_loss))
 
 
 def check_fast_lane(config: Config, counts: Ints) -> None:
@@ -85,13 +85,13 @@ def _tempered(weights: Weights, evidence: Evidence, truth: Ints) -> Weights:
     return replace(weights, temperature=fit_temperature(evidence.scores(weights.coefficients()), places))
 
 
-def alternatives(recording: TraceSet, config: Config) -> list[TraceSet]:
+def alternatives(trace_set: TraceSet, config: Config) -> list[TraceSet]:
     """The same traces under every α that is tried, the nearest to 1 first; alone where none is tuned."""
-    judge = recording.judge
-    alphas = sorted(FORMS[judge.penalty.form][1], key=lambda alpha: abs(alpha - 1))
-    if not alphas or config.decision.length_alpha is not None or len(recording.traces) < MIN_TRACES:
-        return [recording]
-    return [replace(recording, judge=judge.with_alpha(alpha)) for alpha in alphas]
+    scorer = trace_set.scorer
+    alphas = sorted(FORMS[scorer.penalty.form][1], key=lambda alpha: abs(alpha - 1))
+    if not alphas or config.decision.length_alpha is not None or len(trace_set.traces) < MIN_TRACES:
+        return [trace_set]
+    return [replace(trace_set, scorer=scorer.with_alpha(alpha)) for alpha in alphas]
 
 
 def best_of(tables: Sequence[TraceTable], config: Config) -> int:
@@ -99,12 +99,12 @@ def best_of(tables: Sequence[TraceTable], config: Config) -> int:
 
     def log_loss(table: TraceTable) -> float:
         policy = fit_policy(table, config)
-        chances = pick(table.outcomes(policy).at(policy.threshold).probabilities, table.truth)
-        return round(float(-np.log(np.maximum(chances, 1e-12)).mean()), 6)
+        probabilities = pick(table.outcomes(policy).at(policy.threshold).probabilities, table.truth)
+        return round(float(-np.log(np.maximum(probabilities, 1e-12)).mean()), 6)
 
     return int(np.argmin([log_loss(table) for table in tables])) if len(tables) > 1 else 0
 
 
-def tune_alpha(recording: TraceSet, config: Config) -> TraceSet:
-    options = alternatives(recording, config)
+def tune_alpha(trace_set: TraceSet, config: Config) -> TraceSet:
+    options = alternatives(trace_set, config)
     return options[best_of([option.table for option in options], config)]

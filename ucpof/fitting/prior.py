@@ -36,12 +36,12 @@ class Training:
     settings: PriorSettings
     examples: int
     vectors: Vectors
-    openings: Vectors
+    leading_features: Vectors
     terms: Sequence[Ints]
     labels: Ints
 
     def logits(self, prior: Prior, row: int) -> Floats:
-        return prior.logits(self.vectors[row], self.openings[row], self.terms[row])
+        return prior.logits(self.vectors[row], self.leading_features[row], self.terms[row])
 
     def fit(self, kept: Bools) -> Prior:
         """Even the vocabulary comes only from the `kept` examples."""
@@ -49,15 +49,15 @@ class Training:
         counts = np.bincount(self.labels[: self.examples][kept], minlength=count)
         rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels))).tolist()
         vectors, labels, width = self.vectors[rows], self.labels[rows], self.vectors.shape[1]
-        centres = np.zeros((count, width))
-        np.add.at(centres, labels, vectors)
-        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
+        centroids = np.zeros((count, width))
+        np.add.at(centroids, labels, vectors)
+        centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-12)
         if self.settings.kind == "frequency":
-            return Prior(np.zeros_like(centres), np.log(counts + 1.0), counts, centres)
+            return Prior(np.zeros_like(centroids), np.log(counts + 1.0), counts, centroids)
 
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
-        parts = [part for part in (vectors, self.openings[rows]) if part.size]
+        parts = [part for part in (vectors, self.leading_features[rows]) if part.size]
         dense = sum(part.shape[1] for part in parts)
         features = np.zeros((len(rows), dense + len(terms)), np.float32)
         mean, scale = _standardisation(parts)
@@ -69,8 +69,8 @@ class Training:
             features[at, dense + positions] = _TERM_SCALE * values
         weights, bias = regress(features, labels)
         weights, term_weights = scale * weights[:, :dense], _TERM_SCALE * weights[:, dense:].T
-        prior = Prior(weights[:, :width], bias - weights @ mean, counts, centres, terms=terms, idf=idf)
-        return replace(prior, term_weights=term_weights, opening_weights=weights[:, width:])
+        prior = Prior(weights[:, :width], bias - weights @ mean, counts, centroids, terms=terms, idf=idf)
+        return replace(prior, term_weights=term_weights, leading_weights=weights[:, width:])
 
 
 def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
@@ -80,34 +80,40 @@ def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
     return np.concatenate(means), _EMBEDDING_SCALE / np.sqrt(len(parts) * np.concatenate(spreads))
 
 
-def uniform_prior(count: int) -> Prior:
-    return Prior(np.zeros((count, 0)), np.zeros(count), np.zeros(count, np.int64), np.zeros((count, 0)))
-
-
-def better_fit(training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]) -> CrossFit:
+def better_fit(
+    training: Training, sample: Sequence[int], near_duplicates: Sequence[frozenset[int]]
+) -> CrossFit:
     """With the openings only where they clearly lower the log loss. On topics they are mostly noise."""
-    plain = cross_fit(replace(training, openings=training.openings[:, :0]), sample, twins)
-    if training.settings.kind != "embedding" or not training.openings.size or len(plain[1]) < MIN_CASES:
+    plain = cross_fit(
+        replace(training, leading_features=training.leading_features[:, :0]), sample, near_duplicates
+    )
+    if (
+        training.settings.kind != "embedding"
+        or not training.leading_features.size
+        or len(plain[1]) < MIN_CASES
+    ):
         return plain
-    opened = cross_fit(training, sample, twins)
-    gains = _log_chances(training, opened[1]) - _log_chances(training, plain[1])
+    opened = cross_fit(training, sample, near_duplicates)
+    gains = _log_probabilities(training, opened[1]) - _log_probabilities(training, plain[1])
     return opened if gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)) else plain
 
 
-def _log_chances(training: Training, priors: Mapping[int, Prior]) -> Floats:
+def _log_probabilities(training: Training, priors: Mapping[int, Prior]) -> Floats:
     logits = np.array([training.logits(prior, row) for row, prior in priors.items()])
     return pick(logits - log_sum_exp(logits), training.labels[list(priors)])
 
 
-def cross_fit(training: Training, sample: Sequence[int], twins: Sequence[frozenset[int]]) -> CrossFit:
-    """The prior, and for each sampled example one fitted without it and its `twins`.
+def cross_fit(
+    training: Training, sample: Sequence[int], near_duplicates: Sequence[frozenset[int]]
+) -> CrossFit:
+    """The prior, and for each sampled example one fitted without it and its `near_duplicates`.
 
     An example is left out where its fold has no other example of its label: it would measure a harder
     task than the real one.
     """
     total = training.examples
     folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
-    by_label = sorted(zip(sample, twins, strict=True), key=lambda pair: training.labels[pair[0]])
+    by_label = sorted(zip(sample, near_duplicates, strict=True), key=lambda pair: training.labels[pair[0]])
     priors: list[Prior] = []
     fold_of: dict[int, int] = {}
     for fold in range(folds):
@@ -128,9 +134,11 @@ def cross_fit(training: Training, sample: Sequence[int], twins: Sequence[frozens
 def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
     """All share one usual familiarity and one temperature, both measured out of fold."""
     if len(fold_of) >= MIN_CASES:
-        familiarity = [priors[fold].familiarity(training.vectors[row]) for row, fold in fold_of.items()]
-        usual = np.quantile(familiarity, [0.1, 0.5])
-        priors = [replace(prior, usual=usual) for prior in priors]
+        centroid_similarity = [
+            priors[fold].centroid_similarity(training.vectors[row]) for row, fold in fold_of.items()
+        ]
+        similarity_quantiles = np.quantile(centroid_similarity, [0.1, 0.5])
+        priors = [replace(prior, similarity_quantiles=similarity_quantiles) for prior in priors]
     logits = np.array([training.logits(priors[fold], row) for row, fold in fold_of.items()])
     temperature = fit_temperature(logits, training.labels[list(fold_of)])
     return [prior.tempered(temperature) for prior in priors]

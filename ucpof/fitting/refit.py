@@ -4,19 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ucpof.backends import OpenBackend
 from ucpof.config import Config
 from ucpof.data.texts import LabelledRow, normalize
-from ucpof.fitting.fit import closed, fit
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit
 from ucpof.fitting.policy import MIN_TRACES
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress
 
 
 async def refit(
-    before: Fitted, overrides: Mapping[str, Any], validation: Sequence[LabelledRow] | None, progress: Progress
+    before: Fitted,
+    overrides: Mapping[str, Any],
+    validation: Sequence[LabelledRow] | None,
+    progress: Progress,
+    open_backend: OpenBackend,
 ) -> Fitted:
-    before.require_labels("refitted")
-    labels = before.judge.labels
+    before.task.check_supports("refitted")
+    labels = before.scorer.labels
     examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
     config = before.config
     if validation is None:
@@ -26,16 +32,18 @@ async def refit(
             {"fitting.validation_traces": max(len(validation), config.fitting.validation_traces)}
         )
     config = _changed(config, overrides)
-    fitted = await closed(fit(examples, before.labels, validation, config, progress))
-    return replace(fitted, declared=before.declared, text_columns=before.text_columns)
+    fitted = await fit(Dataset(examples, validation, before.labels), config, progress, open_backend)
+    return replace(
+        fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
+    )
 
 
 def _earlier_rows(before: Fitted) -> list[LabelledRow]:
     """The validation rows, unless so many have become examples that the examples measure better."""
-    recording, known = before.recording, {normalize(example.text) for example in before.examples}
-    traces = () if recording.source == "examples" else recording.traces
-    rows = (LabelledRow(trace.text, recording.judge.labels[trace.label], "traces") for trace in traces)
-    kept = [row for row in rows if row.label in before.judge.labels and normalize(row.text) not in known]
+    trace_set, known = before.trace_set, {normalize(example.text) for example in before.examples}
+    traces = () if trace_set.source == "examples" else trace_set.traces
+    rows = (LabelledRow(trace.text, trace_set.scorer.labels[trace.label], "traces") for trace in traces)
+    kept = [row for row in rows if row.label in before.scorer.labels and normalize(row.text) not in known]
     return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
 
 

@@ -61,12 +61,12 @@ async def rank_candidates(
     tracer: Tracer, cases: dict[int, Case], config: Config, progress: Progress
 ) -> list[int]:
     """Those of `cases` that `tracer`'s prompt gets right, in the order of `shots.selection`."""
-    subjects = [case.subject for case in cases.values()]
-    firsts = await in_chunks("Gold shots", subjects, tracer.passes.first, progress)
+    queries = [case.query for case in cases.values()]
+    firsts = await in_chunks("Gold shots", queries, tracer.passes.first, progress)
     weights = UNFITTED[config.decision.weights].first
     uncertainty = {}
     for (position, case), first in zip(cases.items(), firsts, strict=True):
-        answer, value = tracer.judge.first_answer(first, weights)
+        answer, value = tracer.scorer.first_answer(first, weights)
         if answer == case.label:
             uncertainty[position] = value
     return sorted(uncertainty, key=uncertainty.__getitem__, reverse=config.shots.selection == "highest")

@@ -22,15 +22,16 @@ _USEFUL_AUROC = 0.6
 
 def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
     count, config = len(fitted.examples), fitted.config
-    basis = f"{len(fitted.labels)} labels {f'on {count:,} examples' if count else 'zero-shot'}"
-    kind = "gold shots" if config.shots.selection == "lowest" and not fitted.multiple_choice else "shots"
+    kind = "gold shots" if config.shots.selection == "lowest" and count else "shots"
     lines = [
-        f"Fitted {'multiple choice' if fitted.multiple_choice else basis}, with {config.model.name}.",
+        f"Fitted {fitted.task.describe(len(fitted.labels), count)}, with {config.model.name}.",
         f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}.",
     ]
-    if fitted.openings.size:
-        lines.append("How a text opens tells these labels apart, so the prior also reads that.")
-    if FORMS[(penalty := fitted.judge.penalty).form][1]:
+    if fitted.leading_features.size:
+        lines.append(
+            "A text's first words tell these labels apart, so the prior also has leading-token features."
+        )
+    if FORMS[(penalty := fitted.scorer.penalty).form][1]:
         lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
     if not fitted.model.exact:
         lines.append("This server cannot score a given label, so the label scores are approximate.")
@@ -40,14 +41,14 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
 
 
 def _findings(fitted: Fitted) -> list[str]:
-    recording, expected_rates = fitted.recording, fitted.expected_rates
-    if expected_rates is None or expected_rates.texts < MIN_TRACES:
+    trace_set, rates = fitted.trace_set, fitted.expected_rates
+    if rates is None or rates.texts < MIN_TRACES:
         lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss else ""
         return [
-            f"There are {len(recording.traces)} traces and fitting the weights takes {MIN_TRACES}, so the "
+            f"There are {len(trace_set.traces)} traces and fitting the weights takes {MIN_TRACES}, so the "
             f"confidence is not calibrated{lane}. Add examples or a validation file."
         ]
-    table = recording.table
+    table = trace_set.table
     outcomes = table.outcomes(fitted.policy)
     answers = (
         table.first.prior.argmax(1),
@@ -55,17 +56,17 @@ def _findings(fitted: Fitted) -> list[str]:
         outcomes.at(fitted.policy.threshold).answers,
     )
     prior, first, final = (float((each == table.truth).mean()) for each in answers)
-    source = "examples, each hidden from itself" if recording.source == "examples" else "validation rows"
-    parts = "" if fitted.multiple_choice else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
+    source = "examples, each hidden from itself" if trace_set.source == "examples" else "validation rows"
+    parts = "" if not fitted.labels else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
     lines = [
-        f"On {expected_rates.texts:,} {source}: {final:.0%} right{parts}.",
-        f"{expected_rates.trigger_rate:.0%} of them reflect, and a text takes {expected_rates.tokens_per_text:.0f} tokens.",
+        f"On {rates.texts:,} {source}: {final:.0%} right{parts}.",
+        f"{rates.trigger_rate:.0%} of them reflect, and a text takes {rates.tokens_per_text:.0f} tokens.",
     ]
     if fitted.config.fast_lane.max_loss:
-        lines.append(f"{expected_rates.skip_rate:.0%} of them take the fast lane.")
+        lines.append(f"{rates.skip_rate:.0%} of them take the fast lane.")
     if fitted.policy.abstention:
-        lines.append(f"{expected_rates.abstention_rate:.0%} of them abstain.")
-    if final <= prior and not fitted.multiple_choice:
+        lines.append(f"{rates.abstention_rate:.0%} of them abstain.")
+    if final <= prior and fitted.labels:
         lines.append("The language model adds nothing to the prior on this data.")
     if table.can_reflect:
         asked = ~outcomes.skipped
@@ -83,11 +84,11 @@ def suspects(corpus: Corpus, labels: Sequence[LabelSpec]) -> list[str]:
     """A note on the examples that look mislabelled, the clearest first; no note if there are none."""
     found = []
     for case in corpus.cases.values():
-        prior = np.array(case.subject.prior)
+        prior = np.array(case.query.prior)
         if prior.max() >= _OTHER_LABEL and prior[case.label] <= _OWN_LABEL:
             given, other = labels[case.label].label, labels[int(prior.argmax())].label
             found.append(
-                (prior[case.label], f"{excerpt(case.subject.text)}: {given!r}, but it reads like {other!r}")
+                (prior[case.label], f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}")
             )
     heading = f"Of {len(corpus.cases):,} examples checked, these look mislabelled:"
     return [listing(heading, [line for _, line in sorted(found)])] if found else []

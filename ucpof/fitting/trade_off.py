@@ -21,15 +21,15 @@ class TradeOff:
     tokens_per_text: float
 
 
-def trade_offs(recording: TraceSet, policy: Policy, rates: Sequence[float]) -> list[TradeOff]:
+def trade_offs(trace_set: TraceSet, policy: Policy, rates: Sequence[float]) -> list[TradeOff]:
     """For the policy's own threshold and those that trigger `rates` of the texts, from cheap to dear."""
-    table, judge = recording.table, recording.judge
+    table, scorer = trace_set.table, trace_set.scorer
     outcomes = table.outcomes(policy)
     first_wrong, reflected_wrong = (
         each.answers != table.truth for each in (outcomes.first, outcomes.reflected)
     )
-    cheap = np.array([judge.tokens(trace.first, None, policy) for trace in recording.traces])
-    expensive = np.array([judge.tokens(trace.first, trace.reflection, policy) for trace in recording.traces])
+    cheap = np.array([scorer.tokens(trace.first, None, policy) for trace in trace_set.traces])
+    expensive = np.array([scorer.tokens(trace.first, trace.reflection, policy) for trace in trace_set.traces])
     others = [by_trigger_rate(outcomes.uncertainty, rate) for rate in rates if table.can_reflect]
     points = {}
     for threshold in [*others, policy.threshold]:

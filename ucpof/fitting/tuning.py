@@ -13,7 +13,7 @@ from ucpof.fitting.trade_off import TradeOff, trade_offs
 from ucpof.state.fitted import Fitted
 from ucpof.state.trace_set import TraceSet
 from ucpof.storage.folder import read_folder, write_folder
-from ucpof.storage.traces import Traces
+from ucpof.storage.traces import Traces, trace_set_of
 
 logger = logging.getLogger(__name__)
 
@@ -68,21 +68,19 @@ def tune(
 
 def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], traces: Traces | None) -> Fitted:
     """`rules` are tables of settings, None where not named. They are saved, so that a refit keeps them."""
-    if not isinstance(traces, Traces | None):
-        raise InputError("traces must be a Traces value, such as Traces.load(path).")
     named = {table: values for table, values in rules.items() if set(values.values()) != {None}}
     config = fitted.config.updated(named if named or traces is not None else {"gate": rules["gate"]})
     check_fast_lane(config, fitted.prior.counts)
-    recording = fitted.recording if traces is None else traces._recording
-    _check_usable(recording, fitted, config)
-    if len(recording.traces) < min(MIN_TRACES, len(fitted.recording.traces)):
+    trace_set = fitted.trace_set if traces is None else trace_set_of(traces)
+    _check_usable(trace_set, fitted, config)
+    if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
         raise InputError(
-            f"These {len(recording.traces)} traces would replace the classifier's "
-            f"{len(fitted.recording.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
+            f"These {len(trace_set.traces)} traces would replace the classifier's "
+            f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
-    policy = set_rules(recording.table, fitted.policy, config)
-    policy = replace(policy, abstention=fit_abstention(recording, policy, config))
-    after = replace(fitted, config=config, recording=recording, policy=policy)
+    policy = set_rules(trace_set.table, fitted.policy, config)
+    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config))
+    after = replace(fitted, config=config, trace_set=trace_set, policy=policy)
     if untested := after.untested_labels:
         logger.warning("%s", untested)
     if after.valid_audits.fitted != fitted.valid_audits.fitted:
@@ -91,12 +89,12 @@ def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], trace
 
 
 def describe(fitted: Fitted) -> Tuning:
-    policy, table = fitted.policy, fitted.recording.table
-    points = trade_offs(fitted.recording, policy, _SHOWN_RATES)
+    policy, table = fitted.policy, fitted.trace_set.table
+    points = trade_offs(fitted.trace_set, policy, _SHOWN_RATES)
     decision = table.outcomes(policy).at(policy.threshold)
     wrong = decision.answers != table.truth
     if policy.abstention:
-        wrong = wrong[~policy.abstention.abstains(decision.confidence, table.familiarity)]
+        wrong = wrong[~policy.abstention.abstains(decision.confidence, table.centroid_similarity)]
     return Tuning(
         **vars(next(point for point in points if point.threshold == policy.threshold)),
         abstention_rate=1 - len(wrong) / len(table),
@@ -108,25 +106,26 @@ def describe(fitted: Fitted) -> Tuning:
     )
 
 
-def _check_usable(recording: TraceSet, fitted: Fitted, config: Config) -> None:
+def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
     anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
-    if not recording.traces:
+    if not trace_set.traces:
         raise InputError(
             "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
         )
-    if config.fast_lane.max_loss and len(recording.traces) < MIN_TRACES:
+    if config.fast_lane.max_loss and len(trace_set.traces) < MIN_TRACES:
         raise InputError(
-            f"The fast lane needs {MIN_TRACES} traces, and there are {len(recording.traces)}. Fit with "
+            f"The fast lane needs {MIN_TRACES} traces, and there are {len(trace_set.traces)}. Fit with "
             "--validation, or record more with `ucpof trace`."
         )
-    rules = {(judge.end_token, judge.penalty) for judge in (recording.judge, fitted.judge)}
-    if recording.prompts != fitted.prompts_fingerprint or len(rules) > 1:
+    rules = {(scorer.end_token, scorer.penalty) for scorer in (trace_set.scorer, fitted.scorer)}
+    if trace_set.prompts != fitted.prompts_fingerprint or len(rules) > 1:
         raise InputError(f"The traces were recorded with other labels, gold shots or settings. {anew}")
-    if recording.examples != fitted.examples_fingerprint:
+    if trace_set.examples != fitted.examples_fingerprint:
         if config.abstention.max_error:
             raise InputError(
-                f"The traces were recorded with other examples, so they can bear no promise. {anew}"
+                f"The examples changed after these traces were recorded, so no error rate can be "
+                f"guaranteed. {anew}"
             )
         logger.warning("The traces were recorded with other examples, so these figures are rough. %s", anew)
-    if not recording.table.can_reflect and config.gate.model_dump(exclude_none=True):
+    if not trace_set.table.can_reflect and config.gate.model_dump(exclude_none=True):
         logger.warning("This classifier has no neighbors to retrieve, so no text triggers at any threshold.")

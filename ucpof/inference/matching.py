@@ -41,13 +41,11 @@ class Matcher:
         self._vectors = known if len(self._vectors) > _KEPT_NAMES else self._vectors | known
         return np.array([known[name] for name in names]) @ written, generated.tokens
 
-    async def _rescore(
-        self, request: Request, readings: Sequence[LabelLogprobs]
-    ) -> tuple[LabelLogprobs, ...]:
+    async def _rescore(self, request: Request, scored: Sequence[LabelLogprobs]) -> tuple[LabelLogprobs, ...]:
         results = []
-        for prompt, reading in zip(request.prompts, readings, strict=True):
+        for prompt, logprobs in zip(request.prompts, scored, strict=True):
             cosines, tokens = await self.similarities(prompt, request.candidates)
             labels = tuple((_SHARPNESS * (cosine - 1),) for cosine in cosines.tolist())
             ends = (0.0,) * len(labels) if request.end_token else ()
-            results.append(replace(reading, labels=labels, ends=ends, tokens=reading.tokens + tokens))
+            results.append(replace(logprobs, labels=labels, ends=ends, tokens=logprobs.tokens + tokens))
         return tuple(results)

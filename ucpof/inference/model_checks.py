@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.drift import drifted, probed_labels
 from ucpof.errors import BackendError
@@ -11,15 +13,16 @@ from ucpof.state.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 
-_SAME_VECTOR = 0.99
+# Between unit vectors, that is a cosine of 0.99. Unlike a cosine, it also holds for a vector of zeros.
+MAX_SQUARED_DISTANCE = 0.02
 
 
 async def check_model(passes: Passes, fitted: Fitted) -> None:
     """Scores the content-free texts again, and compares them with the values saved at fitting."""
     settings, info = fitted.config.model, passes.backend.info
     _check_kind(info, fitted)
-    now = await passes.content_free(range(probed_labels(info, len(fitted.labels))))
-    if drifted(info, now, fitted.judge.content_free):
+    now = await passes.content_free(probed_labels(info, len(passes.names)))
+    if drifted(info, now, fitted.scorer.content_free):
         where = f" at {settings.url}" if settings.url else ""
         raise BackendError(
             f"The model{where} scores differently from {settings.name!r}, which this classifier was fitted "
@@ -53,8 +56,10 @@ def _check_kind(info: ModelInfo, fitted: Fitted) -> None:
 
 async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
     [now] = await embedding.embed([fitted.examples[0].text])
-    pairs = (now.vector, fitted.vectors[0]), (now.opening, fitted.openings[0])
-    if any(new.shape != old.shape or new @ old < _SAME_VECTOR for new, old in pairs if old.any()):
+    pairs = [(now.vector, fitted.vectors[0])]
+    if fitted.leading_features.size:
+        pairs.append((now.leading, fitted.leading_features[0]))
+    if any(new.shape != old.shape or np.sum((new - old) ** 2) > MAX_SQUARED_DISTANCE for new, old in pairs):
         raise BackendError(
             f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this "
             "classifier was fitted. Point embedder.path at the right one, or fit again."

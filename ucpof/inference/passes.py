@@ -5,120 +5,147 @@ from dataclasses import dataclass
 
 from ucpof.backends.protocol import Backend, Prompt, Request
 from ucpof.config import Config
-from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import FirstPass, Reflection
+from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.measurements import FirstPass, PriorResult, Reflection
 from ucpof.data.prediction import Neighbor
-from ucpof.data.texts import normalize
-from ucpof.features.embedding import Embedded
+from ucpof.data.texts import Item, normalize
+from ucpof.features.embedding import Embedded, Embedding
 from ucpof.features.index import Found
 from ucpof.features.prior import Prior, shortlist
 from ucpof.features.terms import hash_terms
-from ucpof.inference.matching import Matcher
+from ucpof.inference.models import LanguageModel
 from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.calibration import needs_end_token
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.state.prompts import Prompts
+from ucpof.system.threads import run_in_worker
+from ucpof.tasks import SINGLE_LABEL, Task
 
 
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A text with all that is known of it before the model sees it."""
+@dataclass(frozen=True)
+class Query(PriorResult):
+    """A text with all that is known of it before the language model sees it."""
 
     text: str
+    choices: tuple[Label, ...]
     vector: Vectors
-    truncated: bool
-    prior: tuple[float, ...]
-    familiarity: float
     shortlist: tuple[int, ...]
 
     @classmethod
-    def of(cls, text: str, embedded: Embedded, prior: Prior, config: Config) -> "Query":
-        (vector, opening, truncated), settings = embedded, config.prior
-        probabilities = prior.probabilities(vector, opening, hash_terms(normalize(text)))
+    def of(cls, item: Item, embedded: Embedded, prior: Prior, config: Config) -> "Query":
+        (vector, leading, truncated), settings = embedded, config.prior
+        probabilities = prior.probabilities(vector, leading, hash_terms(normalize(item.text)))
         labels = tuple(range(len(probabilities)))
         if settings.kind == "embedding":
             labels = shortlist(probabilities, prior.counts, settings.shortlist_mass, settings.shortlist_cap)
-        return cls(text, vector, truncated, tuple(probabilities.tolist()), prior.familiarity(vector), labels)
+        similarity = prior.centroid_similarity(vector)
+        return cls(tuple(probabilities.tolist()), similarity, truncated, *item, vector, labels)
+
+
+async def make_queries(
+    items: Sequence[Item], task: Task, embedding: Embedding | None, prior: Prior, config: Config
+) -> list[Query]:
+    embedded = (
+        await embedding.embed([item.text for item in items]) if embedding else [Embedded()] * len(items)
+    )
+    pairs = zip(items, embedded, strict=True)
+    return await run_in_worker(
+        lambda: [Query.of(item, each, task.prior(prior, item), config) for item, each in pairs]
+    )
 
 
 @dataclass(frozen=True)
 class ReflectionInput:
     """What reflection starts from: a text, its neighbors (nearest first) and the first answer to show."""
 
-    subject: Query
+    query: Query
     neighbors: Sequence[Found]
     first_answer: int
 
 
 @dataclass(frozen=True)
 class Passes:
-    backend: Backend
+    model: LanguageModel
     prompts: Prompts
     labels: Sequence[LabelSpec]
     end_token: bool
-    matcher: Matcher | None = None
+    task: Task = SINGLE_LABEL
 
-    async def first(self, subjects: Sequence[Query]) -> list[FirstPass]:
-        texts = await self.truncate([subject.text for subject in subjects])
-        requests = [
-            self.request([self.prompts.first(text)], subject.shortlist)
-            for text, subject in zip(texts, subjects, strict=True)
-        ]
-        replies = await self.score(requests)
+    @property
+    def backend(self) -> Backend:
+        return self.model.backend
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What is scored after the content-free texts."""
+        return self.prompts.canaries or tuple(spec.name for spec in self.labels)
+
+    async def first(self, queries: Sequence[Query]) -> list[FirstPass]:
+        pairs = list(zip(await self.truncate([query.text for query in queries]), queries, strict=True))
+        replies = await self.score([await self._first_request(*pair) for pair in pairs])
         return [
-            FirstPass(s.prior, s.familiarity, s.truncated or text != normalize(s.text), s.shortlist, reading)
-            for s, text, (reading,) in zip(subjects, texts, replies, strict=True)
+            FirstPass(
+                prior=query.prior,
+                centroid_similarity=query.centroid_similarity,
+                truncated=query.truncated or text != normalize(query.text),
+                shortlist=query.shortlist,
+                logprobs=reply[0],
+                choices=query.choices,
+                probes=reply[1:],
+            )
+            for (text, query), reply in zip(pairs, replies, strict=True)
         ]
 
     async def reflect(
-        self, doubts: Sequence[ReflectionInput], content_free: bool, added_reading: bool = True
+        self, contexts: Sequence[ReflectionInput], content_free: bool, added_logprobs: bool = True
     ) -> list[Reflection]:
-        """The two flags say which further readings to take."""
+        """The two flags say what else to score."""
         requests = []
-        for doubt in doubts:
-            first, reflections = await self.write(doubt, content_free)
-            added = _added(doubt)
-            requests.append(self.request(reflections, doubt.subject.shortlist + added))
-            requests += [self.request([first], added)] if added and added_reading else []
+        for context in contexts:
+            first, reflections = await self.write(context, content_free)
+            added = _added(context)
+            requests.append(self.request(reflections, context.query.shortlist + added))
+            requests += [self.request([first], added)] if added and added_logprobs else []
         replies = iter(await self.score(requests))
 
         results = []
-        for doubt in doubts:
-            added, readings = _added(doubt), next(replies)
+        for context in contexts:
+            added, scored = _added(context), next(replies)
             neighbors = tuple(
                 Neighbor(example.text, self.labels[example.label].label, similarity)
-                for example, similarity in doubt.neighbors
+                for example, similarity in context.neighbors
             )
-            first_again = next(replies)[0] if added and added_reading else None
-            results.append(Reflection(neighbors, added, first_again, readings[0], readings[1:]))
+            first_again = next(replies)[0] if added and added_logprobs else None
+            results.append(Reflection(neighbors, added, first_again, scored[0], scored[1:]))
         return results
 
-    async def write(self, doubt: ReflectionInput, content_free: bool) -> tuple[Prompt, list[Prompt]]:
+    async def write(self, context: ReflectionInput, content_free: bool) -> tuple[Prompt, list[Prompt]]:
         """The first prompt, and the reflection's for the text and then for the content-free texts."""
-        [text], write = await self.truncate([doubt.subject.text]), await self.reflection_writer(doubt)
+        [text], write = await self.truncate([context.query.text]), await self.reflection_writer(context)
         texts = [text, *self.prompts.content_free] if content_free else [text]
         return self.prompts.first(text), [write(each) for each in texts]
 
-    async def reflection_writer(self, doubt: ReflectionInput) -> Callable[[str], Prompt]:
-        """Puts any text after the neighbors of `doubt`."""
-        examples, budget = [example for example, _ in doubt.neighbors], self.prompts.example_tokens
+    async def reflection_writer(self, context: ReflectionInput) -> Callable[[str], Prompt]:
+        """Puts any text after the neighbors of `context`."""
+        examples, budget = [example for example, _ in context.neighbors], self.prompts.example_tokens
         starts = await self.backend.tokenizer.truncate(
             [normalize(example.text) for example in examples], budget
         )
         shown = [
             (start, self.labels[example.label].name) for start, example in zip(starts, examples, strict=True)
         ]
-        return lambda text: self.prompts.reflection(text, shown, self.labels[doubt.first_answer].name)
+        return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
 
-    async def content_free(self, labels: Sequence[int]) -> tuple[LabelLogprobs, ...]:
-        """The first prompt's readings for the content-free texts."""
-        prompts = [self.prompts.first(text) for text in self.prompts.content_free]
-        return (await self.backend.score([self.request(prompts, labels)]))[0]
+    async def content_free(self, count: int | None = None) -> tuple[LabelLogprobs, ...]:
+        """The first prompt's scores for the content-free texts: of all `names`, or the first `count`."""
+        prompts = tuple(map(self.prompts.first, self.prompts.content_free))
+        return (await self.backend.score([Request(prompts, self.names[:count], self.end_token)]))[0]
 
     async def probe(self, texts: Sequence[str]) -> list[LabelLogprobs]:
-        """The first prompt's readings of all labels, for other probe texts."""
+        """The first prompt's scores of all labels, for other probe texts."""
         labels = range(len(self.labels))
         requests = [self.request([self.prompts.first(text)], labels) for text in await self.truncate(texts)]
-        return [reading for (reading,) in await self.backend.score(requests)]
+        return [logprobs for (logprobs,) in await self.backend.score(requests)]
 
     async def truncate(self, texts: Sequence[str]) -> list[str]:
         """Each text as a prompt has it."""
@@ -127,11 +154,28 @@ class Passes:
         )
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
-        return await (self.matcher or self.backend).score(requests)
+        return await (self.model.matcher or self.backend).score(requests)
 
     def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
         return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)
 
+    async def ends_matter(self, names: Sequence[str]) -> bool:
+        """The setting `prompt.end_token`, with `auto` settled for these candidates."""
+        if (given := self.model.config.prompt.end_token) != "auto":
+            return given
+        return needs_end_token(await self.backend.tokenizer.candidate_tokens(names, self.prompts.layout.chat))
 
-def _added(doubt: ReflectionInput) -> tuple[int, ...]:
-    return tuple(sorted({example.label for example, _ in doubt.neighbors} - set(doubt.subject.shortlist)))
+    async def _first_request(self, text: str, query: Query) -> Request:
+        """A text with candidates of its own also measures their baseline."""
+        prompts = self.prompts
+        if self.task.shares_labels:
+            return self.request([prompts.first(text)], query.shortlist)
+        probes = await self.truncate(prompts.probes) or (
+            prompts.content_free if self.model.config.decision.method.probes else ()
+        )
+        names = tuple(normalize(str(choice)) for choice in query.choices)
+        return Request(tuple(map(prompts.first, [text, *probes])), names, await self.ends_matter(names))
+
+
+def _added(context: ReflectionInput) -> tuple[int, ...]:
+    return tuple(sorted({example.label for example, _ in context.neighbors} - set(context.query.shortlist)))

@@ -1,93 +1,124 @@
-"""A fitted classifier's models and index, opened on first use."""
+"""The algorithm. Serving, jobs, evaluation, audits and benchmarks all classify through `Pipeline.run`."""
 
 import asyncio
 import logging
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
-from ucpof.data.measurements import FirstPass
+from ucpof.backends import OpenBackend, open_backend
+from ucpof.data.measurements import FirstPass, PriorResult, Reflection
+from ucpof.data.prediction import Prediction
+from ucpof.data.texts import Item
+from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
 from ucpof.inference.model_checks import check_embedder, check_model
-from ucpof.inference.models import Models
-from ucpof.inference.passes import Passes, Query, ReflectionInput
+from ucpof.inference.models import LanguageModel
+from ucpof.inference.passes import Passes, Query, ReflectionInput, make_queries
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
+from ucpof.system.concurrency import Limiter
 from ucpof.system.progress import in_chunks, quiet
 
 logger = logging.getLogger(__name__)
 
 
+class Result(NamedTuple):
+    """A prediction, and what was measured on the way. In the fast lane, `first` is no `FirstPass`."""
+
+    prediction: Prediction
+    query: Query
+    first: PriorResult
+    reflection: Reflection | None
+
+
 @dataclass(frozen=True)
-class Runtime:
+class Pipeline:
+    """A fitted classifier with its models open."""
+
     fitted: Fitted
-    models: Models
-    passes: Passes
+    embedding: Embedding | None
     index: ExampleIndex
-    judge: Scorer
+    passes: Passes
+    scorer: Scorer
+    limiter: Limiter
+
+    async def run(self, item: Item) -> Result:
+        """Score, gate, retrieve, reflect, decide."""
+        policy = self.fitted.policy
+        query = await self.query(item)
+        if policy.skips(query.prior):
+            return self._decide(query, query.alone())
+
+        async with self.limiter.slot():
+            [first] = await self.passes.first([query])
+            if not (self.fitted.prompts.neighbors and self.scorer.triggers(first, policy)):
+                return self._decide(query, first)
+
+            context = await self.retrieve(query, first)
+            return self._decide(query, first, await self._reflect(context))
+
+    async def query(self, item: Item) -> Query:
+        """Embeds the text, and applies the prior."""
+        fitted = self.fitted
+        return (await make_queries([item], fitted.task, self.embedding, fitted.prior, fitted.config))[0]
+
+    async def retrieve(self, query: Query, first: FirstPass) -> ReflectionInput:
+        neighbors = await self.index.nearest(query.vector, self.fitted.prompts.neighbors)
+        return ReflectionInput(
+            query, neighbors, self.scorer.shown_answer(first, self.fitted.config.decision.weights)
+        )
+
+    async def _reflect(self, context: ReflectionInput) -> Reflection:
+        """What has no weight is not scored."""
+        policy = self.fitted.policy
+        content_free = self.scorer.calibrated and policy.needs_content_free
+        return (await self.passes.reflect([context], content_free, policy.needs_added_logprobs))[0]
+
+    def _decide(self, query: Query, first: PriorResult, reflection: Reflection | None = None) -> Result:
+        prediction = self.scorer.predict(first, reflection, self.fitted.policy)
+        logger.debug(
+            "Classified a text: LSFU %s, reflected %s, %d tokens.",
+            *(prediction.uncertainty, prediction.reflected, prediction.tokens),
+        )
+        return Result(prediction, query, first, reflection)
 
     @classmethod
-    async def of(cls, fitted: Fitted, models: Models) -> "Runtime":
+    async def of(cls, fitted: Fitted, embedding: Embedding | None, model: LanguageModel) -> Self:
+        """From models that are open already."""
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
-        passes = models.passes(fitted.prompts, fitted.labels, fitted.judge.end_token)
-        return cls(fitted, models, passes, index, fitted.judge)
+        passes = Passes(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
+        return cls(
+            fitted, embedding, index, passes, fitted.scorer, Limiter(fitted.config.serving.concurrency)
+        )
 
     @classmethod
-    async def open(cls, fitted: Fitted) -> "Runtime":
+    async def open(cls, fitted: Fitted, open_backend: OpenBackend = open_backend) -> Self:
+        """Opens the models, and checks that they are the ones that were fitted."""
         logger.info("Opening %s.", fitted.config.model.name)
         if fitted.config.abstention.max_error and fitted.staleness:
             logger.warning("%s", fitted.staleness)
-        models = await Models.open(fitted.config, embedder=bool(fitted.examples))
+        embedding = await Embedding.open(fitted.config.embedder) if fitted.examples else None
+        if embedding:
+            await check_embedder(embedding, fitted)
+        model = await LanguageModel.open(fitted.config, open_backend)
         try:
-            runtime = await cls.of(fitted, models)
-            if models.embedding:
-                await check_embedder(models.embedding, fitted)
-            await check_model(runtime.passes, fitted)
-            return await runtime.calibrated_on(fitted.batch)
+            pipeline = await cls.of(fitted, embedding, model)
+            await check_model(pipeline.passes, fitted)
+            return await pipeline.calibrated_on(fitted.batch)
         except BaseException:
-            await models.backend.aclose()
+            await model.backend.aclose()
             raise
 
-    async def calibrated_on(self, batch: tuple[str, ...]) -> "Runtime":
+    async def calibrated_on(self, batch: tuple[str, ...]) -> Self:
         """With the first pass's baseline from the texts of `batch`, if there are any."""
         if not batch:
             return self
         probes = await in_chunks("Probe texts", batch, self.passes.probe, quiet)
-        return replace(self, judge=replace(self.judge, probes=tuple(probes)))
+        return replace(self, scorer=replace(self.scorer, probes=tuple(probes)))
 
-    async def subject(self, text: str) -> Query:
-        return (await self.models.subjects([text], self.fitted.prior, self.fitted.config))[0]
-
-    async def retrieve(self, subject: Query, first: FirstPass) -> ReflectionInput:
-        neighbors = await self.index.nearest(subject.vector, self.fitted.prompts.neighbors)
-        return ReflectionInput(
-            subject, neighbors, self.judge.shown_answer(first, self.fitted.config.decision.weights)
-        )
-
-
-class LazyRuntime:
-    """Opens once for all callers. One that is cancelled harms no other, and a failure is tried again."""
-
-    def __init__(self, fitted: Fitted, runtime: Runtime | None = None) -> None:
-        self._fitted = fitted
-        self._runtime = runtime
-        self._opening: asyncio.Task[Runtime] | None = None
-
-    async def get(self) -> Runtime:
-        if self._runtime:
-            return self._runtime
-        opening = self._opening
-        if opening is None or opening.done() or opening.get_loop() is not asyncio.get_running_loop():
-            opening = self._opening = asyncio.create_task(self._open())
-            opening.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(opening)
+    def without_fast_lane(self) -> Self:
+        """The same open models, with every text going to them."""
+        return replace(self, fitted=replace(self.fitted, policy=replace(self.fitted.policy, fast_lane=None)))
 
     async def aclose(self) -> None:
-        opening, self._opening = self._opening, None
-        if opening and not opening.done() and opening.get_loop() is asyncio.get_running_loop():
-            await asyncio.wait([opening])
-        runtime, self._runtime = self._runtime, None
-        if runtime:
-            await runtime.models.backend.aclose()
-
-    async def _open(self) -> Runtime:
-        self._runtime = await Runtime.open(self._fitted)
-        return self._runtime
+        await self.passes.backend.aclose()

@@ -1,24 +1,18 @@
 """The texts on which DC, GC and BC measure what the model answers regardless of the text."""
 
-import hashlib
-import heapq
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ucpof.backends.generation import Generation, require_generator
 from ucpof.backends.protocol import Backend
 from ucpof.config import Config
-from ucpof.data.texts import normalize
+from ucpof.data.texts import batch_texts, normalize
 from ucpof.errors import ConfigError
 from ucpof.state.prompts import Prompts
 
 DOMAIN_TEXTS = 20
 GENERATED_TEXTS = 100
-BATCH_TEXTS = 100
-# The mean over fewer texts says more about them than about the model: one text alone would cancel itself.
-MIN_BATCH_TEXTS = 20
-
 _ASK_FOR_A_TEXT = "Write one more text of the same kind, on one line, and nothing else."
 
 
@@ -30,16 +24,6 @@ def domain_texts(texts: Sequence[str], seed: int) -> list[str]:
     words = [word for text in sample for word in (text.split() if space else text)]
     length = max(round(len(words) / len(sample)), 1)
     return [space.join(generator.choices(words, k=length)) for _ in range(DOMAIN_TEXTS)]
-
-
-def batch_texts(texts: Iterable[str]) -> list[str]:
-    """The distinct texts with the lowest hashes, so that neither order nor repeats change the sample."""
-    kept: dict[bytes, str] = {}
-    for text in map(normalize, texts):
-        kept[hashlib.sha256(text.encode()).digest()] = text
-        if len(kept) > 2 * BATCH_TEXTS:
-            kept = dict(heapq.nsmallest(BATCH_TEXTS, kept.items()))
-    return [text for _, text in heapq.nsmallest(BATCH_TEXTS, kept.items())]
 
 
 async def generated_texts(backend: Backend, prompts: Prompts, config: Config) -> list[str]:

@@ -1,1 +1,1 @@
-"""Classifies a whole table: survey it, answer each distinct text into a journal, then write the rows."""
+"""Classifies a whole table: scan it, answer each distinct text into a journal, then write the rows."""

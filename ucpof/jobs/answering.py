@@ -5,43 +5,44 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from ucpof.classifier import Classifier
+from ucpof.backends import OpenBackend, open_backend
+from ucpof.data.texts import Item
 from ucpof.errors import BackendError, ConfigError, SetupError, UcpofError
-from ucpof.jobs.answers import Answer, Key, Waves, answered, failed
-from ucpof.jobs.items import classify_item, harmless_item
+from ucpof.inference.pipeline import Pipeline
+from ucpof.jobs.answers import Answer, Batches, Key, answered, failed
 from ucpof.state.fitted import Fitted
 from ucpof.system import blocking
 
 _NO_FAULT_OF_THE_TEXT = (BackendError, ConfigError, SetupError)
 
 
-def open_classifier(fitted: Fitted) -> Classifier:
+def open_pipeline(fitted: Fitted, open_backend: OpenBackend = open_backend) -> Pipeline:
     """With its models loaded, so that a failure to load is never blamed on a text."""
-    return blocking.wait(Classifier(fitted).__aenter__())
+    return blocking.wait(Pipeline.open(fitted, open_backend))
 
 
 @contextmanager
-def opened(fitted: Fitted) -> Iterator[Classifier]:
-    classifier = open_classifier(fitted)
+def opened(fitted: Fitted, open_backend: OpenBackend) -> Iterator[Pipeline]:
+    pipeline = open_pipeline(fitted, open_backend)
     try:
-        yield classifier
+        yield pipeline
     finally:
-        blocking.wait(classifier.aclose())
+        blocking.wait(pipeline.aclose())
 
 
-def score_here(fitted: Fitted, texts: Iterable[tuple[Key, str]]) -> Waves[Key]:
-    with opened(fitted) as classifier:
-        yield from answer_texts(classifier, texts)
+def score_here(fitted: Fitted, texts: Iterable[tuple[Key, Item]], open_backend: OpenBackend) -> Batches[Key]:
+    with opened(fitted, open_backend) as pipeline:
+        yield from answer_texts(pipeline, texts)
 
 
-def answer_texts(classifier: Classifier, texts: Iterable[tuple[Key, str]]) -> Waves[Key]:
-    serving = classifier.config.serving
+def answer_texts(pipeline: Pipeline, texts: Iterable[tuple[Key, Item]]) -> Batches[Key]:
+    serving = pipeline.fitted.config.serving
     width = min(serving.concurrency, serving.max_pending)
     waiting = iter(texts)
     running: dict[asyncio.Task[Answer], Key] = {}
 
-    async def advance(fresh: list[tuple[Key, str]]) -> set[asyncio.Task[Answer]]:
-        running.update({asyncio.create_task(_answer(classifier, text)): key for key, text in fresh})
+    async def advance(fresh: list[tuple[Key, Item]]) -> set[asyncio.Task[Answer]]:
+        running.update({asyncio.create_task(_answer(pipeline, item)): key for key, item in fresh})
         return (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]
 
     async def stop() -> None:
@@ -59,18 +60,18 @@ def answer_texts(classifier: Classifier, texts: Iterable[tuple[Key, str]]) -> Wa
         blocking.wait(stop())
 
 
-async def _answer(classifier: Classifier, text: str) -> Answer:
+async def _answer(pipeline: Pipeline, item: Item) -> Answer:
     """A text gets an error only where it fails twice while the model still works on another."""
-    if "error" not in (answer := await _attempt(classifier, text)):
+    if "error" not in (answer := await _attempt(pipeline, item)):
         return answer
-    if "error" in (probe := await _attempt(classifier._without_fast_lane(), harmless_item(classifier))):
-        raise BackendError(f"The model fails on any text: {probe['error']}")
-    return await _attempt(classifier, text)
+    if "error" in (canary := await _attempt(pipeline.without_fast_lane(), pipeline.fitted.task.canary)):
+        raise BackendError(f"The model fails on any text: {canary['error']}")
+    return await _attempt(pipeline, item)
 
 
-async def _attempt(classifier: Classifier, text: str) -> Answer:
+async def _attempt(pipeline: Pipeline, item: Item) -> Answer:
     try:
-        return answered(await classify_item(classifier, text))
+        return answered((await pipeline.run(item)).prediction)
     except _NO_FAULT_OF_THE_TEXT:
         raise
     except Exception as error:  # Whatever one odd text sets off must not hold up the rest for ever.

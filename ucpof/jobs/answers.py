@@ -18,7 +18,7 @@ Answer = dict[str, Any]
 Key = TypeVar("Key")
 
 # Answers in the groups and the order in which they become ready.
-Waves = Generator[list[tuple[Key, Answer]], None, None]
+Batches = Generator[list[tuple[Key, Answer]], None, None]
 
 
 def answered(prediction: Prediction) -> Answer:
@@ -48,25 +48,17 @@ def check_free(columns: Iterable[str], prefix: str, name: str, option: str) -> N
 def arrow_types(fitted: Fitted) -> dict[str, Any]:
     """Fixed beforehand, so that they are the same in a part that has only errors or no neighbors."""
     arrow = import_extra("pyarrow", "parquet")
-    labels, schema = fitted.judge.labels, Schema.of(())
-    for label in labels:
+    labels, schema = fitted.scorer.labels, Schema.of(())
+    for label in labels or [""]:
         schema.see({"label": label})
     kind, text, number = arrow_type(schema.kinds["label"]), arrow.string(), arrow.float64()
     # Labels of several types share a column only as text, and the neighbors are then JSON text too.
     mixed = kind == text and schema.kinds["label"] != {"str"}
     neighbor = arrow.struct({"text": text, "label": kind, "similarity": number})
-    return {
-        PREDICTED_LABEL: kind,
-        "confidence": number,
-        "probabilities": text
-        if fitted.multiple_choice
-        else arrow.struct(dict.fromkeys(map(str, labels), number)),
-        "uncertainty": number,
-        "reflected": arrow.bool_(),
-        "first_label": kind,
-        "neighbors": text if mixed else arrow.list_(neighbor),
-        "abstained": arrow.bool_(),
-        "truncated": arrow.bool_(),
-        "tokens": arrow.int64(),
-        "error": text,
+    types = {
+        **dict.fromkeys(("confidence", "uncertainty"), number),
+        **dict.fromkeys(("reflected", "abstained", "truncated"), arrow.bool_()),
+        **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
+        **fitted.task.arrow_types(arrow, labels, kind),
     }
+    return {column: types[column] for column in ANSWER_COLUMNS}

@@ -9,10 +9,12 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from ucpof.classifier import Classifier
+from ucpof.backends import OpenBackend
+from ucpof.data.texts import Item
 from ucpof.errors import BackendError, InputError, UcpofError
-from ucpof.jobs.answering import answer_texts, open_classifier
-from ucpof.jobs.answers import Waves
+from ucpof.inference.pipeline import Pipeline
+from ucpof.jobs.answering import answer_texts, open_pipeline
+from ucpof.jobs.answers import Batches
 from ucpof.state.fitted import Fitted
 from ucpof.tables.extras import import_extra
 
@@ -20,10 +22,12 @@ from ucpof.tables.extras import import_extra
 ROUND_TEXTS = 100_000
 ROUND_CHARACTERS = 2**27
 
-Texts = Iterable[tuple[bytes, str]]
+Texts = Iterable[tuple[bytes, Item]]
 
 
-def score_on_ray(fitted: Fitted, texts: Texts, workers: int | None = None) -> Waves[bytes]:
+def score_on_ray(
+    fitted: Fitted, texts: Texts, open_backend: OpenBackend, workers: int | None = None
+) -> Batches[bytes]:
     """Ray starts a worker that died anew, and gives it the block again."""
     with _connected() as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -33,7 +37,7 @@ def score_on_ray(fitted: Fitted, texts: Texts, workers: int | None = None) -> Wa
             blocks = math.ceil(len(items) / (2 * fitted.config.serving.concurrency))
             answers = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
                 _Worker,
-                fn_constructor_args=[fitted],
+                fn_constructor_args=[fitted, open_backend],
                 compute=ray.data.ActorPoolStrategy(size=min(count, blocks)),
                 batch_size=None,
                 batch_format="pyarrow",
@@ -66,16 +70,20 @@ def plan_workers(
 class _Worker:
     """Sends a failure back as a value, with the answers before it. Ray would wrap it in tracebacks."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
-        self._classifier: Classifier | None = None
+    def __init__(self, fitted: Fitted, open_backend: OpenBackend) -> None:
+        self._fitted, self._open_backend = fitted, open_backend
+        self._pipeline: Pipeline | None = None
 
     def __call__(self, block: Any) -> Any:
         keys, answers, failure = block["key"].to_pylist(), {}, ""
         try:
-            self._classifier = self._classifier or open_classifier(self._fitted)
-            waves = answer_texts(self._classifier, zip(keys, block["text"].to_pylist(), strict=True))
-            for key, answer in chain.from_iterable(waves):
+            self._pipeline = self._pipeline or open_pipeline(self._fitted, self._open_backend)
+            items = (
+                (row["key"], Item(row["text"], tuple(json.loads(row["choices"]))))
+                for row in block.to_pylist()
+            )
+            batches = answer_texts(self._pipeline, items)
+            for key, answer in chain.from_iterable(batches):
                 answers[key] = json.dumps(answer)
         except UcpofError as error:
             failure = str(error)
@@ -114,8 +122,8 @@ def _connected() -> Iterator[Any]:
 def _rounds(texts: Texts) -> Iterator[list[dict[str, Any]]]:
     items: list[dict[str, Any]] = []
     characters = 0
-    for key, text in texts:
-        items.append({"key": key, "text": text})
+    for key, (text, choices) in texts:
+        items.append({"key": key, "text": text, "choices": json.dumps(choices)})  # Arrow has no mixed lists.
         characters += len(text)
         if len(items) == ROUND_TEXTS or characters > ROUND_CHARACTERS:
             yield items

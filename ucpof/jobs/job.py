@@ -1,20 +1,20 @@
 """Classifies every row of a table into a file, and resumes where an earlier run stopped."""
 
 import hashlib
+import json
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from ucpof.data.texts import Item
 from ucpof.errors import InputError
-from ucpof.jobs.answers import Waves, arrow_types, failed, located
-from ucpof.jobs.backlog import Backlog, open_backlog, text_key
-from ucpof.jobs.items import item_of
+from ucpof.jobs.answers import Batches, arrow_types, failed, located
+from ucpof.jobs.input_scan import InputScan, scan_input
 from ucpof.jobs.journal import Journal, open_journal
-from ucpof.jobs.pins import pin
 from ucpof.jobs.progress import passing, scoring
 from ucpof.jobs.summary import Summary
-from ucpof.jobs.survey import Survey, survey_table
+from ucpof.jobs.work_queue import WorkQueue, item_key, open_work_queue
 from ucpof.state.fitted import Fitted
 from ucpof.tables import ANSWER_COLUMNS, TableOptions
 from ucpof.tables.options import Notify, ignore
@@ -24,7 +24,7 @@ from ucpof.tables.source import Source, open_source
 from ucpof.tables.writing import check_output, drafted, output_format, write_rows
 
 # Where the texts are scored: in this process or on a cluster.
-Runner = Callable[[Fitted, Iterable[tuple[bytes, str]]], Waves[bytes]]
+Runner = Callable[[Fitted, Iterable[tuple[bytes, Item]]], Batches[bytes]]
 
 
 @dataclass(frozen=True)
@@ -44,58 +44,56 @@ class Job:
             raise InputError(f"{self.out} is the input itself. Choose another name for --out.")
         with open_journal(self.out) as journal:
             self._check_output(journal)
-            with open_source(self.input) as source, open_backlog() as backlog:
-                survey = survey_table(
-                    source, self.options, self.prefix, backlog, self.notify, self.fitted.multiple_choice
-                )
-                pin(journal, survey, self.fitted, restart=self.restart)
+            with open_source(self.input) as source, open_work_queue() as queue:
+                scan = scan_input(source, self.options, self.prefix, queue, self.notify, self.fitted.task)
+                _match_checkpoint(journal, scan, self.fitted, restart=self.restart)
                 try:
-                    self._score(runner, survey, backlog, journal)
-                    return self._write(source, survey, journal)
+                    self._score(runner, scan, queue, journal)
+                    return self._write(source, scan, journal)
                 except BaseException:
                     if not journal.is_empty():
                         self.notify(f"The answers so far are in {journal.path}. The same command resumes.")
                     raise
 
-    def _score(self, runner: Runner, survey: Survey, backlog: Backlog, journal: Journal) -> None:
-        fitted = self.fitted.for_batch(backlog.texts())
-        backlog.drop(journal.answered_keys())
-        if done := survey.texts - len(backlog):
-            self.notify(f"Resuming: {done:,} of {survey.texts:,} distinct texts are already answered.")
-        if done == survey.texts:
+    def _score(self, runner: Runner, scan: InputScan, queue: WorkQueue, journal: Journal) -> None:
+        fitted = self.fitted.for_batch(queue.texts())
+        queue.drop(journal.answered_keys())
+        if done := scan.texts - len(queue):
+            self.notify(f"Resuming: {done:,} of {scan.texts:,} distinct texts are already answered.")
+        if done == scan.texts:
             return
         with (
-            scoring(done, survey.texts, self.notify) as advance,
-            closing(runner(fitted, backlog)) as waves,
+            scoring(done, scan.texts, self.notify) as advance,
+            closing(runner(fitted, queue)) as batches,
         ):
-            for wave in waves:
-                journal.save(wave)
-                advance(len(wave))
+            for batch in batches:
+                journal.save(batch)
+                advance(len(batch))
 
-    def _write(self, source: Source, survey: Survey, journal: Journal) -> Summary:
-        summary = Summary(survey.texts, by_label=not self.fitted.multiple_choice)
+    def _write(self, source: Source, scan: InputScan, journal: Journal) -> Summary:
+        summary = Summary(scan.texts, by_label=bool(self.fitted.labels))
         journal.index()
         with (
             drafted(self.out, self.out.with_name(self.out.name + ".ucpof-partial")) as draft,
-            closing(self._rows(source, survey, journal, summary)) as rows,
+            closing(self._rows(source, scan, journal, summary)) as rows,
         ):
-            write_rows(draft, self.out, self._schema(survey), rows, self.notify)
-            if source.digest() != survey.digest:
+            write_rows(draft, self.out, self._schema(scan), rows, self.notify)
+            if source.digest() != scan.digest:
                 raise _changed(source)
             self._check_output(journal)
-            journal.note({"output": _digest(Path(draft.name))})
+            journal.set_metadata({"output": _digest(Path(draft.name))})
         return summary
 
     def _rows(
-        self, source: Source, survey: Survey, journal: Journal, summary: Summary
+        self, source: Source, scan: InputScan, journal: Journal, summary: Summary
     ) -> Generator[Values, None, None]:
         with (
             read_table(source, self.options, ignore) as table,
-            passing(table, "Writing", survey.rows) as rows,
+            passing(table, "Writing", scan.rows) as rows,
         ):
             for row in rows:
                 try:
-                    key = text_key(item_of(row, survey.text_columns, survey.choices_columns))
+                    key = item_key(self.fitted.task.read_item(row, scan.columns))
                 except InputError as error:
                     answer = failed(str(error))
                 else:
@@ -105,15 +103,15 @@ class Job:
                 summary.count(answer)
                 yield row.values | {self.prefix + column: answer.get(column) for column in ANSWER_COLUMNS}
 
-    def _schema(self, survey: Survey) -> Schema:
-        kinds = survey.schema.kinds | Schema.of(self.prefix + column for column in ANSWER_COLUMNS).kinds
+    def _schema(self, scan: InputScan) -> Schema:
+        kinds = scan.schema.kinds | Schema.of(self.prefix + column for column in ANSWER_COLUMNS).kinds
         types = arrow_types(self.fitted) if output_format(self.out) == "parquet" else {}
         added = {self.prefix + column: kind for column, kind in types.items()}
-        return Schema(kinds, survey.schema.arrow_types | added, survey.schema.bom)
+        return Schema(kinds, scan.schema.arrow_types | added, scan.schema.bom)
 
     def _check_output(self, journal: Journal) -> None:
         """A run that was killed at its very last step has left both the journal and its own output."""
-        written = journal.facts().get("output")
+        written = journal.metadata().get("output")
         own = written is not None and self.out.is_file() and _digest(self.out) == written
         check_output(self.out, overwrite=self.overwrite or own)
 
@@ -125,3 +123,27 @@ def _digest(path: Path) -> str:
 
 def _changed(source: Source) -> InputError:
     return InputError(f"{source.name} was changed while the job ran. Run it again with --restart.")
+
+
+_CHANGES = {
+    "classifier": "another classifier, or this one before it was changed",
+    "input": "another input, or this one before it was changed",
+    "columns": "another sheet or other text columns",
+}
+
+
+def _match_checkpoint(journal: Journal, scan: InputScan, fitted: Fitted, *, restart: bool) -> None:
+    """Ties the job to its input and classifier. Answers go by text, so a restart can keep some."""
+    columns = json.dumps([scan.options.sheet, *scan.columns.texts, *scan.columns.choices])
+    now = {"classifier": fitted.fingerprint, "input": scan.digest, "columns": columns}
+    before = journal.metadata()
+    changed = [name for name, value in now.items() if before.get(name) != value]
+    # Under batch calibration an answer depends on the other rows too.
+    void = "classifier" in changed or (bool(changed) and fitted.config.decision.method.probes == "batch")
+    if changed and not restart and not journal.is_empty():
+        cost = "score every text again" if void else "score the texts that are new"
+        raise InputError(
+            f"The unfinished job in {journal.path} began with {_CHANGES[changed[0]]}. "
+            f"Go back to that, or pass --restart to {cost}."
+        )
+    journal.set_metadata(now, forget_answers=void)

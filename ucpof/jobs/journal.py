@@ -1,6 +1,6 @@
 """The answers of an unfinished job, in a SQLite file beside its output.
 
-Format 1, which every later release must resume: `facts` holds what the job is pinned to, and `answers`
+Format 1, which every later release must resume: `facts` holds the checkpoint metadata, and `answers`
 maps a text's key to its answer as JSON. The lock on the file is also the lock on the output.
 """
 
@@ -38,14 +38,14 @@ class Journal:
             return not self._fetch("SELECT 1 FROM answers LIMIT 1")
         return False
 
-    def facts(self) -> dict[str, str]:
+    def metadata(self) -> dict[str, str]:
         return dict(self._fetch("SELECT name, value FROM facts"))
 
-    def note(self, facts: Mapping[str, str], *, forget_answers: bool = False) -> None:
+    def set_metadata(self, metadata: Mapping[str, str], *, forget_answers: bool = False) -> None:
         with _explained(self.path), self._database:
             if forget_answers:
                 self._database.execute("DELETE FROM answers")
-            self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
+            self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", metadata.items())
 
     def save(self, answers: Iterable[tuple[bytes, Answer]]) -> None:
         entries = [(key, json.dumps(answer)) for key, answer in answers]

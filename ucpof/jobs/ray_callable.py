@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from ucpof.classifier import Classifier
+from ucpof.backends import OpenBackend, open_backend
+from ucpof.data.texts import Item
 from ucpof.errors import InputError
-from ucpof.jobs.answering import answer_texts, open_classifier
+from ucpof.inference.pipeline import Pipeline
+from ucpof.jobs.answering import answer_texts, open_pipeline
 from ucpof.jobs.answers import Answer, arrow_types, check_free, failed
-from ucpof.jobs.items import item_of
+from ucpof.jobs.work_queue import item_key
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder
 from ucpof.tables import Row
 from ucpof.tables.extras import import_extra
 from ucpof.tables.parquet_writer import arrow_array
 from ucpof.tables.table import listing
+from ucpof.tasks import InputColumns
 
-_PLACE = "The row"
+_LOCATION = "The row"
 
 
 def ray_classifier(
@@ -32,12 +36,18 @@ def ray_classifier(
 
     The folder is read here and travels with the class. Each worker loads the models once.
     """
+    columns = InputColumns(_several(text_column), _several(choices_column))
+    return batch_classifier(read_folder(path).with_overrides(overrides or {}), columns, prefix)
 
+
+def batch_classifier(
+    fitted: Fitted, columns: InputColumns, prefix: str, open_backend: OpenBackend = open_backend
+) -> type:
     class RayClassifier(_BatchClassifier):
-        fitted = read_folder(path).with_overrides(overrides or {})
-        columns = _several(text_column)
-        choices = _several(choices_column) if fitted.multiple_choice else ()
-        answer_prefix = prefix
+        def __init__(self) -> None:
+            super().__init__(
+                fitted, InputColumns(columns.texts) if fitted.labels else columns, prefix, open_backend
+            )
 
     return RayClassifier
 
@@ -46,19 +56,20 @@ def _several(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
+@dataclass(eq=False, repr=False)
 class _BatchClassifier:
     fitted: Fitted
-    columns: tuple[str, ...]
-    choices: tuple[str, ...]
+    columns: InputColumns
     answer_prefix: str
-    _classifier: Classifier | None = None
+    open_backend: OpenBackend
+    _pipeline: Pipeline | None = None
 
     def __call__(self, batch: Any) -> Any:
         blocks = import_extra("ray.data.block", "ray").BlockAccessor
         table = blocks.for_block(blocks.batch_to_block(batch)).to_arrow()
-        wanted = list(dict.fromkeys(self.columns + self.choices))
+        wanted = list(dict.fromkeys(self.columns.texts + self.columns.choices))
         if missing := [column for column in wanted if column not in table.column_names]:
-            option = "text_column" if missing[0] in self.columns else "choices_column"
+            option = "text_column" if missing[0] in self.columns.texts else "choices_column"
             raise InputError(
                 f"The dataset has no column {listing(missing)}. Set {option} to one of "
                 f"{listing(table.column_names)}."
@@ -71,14 +82,14 @@ class _BatchClassifier:
         return table
 
     def _answers(self, rows: list[dict[str, Any]]) -> list[Answer]:
-        self._classifier = self._classifier or open_classifier(self.fitted)
+        self._pipeline = self._pipeline or open_pipeline(self.fitted, self.open_backend)
         entries = [self._text_or_error(values) for values in rows]
-        texts = {entry: entry for entry in entries if isinstance(entry, str)}
-        found = dict(chain.from_iterable(answer_texts(self._classifier, texts.items())))
-        return [found[entry] if isinstance(entry, str) else entry for entry in entries]
+        texts = {item_key(entry): entry for entry in entries if isinstance(entry, Item)}
+        found = dict(chain.from_iterable(answer_texts(self._pipeline, texts.items())))
+        return [found[item_key(entry)] if isinstance(entry, Item) else entry for entry in entries]
 
-    def _text_or_error(self, values: dict[str, Any]) -> str | Answer:
+    def _text_or_error(self, values: dict[str, Any]) -> Item | Answer:
         try:
-            return item_of(Row(values, _PLACE), self.columns, self.choices)
+            return self.fitted.task.read_item(Row(values, _LOCATION), self.columns)
         except InputError as error:
-            return failed(str(error).removeprefix(_PLACE).lstrip(":, "))
+            return failed(str(error).removeprefix(_LOCATION).lstrip(":, "))

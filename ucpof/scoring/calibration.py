@@ -12,18 +12,18 @@ from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.penalties import MEAN, Form, Penalty
 
 
-def label_scores(reading: LabelLogprobs, end_token: bool, penalty: Penalty = MEAN) -> Floats:
+def label_scores(logprobs: LabelLogprobs, end_token: bool, penalty: Penalty = MEAN) -> Floats:
     """log s(y|x) = log P(y) / f(T) for y's T tokens, the end token among them if `end_token`."""
-    totals = np.array([sum(tokens) for tokens in reading.labels])
-    lengths = np.array([len(tokens) for tokens in reading.labels], np.float64)
+    totals = np.array([sum(tokens) for tokens in logprobs.labels])
+    lengths = np.array([len(tokens) for tokens in logprobs.labels], np.float64)
     if end_token:
-        totals, lengths = totals + reading.ends, lengths + penalty.counts_end
+        totals, lengths = totals + logprobs.ends, lengths + penalty.counts_end
     return np.asarray(totals / penalty.divisors(lengths))
 
 
 def baseline(probes: Sequence[LabelLogprobs], end_token: bool, penalty: Penalty = MEAN) -> Floats:
     """log b(y), where b(y) is the arithmetic mean of s(y|c) over the probe texts c."""
-    scores = np.array([label_scores(reading, end_token, penalty) for reading in probes])
+    scores = np.array([label_scores(logprobs, end_token, penalty) for logprobs in probes])
     return np.asarray(log_sum_exp(scores, axis=0)[0] - np.log(len(scores)))
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
 
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
 
@@ -14,12 +12,12 @@ from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
 class Weights:
     """score(y) = prior·log prior(y) + first·ncc_first(y) + reflection·ncc_reflection(y)."""
 
-    prior: Annotated[float, Ge(0)] = 1.0
-    first: Annotated[float, Ge(0)] = 0.5
-    reflection: Annotated[float, Ge(0)] = 0.5
-    first_kappa: Annotated[float, Ge(0), Le(1)] = 1.0
-    reflection_kappa: Annotated[float, Ge(0), Le(1)] = 1.0
-    temperature: Annotated[float, Gt(0)] = 1.0
+    prior: float = 1.0
+    first: float = 0.5
+    reflection: float = 0.5
+    first_kappa: float = 1.0
+    reflection_kappa: float = 1.0
+    temperature: float = 1.0
 
     def coefficients(self) -> Floats:
         """The factors of `Evidence.terms`."""
@@ -52,8 +50,8 @@ class Evidence:
         prior = np.zeros((len(texts), max(len(text[0]) for text in texts)))
         candidates = np.full((len(texts), max(len(text[1]) for text in texts)), -1)
         terms = np.zeros((*candidates.shape, 5))
-        for row, (chances, labels, scores) in enumerate(texts):
-            prior[row, : len(chances)] = chances
+        for row, (probabilities, labels, scores) in enumerate(texts):
+            prior[row, : len(probabilities)] = probabilities
             candidates[row, : len(labels)] = labels
             log_prior = np.log(np.maximum(prior[row, list(labels)], 1e-30))
             terms[row, : len(labels), : 1 + len(scores)] = np.array([log_prior, *scores]).T

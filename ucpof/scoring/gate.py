@@ -1,10 +1,11 @@
-"""Log-scale focal uncertainty (LSFU), which the gate reads."""
+"""The gate, and the log-scale focal uncertainty (LSFU) that it reads."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ucpof.scoring.arrays import Floats, log_sum_exp
+from ucpof.scoring.arrays import Bools, Floats, log_sum_exp
 
 # LSFU lies between -9 and log10(ln k), which is under 1 for any top-k, so these two bracket it.
 ALWAYS = -10.0
@@ -21,3 +22,8 @@ def entropy(top: Sequence[float]) -> float:
 def lsfu(first_token_entropy: Floats, prior_of_answer: Floats) -> Floats:
     """LSFU = log10(H · (1 - prior(ŷ))² + 1e-9)."""
     return np.log10(first_token_entropy * (1 - prior_of_answer) ** 2 + 1e-9)
+
+
+def triggers(uncertainty: ArrayLike, threshold: float) -> Bools:
+    """The gate: whether each text gets neighbors and a second pass. Serving, replay and tuning ask here."""
+    return np.asarray(np.greater(uncertainty, threshold))

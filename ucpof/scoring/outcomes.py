@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.decision import Decision, Evidence, by_prior, decide, pick
-from ucpof.scoring.gate import lsfu
+from ucpof.scoring.gate import lsfu, triggers
 from ucpof.scoring.policy import Policy
 
 
@@ -14,7 +14,7 @@ class TraceTable:
 
     truth: Ints
     entropy: Floats
-    familiarity: Floats
+    centroid_similarity: Floats
     first: Evidence
     reflected: Evidence
     can_reflect: bool
@@ -23,7 +23,7 @@ class TraceTable:
         return len(self.truth)
 
     def __getitem__(self, rows: Bools | Ints) -> "TraceTable":
-        columns = self.truth[rows], self.entropy[rows], self.familiarity[rows]
+        columns = self.truth[rows], self.entropy[rows], self.centroid_similarity[rows]
         return TraceTable(*columns, self.first[rows], self.reflected[rows], self.can_reflect)
 
     def outcomes(self, policy: Policy) -> "Outcomes":
@@ -47,7 +47,7 @@ class Outcomes:
     skipped: Bools
 
     def triggered(self, threshold: float) -> Bools:
-        return (self.uncertainty > threshold) & ~self.skipped
+        return triggers(self.uncertainty, threshold) & ~self.skipped
 
     def at(self, threshold: float) -> Decision:
         return self.first.where(self.triggered(threshold), self.reflected)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from annotated_types import Ge, Le
 
 from ucpof.scoring.arrays import Floats
 
@@ -35,7 +34,7 @@ class Penalty:
     """`counts_end` says whether an end token that is scored also counts in T."""
 
     form: Form = "mean"
-    alpha: Annotated[float, Ge(0), Le(10)] = 1.0
+    alpha: float = 1.0
     counts_end: bool = True
 
     def divisors(self, tokens: Floats) -> Floats:

@@ -17,10 +17,10 @@ class Abstention:
     """An answer is accepted when it reaches both floors."""
 
     confidence: float
-    familiarity: float
+    centroid_similarity: float
 
-    def abstains(self, confidence: Floats, familiarity: Floats) -> Bools:
-        return (confidence < self.confidence) | (familiarity < self.familiarity)
+    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
+        return (confidence < self.confidence) | (centroid_similarity < self.centroid_similarity)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Policy:
         return self.reflected.reflection * self.reflected.reflection_kappa > 0
 
     @property
-    def needs_added_reading(self) -> bool:
+    def needs_added_logprobs(self) -> bool:
         """Whether the first pass counts after reflection, so that the neighbors' labels need it too."""
         return self.reflected.first > 0
 

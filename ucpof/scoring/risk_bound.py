@@ -52,8 +52,8 @@ def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error:
         return np.asarray(noise + (1 - noise) * expit(-sharpness * logit(np.clip(values, 1e-9, 1 - 1e-9))))
 
     def log_loss(pair: tuple[float, float]) -> float:
-        chances = chance(confidence, *pair)
-        return float(-np.log(np.where(wrong, chances, 1 - chances) + 1e-12).sum())
+        probabilities = chance(confidence, *pair)
+        return float(-np.log(np.where(wrong, probabilities, 1 - probabilities) + 1e-12).sum())
 
     return chance(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
 

@@ -36,10 +36,14 @@ class Prompts:
     example_tokens: int
     neighbors: int
     question: str = "Text: {text}\nLabel:"
-    doubt: str = 'A first answer for the last text was "{name}", but it is uncertain. Similar texts follow.'
+    first_answer_note: str = (
+        'A first answer for the last text was "{name}", but it is uncertain. Similar texts follow.'
+    )
     content_free: tuple[str, ...] = ("", " ", "N/A", "[MASK]", "Lorem ipsum")
     # Where there are any, the first pass is calibrated on these in place of the content-free texts.
     probes: tuple[str, ...] = ()
+    # A classifier without labels scores these after the content-free texts, to notice another model.
+    canaries: tuple[str, ...] = ()
 
     def first(self, text: str) -> Prompt:
         """Gold shots, task, text."""
@@ -47,7 +51,7 @@ class Prompts:
 
     def reflection(self, text: str, neighbors: Sequence[Shown], first_answer: str) -> Prompt:
         """The same prefix, then `neighbors` (given nearest first) with the nearest next to the text."""
-        parts = [self.doubt.replace("{name}", first_answer)] if self.layout.first_answer else []
+        parts = [self.first_answer_note.replace("{name}", first_answer)] if self.layout.first_answer else []
         parts += [f"{self._ask(neighbor)} {name}" for neighbor, name in reversed(neighbors)]
         return self._prompt("\n\n".join([*parts, self._ask(text)]))
 

@@ -12,16 +12,17 @@ from ucpof.data.prediction import Prediction
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.decision import Evidence, Weights, by_prior, decide, pick
-from ucpof.scoring.gate import entropy, lsfu
+from ucpof.scoring.gate import entropy, lsfu, triggers
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.outcomes import TraceTable
 from ucpof.scoring.penalties import MEAN, Penalty
 from ucpof.scoring.policy import UNFITTED, Policy
+from ucpof.tasks import SINGLE_LABEL, Task
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """`content_free` and `probes` have the first prompt's readings of all labels, the same for every text.
+    """`content_free` and `probes` have the first prompt's scores of all labels, the same for every text.
 
     Where there are `probes`, the first pass's baseline comes from them.
     """
@@ -32,6 +33,7 @@ class Scorer:
     probes: tuple[LabelLogprobs, ...] = ()
     penalty: Penalty = MEAN
     calibrated: bool = True
+    task: Task = SINGLE_LABEL
 
     @cached_property
     def _baseline(self) -> Floats:
@@ -46,8 +48,8 @@ class Scorer:
     def with_alpha(self, alpha: float) -> "Scorer":
         return replace(self, penalty=replace(self.penalty, alpha=alpha))
 
-    def labels_of(self, first: PriorResult) -> tuple[Label, ...]:
-        return first.choices if isinstance(first, FirstPass) and first.choices else self.labels
+    def labels_of(self, first: PriorResult) -> Sequence[Label]:
+        return self.task.candidates(self.labels, first.choices if isinstance(first, FirstPass) else ())
 
     def evidence(self, passes: Sequence[tuple[FirstPass, Reflection | None]]) -> Evidence:
         return Evidence.stack([self._terms(first, reflection) for first, reflection in passes])
@@ -55,8 +57,8 @@ class Scorer:
     def table(self, traces: Sequence[Trace]) -> TraceTable:
         return TraceTable(
             truth=np.array([trace.label for trace in traces]),
-            entropy=np.array([entropy(trace.first.reading.top) for trace in traces]),
-            familiarity=np.array([trace.first.familiarity for trace in traces]),
+            entropy=np.array([entropy(trace.first.logprobs.top) for trace in traces]),
+            centroid_similarity=np.array([trace.first.centroid_similarity for trace in traces]),
             first=self.evidence([(trace.first, None) for trace in traces]),
             reflected=self.evidence([(trace.first, trace.reflection) for trace in traces]),
             can_reflect=all(trace.reflection for trace in traces),
@@ -66,15 +68,19 @@ class Scorer:
         """ŷ and its LSFU."""
         evidence = self.evidence([(first, None)])
         answers = decide(evidence, weights).answers
-        uncertainty = lsfu(np.array([entropy(first.reading.top)]), pick(evidence.prior, answers))
+        uncertainty = lsfu(np.array([entropy(first.logprobs.top)]), pick(evidence.prior, answers))
         return int(answers[0]), float(uncertainty[0])
+
+    def triggers(self, first: FirstPass, policy: Policy) -> bool:
+        """Whether the gate sends this text on to reflection."""
+        return bool(triggers(self.first_answer(first, policy.first)[1], policy.threshold))
 
     def shown_answer(self, first: FirstPass, kind: str) -> int:
         """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
         return self._untuned.first_answer(first, UNFITTED[kind].first)[0]
 
     def predict(self, first: PriorResult, reflection: Reflection | None, policy: Policy) -> Prediction:
-        """A mere glance is a text that took the fast lane."""
+        """Builds the prediction. A bare `PriorResult` means that the language model was skipped."""
         if isinstance(first, FirstPass):
             first_answer, uncertainty = self.first_answer(first, policy.first)
             weights = policy.reflected if reflection else policy.first
@@ -92,39 +98,37 @@ class Scorer:
             reflected=reflection is not None,
             first_label=labels[first_answer],
             neighbors=reflection.neighbors if reflection else (),
-            abstained=bool(rule and rule.abstains(decision.confidence, np.array([first.familiarity]))[0]),
+            abstained=bool(
+                rule and rule.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]
+            ),
             truncated=first.truncated,
             tokens=tokens,
         )
 
     def tokens(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> int:
         """What serving runs. A trace has measured more: every end token and content-free text."""
-        readings = [first.reading, *first.probes]
+        scored = [first.logprobs, *first.probes]
         if reflection:
-            readings.append(reflection.reading)
-            readings += filter(None, [reflection.added_reading]) if policy.needs_added_reading else ()
-            readings += reflection.content_free if policy.needs_content_free else ()
-        ends = self.scores_end(first)
-        return sum(reading.tokens - (0 if ends else reading.end_tokens) for reading in readings)
-
-    def scores_end(self, first: FirstPass) -> bool:
-        """A multiple-choice row has measured its end tokens only if its own choices need them."""
-        return bool(first.reading.ends) if first.choices else self.end_token
+            scored.append(reflection.logprobs)
+            scored += filter(None, [reflection.added_logprobs]) if policy.needs_added_logprobs else ()
+            scored += reflection.content_free if policy.needs_content_free else ()
+        ends = self.task.scores_end(first, self.end_token)
+        return sum(logprobs.tokens - (0 if ends else logprobs.end_tokens) for logprobs in scored)
 
     def _terms(
         self, first: FirstPass, reflection: Reflection | None
     ) -> tuple[Sequence[float], Sequence[int], list[Floats]]:
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
-        rule = self.scores_end(first), self.penalty
-        readings = filter(None, [first.reading, reflection.added_reading if reflection else None])
-        scores = np.concatenate([label_scores(reading, *rule) for reading in readings])
+        rule = self.task.scores_end(first, self.end_token), self.penalty
+        scored = filter(None, [first.logprobs, reflection.added_logprobs if reflection else None])
+        scores = np.concatenate([label_scores(logprobs, *rule) for logprobs in scored])
         terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
-        if not first.choices:
-            terms.append(self._baseline[candidates])
-        elif first.probes:
+        if first.probes:
             terms.append(baseline(first.probes, *rule))
+        elif self.labels:
+            terms.append(self._baseline[candidates])
         if reflection:
-            terms.append(label_scores(reflection.reading, *rule))
+            terms.append(label_scores(reflection.logprobs, *rule))
             if reflection.content_free:
                 terms.append(baseline(reflection.content_free, *rule))
         return first.prior, candidates, terms

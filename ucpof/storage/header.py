@@ -8,8 +8,8 @@ class Header(BaseModel):
     version: int
 
 
-def check_header(content: bytes, expected: Header, name: str = "it") -> None:
-    """Raises a ValueError whose message goes on from the name of the file or its folder."""
+def check_header(content: bytes, expected: Header, name: str = "it") -> int:
+    """The version. Raises a ValueError whose message goes on from the name of the file or its folder."""
     try:
         found = Header.model_validate_json(content)
     except ValidationError as error:
@@ -21,6 +21,7 @@ def check_header(content: bytes, expected: Header, name: str = "it") -> None:
             f"comes from a newer release of ucpof: it has format version {found.version}, and this release "
             f"reads up to version {expected.version}. Upgrade ucpof"
         )
+    return found.version
 
 
 def explain(error: Exception) -> str:

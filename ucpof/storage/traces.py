@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
+
 from ucpof.data.labels import Label
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
@@ -13,21 +15,18 @@ from ucpof.scoring.policy import Policy
 from ucpof.state.trace_set import TraceSet
 from ucpof.storage.folder import read_folder
 from ucpof.storage.header import Header, check_header, explain
+from ucpof.storage.migrations import upgrade_traces
+from ucpof.storage.schemas import TRACES
 from ucpof.system.files import write_atomically
 
-_HEADER = Header(format="ucpof-traces", version=2)
-
-
-class _File(Header):
-    policy: Policy
-    recording: TraceSet
+_HEADER = Header(format="ucpof-traces", version=max(TRACES))
 
 
 class Traces:
     """What both passes measured on labelled texts. Get them from `load` or `Classifier.trace`."""
 
-    def __init__(self, recording: TraceSet, policy: Policy) -> None:
-        self._recording = recording
+    def __init__(self, trace_set: TraceSet, policy: Policy) -> None:
+        self._trace_set = trace_set
         self._policy = policy
 
     @classmethod
@@ -36,20 +35,20 @@ class Traces:
         source = Path(path).expanduser()
         if source.is_dir():
             fitted = read_folder(source)
-            return cls(fitted.recording, fitted.policy)
+            return cls(fitted.trace_set, fitted.policy)
         try:
-            check_header(content := source.read_bytes(), _HEADER)
+            version = check_header(content := source.read_bytes(), _HEADER)
         except OSError as error:
             raise InputError(f"{source} cannot be read: {error.strerror}.") from None
         except ValueError as error:
             raise InputError(f"{source} {error}.") from None
         try:
-            file = _File.model_validate_json(content)
-            traces = cls(file.recording, file.policy)
+            parts = upgrade_traces(from_json(content), version)
+            traces = cls(parts["recording"], parts["policy"])
             # Positions that point nowhere show only in use.
             _ = (
                 traces.labels,
-                file.recording.replay(replace(file.policy, threshold=-math.inf, fast_lane=None)),
+                traces._trace_set.replay(replace(traces._policy, threshold=-math.inf, fast_lane=None)),
             )
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise InputError(f"{source} is damaged: {explain(error)}. Record the traces again.") from None
@@ -57,27 +56,39 @@ class Traces:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one JSON file, atomically."""
-        file = _File(**_HEADER.model_dump(), policy=self._policy, recording=self._recording)
+        values = {"policy": self._policy, "recording": self._trace_set}
+        parts = {key: schema.model_validate(values[key]) for key, schema in TRACES[_HEADER.version].items()}
         try:
-            write_atomically(Path(path).expanduser(), file.model_dump_json().encode() + b"\n")
+            write_atomically(
+                Path(path).expanduser(), to_json(_HEADER.model_dump() | parts, by_alias=True) + b"\n"
+            )
         except OSError as error:
             raise InputError(f"{os.fspath(path)} cannot be written: {error.strerror}.") from None
 
     def __len__(self) -> int:
-        return len(self._recording.traces)
+        return len(self._trace_set.traces)
 
     @property
     def texts(self) -> Sequence[str]:
-        return [trace.text for trace in self._recording.traces]
+        return [trace.text for trace in self._trace_set.traces]
 
     @property
     def labels(self) -> Sequence[Label]:
         """The true label of each text."""
-        return [self._recording.judge.labels_of(trace.first)[trace.label] for trace in self._recording.traces]
+        return [
+            self._trace_set.scorer.labels_of(trace.first)[trace.label] for trace in self._trace_set.traces
+        ]
 
     def replay(self, threshold: float | None = None) -> list[Prediction]:
         """What the classifier answers for each text with its gate at `threshold`, or where it stands."""
         if threshold is not None and math.isnan(threshold):
             raise InputError("threshold is NaN. Give a number, or None for the classifier's own.")
         policy = self._policy if threshold is None else replace(self._policy, threshold=threshold)
-        return self._recording.replay(policy)
+        return self._trace_set.replay(policy)
+
+
+def trace_set_of(traces: Traces) -> TraceSet:
+    """What the public class wraps."""
+    if not isinstance(traces, Traces):
+        raise InputError("traces must be a Traces value, such as Traces.load(path).")
+    return traces._trace_set

@@ -5,15 +5,15 @@ from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
     AsyncIterator,
+    Awaitable,
     Callable,
     Coroutine,
     Iterable,
     Iterator,
 )
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from ucpof.config.settings import ServingSettings
 from ucpof.errors import DeadlineError, InputError, OverloadedError
 
 Item = TypeVar("Item")
@@ -21,16 +21,15 @@ Result = TypeVar("Result")
 
 
 class Admission:
-    """At most `max_pending` calls at once, and among them at most `concurrency` texts with the models."""
+    """Refuses a call while `limit` others are waiting or running."""
 
-    def __init__(self, settings: ServingSettings) -> None:
-        self._settings = settings
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self._calls: set[object] = set()
-        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
 
     @contextmanager
     def call(self) -> Iterator[None]:
-        if len(self._calls) >= self._settings.max_pending:
+        if len(self._calls) >= self._limit:
             raise OverloadedError(
                 f"{len(self._calls)} calls are waiting already, which is the limit serving.max_pending. "
                 "Try again later, or pass many texts to one classify_many call."
@@ -41,11 +40,48 @@ class Admission:
         finally:
             self._calls.remove(ticket)
 
-    def turn(self) -> asyncio.Semaphore:
-        loop, turns = asyncio.get_running_loop(), self._turns
-        if turns is None or turns[0] is not loop:  # A semaphore serves one event loop only.
-            turns = self._turns = loop, asyncio.Semaphore(self._settings.concurrency)
-        return turns[1]
+
+class Limiter:
+    """A semaphore for one event loop after another. asyncio's own serves only the first."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._current: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
+
+    def slot(self) -> asyncio.Semaphore:
+        loop, current = asyncio.get_running_loop(), self._current
+        if current is None or current[0] is not loop:
+            current = self._current = loop, asyncio.Semaphore(self._limit)
+        return current[1]
+
+
+class Lazy(Generic[Result]):
+    """Opens once for all callers. One that is cancelled harms no other, and a failure is tried again."""
+
+    def __init__(self, opener: Callable[[], Awaitable[Result]], opened: Result | None = None) -> None:
+        self._opener, self._opened = opener, opened
+        self._opening: asyncio.Task[Result] | None = None
+
+    async def get(self) -> Result:
+        if self._opened is not None:
+            return self._opened
+        opening = self._opening
+        if opening is None or opening.done() or opening.get_loop() is not asyncio.get_running_loop():
+            opening = self._opening = asyncio.create_task(self._open())
+            opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(opening)
+
+    async def release(self) -> Result | None:
+        """What was opened, for the caller to close. The next `get` opens anew."""
+        opening, self._opening = self._opening, None
+        if opening and not opening.done() and opening.get_loop() is asyncio.get_running_loop():
+            await asyncio.wait([opening])
+        opened, self._opened = self._opened, None
+        return opened
+
+    async def _open(self) -> Result:
+        self._opened = await self._opener()
+        return self._opened
 
 
 @asynccontextmanager

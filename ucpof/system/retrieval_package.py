@@ -18,9 +18,10 @@ def _check_not_shadowed() -> None:
 
 _check_not_shadowed()
 
-from retrieval import Embedder, Hit, Index, RetrievalError  # noqa: E402
+from retrieval import Index, RetrievalError  # noqa: E402
+from retrieval.embedder import SentenceModel  # noqa: E402
 from retrieval.errors import first_line  # noqa: E402
 from retrieval.files import atomic_file  # noqa: E402
 from retrieval.hub import locate  # noqa: E402
 
-__all__ = ["Embedder", "Hit", "Index", "RetrievalError", "atomic_file", "first_line", "locate"]
+__all__ = ["Index", "RetrievalError", "SentenceModel", "atomic_file", "first_line", "locate"]

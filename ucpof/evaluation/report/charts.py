@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ucpof.evaluation.metrics import Columns, Figures
+from ucpof.evaluation.metrics import Metrics, ResultArrays
 from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, Chart, draw, label_shares
-from ucpof.evaluation.results import Answers
+from ucpof.evaluation.results import Results
 from ucpof.fitting.trade_off import trade_offs
 from ucpof.scoring.metrics import reliability
 from ucpof.state.fitted import Fitted
@@ -19,14 +19,14 @@ _LONGEST = 10
 
 @dataclass(frozen=True)
 class _Shown:
-    columns: Columns
-    figures: Figures
+    columns: ResultArrays
+    metrics: Metrics
     fitted: Fitted
-    answers: Answers
+    answers: Results
 
 
-def draw_charts(answers: Answers, figures: Figures, fitted: Fitted) -> list[Chart]:
-    shown = _Shown(Columns.of(answers), figures, fitted, answers)
+def draw_charts(answers: Results, metrics: Metrics, fitted: Fitted) -> list[Chart]:
+    shown = _Shown(ResultArrays.of(answers), metrics, fitted, answers)
     empty = () if shown.columns.asked.any() else (_uncertainty, _coverage, _lengths)
     return [
         draw(partial(plot, shown), title, caption) for plot, title, caption in _CHARTS if plot not in empty
@@ -52,37 +52,37 @@ def _uncertainty(shown: _Shown, axes: Axes) -> None:
 
 
 def _coverage(shown: _Shown, axes: Axes) -> None:
-    columns, figures = shown.columns, shown.figures
+    columns, metrics = shown.columns, shown.metrics
     caught = np.append(0, np.cumsum((columns.first != columns.truth)[np.argsort(-columns.uncertainty)]))
     axes.plot([0, 1], [0, 1], ":", color=GREY, label="a random gate")
-    if figures.error_coverage is not None:
+    if metrics.error_coverage is not None:
         axes.plot(np.linspace(0, 1, len(caught)), caught / caught[-1], color=BLUE, label="LSFU")
-        _mark(axes, figures.trigger_rate, figures.error_coverage)
+        _mark(axes, metrics.trigger_rate, metrics.error_coverage)
     label_shares(axes, "trigger rate", "error coverage")
 
 
 def _cost(shown: _Shown, axes: Axes) -> None:
-    fitted, figures = shown.fitted, shown.figures
-    if count := len(fitted.recording.traces):
-        points = trade_offs(fitted.recording, fitted.policy, np.linspace(0, 1, 41).tolist())
+    fitted, metrics = shown.fitted, shown.metrics
+    if count := len(fitted.trace_set.traces):
+        points = trade_offs(fitted.trace_set, fitted.policy, np.linspace(0, 1, 41).tolist())
         curve = [point.tokens_per_text for point in points], [point.accuracy for point in points]
         axes.plot(*curve, color=BLUE, label=f"all thresholds, on {count:,} traces")
-    axes.plot(0, figures.prior_alone.accuracy, "s", color=GREY, label="prior alone")
-    _mark(axes, figures.tokens_per_text, figures.accuracy)
+    axes.plot(0, metrics.prior_alone.accuracy, "s", color=GREY, label="prior alone")
+    _mark(axes, metrics.tokens_per_text, metrics.accuracy)
     axes.margins(y=0.4)
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.01))
     label_shares(axes, "tokens a text", "accuracy", x_is_share=False)
 
 
 def _risk(shown: _Shown, axes: Axes) -> None:
-    columns, figures = shown.columns, shown.figures
-    accepted = np.arange(1, figures.texts + 1)
+    columns, metrics = shown.columns, shown.metrics
+    accepted = np.arange(1, metrics.texts + 1)
     errors = np.cumsum(~columns.right[np.argsort(-columns.confidence)])
-    axes.plot(accepted / figures.texts, errors / accepted, color=BLUE, label="most confident first")
-    if promise := shown.fitted.config.abstention.max_error:
-        axes.axhline(promise, color=INK, linestyle="--", label="promise")
-    if figures.accepted_error is not None:
-        _mark(axes, 1 - figures.abstention_rate, figures.accepted_error)
+    axes.plot(accepted / metrics.texts, errors / accepted, color=BLUE, label="most confident first")
+    if bound := shown.fitted.config.abstention.max_error:
+        axes.axhline(bound, color=INK, linestyle="--", label="error guarantee")
+    if metrics.accepted_error is not None:
+        _mark(axes, 1 - metrics.abstention_rate, metrics.accepted_error)
     axes.set_ylim(bottom=0)
     label_shares(axes, "coverage: answers accepted", "risk: errors among them")
 
@@ -90,7 +90,7 @@ def _risk(shown: _Shown, axes: Axes) -> None:
 def _reliability(shown: _Shown, axes: Axes) -> None:
     sizes, claimed, seen = reliability(shown.columns.confidence, shown.columns.right)
     axes.plot([0, 1], [0, 1], ":", color=GREY, label="perfect")
-    axes.plot(claimed, seen, color=BLUE, label=f"ECE {shown.figures.ece:.3f}")
+    axes.plot(claimed, seen, color=BLUE, label=f"ECE {shown.metrics.ece:.3f}")
     axes.scatter(claimed, seen, 12 + 400 * sizes / sizes.sum(), color=BLUE, alpha=0.7, clip_on=False)
     label_shares(axes, "confidence", "accuracy")
 

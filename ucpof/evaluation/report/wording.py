@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ucpof.evaluation.metrics import Figures, Interval
+from ucpof.evaluation.metrics import Interval, Metrics
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     header: list[str]
     rows: list[list[str]]
 
@@ -15,14 +15,14 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def stages(figures: Figures) -> Grid:
+def stages(metrics: Metrics) -> TextTable:
     named = {
-        "ucpof": figures,
-        "first pass alone": figures.first_pass_alone,
-        "prior alone": figures.prior_alone,
+        "ucpof": metrics,
+        "first pass alone": metrics.first_pass_alone,
+        "prior alone": metrics.prior_alone,
     }
-    if not figures.labels:  # Multiple choice has one pass and no prior.
-        named = {"ucpof": figures}
+    if not metrics.labels:  # Multiple choice has one pass and no prior.
+        named = {"ucpof": metrics}
     rows = [
         [
             name,
@@ -31,46 +31,46 @@ def stages(figures: Figures) -> Grid:
         ]
         for name, each in named.items()
     ]
-    return Grid([f"{figures.texts:,} texts", "accuracy (95% interval)", "macro-F1 (95% interval)"], rows)
+    return TextTable([f"{metrics.texts:,} texts", "accuracy (95% interval)", "macro-F1 (95% interval)"], rows)
 
 
-def by_label(figures: Figures) -> Grid:
+def by_label(metrics: Metrics) -> TextTable:
     rows = [
         [str(each.label), f"{each.texts:,}", *map(percent, (each.precision, each.recall, each.f1))]
-        for each in figures.labels
+        for each in metrics.labels
     ]
-    return Grid(["label", "texts", "precision", "recall", "F1"], rows)
+    return TextTable(["label", "texts", "precision", "recall", "F1"], rows)
 
 
-def facts(figures: Figures) -> dict[str, str]:
-    gate = f"{percent(figures.trigger_rate)} of texts triggered"
-    if figures.gate_auroc is not None:
+def facts(metrics: Metrics) -> dict[str, str]:
+    gate = f"{percent(metrics.trigger_rate)} of texts triggered"
+    if metrics.gate_auroc is not None:
         gate += (
-            f", with {percent(figures.error_coverage)} of first-pass errors; AUROC {figures.gate_auroc:.3f}"
+            f", with {percent(metrics.error_coverage)} of first-pass errors; AUROC {metrics.gate_auroc:.3f}"
         )
-    speed = f", {figures.texts_per_second:.1f} texts a second" if figures.texts_per_second else ""
+    speed = f", {metrics.texts_per_second:.1f} texts a second" if metrics.texts_per_second else ""
     found = {
         "Gate": gate,
-        "Reflection": f"fixed {figures.fixed:,} answers and broke {figures.broken:,}",
-        "Confidence": f"ECE {figures.ece:.3f}, Brier score {figures.brier:.3f}",
-        "Cost": f"{figures.tokens_per_text:.0f} tokens a text{speed}",
+        "Reflection": f"fixed {metrics.fixed:,} answers and broke {metrics.broken:,}",
+        "Confidence": f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}",
+        "Cost": f"{metrics.tokens_per_text:.0f} tokens a text{speed}",
     }
-    if figures.skip_rate:
-        found["Fast lane"] = f"{percent(figures.skip_rate)} of texts, with no model call"
-    if figures.abstention_rate:
+    if metrics.skip_rate:
+        found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
+    if metrics.abstention_rate:
         others = (
             ""
-            if figures.accepted_error is None
-            else f"; {percent(figures.accepted_error)} of the others are wrong"
+            if metrics.accepted_error is None
+            else f"; {percent(metrics.accepted_error)} of the others are wrong"
         )
-        found["Abstention"] = f"{percent(figures.abstention_rate)} of texts{others}"
-    if figures.out_of_scope_auroc is not None:
+        found["Abstention"] = f"{percent(metrics.abstention_rate)} of texts{others}"
+    if metrics.out_of_scope_auroc is not None:
         found["Unknown labels"] = (
-            f"confidence tells their rows from the rest at AUROC {figures.out_of_scope_auroc:.3f}"
+            f"confidence tells their rows from the rest at AUROC {metrics.out_of_scope_auroc:.3f}"
         )
-    if figures.overlap:
+    if metrics.overlap:
         found["Overlap"] = (
-            f"{figures.overlap:,} texts are examples or traces too, which flatters these figures"
+            f"{metrics.overlap:,} texts are examples or traces too, which flatters these figures"
         )
     return found
 

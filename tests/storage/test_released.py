@@ -1,0 +1,112 @@
+"""What each release stored, written by that release's own code, still opens and answers as it did."""
+
+import json
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from ucpof import Classifier, Config, Traces, tune
+from ucpof.config.layers import flatten
+from ucpof.features.prior import Prior
+from ucpof.storage import migrations, schemas
+from ucpof.storage.folder import read_folder
+
+RELEASED = Path(__file__).parents[1] / "fixtures"
+MODELS = {"model.path": RELEASED / "language-model", "embedder.path": RELEASED / "embedder"}
+
+
+def stored(name):
+    return json.loads((RELEASED / name).read_bytes())
+
+
+def assert_same(now, old):
+    assert now["probabilities"] == pytest.approx(old["probabilities"], abs=1e-3)
+    assert list(now) == list(old)
+    assert all(now[key] == old[key] for key in ("first_label", "reflected", "abstained", "tokens"))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+async def test_each_released_format_opens_whole_and_answers_as_it_did(tmp_path, version):
+    folder = shutil.copytree(RELEASED / f"classifier-{version}", tmp_path / "old")
+    expected = stored(f"answers-{version}.json")
+    async with Classifier.load(folder, MODELS) as classifier:
+        predictions = await classifier.classify_many(expected["texts"])
+    for prediction, old in zip(predictions, expected["predictions"], strict=True):
+        now = prediction.to_dict()
+        assert now["probabilities"] == pytest.approx(old["probabilities"], abs=1e-3)
+        assert all(now[key] == old[key] for key in ("label", "reflected", "abstained", "tokens"))
+    assert (read_folder(folder).fingerprint, read_folder(folder).staleness) == (expected["fingerprint"], None)
+
+    traces = Traces.load(RELEASED / f"traces-{version}.json" if version < 3 else folder)
+    assert [prediction.label for prediction in traces.replay()] == [p.label for p in predictions]
+    assert tune(folder, trigger_rate=0.25, fast_lane=0).trigger_rate == 0.25
+
+
+async def test_a_released_multiple_choice_classifier_and_its_traces_answer_as_they_did():
+    expected, folder = stored("choices-answers-3.json"), RELEASED / "choices-3"
+    async with Classifier.load(folder, MODELS) as classifier:
+        served = await classifier.classify_many(expected["texts"], choices=expected["choices"])
+    for predictions in (
+        served,
+        Traces.load(folder).replay(),
+        Traces.load(RELEASED / "choices-traces-2.json").replay(),
+    ):
+        for prediction, old in zip(predictions, expected["predictions"], strict=True):
+            assert_same(prediction.to_dict(), old)
+    assert (classifier.labels, read_folder(folder).fingerprint) == ((), expected["fingerprint"])
+
+
+async def test_released_audits_still_hold_and_give_the_same_values():
+    expected = stored("audited-answers-3.json")
+    async with Classifier.load(RELEASED / "audited-3", MODELS) as classifier:
+        confidences = [await classifier.calidist_confidence(text) for text in expected["texts"]]
+        assert [await classifier.verify(text) for text in expected["texts"]] == expected["verified"]
+    assert confidences == pytest.approx(expected["calidist"], abs=1e-3)
+
+
+@pytest.mark.parametrize(("job", "folder"), [("labels", "classifier-3"), ("choices", "choices-3")])
+def test_a_released_unfinished_job_resumes(ucpof, job, folder):
+    shutil.copy(RELEASED / "jobs-1" / f"{job}.ucpof-job", "out.jsonl.ucpof-job")
+    flags = [f"--set={key}={path}" for key, path in MODELS.items()]
+    result = ucpof(
+        "classify", RELEASED / folder, RELEASED / "jobs-1" / f"{job}.jsonl", "--out", "out.jsonl", *flags
+    )
+    assert "Resuming: 2 of 3" in result.err
+    outputs = (
+        path.read_text().splitlines()
+        for path in (Path("out.jsonl"), RELEASED / "jobs-1" / f"{job}-answers.jsonl")
+    )
+    for now, old in zip(*outputs, strict=True):
+        assert_same(json.loads(now), json.loads(old))
+
+
+@pytest.mark.parametrize("name", ["classifier-1", "classifier-2", "classifier-3", "audited-3", "choices-3"])
+def test_a_released_folder_that_is_saved_again_loses_nothing(tmp_path, name):
+    Classifier.load(RELEASED / name).save(tmp_path)
+    old, new = read_folder(RELEASED / name), read_folder(tmp_path)
+    for field in ("fingerprint", "config", "trace_set", "examples", "shots", "audits", "summary", "policy"):
+        assert getattr(new, field) == getattr(old, field)
+
+
+def test_migrations_give_every_setting_a_value_so_that_no_new_default_reaches_an_old_folder():
+    manifest = stored("classifier-1/classifier.json")
+    parts = {
+        part: stored(f"classifier-1/{name}")
+        for part, name in manifest["files"].items()
+        if name.endswith("json")
+    }
+    migrations.upgrade_folder(parts | {"classifier": manifest["classifier"]}, 1)
+    assert flatten(manifest["classifier"]["config"]).keys() == flatten(Config().model_dump()).keys()
+
+
+def test_the_newest_schemas_save_every_field():
+    def check(annotation):
+        if isinstance(annotation, type) and issubclass(annotation, schemas.Schema):
+            assert set(annotation.model_fields) == {field.name for field in fields(annotation.builds)}
+            return 1 + sum(check(field.annotation) for field in annotation.model_fields.values())
+        return sum(map(check, getattr(annotation, "__args__", ())))
+
+    assert sum(map(check, schemas.FOLDER[max(schemas.FOLDER)].values())) > 20
+    assert set(schemas.PRIOR_ARRAYS) == {field.name for field in fields(Prior)}

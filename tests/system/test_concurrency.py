@@ -1,0 +1,170 @@
+"""Cancellation, deadlines, overload and streams. A door in front of the model decides when calls go on."""
+
+import asyncio
+import itertools
+import threading
+from contextlib import aclosing
+
+import pytest
+
+from tests.sample_data import NEW_TEXTS
+from ucpof import BackendError, Classifier, DeadlineError, InputError, OverloadedError
+from ucpof.backends import open_backend
+from ucpof.storage.folder import read_folder
+from ucpof.system.batcher import Batcher
+
+
+class Door:
+    def __init__(self, backend):
+        self.open, self.inside, self._arrived = asyncio.Event(), 0, asyncio.Condition()
+        self._score, backend.score = backend.score, self.score
+
+    async def score(self, requests):
+        async with self._arrived:
+            self.inside += 1
+            self._arrived.notify_all()
+        await self.open.wait()
+        return await self._score(requests)
+
+    async def holds(self, count):
+        async with self._arrived:
+            await self._arrived.wait_for(lambda: self.inside >= count)
+
+
+@pytest.fixture
+async def guarded(tiny_folder):
+    async with Classifier.load(
+        tiny_folder, {"serving.concurrency": 2, "serving.max_pending": 5}
+    ) as classifier:
+        yield classifier, Door((await classifier._pipeline.get()).passes.backend)
+
+
+async def test_cancelling_calls_harms_no_other(guarded):
+    classifier, door = guarded
+    calls = [asyncio.create_task(classifier.classify(text)) for text in NEW_TEXTS[:5]]
+    await door.holds(2)
+    calls[0].cancel()
+    calls[3].cancel()
+    door.open.set()
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    assert [call.cancelled() for call in calls] == [True, False, False, True, False]
+    for at in (1, 2, 4):
+        assert results[at].confidence == pytest.approx(
+            (await classifier.classify(NEW_TEXTS[at])).confidence, abs=1e-4
+        )
+
+
+async def test_overload_raises_at_once_and_passes(guarded):
+    classifier, door = guarded
+    calls = [asyncio.create_task(classifier.classify(text)) for text in NEW_TEXTS[:5]]
+    await door.holds(2)
+    for excess in (classifier.classify("a"), classifier.classify_many(["a"])):
+        with pytest.raises(OverloadedError, match=r"serving\.max_pending"):
+            await excess
+    assert door.inside == 2
+    door.open.set()
+    await asyncio.gather(*calls)
+    assert len(await classifier.classify_many(NEW_TEXTS)) == len(NEW_TEXTS)
+
+
+async def test_a_timeout_raises_a_named_error_and_frees_its_place(guarded):
+    classifier, door = guarded
+    for _ in range(6):
+        with pytest.raises(DeadlineError):
+            await classifier.classify("a", timeout=0.01)
+        with pytest.raises(TimeoutError):
+            await classifier.classify_many(["a", "b", "c"], timeout=0.01)
+    with pytest.raises(DeadlineError):
+        await anext(classifier.stream(["a"], timeout=0.01))
+    door.open.set()
+    assert (await classifier.classify("a", timeout=60)).tokens > 0
+
+
+async def test_a_stream_keeps_order_and_reads_only_a_little_ahead(guarded):
+    classifier, door = guarded
+    door.open.set()
+    expected, read = await classifier.classify_many(NEW_TEXTS), []
+    endless = (read.append(text) or text for text in itertools.cycle(NEW_TEXTS))
+    async with aclosing(classifier.stream(endless)) as stream:
+        for done, prediction in enumerate(expected):
+            assert (await anext(stream)).confidence == pytest.approx(prediction.confidence, abs=1e-4)
+            assert len(read) <= done + 6
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_stream_answers_while_its_source_waits(classifier):
+    answered = asyncio.Event()
+
+    async def conversation():
+        yield "first"
+        await answered.wait()
+        yield "second"
+
+    count = 0
+    async for _ in classifier.stream(conversation()):
+        answered.set()
+        count += 1
+    assert count == 2
+
+
+async def test_a_stream_gives_all_answers_before_a_bad_text_or_a_failing_source(classifier):
+    def failing():
+        yield "fine"
+        raise OSError("disk")
+
+    for source, error in ((["fine", None, "late"], InputError), (failing(), OSError)):
+        stream = classifier.stream(source)
+        assert (await anext(stream)).tokens > 0
+        with pytest.raises(error):
+            await anext(stream)
+
+
+async def test_models_open_once_for_all_callers_and_again_after_a_failure(tiny_folder):
+    tries = []
+
+    async def flaky(settings):
+        tries.append(settings)
+        if len(tries) == 1:
+            raise BackendError("not yet")
+        return await open_backend(settings)
+
+    classifier = Classifier(read_folder(tiny_folder), open_backend=flaky)
+    with pytest.raises(BackendError, match="not yet"):
+        await classifier.classify("a")
+    opener, *others = [asyncio.create_task(classifier.classify("a")) for _ in range(4)]
+    await asyncio.sleep(0)
+    opener.cancel()
+    assert len(await asyncio.gather(*others)) == 3
+    assert len(tries) == 2
+
+
+def test_one_classifier_serves_one_event_loop_after_another(tiny_folder):
+    classifier = Classifier.load(tiny_folder, {"serving.concurrency": 1})
+    first, second = (asyncio.run(classifier.classify_many(NEW_TEXTS[:4])) for _ in range(2))
+    assert first == second
+
+
+async def test_in_a_batch_a_failing_or_cancelled_item_goes_alone():
+    release, batches = threading.Event(), []
+
+    def run(items):
+        release.wait(60)
+        batches.append(items)
+        return [1 / item for item in items]
+
+    batcher = Batcher(run, lambda _: 1, 10)
+    calls = [asyncio.create_task(batcher.submit([item])) for item in (1, 2, 0, 4, 5)]
+    await asyncio.sleep(0)
+    calls[4].cancel()
+    await asyncio.wait(calls[4:])
+    release.set()
+    one, half, failure, quarter = await asyncio.gather(*calls[:4], return_exceptions=True)
+    assert (one, half, quarter) == ([1], [0.5], [0.25])
+    assert isinstance(failure, ZeroDivisionError)
+    assert max(map(len, batches)) > 1
+
+
+async def test_classifiers_that_open_at_once_load_their_models_in_turn(tiny_folder):
+    classifiers = [Classifier.load(tiny_folder) for _ in range(4)]
+    predictions = await asyncio.gather(*(each.classify("my parcel has not arrived") for each in classifiers))
+    assert [prediction.label for prediction in predictions] == ["shipping"] * 4

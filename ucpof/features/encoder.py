@@ -1,0 +1,79 @@
+"""The embedder's forward pass, which gives a text's embedding and its leading-token features.
+
+An embedding says what a text is about, and hardly what it asks for: a person, a place or a number. The
+states of its first tokens do, most clearly some layers before the last. Saved priors hold for these very
+constants.
+"""
+
+from collections.abc import Sequence
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from transformers import PreTrainedModel
+
+from ucpof.scoring.arrays import Vectors
+from ucpof.system.retrieval_package import SentenceModel
+
+_DEPTH = 0.75
+_REACH = 2.0
+
+
+class Encoder:
+    """A model without a plain stack of layers, such as a static one, has no leading-token features."""
+
+    def __init__(self, loaded: SentenceModel) -> None:
+        self.loaded = loaded
+        if found := _find_layer(loaded.model):
+            one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
+            loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
+
+    def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
+        """The embeddings and the leading-token features, all of unit length."""
+        rows = self.loaded.model.encode(
+            self.loaded.prepare(texts), output_value=None, show_progress_bar=False
+        )
+        vectors, leading = (
+            normalize(torch.stack([row.get(key, torch.zeros(0)) for row in rows])).cpu().numpy()
+            for key in ("sentence_embedding", "leading_features")
+        )
+        return vectors, leading
+
+
+def _find_layer(model: nn.Module) -> tuple[nn.Module, int] | None:
+    """The layer to read, and its width."""
+    for body in (each for each in model.modules() if isinstance(each, PreTrainedModel)):
+        count = getattr(body.config, "num_hidden_layers", None)
+        for stack in body.modules():
+            if isinstance(stack, nn.ModuleList) and count and len(stack) == count:
+                return stack[round(_DEPTH * count) - 1], body.config.hidden_size
+    return None
+
+
+class _LeadingTokens(nn.Module):
+    """The last step of a sentence-transformers model. It adds Σ exp(-i / reach)·stateᵢ to the outputs.
+
+    The text's first token is i = 0. The `skipped` ones before it are the same for all texts.
+    """
+
+    def __init__(self, layer: nn.Module, width: int, skipped: int) -> None:
+        super().__init__()
+        self._width, self._skipped = width, skipped
+        self._states: Tensor | None = None
+        layer.register_forward_hook(self._keep)
+
+    def forward(self, features: dict[str, Any]) -> dict[str, Any]:
+        states, self._states = self._states, None
+        whole, mask = features["sentence_embedding"], features.get("attention_mask")
+        leading = whole.new_zeros(len(whole), self._width)
+        if states is not None and mask is not None and states.shape == (*mask.shape, self._width):
+            places = mask.cumsum(1) - 1 - self._skipped
+            weights = mask * (places >= 0) * torch.exp(-places.abs() / _REACH)
+            leading = (weights[..., None] * states).sum(1)
+        features["leading_features"] = leading
+        return features
+
+    def _keep(self, _layer: nn.Module, _inputs: object, output: Any) -> None:
+        self._states = output if isinstance(output, Tensor) else output[0]

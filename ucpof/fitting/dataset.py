@@ -1,0 +1,34 @@
+"""What a fit is given."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.texts import LabelledRow, check_collection
+from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`declared` are the labels that the user listed."""
+
+    rows: Sequence[LabelledRow]
+    validation: Sequence[LabelledRow] = ()
+    declared: Sequence[Label | LabelSpec] = ()
+    task: Task = SINGLE_LABEL
+
+    @classmethod
+    def from_lists(
+        cls,
+        texts: Iterable[Any] = (),
+        labels: Iterable[Any] = (),
+        label_set: Iterable[Label | LabelSpec] = (),
+        choices: Iterable[Any] | None = None,
+        validation: Sequence[Iterable[Any]] | None = None,
+    ) -> Self:
+        """Checks the arguments of `Classifier.fit`."""
+        task = SINGLE_LABEL if choices is None else MULTIPLE_CHOICE
+        rows = task.check_rows([texts, labels] if choices is None else [texts, labels, choices])
+        held_out = [] if validation is None else task.check_rows(validation, "validation ")
+        return cls(rows, held_out, list(check_collection(label_set, "label_set")), task)

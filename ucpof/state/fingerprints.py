@@ -1,0 +1,62 @@
+"""Hashes that tie traces, audits and unfinished jobs to the classifier that they were made with.
+
+Saved files hold them, so each lists its parts by name, and gives an old classifier its old value for good.
+A new part may join only where it is set.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from ucpof.config import Config
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec
+from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.decision import Weights
+from ucpof.scoring.policy import Policy
+from ucpof.state.prompts import Prompts
+from ucpof.state.scorer import Scorer
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Prompts, top_k: int) -> str:
+    layout = prompts.layout
+    return digest(
+        [config.model.name, config.model.revision, top_k],
+        [[spec.label, spec.name] for spec in labels] + [[name, name] for name in prompts.canaries],
+        [layout.chat, layout.first_answer, prompts.task_first],
+        [prompts.task, prompts.shots, prompts.question, prompts.first_answer_note, prompts.content_free],
+        [prompts.text_tokens, prompts.example_tokens, prompts.neighbors],
+        [config.decision.calibration, prompts.probes],
+    )
+
+
+def examples_fingerprint(config: Config, examples: Sequence[Example], leading_features: Vectors) -> str:
+    embedder, prior = config.embedder, config.prior
+    leading = ["openings"] if leading_features.size else []
+    return digest(
+        [embedder.name, embedder.revision, embedder.resolved_prefix],
+        [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *leading],
+        [[example.text, example.label] for example in examples],
+    )
+
+
+def answers_fingerprint(
+    prompts: str, examples: str, scorer: Scorer, policy: Policy, bias: Sequence[float]
+) -> str:
+    """`prompts` and `examples` are the two fingerprints above."""
+    penalty, fast_lane = scorer.penalty, [] if policy.fast_lane is None else [policy.fast_lane]
+    return digest(
+        [prompts, examples, scorer.end_token],
+        [penalty.form, penalty.alpha, penalty.counts_end],
+        [_listed(policy.first), _listed(policy.reflected), policy.threshold, *fast_lane],
+        bias,
+    )
+
+
+def _listed(weights: Weights) -> list[float]:
+    kappas = weights.first_kappa, weights.reflection_kappa
+    return [weights.prior, weights.first, weights.reflection, *kappas, weights.temperature]

@@ -1,0 +1,88 @@
+"""Brings what an earlier release saved up to the newest version, one step a version.
+
+A step changes plain JSON values and arrays in place. It gives each new key the value that keeps the old
+answers, which for a setting need not be today's default.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from ucpof.storage.header import explain
+from ucpof.storage.schemas import FOLDER, TRACES, Schema
+
+Parts = dict[str, Any]
+
+
+def _folder_to_2(parts: Parts) -> None:
+    """The fast lane."""
+    parts["classifier"]["policy"]["fast_lane"] = None
+    parts["classifier"]["config"]["fast_lane"] = {"max_loss": 0.0}
+
+
+def _folder_to_3(parts: Parts) -> None:
+    """Leading-token features."""
+    parts["openings"] = parts["opening_weights"] = np.zeros((len(parts["examples"]), 0), np.float32)
+
+
+def _folder_to_4(parts: Parts) -> None:
+    """Tasks. Multiple choice used to keep its canaries as labels, with a prior over them."""
+    manifest = parts["classifier"]
+    multiple_choice = manifest.pop("multiple_choice")
+    manifest["label_column"] = None
+    manifest["prompts"]["canaries"] = [spec["name"] for spec in manifest["labels"] if multiple_choice]
+    for scorer in (parts["judge"], parts["traces"]["judge"]):
+        _name_task(scorer, multiple_choice)
+    if multiple_choice:
+        manifest["labels"] = []
+        parts |= {name: parts[name][:0] for name in ("weights", "bias", "counts", "centres")}
+
+
+def _traces_to_2(parts: Parts) -> None:
+    """The fast lane."""
+    parts["policy"]["fast_lane"] = None
+
+
+def _traces_to_3(parts: Parts) -> None:
+    """Tasks."""
+    traces = parts["recording"]
+    _name_task(traces["judge"], any(trace["first"]["choices"] for trace in traces["traces"]))
+
+
+def _name_task(scorer: Parts, multiple_choice: bool) -> None:
+    scorer |= {"task": "multiple_choice", "labels": []} if multiple_choice else {"task": "single_label"}
+
+
+def upgrade_folder(parts: Parts, version: int) -> Parts:
+    return _upgrade(parts, version, FOLDER, {2: _folder_to_2, 3: _folder_to_3, 4: _folder_to_4})
+
+
+def upgrade_traces(parts: Parts, version: int) -> Parts:
+    return _upgrade(parts, version, TRACES, {2: _traces_to_2, 3: _traces_to_3})
+
+
+def _upgrade(
+    parts: Parts,
+    version: int,
+    schemas: Mapping[int, Mapping[str, type[Schema]]],
+    steps: Mapping[int, Callable[[Parts], None]],
+) -> Parts:
+    """Checks `parts` against their own version's schemas, and returns them with today's values built."""
+    checked = _check(parts, schemas[version])
+    if version < (newest := max(schemas)):
+        for later in range(version + 1, newest + 1):
+            steps[later](parts)
+        checked = _check(parts, schemas[newest])
+    return parts | {name: part.build() for name, part in checked.items()}
+
+
+def _check(parts: Parts, schemas: Mapping[str, type[Schema]]) -> dict[str, Schema]:
+    checked = {}
+    for name, schema in schemas.items():
+        try:
+            checked[name] = schema.model_validate(parts.get(name))
+        except ValidationError as error:
+            raise ValueError(f"in {name}, {explain(error)}") from None
+    return checked
