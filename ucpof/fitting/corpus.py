@@ -83,15 +83,14 @@ async def build_corpus(
     all_leading = np.array([embedded[text].leading for text in texts])
     vectors = all_vectors[: len(examples)]
 
+    index = await asyncio.to_thread(ExampleIndex, examples, vectors)
+    order = random.Random(config.seed).sample(range(len(examples)), len(examples))
+    copies = Counter(normalize(example.text) for example in examples)  # A text with two labels has no truth.
+    sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
+    sample = sample[: max(_SAMPLE, 2 * config.fitting.traces)]
+    near_duplicates = dict(zip(sample, await index.near_duplicates(sample, progress), strict=True))
+
     def study() -> Corpus:
-        index = ExampleIndex(examples, vectors)
-        order = random.Random(config.seed).sample(range(len(examples)), len(examples))
-        copies = Counter(
-            normalize(example.text) for example in examples
-        )  # A text with two labels has no truth.
-        sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
-        sample = sample[: max(_SAMPLE, 2 * config.fitting.traces)]
-        near_duplicates = {at: index.near_duplicates(examples[at].text, vectors[at]) | {at} for at in sample}
         truth = np.array([example.label for example in examples] + [at for _, at in names])
         terms = [hash_terms(normalize(text)) for text in texts]
         training = Training(config.prior, len(examples), all_vectors, all_leading, terms, truth)
