@@ -1,7 +1,7 @@
 """How a job's time and memory grow with its rows, and how fast tables are read and written.
 
 Run it as `python benchmarks/batch.py [--rows N]`. The jobs are whole `ucpof classify`
-commands with the tests' stand-in for a classifier, so all that is measured is the job's own cost.
+commands with a zero-shot classifier over the tests' stand-in model, so no model's cost is measured.
 """
 
 import argparse
@@ -11,8 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -20,9 +21,10 @@ import psutil
 from ucpof.tables import TableOptions, open_table
 from ucpof.tables.options import ignore
 from ucpof.tables.schema import Schema, Values
-from ucpof.tables.writing import write_draft
+from ucpof.tables.writing import write_rows
 
 ROOT = Path(__file__).parents[1]
+UCPOF = (sys.executable, "-m", "tests.jobs.stand_in")
 FORMATS = ("csv", "jsonl", "parquet")
 WORDS = (
     "parcel",
@@ -41,26 +43,35 @@ WORDS = (
 
 MAX_TIME = 11
 MAX_MEMORY = 1.2
-LEAST_ROWS_A_SECOND = 10_000
+MIN_ROWS_A_SECOND = 10_000
 
 
 def tickets(count: int) -> Iterator[Values]:
     """No text repeats, which is the most work for a job."""
-    chance = random.Random(0)
+    generator = random.Random(0)
     for number in range(count):
-        text = f"{' '.join(chance.choices(WORDS, k=20))} {number}"
+        text = f"{' '.join(generator.choices(WORDS, k=20))} {number}"
         yield {
             "id": f"{number:08}",
             "text": text,
             "channel": "email",
-            "amount": chance.randrange(10_000) / 100,
+            "amount": generator.randrange(10_000) / 100,
         }
 
 
-def schema() -> Schema:
-    found = Schema.of(())
-    found.see(next(tickets(1)))
-    return found
+def write(out: Path, rows: Iterable[Values]) -> None:
+    schema = Schema.of(())
+    schema.see(next(tickets(1)))
+    with out.open("wb") as file:
+        write_rows(file, out, schema, rows, ignore)
+
+
+def fit(folder: Path) -> Path:
+    labels, out = folder / "labels.txt", folder / "classifier"
+    labels.write_text("shipping\nbilling\naccount_access\n")
+    command = [*UCPOF, "fit", "--labels", labels, "--config", "cpu", "--out", out]
+    subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return out
 
 
 def copy_rate(source: Path, rows: int) -> float:
@@ -68,14 +79,14 @@ def copy_rate(source: Path, rows: int) -> float:
     copy = source.with_stem("copy")
     began = time.perf_counter()
     with open_table(source, TableOptions(), ignore) as table:
-        write_draft(copy, copy, schema(), (row.values for row in table), ignore)
+        write(copy, (row.values for row in table))
     return rows / (time.perf_counter() - began)
 
 
-def job_cost(source: Path) -> tuple[float, float]:
+def job_cost(classifier: Path, source: Path) -> tuple[float, float]:
     """Seconds, start-up included, and the most resident memory in MiB."""
     out = source.with_stem("answers")
-    command = [sys.executable, "-m", "tests.jobs.stand_in", "classify", "stand-in", source, "--out", out]
+    command = [*UCPOF, "classify", classifier, source, "--out", out]
     memory = 0
     began = time.perf_counter()
     job = psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
@@ -105,17 +116,17 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             tables = [Path(folder, f"{size}.{suffix}") for size in sizes]
             for size, table in zip(sizes, tables, strict=True):
-                write_draft(table, table, schema(), tickets(size), ignore)
+                write(table, tickets(size))
             rate = copy_rate(tables[1], sizes[1])
-            (seconds, memory), (more_seconds, more_memory) = map(job_cost, tables)
+            (seconds, memory), (more_seconds, more_memory) = map(partial(job_cost, fit(Path(folder))), tables)
         longer, larger = more_seconds / seconds, more_memory / memory
-        met = met and longer <= MAX_TIME and larger <= MAX_MEMORY and rate >= LEAST_ROWS_A_SECOND
+        met = met and longer <= MAX_TIME and larger <= MAX_MEMORY and rate >= MIN_ROWS_A_SECOND
         print(
             f"| {suffix} | {rate:,.0f} | {seconds:.1f}, {more_seconds:.1f} | {longer:.1f} "
             f"| {memory:.0f}, {more_memory:.0f} | {larger:.2f} |",
             flush=True,
         )
-    targets = f"{LEAST_ROWS_A_SECOND:,} rows/s, {MAX_TIME} times the time, {MAX_MEMORY} times the memory"
+    targets = f"{MIN_ROWS_A_SECOND:,} rows/s, {MAX_TIME} times the time, {MAX_MEMORY} times the memory"
     print(f"\nTargets ({targets}): {'met' if met else 'MISSED'}.")
     return 0 if met else 1
 

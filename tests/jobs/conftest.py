@@ -1,23 +1,33 @@
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.jobs import stand_in
+from tests.sample_data import LABELS, TEXTS
 from tests.tables.files import delimited
+from ucpof import Config
+from ucpof.backends import open_backend
 from ucpof.cli import main
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.fit import fit
+from ucpof.scoring.policy import UNFITTED, Abstention
+from ucpof.storage.folder import write_folder
 
 ROOT = Path(__file__).parents[2]
 
 
 class Desk:
-    """A folder in which `ucpof classify` runs with the stand-in. `scored` has the latest run's texts."""
+    """A folder in which `ucpof classify` runs. `scored` has the texts that the stand-in model last got."""
 
     def __init__(self, capsys):
         self._capsys = capsys
+        self.folder, self.open_backend = None, open_backend
         self.scored = []
         self.fault = lambda text: None
         self.out = self.err = ""
@@ -26,18 +36,18 @@ class Desk:
         rows = [("id", "text"), *((f"{number:03}", text) for number, text in enumerate(texts))]
         Path("in.csv").write_bytes(delimited(rows).encode())
 
-    def classify(self, *flags, out="out.jsonl", folder="one", table="in.csv"):
-        return self.run("classify", folder, table, "--out", out, *flags)
+    def classify(self, *flags, out="out.jsonl", folder=None, table="in.csv"):
+        return self.run("classify", folder or self.folder, table, "--out", out, *flags)
 
     def run(self, *arguments):
         self.scored.clear()
-        status = main(list(map(str, arguments)))
+        status = main(list(map(str, arguments)), self.open_backend)
         self.out, self.err = self._capsys.readouterr()
         return status
 
     def classify_apart(self, *flags, out="out.jsonl", stop="", environment=os.environ, **options):
-        command = [sys.executable, "-m", "tests.jobs.stand_in", "classify", "one", "in.csv", "--out", out]
-        command += flags
+        command = [sys.executable, "-m", "tests.jobs.stand_in", "classify", self.folder, "in.csv"]
+        command += ["--out", out, *flags]
         environment = environment | {"PYTHONPATH": str(ROOT), "STOP": stop}
         done = subprocess.run(
             command, env=environment, capture_output=True, text=True, timeout=300, **options
@@ -56,16 +66,45 @@ class Desk:
         self.scored.append(text)
 
 
+def fit_stand_in(changes, *examples):
+    """The model's own probabilities decide, so that a test can work out each answer by hand."""
+    settings = {"decision.weights": "last_pass", "decision.calibration": "raw", "prior.kind": "frequency"}
+    dataset = Dataset.from_lists(*examples, label_set=stand_in.LABELS)
+    return asyncio.run(
+        fit(dataset, Config.load("cpu", settings | changes), open_backend=stand_in.Model().open)
+    )
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    """Two zero-shot classifiers, which need no embedder and so no torch."""
+    root = tmp_path_factory.mktemp("zero-shot")
+    write_folder(fit_stand_in({}), root / "one")
+    write_folder(fit_stand_in({"prompt.task": "Sort each text."}), root / "two")
+    return root
+
+
+@pytest.fixture(scope="session")
+def reflecting_folder(tiny_config, tmp_path_factory):
+    """It reflects on questions, and abstains where they have two marks."""
+    changes = {"embedder.name": tiny_config.embedder.name, "retrieval.neighbors": 1}
+    fitted = fit_stand_in(changes, TEXTS, LABELS)
+    folder = tmp_path_factory.mktemp("reflecting")
+    policy = replace(UNFITTED["last_pass"], threshold=-1, abstention=Abstention(0.45, -1))
+    write_folder(replace(fitted, policy=policy), folder)
+    return folder
+
+
 @pytest.fixture
 def real_desk(tmp_path, monkeypatch, capsys):
-    """With the real classifier."""
+    """With the language model that a classifier's folder names."""
     (tmp_path / "März 数据").mkdir()
     monkeypatch.chdir(tmp_path / "März 数据")
     return Desk(capsys)
 
 
 @pytest.fixture
-def desk(real_desk, monkeypatch):
-    stand_in.install(monkeypatch.setattr)
-    monkeypatch.setattr(stand_in.Classifier, "meet", real_desk.meet)
+def desk(real_desk, folders):
+    """With the stand-in model, and a zero-shot classifier."""
+    real_desk.folder, real_desk.open_backend = folders / "one", stand_in.Model(real_desk.meet).open
     return real_desk

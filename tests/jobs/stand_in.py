@@ -1,7 +1,7 @@
-"""A classifier that costs nothing, for jobs in a process of their own. A folder's name is its fingerprint.
+"""A language model that costs nothing. `python -m tests.jobs.stand_in ARGUMENTS` is `ucpof` with it.
 
-`python -m tests.jobs.stand_in ARGUMENTS` is `ucpof ARGUMENTS` with it. With STOP=SIGKILL,score,40 the process
-sends itself that signal at its 40th text; `_stop_at` has the other points.
+With STOP=SIGKILL,score,40 the process sends itself that signal at its 40th text; `_stop_at` has the other
+points. With MARKS=FOLDER, each Ray worker leaves a mark there.
 """
 
 import os
@@ -9,113 +9,73 @@ import signal
 import sys
 import time
 import zlib
-from dataclasses import dataclass
+from functools import partial
 from itertools import count
+from math import log
 from pathlib import Path
-from types import SimpleNamespace
 
-from ucpof import BackendError, Config, Neighbor, Prediction
+from ucpof import BackendError
+from ucpof.backends.protocol import ModelInfo
+from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.cli import main
-from ucpof.jobs import answering
 from ucpof.jobs.summary import Summary
-from ucpof.state.fitted import ExpectedRates
-from ucpof.storage import folder
+from ucpof.scoring.logprobs import LabelLogprobs
 
-LABELS = ("shipping", "billing", "account")
+LABELS = ("shipping", "billing", "account_access")
 
 
 def label_of(text):
-    return LABELS[zlib.crc32(text.encode()) % len(LABELS)]
+    return LABELS[zlib.crc32(" ".join(text.split()).encode()) % len(LABELS)]
 
 
-@dataclass
-class Fitted:
-    fingerprint: str
-    config = Config()
-    multiple_choice = False
-    text_columns = ()
-    scorer = SimpleNamespace(labels=LABELS)
-    expected_rates = ExpectedRates(
-        trigger_rate=0.0, abstention_rate=0.0, skip_rate=0.0, tokens_per_text=5, texts=200
-    )
+class Model:
+    """Gives a text's label 0.5, or 0.4 after two question marks. Only a question's first token has entropy.
 
-    def with_overrides(self, overrides):
+    `meet` is called with the text of each first pass. A word costs a token.
+    """
+
+    info = ModelInfo(None, None, 100_000, 2, ("plain",), True)
+    tokenizer = ApproximateTokenizer()
+
+    def __init__(self, meet=len):
+        self.meet = meet
+
+    async def open(self, settings):
         return self
 
-    def for_batch(self, texts):
-        return self
-
-    def __reduce__(self):
-        from tests.jobs.stand_in import arrive  # By this name a worker finds it, which `__main__` is not.
-
-        return arrive, (self.fingerprint, os.environ.get("MARKS"))
-
-
-class Classifier:
-    """It reflects on questions, and abstains where they have two marks."""
-
-    labels = LABELS
-
-    def __init__(self, fitted):
-        self.config = fitted.config
-
-    async def __aenter__(self):
-        return self
+    async def score(self, requests):
+        return [tuple(self._read(prompt, request) for prompt in request.prompts) for request in requests]
 
     async def aclose(self):
         pass
 
-    def _without_fast_lane(self):
-        return self
-
-    async def classify(self, text):
-        self.meet(text)
-        label, reflected = label_of(text), "?" in text
-        return Prediction(
-            label=label,
-            confidence=0.5,
-            probabilities=dict.fromkeys(LABELS, 0.25) | {label: 0.5},
-            uncertainty=-1.5,
-            reflected=reflected,
-            first_label=label,
-            neighbors=(Neighbor("an example", label, 0.75),) if reflected else (),
-            abstained="??" in text,
-            truncated=False,
-            tokens=len(text.split()),
-        )
-
-    def meet(self, text):
-        """Where a test counts texts, or makes them fail."""
+    def _read(self, prompt, request):
+        before, _, text = prompt.question.removesuffix("\nLabel:").rpartition("Text: ")
+        if len(request.prompts) == 1 and not before:  # The content-free texts come together.
+            self.meet(text)
+        best, name = 0.4 if "??" in text else 0.5, label_of(text).replace("_", " ")
+        labels = tuple((log(best if each == name else (1 - best) / 2),) for each in request.candidates)
+        top = (log(0.5), log(0.5)) if "?" in text else (0.0, -50.0)
+        return LabelLogprobs(labels, (0.0,) * len(labels) * request.end_token, top, len(text.split()))
 
 
-def install(set_attribute):
-    set_attribute(folder, "read_folder", Fitted)
-    set_attribute(answering, "Classifier", Classifier)
-
-
-def arrive(fingerprint, marks):
-    """How the stand-in gets to a Ray worker, where it leaves marks in a folder and obeys two texts."""
-
-    def meet(self, text):
-        if text == "stop the backend":
-            raise BackendError("It is gone.")
-        if not marks:
-            return
-        Path(marks, f"node-{sys.modules['ray'].get_runtime_context().get_node_id()}").touch()
-        for _ in range(600):  # Else one worker could be done before the other has begun.
-            if len(list(Path(marks).glob("node-*"))) == 2:
-                break
-            time.sleep(0.1)
-        if text == "kill the worker" and not Path(marks, "killed").exists():
-            Path(marks, "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    install(setattr)
-    Classifier.meet = meet
-    return Fitted(fingerprint)
+def _obey(marks, text):
+    if text == "stop the backend":
+        raise BackendError("It is gone.")
+    if not marks:
+        return
+    Path(marks, f"node-{sys.modules['ray'].get_runtime_context().get_node_id()}").touch()
+    for _ in range(600):  # Else one worker could be done before the other has begun.
+        if len(list(Path(marks).glob("node-*"))) == 2:
+            break
+        time.sleep(0.1)
+    if text == "kill the worker" and not Path(marks, "killed").exists():
+        Path(marks, "killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _stop_at(name, point, number="1"):
+    """Returns what the model is to call with each text."""
     passes = count(1)
 
     def reach(here):
@@ -126,17 +86,16 @@ def _stop_at(name, point, number="1"):
         if event == "os.rename" and str(arguments[0]).endswith("-partial"):
             reach("rename")
         if event == "os.remove" and str(arguments[0]).endswith("-job"):
-            reach("tidy")
+            reach("cleanup")
 
     count_row = Summary.count
-    Classifier.meet = lambda self, text: reach("score")
     Summary.count = lambda self, answer: reach("write") or count_row(self, answer)
     sys.addaudithook(audit)
+    return lambda text: reach("score")
 
 
 if __name__ == "__main__":
-    install(setattr)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits "ignore".
-    if stop := os.environ.get("STOP"):
-        _stop_at(*stop.split(","))
-    sys.exit(main())
+    stop = os.environ.get("STOP")
+    meet = _stop_at(*stop.split(",")) if stop else partial(_obey, os.environ.get("MARKS"))
+    sys.exit(main(open_backend=Model(meet).open))

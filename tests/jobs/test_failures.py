@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.jobs import stand_in
 from ucpof import BackendError, ScoringError
 
 TEXTS = [f"ticket {number}" for number in range(100)]
@@ -67,10 +66,10 @@ def test_a_model_that_fails_on_everything_stops_the_job_and_loses_no_answer(desk
     assert [row["text"] for row in desk.rows() if row["predicted_label"]] == TEXTS
 
 
-def test_a_model_that_cannot_be_loaded_leaves_nothing_behind(desk, monkeypatch):
-    async def fail(self):
+def test_a_model_that_cannot_be_loaded_leaves_nothing_behind(desk):
+    async def fail(settings):
         raise BackendError("No such model.")
 
-    monkeypatch.setattr(stand_in.Classifier, "__aenter__", fail)
+    desk.open_backend = fail
     desk.tickets(TEXTS)
     assert (desk.classify(), desk.files()) == (3, ["in.csv"])

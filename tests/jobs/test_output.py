@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import json
+import math
 import random
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -17,37 +18,41 @@ import pytest
 
 from tests.jobs import stand_in
 from tests.jobs.stand_in import label_of
+from ucpof import Config
 from ucpof.tables import ANSWER_COLUMNS
 
 TEXTS = ["where is it?", "=1+1", "two\nlines, «quoted»", "where is it?"]
 
 
-def test_a_json_row_is_the_input_row_and_then_the_whole_answer(desk):
-    desk.tickets(TEXTS)
-    assert desk.classify() == 0
-    label = label_of(TEXTS[0])
+def test_a_json_row_is_the_input_row_and_then_the_whole_answer(desk, reflecting_folder):
+    text = "where is the parcel that I ordered?"
+    desk.tickets([text, *TEXTS])
+    assert desk.classify(folder=reflecting_folder) == 0
+    label, similarity = label_of(text), pytest.approx(0.95, abs=0.05)
     assert list(desk.rows()[0].items()) == [
         ("id", "000"),
-        ("text", "where is it?"),
+        ("text", text),
         ("predicted_label", label),
-        ("confidence", 0.5),
-        ("probabilities", {"shipping": 0.25, "billing": 0.25, "account": 0.25, label: 0.5}),
-        ("uncertainty", -1.5),
+        ("confidence", pytest.approx(0.5)),
+        ("probabilities", pytest.approx(dict.fromkeys(stand_in.LABELS, 0.25) | {label: 0.5})),
+        ("uncertainty", pytest.approx(math.log10(math.log(2) * (2 / 3) ** 2))),
         ("reflected", True),
         ("first_label", label),
-        ("neighbors", [{"text": "an example", "label": label, "similarity": 0.75}]),
+        ("neighbors", [{"text": text[:-1], "label": "shipping", "similarity": similarity}]),
         ("abstained", False),
         ("truncated", False),
-        ("tokens", 3),
+        ("tokens", 2 * 7),
         ("error", None),
     ]
     assert desk.files() == ["in.csv", "out.jsonl"]
 
 
-def test_every_format_has_the_same_rows(desk):
+def test_every_format_has_the_same_rows(desk, reflecting_folder):
     desk.tickets(TEXTS)
     for suffix in ("jsonl", "parquet", "csv", "xlsx"):
-        assert desk.classify(out=f"out.{suffix}") == 0
+        assert (
+            desk.classify("--set=serving.concurrency=1", out=f"out.{suffix}", folder=reflecting_folder) == 0
+        )
     assert pq.read_table("out.parquet").to_pylist() == desk.rows()
     expected = [("id", "text", "predicted_label"), *((f"00{n}", t, label_of(t)) for n, t in enumerate(TEXTS))]
     assert [row[:3] for row in openpyxl.load_workbook("out.xlsx").active.values] == expected
@@ -57,24 +62,28 @@ def test_every_format_has_the_same_rows(desk):
 
 
 def test_order_holds_and_a_repeated_text_is_scored_once_whatever_order_answers_come_in(desk, monkeypatch):
-    chance, classify = random.Random(0), stand_in.Classifier.classify
-    in_flight, most = set(), []
+    generator, score, concurrency = random.Random(0), stand_in.Model.score, Config().serving.concurrency
+    in_flight, most, full = set(), [], asyncio.Event()
 
-    async def slowly(self, text):
-        in_flight.add(text)
+    async def slowly(self, requests):
+        in_flight.add(requests[0])
         most.append(len(in_flight))
-        for _ in range(chance.randrange(1, 30)):
+        if len(in_flight) == concurrency:
+            full.set()
+        if len(requests[0].prompts) == 1:
+            await asyncio.wait_for(full.wait(), 60)
+        for _ in range(generator.randrange(1, 30)):
             await asyncio.sleep(0)
-        in_flight.remove(text)
-        return await classify(self, text)
+        in_flight.remove(requests[0])
+        return await score(self, requests)
 
-    monkeypatch.setattr(stand_in.Classifier, "classify", slowly)
-    texts = [f"ticket {chance.randrange(150)}" for _ in range(400)]
+    monkeypatch.setattr(stand_in.Model, "score", slowly)
+    texts = [f"ticket {generator.randrange(150)}" for _ in range(400)]
     desk.tickets(texts)
     assert desk.classify() == 0
     assert [(row["text"], row["predicted_label"]) for row in desk.rows()] == [(t, label_of(t)) for t in texts]
     assert sorted(desk.scored) == sorted(set(texts))
-    assert max(most) == stand_in.Fitted.config.serving.concurrency
+    assert max(most) == concurrency
 
 
 def test_parquet_columns_keep_their_types(desk):
@@ -110,7 +119,7 @@ def test_a_column_that_only_a_late_row_has_is_kept(desk):
 def test_several_columns_from_standard_input_make_one_text(desk, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"title,body\nLost,My parcel\n")))
     assert desk.classify("--text-column", "title", "--text-column", "body", table="-") == 0
-    assert desk.scored == ["Lost\nMy parcel"]
+    assert desk.scored == ["Lost My parcel"]
 
 
 def test_a_column_is_never_overwritten(desk):
@@ -118,7 +127,7 @@ def test_a_column_is_never_overwritten(desk):
     assert (desk.classify(), desk.scored, desk.files()) == (2, [], ["in.csv"])
     assert "'Confidence'" in desk.err
     assert desk.classify("--prefix", "ai_") == 0
-    assert (desk.rows()[0]["Confidence"], desk.rows()[0]["ai_confidence"]) == ("high", 0.5)
+    assert (desk.rows()[0]["Confidence"], desk.rows()[0]["ai_confidence"]) == ("high", pytest.approx(0.5))
 
 
 def test_a_file_is_overwritten_only_on_request_and_the_input_never(desk):
@@ -144,7 +153,7 @@ def test_what_would_stop_the_job_does_so_before_any_text_is_scored(desk):
 
 def test_the_input_may_come_after_the_flags(desk):
     desk.tickets(TEXTS)
-    assert desk.run("classify", "one", "--out", "out.jsonl", "in.csv") == 0
+    assert desk.run("classify", desk.folder, "--out", "out.jsonl", "in.csv") == 0
 
 
 @pytest.mark.parametrize(
@@ -163,5 +172,5 @@ def test_the_input_may_come_after_the_flags(desk):
 )
 def test_a_wrong_command_says_what_to_do_and_leaves_nothing(desk, arguments, words):
     desk.tickets(TEXTS)
-    assert (desk.run("classify", "one", *arguments), desk.files()) == (2, ["in.csv"])
+    assert (desk.run("classify", desk.folder, *arguments), desk.files()) == (2, ["in.csv"])
     assert words in desk.err

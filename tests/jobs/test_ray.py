@@ -13,9 +13,12 @@ import pytest
 
 from tests.jobs import loopback_cluster, stand_in
 from tests.sample_data import TEXTS
-from ucpof import InputError
+from ucpof import InputError, ray_classifier
+from ucpof.data.texts import Item
 from ucpof.jobs import cluster as jobs_cluster
-from ucpof.jobs import ray_callable
+from ucpof.jobs.ray_callable import batch_classifier
+from ucpof.storage.folder import read_folder
+from ucpof.tasks import InputColumns
 
 PIPELINE = """
 import os, sys, ray
@@ -80,16 +83,16 @@ async def test_the_callable_drops_into_map_batches_and_workers_need_no_folder(
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
 @pytest.mark.parametrize("form", [pa.table, pd.DataFrame, dict])
-def test_the_callable_takes_any_batch_format_and_guards_the_columns(desk, monkeypatch, form):
-    monkeypatch.setattr(ray_callable, "read_folder", stand_in.Fitted)
+def test_the_callable_takes_any_batch_format_and_guards_the_columns(desk, form):
     batch = form({"a": ["x", "x"], "b": ["y", "y"], "error": [1, 2]})
-    table = ray_callable.ray_classifier("one", text_column=["a", "b"], prefix="ai_")()(batch)
+    step = batch_classifier(read_folder(desk.folder), InputColumns(("a", "b")), "ai_", desk.open_backend)
+    table = step()(batch)
     assert table["ai_predicted_label"].to_pylist() == [stand_in.label_of("x\ny")] * 2
-    assert (table["error"].to_pylist(), desk.scored) == ([1, 2], ["x\ny"])
+    assert (table["error"].to_pylist(), desk.scored) == ([1, 2], ["x y"])
     with pytest.raises(InputError, match="already has 'error'"):
-        ray_callable.ray_classifier("one", text_column="a")()(batch)
+        ray_classifier(desk.folder, text_column=["a", "b"])()(batch)
     with pytest.raises(InputError, match="no column 'text'"):
-        ray_callable.ray_classifier("one")()(batch)
+        ray_classifier(desk.folder, prefix="ai_")()(batch)
 
 
 @pytest.mark.parametrize(
@@ -114,5 +117,5 @@ def test_more_workers_than_cores_are_refused_since_they_would_never_start():
 def test_texts_go_to_the_cluster_in_rounds_of_bounded_size(monkeypatch):
     monkeypatch.setattr(jobs_cluster, "ROUND_TEXTS", 3)
     monkeypatch.setattr(jobs_cluster, "ROUND_CHARACTERS", 10)
-    rounds = jobs_cluster._rounds(enumerate(["a", "b", "c", "a long text", "d"]))
+    rounds = jobs_cluster._rounds(enumerate(map(Item, ["a", "b", "c", "a long text", "d"])))
     assert [[item["key"] for item in items] for items in rounds] == [[0, 1, 2], [3], [4]]

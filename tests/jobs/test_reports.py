@@ -14,10 +14,10 @@ from ucpof.state.fitted import ExpectedRates
 RATE_AND_TIME_LEFT = r"Scoring: .*/100 \[\d\d:\d\d<\d\d:\d\d, *[\d.]+ ?(texts/s|s/ texts)\]"
 
 
-def test_the_summary_counts_rows(desk):
+def test_the_summary_counts_rows(desk, reflecting_folder):
     texts = ["fine", "fine", "what?", "what??", ""]
     desk.tickets(texts)
-    desk.classify()
+    desk.classify(folder=reflecting_folder)
     lines = [" ".join(line.split()) for line in desk.out.splitlines()]
     labels = [f"{label} {n} {n * 25}.0%" for label, n in Counter(map(label_of, texts[:4])).items()]
     expected = [
@@ -30,9 +30,9 @@ def test_the_summary_counts_rows(desk):
     assert set(labels + expected) <= set(lines)
 
 
-def test_a_job_warns_where_its_texts_are_unlike_those_of_fitting(desk):
+def test_a_job_warns_where_its_texts_are_unlike_those_of_fitting(desk, reflecting_folder):
     desk.tickets([f"ticket {number}?" for number in range(50)])
-    desk.classify()
+    desk.classify(folder=reflecting_folder)
     assert "the trigger rate is 100%, where fitting saw 0%" in desk.err
     assert "abstention rate" not in desk.err
 

@@ -12,6 +12,7 @@ import pytest
 from tests.jobs.stand_in import label_of
 from ucpof import BackendError
 from ucpof.jobs.journal import FORMAT, open_journal
+from ucpof.storage.folder import read_folder
 from ucpof.tables import TableOptions, open_table
 
 TEXTS = [f"ticket {number % 200}{'?' * (number % 2)}" if number % 50 else "" for number in range(250)]
@@ -42,9 +43,9 @@ def test_a_job_that_is_killed_again_and_again_ends_with_the_rows_of_an_unbroken_
     desk.tickets(TEXTS)
     out = f"out.{suffix}"
     assert desk.classify(out=f"unbroken.{suffix}") == 1
-    for point in ("score,50", "score,100", "write,120", "rename", "tidy"):
+    for point in ("score,50", "score,100", "write,120", "rename", "cleanup"):
         assert desk.classify_apart(out=out, stop=f"SIGKILL,{point}") == -signal.SIGKILL, desk.err
-        assert Path(out).exists() == (point == "tidy")
+        assert Path(out).exists() == (point == "cleanup")
         assert ("Resuming" in desk.err) == (point != "score,50")
     assert (desk.classify(out=out), desk.scored) == (1, [])
     assert values(out) == values(f"unbroken.{suffix}")
@@ -58,27 +59,27 @@ def test_a_job_that_is_killed_again_and_again_ends_with_the_rows_of_an_unbroken_
 )
 def test_ctrl_c_and_sigterm_end_tidily_and_cost_at_most_the_texts_in_flight(desk, stop, status):
     desk.tickets(TEXTS)
-    assert desk.classify_apart(stop=stop) == status
+    assert desk.classify_apart("--set=serving.concurrency=6", stop=stop) == status
     assert "The same command resumes" in desk.err
     assert "Traceback" not in desk.err
     assert desk.files() == ["in.csv", JOURNAL]
     assert desk.classify() == 1
-    assert len(desk.scored) <= DISTINCT - 64
+    assert len(desk.scored) <= DISTINCT - (70 - 6)
     assert [row["predicted_label"] for row in desk.rows()] == [label_of(t) if t else None for t in TEXTS]
 
 
 @posix_only
 @pytest.mark.parametrize(
-    ("out", "room", "named"),
+    ("out", "distinct", "room", "named"),
     [
-        ("out.csv", 60_000, "out.csv.ucpof-job"),
-        *((f"out.{s}", 400_000, f"out.{s}:") for s in ("csv", "xlsx")),
+        ("out.csv", 250, 60_000, "out.csv.ucpof-job"),
+        *((f"out.{s}", 16, 400_000, f"out.{s}:") for s in ("csv", "xlsx")),
     ],
 )
-def test_a_disk_that_fills_up_gives_a_message_and_the_job_resumes(desk, out, room, named):
+def test_a_disk_that_fills_up_gives_a_message_and_the_job_resumes(desk, out, distinct, room, named):
     import resource
 
-    texts = [f"{text} {'long ' * 500}" for text in TEXTS]
+    texts = [f"{number % distinct} {'long ' * 500}" for number in range(250)]
     desk.tickets(texts)
     status = desk.classify_apart(
         out=out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -87,7 +88,7 @@ def test_a_disk_that_fills_up_gives_a_message_and_the_job_resumes(desk, out, roo
     assert f"Cannot write {named}" in desk.err
     assert "Traceback" not in desk.err
     assert desk.classify(out=out) == 0
-    assert len(desk.scored) < DISTINCT
+    assert len(desk.scored) < distinct
     assert [row["text"] for row in values(out)] == texts
 
 
@@ -110,12 +111,12 @@ def test_a_changed_input_is_noticed_and_a_restart_scores_only_new_texts(desk):
     assert [row["text"] for row in desk.rows()] == ["b", "new", "c"]
 
 
-def test_a_changed_classifier_is_noticed_and_a_restart_drops_its_answers(desk):
+def test_a_changed_classifier_is_noticed_and_a_restart_drops_its_answers(desk, folders):
     desk.tickets(["a", "b", "c"])
     stop_after(desk, 2)
-    assert desk.classify(folder="two") == 2
+    assert desk.classify(folder=folders / "two") == 2
     assert "another classifier" in desk.err
-    assert (desk.classify("--restart", folder="two"), desk.scored) == (0, ["a", "b", "c"])
+    assert (desk.classify("--restart", folder=folders / "two"), desk.scored) == (0, ["a", "b", "c"])
 
 
 def test_other_text_columns_are_noticed(desk):
@@ -135,10 +136,14 @@ def test_an_input_that_changes_during_the_run_is_noticed(desk, texts):
 
 def test_a_job_that_was_stored_in_format_1_resumes(desk):
     shutil.copy(Path(__file__).with_name("format_1.ucpof-job"), JOURNAL)
+    with closing(sqlite3.connect(JOURNAL)) as database, database:  # It names its classifier "one".
+        database.execute(
+            "UPDATE facts SET value = ? WHERE value = 'one'", [read_folder(desk.folder).fingerprint]
+        )
     Path("in.csv").write_bytes("id,text\n000,où est-il?\n001,poison\n002,not yet\n".encode())
     assert (desk.classify(), desk.scored) == (1, ["not yet"])
     answered, failed, _ = desk.rows()
-    assert (answered["predicted_label"], answered["tokens"]) == (label_of("où est-il?"), 2)
+    assert (answered["predicted_label"], answered["tokens"]) == ("billing", 2)
     assert answered["neighbors"][0]["text"] == "an example"
     assert failed["error"] == "in.csv, line 3: It overflowed."
 

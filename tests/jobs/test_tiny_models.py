@@ -1,4 +1,4 @@
-"""`ucpof classify` with a real classifier."""
+"""`ucpof classify` with tiny real models."""
 
 import json
 
