@@ -41,7 +41,7 @@ class ScriptedModel:
     async def audit(self, method, folder, texts, labels, validation=((), ()), dry_run=False):
         """As `audit_calidist` and `audit_b_score`. `method` is the audit's module."""
         rows = check_labelled(texts, labels), check_labelled(*validation)
-        return await Run(folder, read_folder(folder), *rows, None, None, dry_run, None, self.open)(method.run)
+        return await Run(folder, read_folder(folder), *rows, None, None, dry_run)(method.run, None, self.open)
 
     async def score(self, requests):
         return [tuple(self._read(prompt, request) for prompt in request.prompts) for request in requests]

@@ -17,7 +17,7 @@ from ucpof.system.concurrency import in_order
 from ucpof.system.progress import Progress, collect
 
 # A label is favoured where its mean B is both large enough to matter and too large for chance.
-_LARGE_B = 0.05
+MIN_BIAS = 0.05
 _STANDARD_ERRORS = 3
 MIN_TEXTS = 5
 
@@ -65,7 +65,9 @@ async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[
 
     # The local engine caches one conversation, so several at once would each be run anew at every turn.
     at_once = min(fitted.config.serving.max_pending, 8) if fitted.config.model.url else 1
-    measured = await collect("Asking", in_order(measure, rows.texts, at_once), len(rows.texts), progress)
+    measured = await collect(
+        "B-score trials", in_order(measure, rows.texts, at_once), len(rows.texts), progress
+    )
 
     found, confidences = [scores for scores, _ in measured], [each for _, each in measured]
     answers, b_score = map(np.array, zip(*(next(iter(each.items())) for each in found), strict=True))
@@ -90,8 +92,7 @@ async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[
         verify("accept all", False, False),
     )
     labels = _biases(found[: rows.reported], fitted.scorer.labels)
-    audit = BScoreAudit(rows.reported, verifier.confidence, verifier.b_score, labels, methods)
-    return audit, verifier
+    return BScoreAudit(rows.reported, verifier.confidence, verifier.b_score, labels, methods), verifier
 
 
 def _biases(found: Sequence[Mapping[int, float]], labels: Sequence[Label]) -> tuple[LabelBias, ...]:
@@ -107,9 +108,8 @@ def _biases(found: Sequence[Mapping[int, float]], labels: Sequence[Label]) -> tu
 def _bias(label: Label, scores: Floats) -> LabelBias:
     mean = float(scores.mean())
     error = float(scores.std(ddof=1) / np.sqrt(len(scores))) if len(scores) >= MIN_TEXTS else None
-    return LabelBias(
-        label, len(scores), mean, error, error is not None and mean > max(_LARGE_B, _STANDARD_ERRORS * error)
-    )
+    favoured = error is not None and mean > max(MIN_BIAS, _STANDARD_ERRORS * error)
+    return LabelBias(label, len(scores), mean, error, favoured)
 
 
 def _score(method: str, accepted: Bools, right: Bools) -> Verification:

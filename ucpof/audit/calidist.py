@@ -66,14 +66,12 @@ async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[
 
     found, defaults = [distraction for distraction, _ in measured], [each for _, each in measured]
     right = np.array([each.answer for each in found]) == rows.truth
-    confidence, steadiness = np.array([(each.confidence, each.reliability()) for each in found]).T
-    calidist = CaliDist.fit(confidence[rows.fitting], steadiness[rows.fitting], right[rows.fitting])
+    confidence, reliability = np.array([(each.confidence, each.reliability()) for each in found]).T
+    calidist = CaliDist.fit(confidence[rows.fitting], reliability[rows.fitting], right[rows.fitting])
     flips = np.mean([each.flipped.mean(axis=1) for each in found[: rows.reported]], axis=0).tolist()
     methods = tuple(_score(*method) for method in _methods(found, np.array(defaults), rows))
-    audit = CaliDistAudit(
-        rows.reported, calidist.alpha, calidist.beta, dict(zip(STYLES, flips, strict=True)), methods
-    )
-    return audit, calidist
+    flip_rates = dict(zip(STYLES, flips, strict=True))
+    return CaliDistAudit(rows.reported, calidist.alpha, calidist.beta, flip_rates, methods), calidist
 
 
 def _methods(
@@ -86,11 +84,11 @@ def _methods(
     logs = np.log(np.maximum(probabilities, 1e-300))
 
     def by_distractors(styles: slice | int) -> Callable[[Ints, Ints], Floats]:
-        steadiness = np.array([each.reliability(styles) for each in found])
+        reliability = np.array([each.reliability(styles) for each in found])
 
         def predict(fit: Ints, apply: Ints) -> Floats:
-            calidist = CaliDist.fit(confidence[fit], steadiness[fit], right[fit])
-            return calidist.calibrate(confidence[apply], steadiness[apply])
+            calidist = CaliDist.fit(confidence[fit], reliability[fit], right[fit])
+            return calidist.calibrate(confidence[apply], reliability[apply])
 
         return predict
 

@@ -16,15 +16,11 @@ MAX_BARS = 30
 def draw_charts(audit: CaliDistAudit | BScoreAudit) -> list[Chart]:
     if isinstance(audit, CaliDistAudit):
         return [
-            draw(
-                partial(_reliability, audit), "Reliability", "On the diagonal, confidence means what it says."
-            ),
+            draw(partial(_reliability, audit), "Reliability", "On the diagonal, confidence equals accuracy."),
             draw(partial(_scores, audit), "ECE and Brier score", "Lower is better."),
         ]
     return [
-        draw(
-            partial(_verification, audit), "Verification", "Right answers accepted, and wrong ones rejected."
-        ),
+        draw(partial(_verification, audit), "Verification", "Right answers accepted, wrong ones rejected."),
         draw(partial(_biases, audit), "B-score by label", "In the order of the table below."),
     ]
 
@@ -41,19 +37,19 @@ def _reliability(audit: CaliDistAudit, axes: Axes) -> None:
 
 
 def _scores(audit: CaliDistAudit, axes: Axes) -> None:
-    places = -np.arange(len(audit.methods))
-    axes.barh(places + 0.2, [each.ece for each in audit.methods], 0.4, color=BLUE, label="ECE")
-    axes.barh(places - 0.2, [each.brier for each in audit.methods], 0.4, color=GREY, label="Brier")
-    axes.set_yticks(places, [each.method for each in audit.methods], fontsize=8)
+    positions = -np.arange(len(audit.methods))
+    axes.barh(positions + 0.2, [each.ece for each in audit.methods], 0.4, color=BLUE, label="ECE")
+    axes.barh(positions - 0.2, [each.brier for each in audit.methods], 0.4, color=GREY, label="Brier")
+    axes.set_yticks(positions, [each.method for each in audit.methods], fontsize=8)
     axes.margins(x=0.5)
 
 
 def _verification(audit: BScoreAudit, axes: Axes) -> None:
     values = np.array([each.accuracy for each in audit.methods])
     spread = np.abs(np.transpose([each.accuracy_interval for each in audit.methods]) - values)
-    places = -np.arange(len(values))
-    axes.errorbar(values, places, xerr=spread, fmt="o", color=BLUE, label="with its 95% interval")
-    axes.set_yticks(places, [each.method for each in audit.methods], fontsize=9)
+    positions = -np.arange(len(values))
+    axes.errorbar(values, positions, xerr=spread, fmt="o", color=BLUE, label="with its 95% interval")
+    axes.set_yticks(positions, [each.method for each in audit.methods], fontsize=9)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.margins(y=0.3)
 

@@ -57,13 +57,10 @@ async def distract(pipeline: Pipeline, result: Result) -> Distraction:
     clean = decide(scorer.evidence([(first, reflection)]), weights)
     answer, probabilities = int(clean.answers[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
-    alternatives = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))[
-        :_ALTERNATIVES
-    ]
-    [cut] = await passes.truncate([query.text])
-    texts = [
-        style(cut, passes.labels[candidate].name) for style in STYLES.values() for candidate in alternatives
-    ]
+    ranked = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))
+    alternatives = ranked[:_ALTERNATIVES]
+    [text] = await passes.truncate([query.text])
+    texts = [style(text, passes.labels[label].name) for style in STYLES.values() for label in alternatives]
 
     writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
     if reflection:

@@ -23,7 +23,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class AuditRows:
-    """The first `reported` of `texts` give the figures. Any others are validation rows."""
+    """The first `reported` of `texts` give the metrics. Any others are validation rows."""
 
     texts: list[str]
     truth: Ints
@@ -38,18 +38,13 @@ class AuditRows:
         others = (
             _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
         )
-        if used_for_fitting := sum(normalize(row.text) in fitted.traced_texts for row in reported):
+        if reused := sum(normalize(row.text) in fitted.traced_texts for row in reported):
             logger.warning(
-                "%d of the rows also fitted the classifier, which flatters its own confidence.",
-                used_for_fitting,
+                "%d of the rows also fitted the classifier, which flatters its own confidence.", reused
             )
         rows = reported + others
-        return cls(
-            [row.text for row in rows],
-            np.array([row.label for row in rows]),
-            len(reported),
-            fitted.config.seed,
-        )
+        texts, truth = [row.text for row in rows], np.array([row.label for row in rows])
+        return cls(texts, truth, len(reported), fitted.config.seed)
 
     @property
     def fitting(self) -> Ints:

@@ -28,6 +28,7 @@ from ucpof.tasks import SINGLE_LABEL
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result", CaliDistAudit, BScoreAudit)
+Method = Callable[[Pipeline, AuditRows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,9 @@ class Run:
     overrides: Mapping[str, Any] | None
     report: str | os.PathLike[str] | None
     dry_run: bool
-    progress: Progress | None
-    open_backend: OpenBackend = open_backend
 
     async def __call__(
-        self, method: Callable[[Pipeline, AuditRows, Progress], Awaitable[tuple[Result, CaliDist | Verifier]]]
+        self, method: Method[Result], progress: Progress | None, open_backend: OpenBackend = open_backend
     ) -> Result:
         """All that is wrong with the input shows before a model is opened."""
         fitted = self.saved.with_overrides(self.overrides or {})
@@ -53,8 +52,8 @@ class Run:
         report = None if self.report is None else check_report_path(self.report)
         if not self.dry_run:
             check_writable(self.folder)
-        async with aclosing(await Pipeline.open(fitted.for_batch(rows.texts), self.open_backend)) as pipeline:
-            result, found = await method(pipeline, rows, self.progress or quiet)
+        async with aclosing(await Pipeline.open(fitted.for_batch(rows.texts), open_backend)) as pipeline:
+            result, found = await method(pipeline, rows, progress or quiet)
         if report:
             from ucpof.audit.charts import draw_charts  # matplotlib is slow to import.
 
@@ -73,21 +72,16 @@ class Run:
         if now.answers_fingerprint != audited.answers_fingerprint:
             logger.warning("%s was changed during the audit, so nothing was saved in it.", self.folder)
             return
-        audits = now.valid_audits
-        audits = (
-            replace(audits, calidist=found)
-            if isinstance(found, CaliDist)
-            else replace(audits, verifier=found)
-        )
-        write_folder(replace(now, audits=audits), self.folder, replacing=now)
+        held = now.valid_audits
+        held = replace(held, calidist=found) if isinstance(found, CaliDist) else replace(held, verifier=found)
+        write_folder(replace(now, audits=held), self.folder, replacing=now)
 
 
 def _check_rows(
     texts: Iterable[str], labels: Iterable[Label], validation: Sequence[Iterable[Any]] | None
 ) -> tuple[list[LabelledRow], list[LabelledRow]]:
-    return check_labelled(texts, labels), [] if validation is None else SINGLE_LABEL.check_rows(
-        validation, "validation "
-    )
+    labelled = check_labelled(texts, labels)
+    return labelled, [] if validation is None else SINGLE_LABEL.check_rows(validation, "validation ")
 
 
 async def audit_calidist(
@@ -103,10 +97,10 @@ async def audit_calidist(
 ) -> CaliDistAudit:
     """Compare ways to get a confidence, and save CaliDist's α and β for `Classifier.calidist_confidence`.
 
-    Values are fitted on `validation`, which is (texts, labels). Without it, the figures are cross-fitted.
+    Values are fitted on `validation`, which is (texts, labels). Without it, the metrics are cross-fitted.
     """
     rows = _check_rows(texts, labels, validation)
-    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(calidist.run)
+    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run)(calidist.run, progress)
 
 
 async def audit_b_score(
@@ -122,4 +116,4 @@ async def audit_b_score(
 ) -> BScoreAudit:
     """Measure each label's bias, and save the two thresholds for `Classifier.verify`."""
     rows = _check_rows(texts, labels, validation)
-    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run, progress)(b_score.run)
+    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run)(b_score.run, progress)

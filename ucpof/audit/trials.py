@@ -1,4 +1,4 @@
-"""Asks one question many times, apart and in one conversation, for B-score."""
+"""B-score's trials: one question many times, in single turns and in one conversation."""
 
 import random
 from collections.abc import Sequence
@@ -28,13 +28,13 @@ class BScoreSampler:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._backend = pipeline, pipeline.passes.backend
         self._prompts = replace(pipeline.passes.prompts, task=pipeline.fitted.config.prompt.task)
-        self._ample = False
+        self._always_fits = False
 
     async def check(self) -> None:
         """Raises where the longest conversation cannot fit the model's context."""
         names = sorted((spec.name for spec in self._pipeline.fitted.labels), key=len, reverse=True)
         # Twice, because the names with the most characters need not be those with the most tokens.
-        self._ample = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
+        self._always_fits = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
         """B for the answer, which comes first, and its likeliest alternatives, by the labels' positions."""
@@ -66,8 +66,8 @@ class BScoreSampler:
 
     async def _budget(self, names: Sequence[str]) -> int:
         """The tokens that the text may take in each turn. Only a tight context is counted for each text."""
-        most = self._prompts.text_tokens
-        return most if self._ample else min(await self._room(names), most)
+        limit = self._prompts.text_tokens
+        return limit if self._always_fits else min(await self._room(names), limit)
 
     async def _room(self, names: Sequence[str]) -> int:
         """The tokens that the context leaves for the text in each turn."""

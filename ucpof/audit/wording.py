@@ -11,13 +11,13 @@ from ucpof.evaluation.report.wording import TextTable, percent, with_interval
 class AuditSection:
     heading: str
     lines: list[str]
-    grid: TextTable
+    table: TextTable
 
 
 def sections(audit: CaliDistAudit | BScoreAudit) -> list[AuditSection]:
-    return (
-        [_confidences(audit)] if isinstance(audit, CaliDistAudit) else [_verification(audit), _biases(audit)]
-    )
+    if isinstance(audit, CaliDistAudit):
+        return [_confidences(audit)]
+    return [_verification(audit), _biases(audit)]
 
 
 def _confidences(audit: CaliDistAudit) -> AuditSection:
@@ -34,7 +34,7 @@ def _confidences(audit: CaliDistAudit) -> AuditSection:
             percent(each.accuracy),
             _within(each.ece, each.ece_interval),
             _within(each.brier, each.brier_interval),
-            "-" if each.auroc is None else f"{each.auroc:.3f}",
+            _decimal(each.auroc),
         ]
         for each in audit.methods
     ]
@@ -63,16 +63,15 @@ def _biases(audit: BScoreAudit) -> AuditSection:
     favoured = ", ".join(repr(each.label) for each in audit.labels if each.favoured)
     finding = f"The model favours {favoured}." if favoured else "The model favours no label beyond chance."
     rows = [
-        [
-            str(each.label),
-            f"{each.texts:,}",
-            f"{each.b_score:+.3f}",
-            "-" if each.standard_error is None else f"{each.standard_error:.3f}",
-        ]
+        [str(each.label), f"{each.texts:,}", f"{each.b_score:+.3f}", _decimal(each.standard_error)]
         for each in audit.labels
     ]
     lines = ["B is how much more often a label is answered apart than in one conversation.", finding]
     return AuditSection("Bias", lines, TextTable(["label", "texts", "B", "standard error"], rows))
+
+
+def _decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
 
 
 def _within(value: float, interval: tuple[float, float]) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict
+from typing import Any
 
 from ucpof.cli import console
 from ucpof.cli.files import add_report_option, read_rows, use_fitted_columns
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.audit import b_score, calidist
-    from ucpof.audit.running import Run
+    from ucpof.audit.running import Method, Run
     from ucpof.audit.wording import sections
     from ucpof.storage.folder import read_folder
 
@@ -38,25 +39,14 @@ def run(args: argparse.Namespace) -> int:
     labelled = read_rows(args.labelled, args, saved.task)[: args.limit]
     validation = [] if args.validation is None else read_rows(args.validation, args, saved.task)[: args.limit]
     with console.progress() as progress:
-        audit = Run(
-            args.folder,
-            saved,
-            labelled,
-            validation,
-            overrides(args),
-            args.report,
-            args.dry_run,
-            progress,
-            args.open_backend,
-        )
-        result = (
-            asyncio.run(audit(calidist.run)) if args.method == "calidist" else asyncio.run(audit(b_score.run))
-        )
+        audit = Run(args.folder, saved, labelled, validation, overrides(args), args.report, args.dry_run)
+        method: Method[Any] = calidist.run if args.method == "calidist" else b_score.run
+        result = asyncio.run(audit(method, progress, args.open_backend))
     if args.json:
         console.show_json(asdict(result))
     else:
         for section in sections(result):
-            console.show_table(section.grid.header, section.grid.rows)
+            console.show_table(section.table.header, section.table.rows)
             console.show("\n".join([*section.lines, ""]))
     if args.dry_run:
         console.say("Nothing was saved.")

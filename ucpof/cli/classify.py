@@ -9,16 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ucpof.cli import options
 from ucpof.cli.console import say, show
 from ucpof.cli.files import use_fitted_columns
-from ucpof.cli.options import (
-    Commands,
-    add_folder,
-    add_set_option,
-    add_table_options,
-    overrides,
-    table_options,
-)
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
 from ucpof.tables.text_writers import json_line
@@ -29,14 +22,14 @@ if TYPE_CHECKING:
 _TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
 
 
-def add_parser(commands: Commands) -> None:
+def add_parser(commands: options.Commands) -> None:
     parser = commands.add_parser(
         "classify",
         help="classify one text, or every row of a table",
         usage="%(prog)s DIR INPUT --out FILE [options]\n       %(prog)s DIR --text TEXT [--json]",
         description="Classify one text, or every row of a table. The same command resumes a stopped job.",
     )
-    add_folder(parser)
+    options.add_folder(parser)
     # With nargs="?", Python 3.11 would refuse an INPUT that comes after a flag.
     parser.add_argument("input", metavar="INPUT", help="a table, or - for standard input").required = False
     parser.add_argument("--text", help="classify this text, in place of a table")
@@ -44,7 +37,7 @@ def add_parser(commands: Commands) -> None:
         "--choice", action="append", help="with --text, for multiple choice: one of its choices"
     )
     parser.add_argument("--json", action="store_true", help="with --text: print the whole prediction")
-    add_set_option(parser)
+    options.add_set_option(parser)
     job = parser.add_argument_group("classifying a table")
     job.add_argument("--out", metavar="FILE", help="where the rows go: .jsonl, .csv, .parquet or .xlsx")
     job.add_argument("--prefix", default="", help="put this before the name of each added column")
@@ -53,7 +46,7 @@ def add_parser(commands: Commands) -> None:
     job.add_argument("--dry-run", action="store_true", help="only estimate the time and the tokens")
     job.add_argument("--ray", action="store_true", help="score on the running Ray cluster")
     job.add_argument("--workers", type=int, metavar="N", help="with --ray (default: one a GPU or node)")
-    add_table_options(parser, labelled=False, choices=True)
+    options.add_table_options(parser, labelled=False, choices=True)
     parser.set_defaults(run=run)
 
 
@@ -61,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     _check_flags(args)
     from ucpof.storage.folder import read_folder
 
-    fitted = read_folder(args.folder).with_overrides(overrides(args))
+    fitted = read_folder(args.folder).with_overrides(options.overrides(args))
     if args.text is not None:
         return _classify_text(fitted, args)
     use_fitted_columns(args, fitted)
@@ -72,7 +65,7 @@ def _check_flags(args: argparse.Namespace) -> None:
     if (args.text is None) == (args.input is None):
         raise InputError("Give either a table with --out FILE, or one text with --text TEXT.")
     if args.text is not None:
-        if any(getattr(args, flag) for flag in _TABLE_ONLY) or table_options(args) != TableOptions():
+        if any(getattr(args, flag) for flag in _TABLE_ONLY) or options.table_options(args) != TableOptions():
             raise InputError(
                 "--text goes only with --choice, --json and --set. The other flags are for a table."
             )
@@ -106,25 +99,22 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
 def _estimate(fitted: "Fitted", args: argparse.Namespace) -> int:
     from ucpof.jobs.estimate import estimate
 
-    for line in estimate(
-        fitted, args.input, table_options(args), args.prefix, say, args.open_backend
-    ).lines():
-        show(line)
+    found = estimate(fitted, args.input, options.table_options(args), args.prefix, say, args.open_backend)
+    show("\n".join(found.lines()))
     return 0
 
 
 def _classify_table(fitted: "Fitted", args: argparse.Namespace) -> int:
-    from ucpof.jobs.answering import score_here
+    from ucpof.jobs.answering import score_locally
     from ucpof.jobs.cluster import score_on_ray
     from ucpof.jobs.job import Job
 
-    out = Path(args.out).expanduser()
-    job = Job(fitted, args.input, out, table_options(args), say, args.prefix, args.overwrite, args.restart)
+    out, table_options = Path(args.out).expanduser(), options.table_options(args)
+    job = Job(fitted, args.input, out, table_options, say, args.prefix, args.overwrite, args.restart)
     with _unwinding_on_sigterm():
-        runner = partial(score_on_ray, workers=args.workers) if args.ray else partial(score_here)
+        runner = partial(score_on_ray, workers=args.workers) if args.ray else partial(score_locally)
         summary = job.run(partial(runner, open_backend=args.open_backend))
-    for line in summary.lines():
-        show(line)
+    show("\n".join(summary.lines()))
     for warning in summary.warnings(fitted.expected_rates):
         say(warning)
     say(f"Wrote {out}.")

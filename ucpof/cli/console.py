@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Control characters but tab and newline, and the marks that reorder a line.
 _STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SECONDS_BETWEEN_LINES = 30
+LOG_SECONDS = 30
 
 
 def say(text: str) -> None:
@@ -81,11 +81,7 @@ def progress() -> Iterator["Progress"]:
             bars.pop(stage).close()
 
     def write(stage: str, done: int, total: int) -> None:
-        if (
-            stage not in printed
-            or done == total
-            or time.monotonic() > printed[stage] + _SECONDS_BETWEEN_LINES
-        ):
+        if stage not in printed or done == total or time.monotonic() > printed[stage] + LOG_SECONDS:
             printed[stage] = time.monotonic()
             say(f"{stage}: {done:,} of {total:,}")
 

@@ -36,15 +36,15 @@ def run(args: argparse.Namespace) -> int:
         console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
     with console.progress() as progress:
         answers = asyncio.run(classified(fitted, rows, progress, args.open_backend))
-    found = compute_metrics(answers)
+    metrics = compute_metrics(answers)
     if args.json:
-        console.show_json(asdict(found))
+        console.show_json(asdict(metrics))
     else:
-        for grid in (wording.by_label(found), wording.stages(found)):
-            if grid.rows:
-                console.show_table(grid.header, grid.rows)
+        for table in (wording.by_label(metrics), wording.stages(metrics)):
+            if table.rows:
+                console.show_table(table.header, table.rows)
                 console.show("")
-        console.show("\n".join(f"{name}: {fact}." for name, fact in wording.facts(found).items()))
+        console.show("\n".join(f"{name}: {fact}." for name, fact in wording.facts(metrics).items()))
     if report:
         write_report(report, f"Evaluation on {Path(args.labelled).name}", answers, fitted)
     return 0

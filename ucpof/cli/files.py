@@ -29,7 +29,7 @@ def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
 
 
 def add_report_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--json", action="store_true", help="print the metrics as JSON")
     parser.add_argument("--report", metavar="FILE.html", help="also write a report with charts")
 
 

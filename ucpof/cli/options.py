@@ -3,6 +3,7 @@
 import argparse
 import re
 import tomllib
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ucpof.errors import ConfigError
@@ -47,9 +48,9 @@ def _value(key: str, text: str) -> Any:
     return text
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+def count(text: str, minimum: int = 1) -> int:
+    if not text.isdecimal() or int(text) < minimum:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {minimum} or more")
     return int(text)
 
 
@@ -86,7 +87,8 @@ def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool, choice
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns"
     )
-    group.add_argument("--skip-rows", type=_count, default=0, metavar="N", help="leave out the first N lines")
+    lines = partial(count, minimum=0)
+    group.add_argument("--skip-rows", type=lines, default=0, metavar="N", help="leave out the first N lines")
 
 
 def table_options(args: argparse.Namespace) -> TableOptions:
@@ -101,9 +103,3 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         skip_rows=args.skip_rows,
         choices_columns=tuple(getattr(args, "choices_column", None) or ()),
     )
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)

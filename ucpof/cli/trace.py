@@ -40,13 +40,12 @@ def run(args: argparse.Namespace) -> int:
     rows, finder = read_rows(args.labelled, args, fitted.task)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:
         finder.require(row.label, row.location)
+    texts, labels = [row.text for row in rows], [row.label for row in rows]
 
     async def record() -> "Traces":
         async with Classifier(fitted, open_backend=args.open_backend) as classifier:
             with console.progress() as progress:
-                return await classifier.trace(
-                    [row.text for row in rows], [row.label for row in rows], progress=progress
-                )
+                return await classifier.trace(texts, labels, progress=progress)
 
     traces = asyncio.run(record())
     traces.save(out)

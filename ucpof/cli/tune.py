@@ -92,11 +92,8 @@ def _show(tuning: "Tuning", fitted: "Fitted") -> None:
     if fitted.config.fast_lane.max_loss:
         console.show(f"{tuning.skip_rate:.1%} of the texts take the fast lane, with no model call.")
     if fitted.policy.abstention:
-        errors = (
-            ""
-            if tuning.accepted_error is None
-            else f", and {tuning.accepted_error:.1%} of the others are wrong"
-        )
+        wrong = tuning.accepted_error
+        errors = "" if wrong is None else f", and {wrong:.1%} of the others are wrong"
         console.show(f"{tuning.abstention_rate:.1%} of the answers abstain{errors}.")
     if tuning.max_error:
         console.show(

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from ucpof.backends import OpenBackend, open_backend
+from ucpof.backends import OpenBackend
 from ucpof.data.texts import Item
 from ucpof.errors import BackendError, ConfigError, SetupError, UcpofError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.jobs.answers import Answer, Batches, Key, answered, failed
+from ucpof.jobs.answers import AnswerFields, Batches, Key, answered, failed
 from ucpof.state.fitted import Fitted
 from ucpof.system import blocking
 
-_NO_FAULT_OF_THE_TEXT = (BackendError, ConfigError, SetupError)
+_FATAL_ERRORS = (BackendError, ConfigError, SetupError)
 
 
-def open_pipeline(fitted: Fitted, open_backend: OpenBackend = open_backend) -> Pipeline:
+def open_pipeline(fitted: Fitted, open_backend: OpenBackend) -> Pipeline:
     """With its models loaded, so that a failure to load is never blamed on a text."""
     return blocking.wait(Pipeline.open(fitted, open_backend))
 
@@ -30,18 +30,20 @@ def opened(fitted: Fitted, open_backend: OpenBackend) -> Iterator[Pipeline]:
         blocking.wait(pipeline.aclose())
 
 
-def score_here(fitted: Fitted, texts: Iterable[tuple[Key, Item]], open_backend: OpenBackend) -> Batches[Key]:
+def score_locally(
+    fitted: Fitted, items: Iterable[tuple[Key, Item]], open_backend: OpenBackend
+) -> Batches[Key]:
     with opened(fitted, open_backend) as pipeline:
-        yield from answer_texts(pipeline, texts)
+        yield from answer_items(pipeline, items)
 
 
-def answer_texts(pipeline: Pipeline, texts: Iterable[tuple[Key, Item]]) -> Batches[Key]:
+def answer_items(pipeline: Pipeline, items: Iterable[tuple[Key, Item]]) -> Batches[Key]:
     serving = pipeline.fitted.config.serving
-    width = min(serving.concurrency, serving.max_pending)
-    waiting = iter(texts)
-    running: dict[asyncio.Task[Answer], Key] = {}
+    concurrency = min(serving.concurrency, serving.max_pending)
+    waiting = iter(items)
+    running: dict[asyncio.Task[AnswerFields], Key] = {}
 
-    async def advance(fresh: list[tuple[Key, Item]]) -> set[asyncio.Task[Answer]]:
+    async def advance(fresh: list[tuple[Key, Item]]) -> set[asyncio.Task[AnswerFields]]:
         running.update({asyncio.create_task(_answer(pipeline, item)): key for key, item in fresh})
         return (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]
 
@@ -51,7 +53,7 @@ def answer_texts(pipeline: Pipeline, texts: Iterable[tuple[Key, Item]]) -> Batch
         await asyncio.gather(*running, return_exceptions=True)
 
     try:
-        while (fresh := list(islice(waiting, width - len(running)))) or running:
+        while (fresh := list(islice(waiting, concurrency - len(running)))) or running:
             done = blocking.wait(advance(fresh))
             yield [(running.pop(task), task.result()) for task in done if not task.exception()]
             for task in done:
@@ -60,7 +62,7 @@ def answer_texts(pipeline: Pipeline, texts: Iterable[tuple[Key, Item]]) -> Batch
         blocking.wait(stop())
 
 
-async def _answer(pipeline: Pipeline, item: Item) -> Answer:
+async def _answer(pipeline: Pipeline, item: Item) -> AnswerFields:
     """A text gets an error only where it fails twice while the model still works on another."""
     if "error" not in (answer := await _attempt(pipeline, item)):
         return answer
@@ -69,10 +71,10 @@ async def _answer(pipeline: Pipeline, item: Item) -> Answer:
     return await _attempt(pipeline, item)
 
 
-async def _attempt(pipeline: Pipeline, item: Item) -> Answer:
+async def _attempt(pipeline: Pipeline, item: Item) -> AnswerFields:
     try:
         return answered((await pipeline.run(item)).prediction)
-    except _NO_FAULT_OF_THE_TEXT:
+    except _FATAL_ERRORS:
         raise
     except Exception as error:  # Whatever one odd text sets off must not hold up the rest for ever.
         return failed(str(error) if isinstance(error, UcpofError) else f"{type(error).__name__}: {error}")

@@ -13,25 +13,25 @@ from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing
 
 # The values of ANSWER_COLUMNS as plain JSON. One that is left out is empty.
-Answer = dict[str, Any]
+AnswerFields = dict[str, Any]
 
 Key = TypeVar("Key")
 
 # Answers in the groups and the order in which they become ready.
-Batches = Generator[list[tuple[Key, Answer]], None, None]
+Batches = Generator[list[tuple[Key, AnswerFields]], None, None]
 
 
-def answered(prediction: Prediction) -> Answer:
+def answered(prediction: Prediction) -> AnswerFields:
     fields = prediction.to_dict()
     return {PREDICTED_LABEL: fields.pop("label"), **fields}
 
 
-def failed(cause: str) -> Answer:
+def failed(cause: str) -> AnswerFields:
     return {"error": cause}
 
 
-def located(answer: Answer, location: str) -> Answer:
-    """A repeated text has one answer, and each of its error rows names its own place."""
+def located(answer: AnswerFields, location: str) -> AnswerFields:
+    """A repeated text has one answer, and each of its error rows names its own location."""
     return failed(f"{location}: {answer['error']}") if "error" in answer else answer
 
 

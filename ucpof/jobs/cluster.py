@@ -6,14 +6,13 @@ import math
 import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 from ucpof.backends import OpenBackend
 from ucpof.data.texts import Item
 from ucpof.errors import BackendError, InputError, UcpofError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.jobs.answering import answer_texts, open_pipeline
+from ucpof.jobs.answering import answer_items, open_pipeline
 from ucpof.jobs.answers import Batches
 from ucpof.state.fitted import Fitted
 from ucpof.tables.extras import import_extra
@@ -22,20 +21,20 @@ from ucpof.tables.extras import import_extra
 ROUND_TEXTS = 100_000
 ROUND_CHARACTERS = 2**27
 
-Texts = Iterable[tuple[bytes, Item]]
+KeyedItems = Iterable[tuple[bytes, Item]]
 
 
 def score_on_ray(
-    fitted: Fitted, texts: Texts, open_backend: OpenBackend, workers: int | None = None
+    fitted: Fitted, items: KeyedItems, open_backend: OpenBackend, workers: int | None = None
 ) -> Batches[bytes]:
     """Ray starts a worker that died anew, and gives it the block again."""
     with _connected() as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         count, share = plan_workers(nodes, workers, gpus=fitted.config.model.device != "cpu")
-        for items in _rounds(texts):
+        for rows in _rounds(items):
             # Small blocks reach the journal soon, and each still fills a worker's passes.
-            blocks = math.ceil(len(items) / (2 * fitted.config.serving.concurrency))
-            answers = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
+            blocks = math.ceil(len(rows) / (2 * fitted.config.serving.concurrency))
+            answers = ray.data.from_items(rows, override_num_blocks=blocks).map_batches(
                 _Worker,
                 fn_constructor_args=[fitted, open_backend],
                 compute=ray.data.ActorPoolStrategy(size=min(count, blocks)),
@@ -75,24 +74,16 @@ class _Worker:
         self._pipeline: Pipeline | None = None
 
     def __call__(self, block: Any) -> Any:
-        keys, answers, failure = block["key"].to_pylist(), {}, ""
+        keys, answers, failure = block["key"].to_pylist(), dict[bytes, str](), ""
         try:
             self._pipeline = self._pipeline or open_pipeline(self._fitted, self._open_backend)
-            items = (
-                (row["key"], Item(row["text"], tuple(json.loads(row["choices"]))))
-                for row in block.to_pylist()
-            )
-            batches = answer_texts(self._pipeline, items)
-            for key, answer in chain.from_iterable(batches):
-                answers[key] = json.dumps(answer)
+            items = (Item(row["text"], tuple(json.loads(row["choices"]))) for row in block.to_pylist())
+            for batch in answer_items(self._pipeline, zip(keys, items, strict=True)):
+                answers.update((key, json.dumps(answer)) for key, answer in batch)
         except UcpofError as error:
             failure = str(error)
-        columns = {
-            "key": keys,
-            "answer": [answers.get(key, "") for key in keys],
-            "failure": [failure] * len(keys),
-        }
-        return import_extra("pyarrow", "ray").table(columns)
+        rows = [{"key": key, "answer": answers.get(key, ""), "failure": failure} for key in keys]
+        return import_extra("pyarrow", "ray").Table.from_pylist(rows)
 
 
 @contextmanager
@@ -119,14 +110,14 @@ def _connected() -> Iterator[Any]:
         ray.shutdown()
 
 
-def _rounds(texts: Texts) -> Iterator[list[dict[str, Any]]]:
-    items: list[dict[str, Any]] = []
+def _rounds(items: KeyedItems) -> Iterator[list[dict[str, Any]]]:
+    rows: list[dict[str, Any]] = []
     characters = 0
-    for key, (text, choices) in texts:
-        items.append({"key": key, "text": text, "choices": json.dumps(choices)})  # Arrow has no mixed lists.
+    for key, (text, choices) in items:
+        rows.append({"key": key, "text": text, "choices": json.dumps(choices)})  # Arrow has no mixed lists.
         characters += len(text)
-        if len(items) == ROUND_TEXTS or characters > ROUND_CHARACTERS:
-            yield items
-            items, characters = [], 0
-    if items:
-        yield items
+        if len(rows) == ROUND_TEXTS or characters > ROUND_CHARACTERS:
+            yield rows
+            rows, characters = [], 0
+    if rows:
+        yield rows

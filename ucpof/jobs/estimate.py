@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import chain
 
 from ucpof.backends import OpenBackend
-from ucpof.jobs.answering import answer_texts, opened
+from ucpof.jobs.answering import answer_items, opened
 from ucpof.jobs.input_scan import InputScan, scan_input
 from ucpof.jobs.work_queue import open_work_queue
 from ucpof.state.fitted import Fitted
@@ -46,7 +46,7 @@ def estimate(
     began = time.perf_counter()
     with opened(fitted, open_backend) as pipeline:
         ready = time.perf_counter()
-        answers = list(chain.from_iterable(answer_texts(pipeline, sample)))
+        answers = list(chain.from_iterable(answer_items(pipeline, sample)))
         scoring = time.perf_counter() - ready
     scale = scan.texts / len(sample)
     tokens = sum(answer.get("tokens", 0) for _, answer in answers)

@@ -1,10 +1,10 @@
-"""A first reading of the whole input, so that whatever would stop the job does so before any scoring."""
+"""A first pass over the whole input, so that whatever would stop the job does so before any scoring."""
 
 from dataclasses import dataclass
 
 from ucpof.errors import InputError
 from ucpof.jobs.answers import check_free
-from ucpof.jobs.progress import passing
+from ucpof.jobs.progress import row_progress
 from ucpof.jobs.work_queue import WorkQueue
 from ucpof.tables import TableOptions
 from ucpof.tables.limits import check_columns
@@ -39,7 +39,7 @@ def scan_input(
         columns = task.find_columns(table, options, notify)
         schema = Schema.of(table.columns)
         schema.arrow_types, schema.bom = dict(table.arrow_types), table.from_spreadsheet
-        with passing(table, "Reading") as progress:
+        with row_progress(table, "Reading") as progress:
             for row in progress:
                 rows += 1
                 schema.see(row.values)

@@ -12,7 +12,7 @@ from ucpof.errors import InputError
 from ucpof.jobs.answers import Batches, arrow_types, failed, located
 from ucpof.jobs.input_scan import InputScan, scan_input
 from ucpof.jobs.journal import Journal, open_journal
-from ucpof.jobs.progress import passing, scoring
+from ucpof.jobs.progress import row_progress, scoring_progress
 from ucpof.jobs.summary import Summary
 from ucpof.jobs.work_queue import WorkQueue, item_key, open_work_queue
 from ucpof.state.fitted import Fitted
@@ -62,10 +62,8 @@ class Job:
             self.notify(f"Resuming: {done:,} of {scan.texts:,} distinct texts are already answered.")
         if done == scan.texts:
             return
-        with (
-            scoring(done, scan.texts, self.notify) as advance,
-            closing(runner(fitted, queue)) as batches,
-        ):
+        progress = scoring_progress(done, scan.texts, self.notify)
+        with progress as advance, closing(runner(fitted, queue)) as batches:
             for batch in batches:
                 journal.save(batch)
                 advance(len(batch))
@@ -89,7 +87,7 @@ class Job:
     ) -> Generator[Values, None, None]:
         with (
             read_table(source, self.options, ignore) as table,
-            passing(table, "Writing", scan.rows) as rows,
+            row_progress(table, "Writing", scan.rows) as rows,
         ):
             for row in rows:
                 try:

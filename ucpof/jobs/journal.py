@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ucpof.errors import InputError
-from ucpof.jobs.answers import Answer
+from ucpof.jobs.answers import AnswerFields
 
 FORMAT = 1
 SUFFIX = ".ucpof-job"
@@ -47,7 +47,7 @@ class Journal:
                 self._database.execute("DELETE FROM answers")
             self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", metadata.items())
 
-    def save(self, answers: Iterable[tuple[bytes, Answer]]) -> None:
+    def save(self, answers: Iterable[tuple[bytes, AnswerFields]]) -> None:
         entries = [(key, json.dumps(answer)) for key, answer in answers]
         with _explained(self.path), self._database:
             self._database.executemany("INSERT INTO answers VALUES (?, ?)", entries)
@@ -61,7 +61,7 @@ class Journal:
         with _explained(self.path):
             self._database.execute("CREATE INDEX IF NOT EXISTS by_key ON answers (key)")
 
-    def find(self, key: bytes) -> Answer | None:
+    def find(self, key: bytes) -> AnswerFields | None:
         found = self._fetch("SELECT answer FROM answers WHERE key = ?", key)
         try:
             return json.loads(found[0][0]) if found else None

@@ -12,13 +12,13 @@ from ucpof.tables.options import Notify
 LOG_SECONDS = 30
 
 
-def passing(rows: Iterable[Row], stage: str, total: int | None = None) -> "tqdm[Row]":
+def row_progress(rows: Iterable[Row], stage: str, total: int | None = None) -> "tqdm[Row]":
     """For a stage that is mostly too quick to be worth a bar."""
     return tqdm(rows, stage, total, unit=" rows", delay=2, leave=False, disable=None)
 
 
 @contextmanager
-def scoring(done: int, total: int, notify: Notify) -> Iterator[Callable[[int], None]]:
+def scoring_progress(done: int, total: int, notify: Notify) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with each number of texts that were answered."""
     before = done
     began = logged = time.monotonic()

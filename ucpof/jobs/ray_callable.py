@@ -10,8 +10,8 @@ from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.jobs.answering import answer_texts, open_pipeline
-from ucpof.jobs.answers import Answer, arrow_types, check_free, failed
+from ucpof.jobs.answering import answer_items, open_pipeline
+from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
 from ucpof.jobs.work_queue import item_key
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder
@@ -36,23 +36,23 @@ def ray_classifier(
 
     The folder is read here and travels with the class. Each worker loads the models once.
     """
-    columns = InputColumns(_several(text_column), _several(choices_column))
+    columns = InputColumns(_as_tuple(text_column), _as_tuple(choices_column))
     return batch_classifier(read_folder(path).with_overrides(overrides or {}), columns, prefix)
 
 
 def batch_classifier(
     fitted: Fitted, columns: InputColumns, prefix: str, open_backend: OpenBackend = open_backend
 ) -> type:
+    read = InputColumns(columns.texts) if fitted.labels else columns
+
     class RayClassifier(_BatchClassifier):
         def __init__(self) -> None:
-            super().__init__(
-                fitted, InputColumns(columns.texts) if fitted.labels else columns, prefix, open_backend
-            )
+            super().__init__(fitted, read, prefix, open_backend)
 
     return RayClassifier
 
 
-def _several(names: str | Sequence[str]) -> tuple[str, ...]:
+def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
@@ -81,14 +81,14 @@ class _BatchClassifier:
             table = table.append_column(self.answer_prefix + column, values)
         return table
 
-    def _answers(self, rows: list[dict[str, Any]]) -> list[Answer]:
+    def _answers(self, rows: list[dict[str, Any]]) -> list[AnswerFields]:
         self._pipeline = self._pipeline or open_pipeline(self.fitted, self.open_backend)
-        entries = [self._text_or_error(values) for values in rows]
-        texts = {item_key(entry): entry for entry in entries if isinstance(entry, Item)}
-        found = dict(chain.from_iterable(answer_texts(self._pipeline, texts.items())))
+        entries = [self._item_or_error(values) for values in rows]
+        items = {item_key(entry): entry for entry in entries if isinstance(entry, Item)}
+        found = dict(chain.from_iterable(answer_items(self._pipeline, items.items())))
         return [found[item_key(entry)] if isinstance(entry, Item) else entry for entry in entries]
 
-    def _text_or_error(self, values: dict[str, Any]) -> Item | Answer:
+    def _item_or_error(self, values: dict[str, Any]) -> Item | AnswerFields:
         try:
             return self.fitted.task.read_item(Row(values, _LOCATION), self.columns)
         except InputError as error:

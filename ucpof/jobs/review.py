@@ -14,7 +14,7 @@ from ucpof.tables.table import is_blank
 
 REASON = "review_reason"
 
-# Best first: (abstained, 1 - confidence) for doubt, or a random number, and then the row's position.
+# Best first: (abstained, 1 - confidence) or a random number, and then the row's position.
 _Heap = list[tuple[tuple[float, ...], int, Row]]
 
 
@@ -50,18 +50,15 @@ def review_sheet(
     if not chosen:
         raise InputError(f"{table.name} has no answered rows to review.")
     answers = [prefix + name for name in (PREDICTED_LABEL, "confidence", "abstained")]
-    columns = _own_columns(table, (row for row, _ in chosen), prefix) + [
-        c for c in answers if c in table.columns
-    ]
-    return [*columns, REASON, CORRECT_LABEL], [
-        row.values | {REASON: why, CORRECT_LABEL: ""} for row, why in chosen
-    ]
+    own = _own_columns(table, (row for row, _ in chosen), prefix)
+    columns = [*own, *(column for column in answers if column in table.columns), REASON, CORRECT_LABEL]
+    return columns, [row.values | {REASON: why, CORRECT_LABEL: ""} for row, why in chosen]
 
 
-def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], most: int) -> Row | None:
+def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], size: int) -> Row | None:
     """Returns the row that there is no more room for."""
     heapq.heappush(heap, entry)
-    return heapq.heappop(heap)[2] if len(heap) > most else None
+    return heapq.heappop(heap)[2] if len(heap) > size else None
 
 
 def _text_reader(table: Table, options: TableOptions) -> Callable[[Row], str]:

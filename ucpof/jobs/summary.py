@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ucpof.jobs.answers import Answer
+from ucpof.jobs.answers import AnswerFields
 from ucpof.state.fitted import ExpectedRates
 from ucpof.tables.names import PREDICTED_LABEL
 
@@ -31,7 +31,7 @@ class Summary:
     errors: int = 0
     first_errors: list[str] = field(default_factory=list)
 
-    def count(self, answer: Answer) -> None:
+    def count(self, answer: AnswerFields) -> None:
         if "error" in answer:
             self.errors += 1
             if len(self.first_errors) < SHOWN_ERRORS:

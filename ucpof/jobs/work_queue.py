@@ -28,8 +28,7 @@ class WorkQueue:
         return self._select("ORDER BY rowid")
 
     def texts(self) -> Iterator[str]:
-        for _, item in self:
-            yield item.text
+        return (item.text for _, item in self)
 
     def add(self, item: Item) -> None:
         choices = json.dumps(item.choices) if item.choices else None
