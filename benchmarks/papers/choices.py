@@ -15,8 +15,7 @@ from ucpof.features.embedding import Embedding
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.fit import fit_pipeline
 from ucpof.inference.matching import Matcher
-from ucpof.scoring.calibration import METHODS
-from ucpof.scoring.penalties import Penalty
+from ucpof.scoring.calibration import METHODS, Penalty
 from ucpof.state.prompts import Prompts
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import MULTIPLE_CHOICE

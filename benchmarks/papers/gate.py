@@ -18,8 +18,7 @@ from ucpof.fitting.shots import pick_shots
 from ucpof.fitting.tracing import Case, Tracer, held_out_cases
 from ucpof.inference.passes import Query
 from ucpof.scoring.metrics import auroc
-from ucpof.scoring.outcomes import TraceTable
-from ucpof.scoring.policy import UNFITTED
+from ucpof.scoring.policy import UNFITTED, TraceTable
 from ucpof.scoring.thresholds import by_error_coverage
 from ucpof.system.progress import in_chunks
 

@@ -16,9 +16,8 @@ from ucpof.fitting.tracing import held_out_cases
 from ucpof.inference.matching import Matcher
 from ucpof.inference.passes import Passes, Query, ReflectionInput
 from ucpof.inference.probe_texts import domain_texts, generated_texts
-from ucpof.scoring.calibration import METHODS
+from ucpof.scoring.calibration import FORMS, METHODS, Penalty
 from ucpof.scoring.metrics import macro_f1
-from ucpof.scoring.penalties import FORMS, Penalty
 from ucpof.scoring.policy import UNFITTED
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import TraceSet

@@ -11,9 +11,8 @@ from ucpof.backends import OpenBackend
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec, resolve_labels
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import Corpus, build_corpus
-from ucpof.fitting.layout import first_layout
+from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes
 from ucpof.state.prompts import Prompts

@@ -6,7 +6,7 @@ import numpy as np
 
 from ucpof.scoring.arrays import softmax
 from ucpof.scoring.decision import Evidence, Weights
-from ucpof.scoring.outcomes import TraceTable
+from ucpof.scoring.policy import TraceTable
 from ucpof.state.scorer import Scorer
 
 LABELS = 4

@@ -11,7 +11,7 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, Traces
 from ucpof.backends.local.engine import LocalEngine
-from ucpof.features.terms import hash_terms
+from ucpof.features.prior import hash_terms
 from ucpof.fitting import shots
 from ucpof.fitting.summary import summarise
 from ucpof.scoring.decision import Weights

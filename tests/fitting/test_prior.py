@@ -56,9 +56,7 @@ def test_the_choice_compares_each_examples_own_log_probability():
     vectors, truth = blobs(3, 12, 2)
     rows = training(vectors, noise(12, 1), truth)
     prior = rows.fit(np.ones(12, bool))
-    expected = [
-        prior.probabilities(vectors[at], rows.leading_features[at], NO_TERMS)[truth[at]] for at in (7, 2)
-    ]
+    expected = [prior.probabilities(vectors[at], rows.leading[at], NO_TERMS)[truth[at]] for at in (7, 2)]
     assert _log_probabilities(rows, {7: prior, 2: prior}).tolist() == pytest.approx(np.log(expected).tolist())
 
 

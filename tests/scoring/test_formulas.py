@@ -8,14 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucpof.features.prior import Prior, shortlist
-from ucpof.features.terms import hash_terms, tf_idf, vocabulary
+from ucpof.features.prior import Prior, hash_terms, shortlist, tf_idf, vocabulary
 from ucpof.scoring import thresholds
 from ucpof.scoring.calibration import baseline, label_scores
 from ucpof.scoring.decision import Decision, Evidence, Weights, decide
 from ucpof.scoring.gate import entropy, lsfu
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.outcomes import Outcomes
+from ucpof.scoring.policy import Outcomes
 
 
 def logprobs(*labels, ends=()):

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 from ucpof.scoring import calidist
 from ucpof.scoring.b_score import Verifier, b_scores
-from ucpof.scoring.calibration import baseline, label_scores
+from ucpof.scoring.calibration import UNPENALISED, Penalty, baseline, label_scores
 from ucpof.scoring.calidist import CaliDist, reliability, shrink_factor
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.penalties import UNPENALISED, Penalty
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,14 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import brier_score_loss, f1_score, roc_auc_score
 
+from ucpof.evaluation.metrics import _brier
 from ucpof.scoring import metrics
+
+
+def row(probabilities, truth):
+    return SimpleNamespace(
+        truth=truth, prediction=SimpleNamespace(probabilities=dict(enumerate(probabilities)))
+    )
 
 
 @given(st.integers(0, 1000))
@@ -15,9 +24,8 @@ def test_metrics_equal_scikit_learns_and_scipys(seed):
     answers, scores = probabilities.argmax(1), generator.integers(5, size=40).astype(float)
     right = int((answers == truth).sum())
     assert metrics.macro_f1(truth, answers) == pytest.approx(f1_score(truth, answers, average="macro"))
-    assert metrics.brier(probabilities, truth) == pytest.approx(
-        brier_score_loss(truth, probabilities, labels=range(5))
-    )
+    scores_by_row = [_brier(row(each, true)) for each, true in zip(probabilities, truth, strict=True)]
+    assert np.mean(scores_by_row) == pytest.approx(brier_score_loss(truth, probabilities, labels=range(5)))
     assert metrics.auroc(scores, truth > 1) == pytest.approx(roc_auc_score(truth > 1, scores))
     assert metrics.wilson(right, 40) == pytest.approx(
         tuple(binomtest(right, 40).proportion_ci(method="wilson")), abs=1e-6
@@ -34,7 +42,7 @@ def test_auroc_is_undefined_without_errors():
 
 
 def test_a_true_label_that_the_classifier_lacks_has_probability_zero():
-    assert metrics.brier(np.array([[0.5, 0.5]]), np.array([2])) == pytest.approx(1.5)
+    assert _brier(row([0.5, 0.5], 2)) == pytest.approx(1.5)
 
 
 def test_the_macro_f1_interval_is_near_the_binomial_one_for_two_even_labels():

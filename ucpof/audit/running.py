@@ -16,7 +16,7 @@ from ucpof.audit.wording import sections
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.labels import Label
 from ucpof.data.texts import LabelledRow, check_labelled
-from ucpof.evaluation.report.pages import check_report_path, write_page
+from ucpof.evaluation.report import check_report_path, write_page
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist

@@ -13,8 +13,7 @@ from ucpof.errors import ConfigError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.arrays import Floats, softmax
 from ucpof.scoring.b_score import b_scores
-from ucpof.scoring.calibration import label_scores
-from ucpof.scoring.penalties import UNPENALISED
+from ucpof.scoring.calibration import UNPENALISED, label_scores
 
 MAX_OPTIONS = 6
 MIN_TRIALS = 6

@@ -34,6 +34,6 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
 
 
 def report_path(args: argparse.Namespace) -> Path | None:
-    from ucpof.evaluation.report.pages import check_report_path
+    from ucpof.evaluation.report import check_report_path
 
     return None if args.report is None else check_report_path(args.report)

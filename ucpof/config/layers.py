@@ -37,12 +37,10 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
 def merge(schema: type[Section] | None, below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(below)
     for key, value in above.items():
-        alternatives = (
-            schema and key in schema.model_fields and isinstance(schema.model_fields[key].default, OneOf)
-        )
+        exclusive = schema and isinstance(getattr(schema.model_fields.get(key), "default", None), OneOf)
         if isinstance(value, Mapping):
             under = merged.get(key)
-            value = merge(None, under if isinstance(under, Mapping) and not alternatives else {}, value)
+            value = merge(None, under if isinstance(under, Mapping) and not exclusive else {}, value)
         merged[key] = value
     return merged
 
@@ -59,11 +57,8 @@ def build(schema: type[Schema], values: Mapping[str, Any], source: str) -> Schem
             key += f".{next(iter(table))}"
         raise ConfigError(f"{source}{key} is not a setting. {_suggest(schema, key)}")
     # The value is left out: it may be a key that was put in the wrong place.
-    reasons = [
-        problem["msg"].removeprefix("Value error, ")
-        for problem in problems
-        if problem["loc"][:2] == problems[0]["loc"][:2]
-    ]
+    own = (problem for problem in problems if problem["loc"][:2] == problems[0]["loc"][:2])
+    reasons = [problem["msg"].removeprefix("Value error, ") for problem in own]
     wanted = " or ".join(dict.fromkeys(reasons)).replace(" or Input should be", " or").replace("Input", "it")
     raise ConfigError(f"{source}{key} has a wrong value: {wanted}.")
 

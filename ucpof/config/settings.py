@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from ucpof.scoring.calibration import METHODS, Method, Name
-from ucpof.scoring.penalties import FORMS, Form, Penalty
+from ucpof.scoring.calibration import FORMS, METHODS, Form, Method, Name, Penalty
 
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")]
 
@@ -149,7 +148,7 @@ class DecisionSettings(Section):
 
 
 class OneOf(Section):
-    """Its keys are rival rules, so setting one in a later layer clears the others."""
+    """Its keys are alternative rules, so setting one in a later layer clears the others."""
 
     @model_validator(mode="after")
     def _at_most_one(self) -> Self:

@@ -81,12 +81,6 @@ def check_questions(
     if len(rows) != len(lists):
         raise InputError(f"There are {len(rows)} {prefix}texts and {len(lists)} lists of choices.")
     locations = [f"{prefix}choices[{at}]" for at in range(len(rows))]
-    listed = (
-        tuple(islice(check_collection(*each), MAX_CHOICES + 1)) for each in zip(lists, locations, strict=True)
-    )
-    return with_answers(
-        [
-            LabelledRow(row.text, row.label, location, each)
-            for row, location, each in zip(rows, locations, listed, strict=True)
-        ]
-    )
+    listed = (tuple(islice(each, MAX_CHOICES + 1)) for each in map(check_collection, lists, locations))
+    pairs = zip(rows, locations, listed, strict=True)
+    return with_answers([row._replace(location=location, choices=each) for row, location, each in pairs])

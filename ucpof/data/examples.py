@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ucpof.data.labels import LabelSpec
-from ucpof.data.texts import excerpt, normalize
+from ucpof.data.labels import LabelFinder, LabelSpec
+from ucpof.data.texts import LabelledRow, excerpt, normalize
 
 _LISTED = 10
 
@@ -18,11 +18,13 @@ class Example:
     label: int
 
 
-def collapse(examples: Sequence[Example], labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:
+def collapse(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:
     """Each text once, under its most frequent label; on a tie, once under each. Also returns notes."""
     votes: dict[str, tuple[str, Counter[int]]] = {}
-    for example in examples:
-        votes.setdefault(normalize(example.text), (example.text, Counter()))[1][example.label] += 1
+    finder = LabelFinder(labels)
+    for row in rows:
+        _, counts = votes.setdefault(normalize(row.text), (row.text, Counter()))
+        counts[finder.require(row.label, row.location)] += 1
 
     kept, conflicts = [], []
     for text, counts in votes.values():
@@ -33,12 +35,10 @@ def collapse(examples: Sequence[Example], labels: Sequence[LabelSpec]) -> tuple[
             conflicts.append(f"{excerpt(text)}: {given}")
 
     notes = []
-    if len(kept) < len(examples):
-        notes.append(f"Collapsed {len(examples) - len(kept)} duplicate examples.")
+    if len(kept) < len(rows):
+        notes.append(f"Collapsed {len(rows) - len(kept)} duplicate examples.")
     if conflicts:
-        heading = (
-            "Duplicate texts have conflicting labels; the more frequent label was kept, or both on a tie:"
-        )
+        heading = "Duplicate texts have conflicting labels. The commoner was kept, or both on a tie:"
         notes.append(listing(heading, conflicts))
     return kept, notes
 

@@ -87,10 +87,8 @@ def check_labelled(texts: Iterable[Any], labels: Iterable[Any], prefix: str = ""
             f"There are {len(checked)} {prefix}texts and {len(given)} labels. Each text needs one."
         )
     locations = (f"{prefix}labels[{row}]" for row in range(len(given)))
-    return [
-        LabelledRow(text, check_label(label, location), location)
-        for text, label, location in zip(checked, given, locations, strict=True)
-    ]
+    rows = zip(checked, given, locations, strict=True)
+    return [LabelledRow(text, check_label(label, location), location) for text, label, location in rows]
 
 
 def excerpt(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from ucpof.data.labels import Label
-from ucpof.evaluation.results import Results
+from ucpof.evaluation.results import Results, RowResult
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints
 
@@ -36,21 +36,18 @@ class ResultArrays:
         met = (label for row in answers.rows for label in (row.truth, row.prior_label, row.prediction.label))
         labels = list(dict.fromkeys([*answers.labels, *met]))
         at = {label: position for position, label in enumerate(labels)}
-        rows = [
-            (
-                at[row.truth],
-                at[row.prior_label],
-                at[p.first_label],
-                at[p.label],
-                p.confidence,
-                -np.inf if p.uncertainty is None else p.uncertainty,
-                p.reflected,
-                p.abstained,
-            )
-            for row in answers.rows
-            for p in [row.prediction]
-        ]
-        return cls(labels, *map(np.array, zip(*rows, strict=True)))
+        predictions = [row.prediction for row in answers.rows]
+        return cls(
+            labels=labels,
+            truth=np.array([at[row.truth] for row in answers.rows]),
+            prior=np.array([at[row.prior_label] for row in answers.rows]),
+            first=np.array([at[each.first_label] for each in predictions]),
+            final=np.array([at[each.label] for each in predictions]),
+            confidence=np.array([each.confidence for each in predictions]),
+            uncertainty=np.array([-np.inf if p.uncertainty is None else p.uncertainty for p in predictions]),
+            reflected=np.array([each.reflected for each in predictions]),
+            abstained=np.array([each.abstained for each in predictions]),
+        )
 
     @property
     def asked(self) -> Bools:
@@ -134,7 +131,7 @@ def compute_metrics(answers: Results) -> Metrics:
         fixed=int((first_wrong & right).sum()),
         broken=int((~first_wrong & ~right).sum()),
         ece=metrics.ece(columns.confidence, right),
-        brier=_brier(answers),
+        brier=float(np.mean([_brier(row) for row in answers.rows])),
         abstention_rate=float(columns.abstained.mean()),
         accepted_error=_share(~right[~columns.abstained]),
         out_of_scope_auroc=metrics.auroc(columns.confidence, columns.truth < len(answers.labels)),
@@ -149,14 +146,10 @@ def compute_metrics(answers: Results) -> Metrics:
     )
 
 
-def _brier(answers: Results) -> float:
-    """Row by row, because multiple-choice rows do not share their labels."""
-    scores = []
-    for row in answers.rows:
-        probabilities = row.prediction.probabilities
-        truth = [*probabilities, row.truth].index(row.truth)
-        scores.append(metrics.brier(np.array([list(probabilities.values())]), np.array([truth])))
-    return float(np.mean(scores))
+def _brier(row: RowResult) -> float:
+    """Σ_y (p(y) - [y is true])², from 0 to 2. A true label that the classifier lacks has p = 0."""
+    probabilities = row.prediction.probabilities
+    return sum(p**2 for p in probabilities.values()) - 2 * probabilities.get(row.truth, 0) + 1
 
 
 def _share(flags: Bools) -> float | None:

@@ -16,8 +16,7 @@ from ucpof.data.prediction import Neighbor, Prediction
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import ScoringError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.scoring.calibration import label_scores
-from ucpof.scoring.penalties import UNPENALISED
+from ucpof.scoring.calibration import UNPENALISED, label_scores
 from ucpof.scoring.policy import UNFITTED
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
@@ -41,7 +40,10 @@ class Lengths:
     @classmethod
     def of(cls, truth: Label, first: FirstPass, prediction: Prediction, scorer: Scorer) -> Self:
         """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
-        labels, logprobs = scorer.labels_of(first), scorer.task.tokenized(first, scorer.content_free)
+        labels, logprobs = (
+            scorer.labels_of(first),
+            scorer.content_free[0] if scorer.task.shares_labels else first.logprobs,
+        )
         tokens = dict(zip(labels, map(len, logprobs.labels), strict=True))
         raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
         calibrated, _ = scorer.first_answer(first, UNFITTED["last_pass"].first)
@@ -87,9 +89,7 @@ class Results:
 def replayed(fitted: Fitted) -> Results:
     trace_set, scorer, rows = fitted.trace_set, fitted.trace_set.scorer, []
     for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.policy), strict=True):
-        row = RowResult.of(
-            trace.text, scorer.labels_of(trace.first)[trace.label], trace.first, prediction, scorer
-        )
+        row = RowResult.of(trace.text, trace_set.target(trace), trace.first, prediction, scorer)
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
     return Results(scorer.labels, tuple(rows))
 
@@ -103,7 +103,6 @@ async def classified(
     async with aclosing(
         await Pipeline.open(fitted.for_batch(row.text for row in rows), open_backend)
     ) as pipeline:
-        labels = fitted.scorer.labels
 
         async def answer(at: int, row: LabelledRow) -> RowResult:
             try:
@@ -115,14 +114,11 @@ async def classified(
         start = time.perf_counter()
         results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
         done = await collect("Evaluating", results, len(rows), progress)
-        answers = Results(labels, tuple(done), time.perf_counter() - start, overlap)
+        answers = Results(fitted.scorer.labels, tuple(done), time.perf_counter() - start, overlap)
 
         for at in answers.confident_mistakes():
             found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
-            neighbors = tuple(
-                Neighbor(example.text, labels[example.label], close) for example, close in found
-            )
-            done[at] = replace(done[at], neighbors=neighbors)
+            done[at] = replace(done[at], neighbors=pipeline.passes.neighbors(found))
     return replace(answers, rows=tuple(done))
 
 
@@ -130,9 +126,6 @@ def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> int:
     examples = {normalize(example.text).casefold() for example in (*fitted.examples, *fitted.shots)}
     examples |= {text.casefold() for text in fitted.traced_texts}
     if overlap := sum(normalize(row.text).casefold() in examples for row in rows):
-        logger.warning(
-            "%d of the %d rows overlap the classifier's examples or traces, so the figures flatter it.",
-            overlap,
-            len(rows),
-        )
+        words = "%d of the %d rows overlap the classifier's examples or traces, so the metrics flatter it."
+        logger.warning(words, overlap, len(rows))
     return overlap

@@ -32,9 +32,8 @@ class Encoder:
 
     def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
         """The embeddings and the leading-token features, all of unit length."""
-        rows = self.loaded.model.encode(
-            self.loaded.prepare(texts), output_value=None, show_progress_bar=False
-        )
+        prepared = self.loaded.prepare(texts)
+        rows = self.loaded.model.encode(prepared, output_value=None, show_progress_bar=False)
         vectors, leading = (
             normalize(torch.stack([row.get(key, torch.zeros(0)) for row in rows])).cpu().numpy()
             for key in ("sentence_embedding", "leading_features")

@@ -1,16 +1,16 @@
 """Sets the thresholds under which an answer abstains, from a risk bound or a share to review."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitting.policy import alternatives, best_of, fit_policy, set_rules
-from ucpof.scoring.arrays import Bools, Floats
-from ucpof.scoring.outcomes import TraceTable
-from ucpof.scoring.policy import Abstention, Policy
+from ucpof.scoring.arrays import Floats
+from ucpof.scoring.policy import Abstention, Policy, TraceTable
 from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
 from ucpof.state.trace_set import TraceSet
 
@@ -19,13 +19,6 @@ _FOLDS = 10
 _OUT_OF_SCOPE_SHARE = 0.02
 
 ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
-
-
-@dataclass(frozen=True)
-class _Answers:
-    confidence: Floats
-    wrong: Bools
-    forecast: Floats
 
 
 def fit_abstention(trace_set: TraceSet, policy: Policy, config: Config) -> Abstention | None:
@@ -39,11 +32,11 @@ def fit_abstention(trace_set: TraceSet, policy: Policy, config: Config) -> Abste
         raise InputError("A review rate needs traces, and there are none. Fit with a validation file.")
     table = trace_set.table
     confidence = table.outcomes(policy).at(policy.threshold).confidence
-    centroid_similarity = _similarity_threshold(table, min(_OUT_OF_SCOPE_SHARE, review_rate / 4))
+    least = _similarity_threshold(table, min(_OUT_OF_SCOPE_SHARE, review_rate / 4))
     accepted = len(table) - round(review_rate * len(table))
     return Abstention(
-        _confidence_threshold(confidence[table.centroid_similarity >= centroid_similarity], accepted),
-        centroid_similarity,
+        _threshold(confidence[table.centroid_similarity >= least], accepted),
+        least,
     )
 
 
@@ -57,16 +50,13 @@ def _by_risk_bound(trace_set: TraceSet, policy: Policy, config: Config, max_erro
         )
 
     table, answers = trace_set.table, _cross_fit(trace_set, policy, config, max_error)
-    centroid_similarity = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
-    in_scope = table.centroid_similarity >= centroid_similarity
-    verdict = accept_most_confident(
-        answers.confidence[in_scope], answers.wrong[in_scope], answers.forecast[in_scope], max_error
-    )
+    least = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
+    in_scope = table.centroid_similarity >= least
+    confidence, wrong, forecast = (each[in_scope] for each in answers)
+    verdict = accept_most_confident(confidence, wrong, forecast, max_error)
     if not verdict.accepted:
         raise InputError(_why_not(verdict, total, max_error))
-    return Abstention(
-        _confidence_threshold(answers.confidence[in_scope], verdict.accepted), centroid_similarity
-    )
+    return Abstention(_threshold(confidence, verdict.accepted), least)
 
 
 _MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place of these."
@@ -90,8 +80,10 @@ def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     )
 
 
-def _cross_fit(trace_set: TraceSet, fitted: Policy, config: Config, max_error: float) -> _Answers:
-    """Each trace's answer under an α, weights, a threshold and temperatures that were fitted without it."""
+def _cross_fit(
+    trace_set: TraceSet, fitted: Policy, config: Config, max_error: float
+) -> tuple[NDArray[Any], ...]:
+    """Each trace's confidence, whether it is wrong, and its forecast, under a policy fitted without it."""
     fresh, count = trace_set.source == "recorded", len(trace_set.traces)
     tables = [each.table for each in ([trace_set] if fresh else alternatives(trace_set, config))]
     folds = np.random.default_rng(config.seed).permutation(count) % _FOLDS
@@ -104,7 +96,7 @@ def _cross_fit(trace_set: TraceSet, fitted: Policy, config: Config, max_error: f
         sure, missed = decision.confidence, decision.answers != table.truth
         confidence[held], wrong[held] = sure[held], missed[held]
         forecast[held] = forecast_errors(sure[~held], missed[~held], sure[held], max_error)
-    return _Answers(confidence, wrong, forecast)
+    return confidence, wrong, forecast
 
 
 def _similarity_threshold(table: TraceTable, share: float) -> float:
@@ -112,7 +104,7 @@ def _similarity_threshold(table: TraceTable, share: float) -> float:
     return float(np.sort(table.centroid_similarity)[int(share * len(table))]) - 1e-4
 
 
-def _confidence_threshold(confidence: Floats, accepted: int) -> float:
+def _threshold(confidence: Floats, accepted: int) -> float:
     """A threshold that the `accepted` highest values reach, halfway to the next."""
     if accepted <= 0:
         return ABSTAIN_ALWAYS.confidence

@@ -11,16 +11,19 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
+from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item, normalize
 from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
 from ucpof.features.index import ExampleIndex
-from ucpof.features.prior import Prior, uniform_prior
-from ucpof.features.terms import hash_terms
+from ucpof.features.prior import Prior, hash_terms, uniform_prior
+from ucpof.fitting.policy import unfitted_policy
 from ucpof.fitting.prior import Training, better_fit, cross_fit
-from ucpof.fitting.tracing import Case
+from ucpof.fitting.tracing import Case, Tracer
 from ucpof.inference.passes import Query
 from ucpof.scoring.arrays import Vectors
+from ucpof.state.fingerprints import examples_fingerprint, prompts_fingerprint
 from ucpof.state.fitted import Fitted
+from ucpof.state.trace_set import Source, TraceSet
 from ucpof.system.progress import Progress, in_chunks
 
 # The prior's temperature is fitted on this many examples, and so many are checked for wrong labels.
@@ -43,9 +46,7 @@ class Corpus:
 
     def cases_apart_from(self, shots: Sequence[int]) -> dict[int, Case]:
         """Those that would not meet themselves in a prompt with these shots."""
-        return {
-            position: case for position, case in self.cases.items() if case.near_duplicates.isdisjoint(shots)
-        }
+        return {at: case for at, case in self.cases.items() if case.near_duplicates.isdisjoint(shots)}
 
 
 def empty_corpus(labels: int) -> Corpus:
@@ -110,3 +111,33 @@ async def build_corpus(
     corpus = await asyncio.to_thread(study)
     progress("Prior", 1, 1)
     return corpus
+
+
+def unfitted(
+    tracer: Tracer, corpus: Corpus, shots: Sequence[Example], traces: Sequence[Trace], source: Source
+) -> Fitted:
+    """What was measured, as a classifier that still has the weights from before fitting."""
+    config, passes = tracer.config, tracer.passes
+    trace_set = TraceSet(
+        source=source,
+        prompts=prompts_fingerprint(config, passes.labels, passes.prompts, passes.backend.info.top_k),
+        examples=examples_fingerprint(config, corpus.examples, corpus.leading_features),
+        scorer=tracer.scorer,
+        traces=tuple(traces),
+    )
+    return Fitted(
+        config=config,
+        model=passes.backend.info,
+        labels=tuple(passes.labels),
+        declared=(),
+        shots=tuple(shots),
+        prompts=passes.prompts,
+        policy=unfitted_policy(config, bool(passes.prompts.neighbors)),
+        summary="",
+        scorer=tracer.scorer,
+        examples=tuple(corpus.examples),
+        vectors=corpus.vectors,
+        leading_features=corpus.leading_features,
+        prior=corpus.prior,
+        trace_set=trace_set,
+    )

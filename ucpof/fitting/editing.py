@@ -12,8 +12,8 @@ from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
-from ucpof.fitting.budget import write_prompts
 from ucpof.fitting.corpus import build_corpus
+from ucpof.fitting.layout import write_prompts
 from ucpof.fitting.tracing import Tracer
 from ucpof.inference.model_checks import check_embedder, check_model
 from ucpof.inference.models import LanguageModel, pin_embedder
@@ -38,17 +38,13 @@ class Edit:
 def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
     """A text that is an example already takes the label given here, and keeps its place."""
     labels = resolve_labels(fitted.labels, (row.label for row in rows), {}, {})
-    finder = LabelFinder(labels)
-    given, notes = collapse(
-        [Example(row.text, finder.require(row.label, row.location)) for row in rows], labels
-    )
+    given, notes = collapse(rows, labels)
     old, new = _by_text(fitted.examples), _by_text(given)
     added = [text for text in new if text not in old]
     relabelled = [text for text in new if text in old and _labels(new[text]) != _labels(old[text])]
     same = len(new) - len(added) - len(relabelled)
-    notes.insert(
-        0, f"Examples: {len(added):,} added, {len(relabelled):,} relabelled, {same:,} there already."
-    )
+    counts = f"{len(added):,} added, {len(relabelled):,} relabelled, {same:,} there already"
+    notes.insert(0, f"Examples: {counts}.")
     known = [str(spec.label) for spec in fitted.labels]
     for spec in labels[len(known) :]:
         close = get_close_matches(str(spec.label), known, n=1, cutoff=0.8)
@@ -67,9 +63,8 @@ def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
             "That would remove every example. For a zero-shot classifier, run `ucpof fit --labels`."
         )
     removed = len(old) - len(kept)
-    return _settle(
-        fitted, fitted.labels, kept, [f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."]
-    )
+    note = f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."
+    return _settle(fitted, fitted.labels, kept, [note])
 
 
 def _by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
@@ -92,11 +87,8 @@ def _settle(
     kept = [at for at, spec in enumerate(labels) if at in used or spec.label in fitted.declared]
     if len(kept) < 2:
         raise InputError("That would leave fewer than two labels, so nothing was changed.")
-    notes += [
-        f"The label {spec.label!r} has no examples left, and is gone."
-        for at, spec in enumerate(labels)
-        if at not in kept
-    ]
+    gone = (spec.label for at, spec in enumerate(labels) if at not in kept)
+    notes += [f"The label {label!r} has no examples left, and is gone." for label in gone]
     if bare := [repr(labels[at].label) for at in kept if at not in used]:
         notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
         if fitted.policy.fast_lane is not None:
@@ -106,10 +98,8 @@ def _settle(
     if changed := sum(shot not in shots for shot in fitted.shots):
         notes.append(f"Gold shots changed with them: {changed} of {len(fitted.shots)}.")
     moved = {old: new for new, old in enumerate(kept)}
-    renumbered = [
-        tuple(Example(each.text, moved[each.label]) for each in group) for group in (examples, shots)
-    ]
-    return Edit(tuple(labels[at] for at in kept), renumbered[0], renumbered[1], notes)
+    examples, shots = ([Example(e.text, moved[e.label]) for e in group] for group in (examples, shots))
+    return Edit(tuple(labels[at] for at in kept), tuple(examples), tuple(shots), notes)
 
 
 async def apply_edit(
@@ -130,9 +120,8 @@ async def apply_edit(
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
-    return await _with_new_prompts(
-        edited, fitted, await LanguageModel.open(where, open_backend), corpus.index
-    )
+    model = await LanguageModel.open(where, open_backend)
+    return await _with_new_prompts(edited, fitted, model, corpus.index)
 
 
 async def _with_new_prompts(

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any, Protocol
 
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
+from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.fitting.abstention import ABSTAIN_ALWAYS, fit_abstention
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.multiple_choice import MultipleChoiceRecipe
-from ucpof.fitting.policy import fit_policy, tune_alpha
-from ucpof.fitting.recipe import Recipe
+from ucpof.fitting.policy import MIN_TRACES, fit_policy, tune_alpha
 from ucpof.fitting.single_label import SingleLabelRecipe
 from ucpof.fitting.summary import summarise
 from ucpof.inference.models import LanguageModel, pin_embedder
@@ -24,6 +25,19 @@ from ucpof.system.progress import Progress, quiet
 from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
 logger = logging.getLogger(__name__)
+
+
+class Recipe(Protocol):
+    """Making one checks the dataset and the settings, so that no model is opened for bad input."""
+
+    notes: list[str]
+    needs_embedder: bool
+
+    async def measure(
+        self, embedding: Embedding | None, model: LanguageModel, config: Config, progress: Progress
+    ) -> Fitted:
+        """All the steps that need a model. `config` has the models' versions pinned."""
+
 
 _RECIPES: dict[Task, Callable[[Dataset, Config], Recipe]] = {
     SINGLE_LABEL: SingleLabelRecipe,
@@ -46,9 +60,8 @@ async def fit_pipeline(
     embedding = await Embedding.open(config.embedder) if recipe.needs_embedder else None
     model = await LanguageModel.open(config, open_backend)
     try:
-        fitted = await recipe.measure(
-            embedding, model, model.pinned(pin_embedder(config, embedding)), progress
-        )
+        config = model.pinned(pin_embedder(config, embedding))
+        fitted = await recipe.measure(embedding, model, config, progress)
         fitted, lacking = await asyncio.to_thread(_decide, fitted)
         summary = await asyncio.to_thread(summarise, fitted, [*lacking, *recipe.notes])
         fitted = replace(fitted, summary=summary, declared=fitted.scorer.labels[: len(dataset.declared)])
@@ -69,9 +82,50 @@ def _decide(fitted: Fitted) -> tuple[Fitted, list[str]]:
     try:
         abstention, notes = fit_abstention(trace_set, policy, config), []
     except InputError as error:
-        abstention, notes = (
-            ABSTAIN_ALWAYS,
-            [f"{error} Until `ucpof tune` sets a rule, every answer abstains."],
-        )
+        abstention = ABSTAIN_ALWAYS
+        notes = [f"{error} Until `ucpof tune` sets a rule, every answer abstains."]
     policy = replace(policy, abstention=abstention)
     return replace(fitted, policy=policy, scorer=trace_set.scorer, trace_set=trace_set), notes
+
+
+async def refit(
+    before: Fitted,
+    overrides: Mapping[str, Any],
+    validation: Sequence[LabelledRow] | None,
+    progress: Progress,
+    open_backend: OpenBackend,
+) -> Fitted:
+    before.task.check_supports("refitted")
+    labels = before.scorer.labels
+    examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
+    config = before.config
+    if validation is None:
+        validation = _earlier_rows(before)
+        # The folder is their only copy, so none may fall to the cap.
+        most = max(len(validation), config.fitting.validation_traces)
+        config = config.updated({"fitting.validation_traces": most})
+    config = _changed(config, overrides)
+    fitted = await fit(Dataset(examples, validation, before.labels), config, progress, open_backend)
+    return replace(
+        fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
+    )
+
+
+def _earlier_rows(before: Fitted) -> list[LabelledRow]:
+    """The validation rows, unless so many have become examples that the examples measure better."""
+    trace_set, known = before.trace_set, {normalize(example.text) for example in before.examples}
+    traces = () if trace_set.source == "examples" else trace_set.traces
+    rows = (LabelledRow(trace.text, trace_set.scorer.labels[trace.label], "traces") for trace in traces)
+    kept = [row for row in rows if row.label in before.scorer.labels and normalize(row.text) not in known]
+    return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
+
+
+def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """Another model has other revisions and its own prefix, and is not in the old one's folder."""
+    changed = config.updated(overrides)
+    for table in ("model", "embedder"):
+        if getattr(changed, table).name != getattr(config, table).name:
+            config = config.updated({f"{table}.revision": None, f"{table}.path": None})
+    if changed.embedder.name != config.embedder.name:
+        config = config.updated({"embedder.prefix": "auto"})
+    return config.updated(overrides)

@@ -1,4 +1,4 @@
-"""Chooses the layout by racing each alternative against the best so far on a small sample."""
+"""A fit's prompts: their layout, found by search, and budgets under which they fit the context."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,21 +8,23 @@ import numpy as np
 
 from ucpof.backends.protocol import Backend, Prompt
 from ucpof.config import Config
+from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import Trace
+from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.fitting.weights import fit_weights
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.decision import decide, pick
 from ucpof.scoring.policy import Policy
-from ucpof.state.prompts import Layout, write_task
+from ucpof.state.prompts import Layout, Prompts, write_task
 from ucpof.system.progress import Progress
 
 logger = logging.getLogger(__name__)
 
 _ROUND = 8
-# Every token attends to the label list, so a longer one than this starts as the challenger.
+# Every token attends to the label list, so a longer one than this has to win the search.
 _SHORT_LIST_TOKENS = 256
 
 
@@ -79,7 +81,7 @@ async def search_layout(
             traces += await candidate.trace(cases[len(traces) : size])
             lead = _losses(best, best_traces[:size]) - _losses(candidate, traces)
             logger.debug("Changing %s gains %.3f nats a text on %d texts.", field, lead.mean(), size)
-            # In standard errors, a rival may trail by a half at first, and must lead by a half at the end.
+            # In standard errors, a candidate may trail by a half at first, and must lead by a half at last.
             needed = (size - sizes[0]) / (sizes[-1] - sizes[0]) - 0.5
             if lead.mean() <= needed * lead.std(ddof=1) / np.sqrt(size):
                 break
@@ -98,3 +100,53 @@ def _losses(tracer: Tracer, traces: Sequence[Trace]) -> Floats:
         for evidence, start in outcomes
     ]
     return np.asarray(-np.log(np.maximum(probabilities, 1e-6)).mean(axis=0))
+
+
+MIN_EXAMPLE_TOKENS = 8
+# A text can take a token or two more inside the prompt than alone.
+_SLACK = 3
+
+
+async def write_prompts(
+    backend: Backend,
+    config: Config,
+    layout: Layout,
+    labels: Sequence[LabelSpec],
+    shots: Sequence[Example],
+    examples: int,
+) -> Prompts:
+    """In a small context the budgets shrink first, and then the number of neighbors."""
+    tokenizer, settings, context = backend.tokenizer, config.prompt, backend.info.context
+    names = [spec.name for spec in labels]
+    lengths = [len(tokens) for tokens in await tokenizer.candidate_tokens(names, layout.chat)]
+    longest = names[lengths.index(max(lengths))]
+    text_tokens = settings.text_tokens
+    example_tokens = min(settings.example_tokens, text_tokens // 2)
+    frame = Prompts(
+        layout=layout,
+        task=write_task(settings.task, labels, layout.label_list),
+        task_first=settings.order == "task_first",
+        shots=tuple(("", labels[shot.label].name) for shot in shots),
+        text_tokens=text_tokens,
+        example_tokens=example_tokens,
+        neighbors=min(config.retrieval.neighbors, examples),
+    )
+
+    for neighbors in range(frame.neighbors, 0, -1) or [0]:
+        shown = len(shots) + neighbors
+        fixed = await tokenizer.count(frame.reflection("", [("", longest)] * neighbors, longest))
+        room = context - fixed - max(lengths) - _SLACK * (shown + 1)
+        scale = min(1.0, room / (text_tokens + shown * example_tokens))
+        if (budget := int(scale * example_tokens)) >= MIN_EXAMPLE_TOKENS:
+            starts = await tokenizer.truncate([normalize(shot.text) for shot in shots], budget)
+            return replace(
+                frame,
+                shots=tuple((start, name) for start, (_, name) in zip(starts, frame.shots, strict=True)),
+                text_tokens=int(scale * text_tokens),
+                example_tokens=budget,
+                neighbors=neighbors,
+            )
+    raise ConfigError(
+        f"The prompt takes {fixed} of the model's {context} tokens before any text is in it. Shorten "
+        "prompt.task or the label descriptions, lower shots.count, or set prompt.label_list=false."
+    )

@@ -11,11 +11,9 @@ from ucpof.data.labels import LabelSpec
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import ConfigError, InputError
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.budget import write_prompts
-from ucpof.fitting.corpus import empty_corpus
+from ucpof.fitting.corpus import empty_corpus, unfitted
 from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.layout import first_layout
-from ucpof.fitting.recipe import unfitted
+from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.fitting.shots import given_shots
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.inference.models import LanguageModel
@@ -59,9 +57,7 @@ class MultipleChoiceRecipe:
         rows, validation, backend = self._rows, self._validation, model.backend
         answers = [normalize(str(row.label)) for row in self._shown]
         canaries = tuple(dict.fromkeys([*answers, *_CANARIES]))
-        shots = [
-            Example(row.text, canaries.index(name)) for row, name in zip(self._shown, answers, strict=True)
-        ]
+        shots = [Example(row.text, canaries.index(normalize(str(row.label)))) for row in self._shown]
 
         task = "" if config.prompt.task == PromptSettings().task else config.prompt.task
         bare = config.updated({"prompt.task": task, "prompt.label_list": False})
@@ -74,9 +70,8 @@ class MultipleChoiceRecipe:
         tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
 
         answered = {normalize(row.text) for row in self._shown}
-        pool = [
-            row for row in _shuffled(validation, config.seed) or rows if normalize(row.text) not in answered
-        ]
+        pool = _shuffled(validation, config.seed) or rows
+        pool = [row for row in pool if normalize(row.text) not in answered]
         pool = pool[: config.fitting.validation_traces if validation else config.fitting.traces]
         queries = await make_queries([row.item for row in pool], MULTIPLE_CHOICE, None, corpus.prior, config)
         cases = [Case(query, row.choices.index(row.label)) for query, row in zip(queries, pool, strict=True)]

@@ -11,11 +11,10 @@ from ucpof.errors import ConfigError
 from ucpof.fitting.weights import fit_temperature, fit_weights, on_shortlist
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
+from ucpof.scoring.calibration import FORMS
 from ucpof.scoring.decision import Evidence, Weights, pick
 from ucpof.scoring.gate import NEVER
-from ucpof.scoring.outcomes import Outcomes, TraceTable
-from ucpof.scoring.penalties import FORMS
-from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Policy
+from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, TraceTable
 from ucpof.scoring.thresholds import fast_lane_threshold
 from ucpof.state.trace_set import TraceSet
 

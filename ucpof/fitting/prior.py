@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
-from ucpof.features.prior import Prior
-from ucpof.features.terms import tf_idf, vocabulary
+from ucpof.features.prior import Prior, tf_idf, vocabulary
 from ucpof.fitting.regression import regress
 from ucpof.fitting.weights import fit_temperature
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
@@ -22,7 +21,7 @@ MIN_SPREAD = 0.05
 MAX_TERMS, MAX_CELLS = 2048, 50_000_000
 # A fold holds about this share of the examples, so its prior is nearly as good as the real one.
 _FOLD_SHARE = 0.1
-# Fewer examples cannot say how familiar a text usually is, or whether its opening helps.
+# Fewer examples cannot say how near a text usually is to a centroid, or which features help.
 MIN_CASES = 20
 _STANDARD_ERRORS = 2
 
@@ -36,12 +35,12 @@ class Training:
     settings: PriorSettings
     examples: int
     vectors: Vectors
-    leading_features: Vectors
+    leading: Vectors
     terms: Sequence[Ints]
     labels: Ints
 
     def logits(self, prior: Prior, row: int) -> Floats:
-        return prior.logits(self.vectors[row], self.leading_features[row], self.terms[row])
+        return prior.logits(self.vectors[row], self.leading[row], self.terms[row])
 
     def fit(self, kept: Bools) -> Prior:
         """Even the vocabulary comes only from the `kept` examples."""
@@ -57,7 +56,7 @@ class Training:
 
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
-        parts = [part for part in (vectors, self.leading_features[rows]) if part.size]
+        parts = [part for part in (vectors, self.leading[rows]) if part.size]
         dense = sum(part.shape[1] for part in parts)
         features = np.zeros((len(rows), dense + len(terms)), np.float32)
         mean, scale = _standardisation(parts)
@@ -80,22 +79,14 @@ def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
     return np.concatenate(means), _EMBEDDING_SCALE / np.sqrt(len(parts) * np.concatenate(spreads))
 
 
-def better_fit(
-    training: Training, sample: Sequence[int], near_duplicates: Sequence[frozenset[int]]
-) -> CrossFit:
-    """With the openings only where they clearly lower the log loss. On topics they are mostly noise."""
-    plain = cross_fit(
-        replace(training, leading_features=training.leading_features[:, :0]), sample, near_duplicates
-    )
-    if (
-        training.settings.kind != "embedding"
-        or not training.leading_features.size
-        or len(plain[1]) < MIN_CASES
-    ):
+def better_fit(training: Training, sample: Sequence[int], near: Sequence[frozenset[int]]) -> CrossFit:
+    """With leading-token features only where they clearly lower the log loss. On topics they are noise."""
+    plain = cross_fit(replace(training, leading=training.leading[:, :0]), sample, near)
+    if training.settings.kind != "embedding" or not training.leading.size or len(plain[1]) < MIN_CASES:
         return plain
-    opened = cross_fit(training, sample, near_duplicates)
-    gains = _log_probabilities(training, opened[1]) - _log_probabilities(training, plain[1])
-    return opened if gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)) else plain
+    richer = cross_fit(training, sample, near)
+    gains = _log_probabilities(training, richer[1]) - _log_probabilities(training, plain[1])
+    return richer if gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)) else plain
 
 
 def _log_probabilities(training: Training, priors: Mapping[int, Prior]) -> Floats:
@@ -103,17 +94,15 @@ def _log_probabilities(training: Training, priors: Mapping[int, Prior]) -> Float
     return pick(logits - log_sum_exp(logits), training.labels[list(priors)])
 
 
-def cross_fit(
-    training: Training, sample: Sequence[int], near_duplicates: Sequence[frozenset[int]]
-) -> CrossFit:
-    """The prior, and for each sampled example one fitted without it and its `near_duplicates`.
+def cross_fit(training: Training, sample: Sequence[int], near: Sequence[frozenset[int]]) -> CrossFit:
+    """The prior, and for each sampled example one fitted without it and those `near` it.
 
     An example is left out where its fold has no other example of its label: it would measure a harder
     task than the real one.
     """
     total = training.examples
     folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
-    by_label = sorted(zip(sample, near_duplicates, strict=True), key=lambda pair: training.labels[pair[0]])
+    by_label = sorted(zip(sample, near, strict=True), key=lambda pair: training.labels[pair[0]])
     priors: list[Prior] = []
     fold_of: dict[int, int] = {}
     for fold in range(folds):
@@ -132,13 +121,10 @@ def cross_fit(
 
 
 def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
-    """All share one usual familiarity and one temperature, both measured out of fold."""
+    """All share the quantiles of centroid similarity and one temperature, both measured out of fold."""
     if len(fold_of) >= MIN_CASES:
-        centroid_similarity = [
-            priors[fold].centroid_similarity(training.vectors[row]) for row, fold in fold_of.items()
-        ]
-        similarity_quantiles = np.quantile(centroid_similarity, [0.1, 0.5])
-        priors = [replace(prior, similarity_quantiles=similarity_quantiles) for prior in priors]
+        nearest = [priors[fold].centroid_similarity(training.vectors[row]) for row, fold in fold_of.items()]
+        priors = [replace(prior, similarity_quantiles=np.quantile(nearest, [0.1, 0.5])) for prior in priors]
     logits = np.array([training.logits(priors[fold], row) for row, fold in fold_of.items()])
     temperature = fit_temperature(logits, training.labels[list(fold_of)])
     return [prior.tempered(temperature) for prior in priors]

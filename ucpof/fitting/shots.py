@@ -24,9 +24,8 @@ async def pick_shots(
     if config.shots.selection == "random":
         return spread_evenly(reversed(corpus.order), corpus.examples, count)
     drawn = one_a_label(reversed(corpus.order), corpus.examples, count)
-    candidates = dict(
-        islice(corpus.cases_apart_from(drawn).items(), max(config.fitting.shot_candidates, count))
-    )
+    most = max(config.fitting.shot_candidates, count)
+    candidates = dict(islice(corpus.cases_apart_from(drawn).items(), most))
     if not count or not candidates:
         return drawn
     ranked = await rank_candidates(await start(drawn), candidates, config, progress)

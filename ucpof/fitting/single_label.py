@@ -7,15 +7,13 @@ from functools import partial
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.data.examples import Example, collapse
-from ucpof.data.labels import LabelFinder, resolve_labels
+from ucpof.data.examples import collapse
+from ucpof.data.labels import resolve_labels
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.budget import write_prompts
-from ucpof.fitting.corpus import build_corpus
+from ucpof.fitting.corpus import build_corpus, unfitted
 from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.layout import first_layout, search_layout
+from ucpof.fitting.layout import first_layout, search_layout, write_prompts
 from ucpof.fitting.policy import MIN_TRACES, check_fast_lane
-from ucpof.fitting.recipe import unfitted
 from ucpof.fitting.shots import given_shots, pick_shots
 from ucpof.fitting.summary import suspects
 from ucpof.fitting.tracing import Tracer, held_out_cases, hold_out
@@ -30,15 +28,13 @@ class SingleLabelRecipe:
     def __init__(self, dataset: Dataset, config: Config) -> None:
         seen = (row.label for row in dataset.rows)
         labels = resolve_labels(dataset.declared, seen, config.labels.names, config.labels.descriptions)
-        finder = LabelFinder(labels)
-        given = [Example(row.text, finder.require(row.label, row.location)) for row in dataset.rows]
-        examples, self.notes = collapse(given, labels)
+        examples, self.notes = collapse(dataset.rows, labels)
         given_shots(config.shots.texts, examples)
         held_out, more_notes = hold_out(dataset.validation, labels, examples)
         self.notes += more_notes
         if len(held_out) > (most := config.fitting.validation_traces):
             self.notes.append(
-                f"Traced {most:,} of {len(held_out):,} validation rows, as fitting.validation_traces says."
+                f"Traced {most:,} of {len(held_out):,} rows, as fitting.validation_traces says."
             )
         held_out = random.Random(config.seed).sample(held_out, min(len(held_out), most))
         check_texts_suffice(config, len(examples) + len(held_out))

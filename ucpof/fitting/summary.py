@@ -9,8 +9,8 @@ from ucpof.data.labels import LabelSpec
 from ucpof.data.texts import excerpt
 from ucpof.fitting.corpus import Corpus
 from ucpof.fitting.policy import MIN_TRACES
+from ucpof.scoring.calibration import FORMS
 from ucpof.scoring.metrics import auroc
-from ucpof.scoring.penalties import FORMS
 from ucpof.state.fitted import Fitted
 
 # An example looks mislabelled where a prior that never saw it is this sure of another label.
@@ -28,9 +28,7 @@ def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
         f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}.",
     ]
     if fitted.leading_features.size:
-        lines.append(
-            "A text's first words tell these labels apart, so the prior also has leading-token features."
-        )
+        lines.append("First words tell these labels apart, so the prior also has leading-token features.")
     if FORMS[(penalty := fitted.scorer.penalty).form][1]:
         lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
     if not fitted.model.exact:
@@ -50,11 +48,8 @@ def _findings(fitted: Fitted) -> list[str]:
         ]
     table = trace_set.table
     outcomes = table.outcomes(fitted.policy)
-    answers = (
-        table.first.prior.argmax(1),
-        outcomes.first.answers,
-        outcomes.at(fitted.policy.threshold).answers,
-    )
+    served = outcomes.at(fitted.policy.threshold)
+    answers = table.first.prior.argmax(1), outcomes.first.answers, served.answers
     prior, first, final = (float((each == table.truth).mean()) for each in answers)
     source = "examples, each hidden from itself" if trace_set.source == "examples" else "validation rows"
     parts = "" if not fitted.labels else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
@@ -74,9 +69,7 @@ def _findings(fitted: Fitted) -> list[str]:
         if final <= first:
             lines.append("Reflection adds nothing on this data.")
         if ranking is not None and ranking < _USEFUL_AUROC:
-            lines.append(
-                f"The gate adds nothing on this data: LSFU hardly finds errors (AUROC {ranking:.2f})."
-            )
+            lines.append(f"The gate adds nothing here: LSFU hardly finds errors (AUROC {ranking:.2f}).")
     return lines
 
 

@@ -67,10 +67,7 @@ def fit_temperature(scores: Floats, truth: Ints) -> float:
 
     def loss(log_temperature: float) -> float:
         scaled = scores / np.exp(log_temperature)
-        return float(
-            log_sum_exp(scaled).sum()
-            - pick(scaled, truth).sum()
-            + _TEMPERATURE_SHRINKAGE * log_temperature**2
-        )
+        penalty = _TEMPERATURE_SHRINKAGE * log_temperature**2
+        return float(log_sum_exp(scaled).sum() - pick(scaled, truth).sum() + penalty)
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

@@ -11,8 +11,7 @@ from ucpof.data.prediction import Neighbor
 from ucpof.data.texts import Item, normalize
 from ucpof.features.embedding import Embedded, Embedding
 from ucpof.features.index import Found
-from ucpof.features.prior import Prior, shortlist
-from ucpof.features.terms import hash_terms
+from ucpof.features.prior import Prior, hash_terms, shortlist
 from ucpof.inference.models import LanguageModel
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.calibration import needs_end_token
@@ -45,13 +44,9 @@ class Query(PriorResult):
 async def make_queries(
     items: Sequence[Item], task: Task, embedding: Embedding | None, prior: Prior, config: Config
 ) -> list[Query]:
-    embedded = (
-        await embedding.embed([item.text for item in items]) if embedding else [Embedded()] * len(items)
-    )
-    pairs = zip(items, embedded, strict=True)
-    return await run_in_worker(
-        lambda: [Query.of(item, each, task.prior(prior, item), config) for item, each in pairs]
-    )
+    texts = [item.text for item in items]
+    pairs = zip(items, await embedding.embed(texts) if embedding else [Embedded()] * len(texts), strict=True)
+    return await run_in_worker(lambda: [Query.of(i, each, task.prior(prior, i), config) for i, each in pairs])
 
 
 @dataclass(frozen=True)
@@ -111,11 +106,8 @@ class Passes:
         results = []
         for context in contexts:
             added, scored = _added(context), next(replies)
-            neighbors = tuple(
-                Neighbor(example.text, self.labels[example.label].label, similarity)
-                for example, similarity in context.neighbors
-            )
             first_again = next(replies)[0] if added and added_logprobs else None
+            neighbors = self.neighbors(context.neighbors)
             results.append(Reflection(neighbors, added, first_again, scored[0], scored[1:]))
         return results
 
@@ -127,13 +119,9 @@ class Passes:
 
     async def reflection_writer(self, context: ReflectionInput) -> Callable[[str], Prompt]:
         """Puts any text after the neighbors of `context`."""
-        examples, budget = [example for example, _ in context.neighbors], self.prompts.example_tokens
-        starts = await self.backend.tokenizer.truncate(
-            [normalize(example.text) for example in examples], budget
-        )
-        shown = [
-            (start, self.labels[example.label].name) for start, example in zip(starts, examples, strict=True)
-        ]
+        examples = [example for example, _ in context.neighbors]
+        starts = await self.truncate([example.text for example in examples], self.prompts.example_tokens)
+        shown = [(start, self.labels[each.label].name) for start, each in zip(starts, examples, strict=True)]
         return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
 
     async def content_free(self, count: int | None = None) -> tuple[LabelLogprobs, ...]:
@@ -147,14 +135,16 @@ class Passes:
         requests = [self.request([self.prompts.first(text)], labels) for text in await self.truncate(texts)]
         return [logprobs for (logprobs,) in await self.backend.score(requests)]
 
-    async def truncate(self, texts: Sequence[str]) -> list[str]:
+    async def truncate(self, texts: Sequence[str], budget: int = 0) -> list[str]:
         """Each text as a prompt has it."""
-        return await self.backend.tokenizer.truncate(
-            [normalize(text) for text in texts], self.prompts.text_tokens
-        )
+        budget = budget or self.prompts.text_tokens
+        return await self.backend.tokenizer.truncate([normalize(text) for text in texts], budget)
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         return await (self.model.matcher or self.backend).score(requests)
+
+    def neighbors(self, found: Sequence[Found]) -> tuple[Neighbor, ...]:
+        return tuple(Neighbor(each.text, self.labels[each.label].label, close) for each, close in found)
 
     def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
         return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)

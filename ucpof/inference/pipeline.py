@@ -64,9 +64,8 @@ class Pipeline:
 
     async def retrieve(self, query: Query, first: FirstPass) -> ReflectionInput:
         neighbors = await self.index.nearest(query.vector, self.fitted.prompts.neighbors)
-        return ReflectionInput(
-            query, neighbors, self.scorer.shown_answer(first, self.fitted.config.decision.weights)
-        )
+        shown = self.scorer.shown_answer(first, self.fitted.config.decision.weights)
+        return ReflectionInput(query, neighbors, shown)
 
     async def _reflect(self, context: ReflectionInput) -> Reflection:
         """What has no weight is not scored."""
@@ -76,10 +75,7 @@ class Pipeline:
 
     def _decide(self, query: Query, first: PriorResult, reflection: Reflection | None = None) -> Result:
         prediction = self.scorer.predict(first, reflection, self.fitted.policy)
-        logger.debug(
-            "Classified a text: LSFU %s, reflected %s, %d tokens.",
-            *(prediction.uncertainty, prediction.reflected, prediction.tokens),
-        )
+        logger.debug("Classified a text: LSFU %s, %d tokens.", prediction.uncertainty, prediction.tokens)
         return Result(prediction, query, first, reflection)
 
     @classmethod
@@ -87,9 +83,8 @@ class Pipeline:
         """From models that are open already."""
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
         passes = Passes(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
-        return cls(
-            fitted, embedding, index, passes, fitted.scorer, Limiter(fitted.config.serving.concurrency)
-        )
+        limiter = Limiter(fitted.config.serving.concurrency)
+        return cls(fitted, embedding, index, passes, fitted.scorer, limiter)
 
     @classmethod
     async def open(cls, fitted: Fitted, open_backend: OpenBackend = open_backend) -> Self:

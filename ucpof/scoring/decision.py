@@ -22,13 +22,8 @@ class Weights:
     def coefficients(self) -> Floats:
         """The factors of `Evidence.terms`."""
         first, reflection = self.first, self.reflection
-        factors = [
-            self.prior,
-            first,
-            -first * self.first_kappa,
-            reflection,
-            -reflection * self.reflection_kappa,
-        ]
+        first_baseline, reflection_baseline = first * self.first_kappa, reflection * self.reflection_kappa
+        factors = [self.prior, first, -first_baseline, reflection, -reflection_baseline]
         return np.divide(np.array(factors, np.float64), self.temperature)
 
 
@@ -75,10 +70,8 @@ class Decision:
 
     def where(self, rows: Bools, other: "Decision") -> "Decision":
         """This decision, but `other` for the texts in `rows`."""
-        return Decision(
-            np.where(rows, other.answers, self.answers),
-            np.where(rows[:, None], other.probabilities, self.probabilities),
-        )
+        answers = np.where(rows, other.answers, self.answers)
+        return Decision(answers, np.where(rows[:, None], other.probabilities, self.probabilities))
 
 
 def pick(table: Floats, columns: Ints) -> Floats:

@@ -44,11 +44,8 @@ def reliability(confidence: Floats, right: Bools) -> tuple[Ints, Floats, Floats]
     bins = np.clip(np.ceil(confidence * _BINS).astype(int) - 1, 0, _BINS - 1)
     sizes = np.bincount(bins)
     used = sizes > 0
-    return (
-        sizes[used],
-        np.bincount(bins, confidence)[used] / sizes[used],
-        np.bincount(bins, right)[used] / sizes[used],
-    )
+    claimed, seen = (np.bincount(bins, each)[used] / sizes[used] for each in (confidence, right))
+    return sizes[used], claimed, seen
 
 
 def ece(confidence: Floats, right: Bools) -> float:
@@ -61,12 +58,4 @@ def auroc(scores: Floats, positive: Bools) -> float | None:
     """The chance that a positive scores above a negative, a tie counting half. None without both kinds."""
     if positive.all() or not positive.any():
         return None
-    return float(
-        mannwhitneyu(scores[positive], scores[~positive]).statistic / positive.sum() / (~positive).sum()
-    )
-
-
-def brier(probabilities: Floats, truth: Ints) -> float:
-    """The mean of Σ_y (p(y) - [y is true])², from 0 to 2. A true label without a column has p = 0."""
-    known = np.flatnonzero(truth < probabilities.shape[1])
-    return float(((probabilities**2).sum() - 2 * probabilities[known, truth[known]].sum()) / len(truth) + 1)
+    return float(mannwhitneyu(scores[positive], scores[~positive])[0] / positive.sum() / (~positive).sum())

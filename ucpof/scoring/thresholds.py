@@ -7,7 +7,7 @@ import numpy as np
 from ucpof.scoring.arrays import Floats, Ints
 from ucpof.scoring.decision import Decision, by_prior, pick
 from ucpof.scoring.gate import ALWAYS, NEVER
-from ucpof.scoring.outcomes import Outcomes
+from ucpof.scoring.policy import Outcomes
 
 # The default rule gives up at most this share of reflection's gain, or this much accuracy if that is more.
 _GAIN_GIVEN_UP = 0.1

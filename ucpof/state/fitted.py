@@ -98,9 +98,8 @@ class Fitted(Manifest):
     def answers_fingerprint(self) -> str:
         """Changes whenever a label or confidence could, and not with where the models run."""
         bias = self.prior.bias.tolist() + [0.0] * len(self.prompts.canaries)
-        return answers_fingerprint(
-            self.prompts_fingerprint, self.examples_fingerprint, self.scorer, self.policy, bias
-        )
+        prompts, examples = self.prompts_fingerprint, self.examples_fingerprint
+        return answers_fingerprint(prompts, examples, self.scorer, self.policy, bias)
 
     @cached_property
     def fingerprint(self) -> str:

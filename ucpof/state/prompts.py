@@ -19,10 +19,7 @@ class Layout:
     first_answer: bool
 
     def describe(self) -> str:
-        parts = [
-            "chat template" if self.chat else "plain",
-            "label list" if self.label_list else "no label list",
-        ]
+        parts = ["chat template" if self.chat else "plain", f"{'' if self.label_list else 'no '}label list"]
         return ", ".join([*parts, f"first answer {'shown' if self.first_answer else 'not shown'}"])
 
 
@@ -70,8 +67,6 @@ def write_task(task: str, labels: Sequence[LabelSpec], label_list: bool) -> str:
     if not label_list:
         return task
     if any(spec.description or "," in spec.name for spec in labels):
-        lines = [
-            f"- {spec.name}: {spec.description}" if spec.description else f"- {spec.name}" for spec in labels
-        ]
+        lines = [f"- {spec.name}{': ' * bool(spec.description)}{spec.description}" for spec in labels]
         return "\n".join([f"{task} The labels are:".lstrip(), *lines])
     return f"{task} The labels are: {', '.join(spec.name for spec in labels)}.".lstrip()

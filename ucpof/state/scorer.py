@@ -10,13 +10,11 @@ from ucpof.data.labels import Label
 from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.calibration import baseline, label_scores
+from ucpof.scoring.calibration import MEAN, Penalty, baseline, label_scores
 from ucpof.scoring.decision import Evidence, Weights, by_prior, decide, pick
 from ucpof.scoring.gate import entropy, lsfu, triggers
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.outcomes import TraceTable
-from ucpof.scoring.penalties import MEAN, Penalty
-from ucpof.scoring.policy import UNFITTED, Policy
+from ucpof.scoring.policy import UNFITTED, Policy, TraceTable
 from ucpof.tasks import SINGLE_LABEL, Task
 
 

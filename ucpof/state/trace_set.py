@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from ucpof.data.labels import Label
 from ucpof.data.measurements import PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
-from ucpof.scoring.outcomes import TraceTable
-from ucpof.scoring.policy import Policy
+from ucpof.scoring.policy import Policy, TraceTable
 from ucpof.state.scorer import Scorer
 
 # Fitting traces the examples or the user's validation rows. Traces recorded later fitted no weights.
@@ -27,6 +27,9 @@ class TraceSet:
     @cached_property
     def table(self) -> TraceTable:
         return self.scorer.table(self.traces)
+
+    def target(self, trace: Trace) -> Label:
+        return self.scorer.labels_of(trace.first)[trace.label]
 
     def replay(self, policy: Policy) -> list[Prediction]:
         """What serving would answer for each text under `policy`."""

@@ -13,8 +13,7 @@ from pydantic_core import from_json
 
 from ucpof.features.prior import Prior
 from ucpof.state.fitted import Fitted
-from ucpof.storage.header import Header, check_header, explain
-from ucpof.storage.migrations import upgrade_folder
+from ucpof.storage.migrations import Header, check_header, explain, upgrade_folder
 from ucpof.storage.schemas import EXAMPLE_ARRAYS, EXAMPLES, FOLDER, PRIOR_ARRAYS
 
 MANIFEST = "classifier.json"
@@ -45,9 +44,8 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
             np.save(buffer := io.BytesIO(), getattr(owner, attribute), allow_pickle=False)
             contents[part, "npy"] = buffer.getvalue()
     names = {part: f"{part}-{_checksum(content)}.{suffix}" for (part, suffix), content in contents.items()}
-    manifest = _Contents(
-        **_HEADER.model_dump(), files=names, classifier=schemas["classifier"].model_validate(fitted)
-    )
+    classifier = schemas["classifier"].model_validate(fitted)
+    manifest = _Contents(**dict(_HEADER), files=names, classifier=classifier)
     files = {names[part]: content for (part, _), content in contents.items()}
     return files | {MANIFEST: manifest.model_dump_json(indent=1, by_alias=True).encode() + b"\n"}
 
@@ -91,9 +89,8 @@ def _check_consistent(fitted: Fitted) -> None:
     count = len(fitted.labels)
     if tuple(spec.label for spec in fitted.labels) != fitted.scorer.labels or len(fitted.prior.bias) != count:
         raise ValueError(f"the labels in {MANIFEST} are not those that were fitted")
-    known = all(
-        0 <= each.label < count + len(fitted.prompts.canaries) for each in (*fitted.examples, *fitted.shots)
-    )
+    count += len(fitted.prompts.canaries)
+    known = all(0 <= example.label < count for example in (*fitted.examples, *fitted.shots))
     pairs = (fitted.vectors, fitted.prior.weights), (fitted.leading_features, fitted.prior.leading_weights)
     if not known or any(rows.shape != (len(fitted.examples), weights.shape[-1]) for rows, weights in pairs):
         raise ValueError("its files do not belong together")

@@ -1,4 +1,4 @@
-"""Brings what an earlier release saved up to the newest version, one step a version.
+"""Checks a saved file's version, and brings it up to the newest, one step a version.
 
 A step changes plain JSON values and arrays in place. It gives each new key the value that keeps the old
 answers, which for a setting need not be today's default.
@@ -8,10 +8,39 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from ucpof.storage.header import explain
 from ucpof.storage.schemas import FOLDER, TRACES, Schema
+
+
+class Header(BaseModel):
+    format: str
+    version: int
+
+
+def check_header(content: bytes, expected: Header, name: str = "it") -> int:
+    """The version. Raises a ValueError whose message goes on from the name of the file or its folder."""
+    try:
+        found = Header.model_validate_json(content)
+    except ValidationError as error:
+        raise ValueError(f"is damaged: {name} is not a {expected.format} file ({explain(error)})") from None
+    if found.format != expected.format or found.version < 1:
+        raise ValueError(f"cannot be used: {name} is not a {expected.format} file")
+    if found.version > expected.version:
+        raise ValueError(
+            f"comes from a newer release of ucpof: it has format version {found.version}, and this release "
+            f"reads up to version {expected.version}. Upgrade ucpof"
+        )
+    return found.version
+
+
+def explain(error: Exception) -> str:
+    """The first problem, without the stored values that pydantic would quote."""
+    if not isinstance(error, ValidationError):
+        return str(error).rstrip(".")
+    problem = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+
 
 Parts = dict[str, Any]
 

@@ -17,10 +17,10 @@ from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import FirstPass, Reflection, Trace
 from ucpof.data.prediction import Neighbor
 from ucpof.scoring.b_score import Verifier
+from ucpof.scoring.calibration import Penalty
 from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.penalties import Penalty
 from ucpof.scoring.policy import Abstention, Policy
 from ucpof.state.fitted import Audits, Manifest
 from ucpof.state.prompts import Layout, Prompts
@@ -37,6 +37,9 @@ class Schema(BaseModel):
     model_config = ConfigDict(from_attributes=True, populate_by_name=True)
     builds: ClassVar[Callable[..., Any]]
 
+    def __init_subclass__(cls, builds: Callable[..., Any] | None = None) -> None:
+        cls.builds = builds or cls.builds
+
     def build(self) -> Any:
         """The value that this saves. Only the newest version of a schema builds one."""
         return type(self).builds(**{name: _built(value) for name, value in self})
@@ -48,21 +51,18 @@ def _built(value: Any) -> Any:
     return value.build() if isinstance(value, Schema) else value
 
 
-class ExampleV1(Schema):
-    builds = Example
+class ExampleV1(Schema, builds=Example):
     text: str
     label: int
 
 
-class LabelV1(Schema):
-    builds = LabelSpec
+class LabelV1(Schema, builds=LabelSpec):
     label: SavedLabel
     name: str
     description: str
 
 
-class ModelV1(Schema):
-    builds = ModelInfo
+class ModelV1(Schema, builds=ModelInfo):
     revision: str | None
     precision: str | None
     context: int
@@ -71,15 +71,13 @@ class ModelV1(Schema):
     exact: bool
 
 
-class LayoutV1(Schema):
-    builds = Layout
+class LayoutV1(Schema, builds=Layout):
     chat: bool
     label_list: bool
     first_answer: bool
 
 
-class PromptsV1(Schema):
-    builds = Prompts
+class PromptsV1(Schema, builds=Prompts):
     layout: LayoutV1
     task: str
     task_first: bool
@@ -93,8 +91,7 @@ class PromptsV1(Schema):
     probes: tuple[str, ...]
 
 
-class WeightsV1(Schema):
-    builds = Weights
+class WeightsV1(Schema, builds=Weights):
     prior: NonNegative
     first: NonNegative
     reflection: NonNegative
@@ -103,45 +100,39 @@ class WeightsV1(Schema):
     temperature: float = Field(gt=0)
 
 
-class AbstentionV1(Schema):
-    builds = Abstention
+class AbstentionV1(Schema, builds=Abstention):
     confidence: float
     centroid_similarity: float = Field(alias="familiarity")
 
 
-class PolicyV1(Schema):
-    builds = Policy
+class PolicyV1(Schema, builds=Policy):
     first: WeightsV1
     reflected: WeightsV1
     threshold: float
     abstention: AbstentionV1 | None
 
 
-class CaliDistV1(Schema):
-    builds = CaliDist
+class CaliDistV1(Schema, builds=CaliDist):
     low: float
     high: float
     alpha: float
     beta: float
 
 
-class VerifierV1(Schema):
-    builds = Verifier
+class VerifierV1(Schema, builds=Verifier):
     confidence: float
     b_score: float
 
 
-class AuditsV1(Schema):
-    builds = Audits
+class AuditsV1(Schema, builds=Audits):
     fingerprint: str
     calidist: CaliDistV1 | None
     verifier: VerifierV1 | None
 
 
-class _Manifest(Schema):
+class _Manifest(Schema, builds=Manifest):
     """What all versions have. The settings' names are public, so `Config` itself reads them."""
 
-    builds = Manifest
     model: ModelV1
     labels: tuple[LabelV1, ...]
     declared: tuple[SavedLabel, ...]
@@ -158,8 +149,7 @@ class ManifestV1(_Manifest):
     multiple_choice: bool
 
 
-class LogprobsV1(Schema):
-    builds = LabelLogprobs
+class LogprobsV1(Schema, builds=LabelLogprobs):
     labels: tuple[tuple[float, ...], ...]
     ends: tuple[float, ...]
     top: tuple[float, ...]
@@ -167,15 +157,13 @@ class LogprobsV1(Schema):
     end_tokens: int
 
 
-class PenaltyV1(Schema):
-    builds = Penalty
+class PenaltyV1(Schema, builds=Penalty):
     form: Literal["none", "mean", "power", "gnmt", "linear", "log", "piecewise"]
     alpha: float = Field(ge=0, le=10)
     counts_end: bool
 
 
-class ScorerV1(Schema):
-    builds = Scorer
+class ScorerV1(Schema, builds=Scorer):
     labels: tuple[SavedLabel, ...]
     end_token: bool
     content_free: tuple[LogprobsV1, ...]
@@ -184,8 +172,7 @@ class ScorerV1(Schema):
     calibrated: bool
 
 
-class FirstPassV1(Schema):
-    builds = FirstPass
+class FirstPassV1(Schema, builds=FirstPass):
     prior: tuple[float, ...]
     centroid_similarity: float = Field(alias="familiarity")
     truncated: bool
@@ -195,15 +182,13 @@ class FirstPassV1(Schema):
     probes: tuple[LogprobsV1, ...]
 
 
-class NeighborV1(Schema):
-    builds = Neighbor
+class NeighborV1(Schema, builds=Neighbor):
     text: str
     label: SavedLabel
     similarity: float
 
 
-class ReflectionV1(Schema):
-    builds = Reflection
+class ReflectionV1(Schema, builds=Reflection):
     neighbors: tuple[NeighborV1, ...]
     added: tuple[int, ...]
     added_logprobs: LogprobsV1 | None = Field(alias="added_reading")
@@ -211,16 +196,14 @@ class ReflectionV1(Schema):
     content_free: tuple[LogprobsV1, ...]
 
 
-class TraceV1(Schema):
-    builds = Trace
+class TraceV1(Schema, builds=Trace):
     text: str
     label: int
     first: FirstPassV1
     reflection: ReflectionV1 | None
 
 
-class TraceSetV1(Schema):
-    builds = TraceSet
+class TraceSetV1(Schema, builds=TraceSet):
     source: Literal["examples", "validation", "recorded"]
     prompts: str
     examples: str

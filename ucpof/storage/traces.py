@@ -14,8 +14,7 @@ from ucpof.errors import InputError
 from ucpof.scoring.policy import Policy
 from ucpof.state.trace_set import TraceSet
 from ucpof.storage.folder import read_folder
-from ucpof.storage.header import Header, check_header, explain
-from ucpof.storage.migrations import upgrade_traces
+from ucpof.storage.migrations import Header, check_header, explain, upgrade_traces
 from ucpof.storage.schemas import TRACES
 from ucpof.system.files import write_atomically
 
@@ -46,10 +45,7 @@ class Traces:
             parts = upgrade_traces(from_json(content), version)
             traces = cls(parts["recording"], parts["policy"])
             # Positions that point nowhere show only in use.
-            _ = (
-                traces.labels,
-                traces._trace_set.replay(replace(traces._policy, threshold=-math.inf, fast_lane=None)),
-            )
+            _ = traces.labels, parts["recording"].replay(Policy(threshold=-math.inf))
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise InputError(f"{source} is damaged: {explain(error)}. Record the traces again.") from None
         return traces
@@ -59,9 +55,7 @@ class Traces:
         values = {"policy": self._policy, "recording": self._trace_set}
         parts = {key: schema.model_validate(values[key]) for key, schema in TRACES[_HEADER.version].items()}
         try:
-            write_atomically(
-                Path(path).expanduser(), to_json(_HEADER.model_dump() | parts, by_alias=True) + b"\n"
-            )
+            write_atomically(Path(path).expanduser(), to_json(dict(_HEADER) | parts, by_alias=True) + b"\n")
         except OSError as error:
             raise InputError(f"{os.fspath(path)} cannot be written: {error.strerror}.") from None
 
@@ -75,9 +69,7 @@ class Traces:
     @property
     def labels(self) -> Sequence[Label]:
         """The true label of each text."""
-        return [
-            self._trace_set.scorer.labels_of(trace.first)[trace.label] for trace in self._trace_set.traces
-        ]
+        return list(map(self._trace_set.target, self._trace_set.traces))
 
     def replay(self, threshold: float | None = None) -> list[Prediction]:
         """What the classifier answers for each text with its gate at `threshold`, or where it stands."""

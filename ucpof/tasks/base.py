@@ -9,7 +9,6 @@ from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow
 from ucpof.features.prior import Prior
-from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.tables import Row, Table, TableOptions
 from ucpof.tables.options import Notify
 
@@ -47,8 +46,7 @@ class Task(ABC):
     @abstractmethod
     def read_item(self, row: Row, columns: InputColumns) -> Item: ...
 
-    @abstractmethod
-    def check_supports(self, what: str) -> None:
+    def check_supports(self, what: str) -> None:  # noqa: B027
         """Raises where such a classifier cannot be `what`, such as "refitted"."""
 
     @abstractmethod
@@ -66,10 +64,6 @@ class Task(ABC):
     @abstractmethod
     def targets(self, labels: Sequence[LabelSpec], rows: Sequence[LabelledRow]) -> list[Label]:
         """What the metrics compare each row's answer with."""
-
-    @abstractmethod
-    def tokenized(self, first: FirstPass, content_free: Sequence[LabelLogprobs]) -> LabelLogprobs:
-        """Scores that cover all of a text's candidates, and so tell how many tokens each has."""
 
     @abstractmethod
     def arrow_types(self, arrow: Any, labels: Sequence[Label], label_type: Any) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_text
 from ucpof.errors import InputError
 from ucpof.features.prior import Prior, uniform_prior
-from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.tables import Row, Table, TableOptions, row_text
 from ucpof.tables.choices import find_question_columns, read_questions, row_choices
 from ucpof.tables.options import Notify
@@ -23,9 +22,8 @@ class MultipleChoice(Task):
         if choices is None:
             flag = "" if index else " On the command line, give each with --choice."
             raise InputError(f"This is a multiple-choice classifier, and choices{index} is missing.{flag}")
-        return Item(
-            check_text(text, f"texts{index}" if index else "text"), check_choices(choices, f"choices{index}")
-        )
+        checked = check_text(text, f"texts{index}" if index else "text")
+        return Item(checked, check_choices(choices, f"choices{index}"))
 
     def check_rows(self, columns: Sequence[Iterable[Any]], prefix: str = "") -> list[LabelledRow]:
         if not isinstance(columns, tuple | list) or len(columns) != 3:
@@ -63,9 +61,6 @@ class MultipleChoice(Task):
 
     def targets(self, labels: Sequence[LabelSpec], rows: Sequence[LabelledRow]) -> list[Label]:
         return [row.label for row in rows]
-
-    def tokenized(self, first: FirstPass, content_free: Sequence[LabelLogprobs]) -> LabelLogprobs:
-        return first.logprobs
 
     def arrow_types(self, arrow: Any, labels: Sequence[Label], label_type: Any) -> dict[str, Any]:
         """No two rows share their choices, so the probabilities are JSON text."""

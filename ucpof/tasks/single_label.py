@@ -9,7 +9,6 @@ from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_labelled, check_text
 from ucpof.errors import InputError
 from ucpof.features.prior import Prior
-from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.tables import Row, Table, TableOptions, find_text_columns, read_labelled, row_text
 from ucpof.tables.options import Notify
 from ucpof.tasks.base import InputColumns, Task
@@ -47,9 +46,6 @@ class SingleLabel(Task):
     def read_item(self, row: Row, columns: InputColumns) -> Item:
         return Item(check_text(row_text(row, columns.texts), row.location))
 
-    def check_supports(self, what: str) -> None:
-        """It supports everything."""
-
     def candidates(self, labels: Sequence[Label], choices: Sequence[Label]) -> Sequence[Label]:
         return labels
 
@@ -67,13 +63,8 @@ class SingleLabel(Task):
             first = f"{unknown[0].location} has {unknown[0].label!r}. {finder.hint(unknown[0].label)}"
             if len(unknown) == len(rows):
                 raise InputError(f"No row has one of the classifier's labels: {first}")
-            logger.warning(
-                "Rows whose label the classifier lacks count as wrong (%d in all): %s", len(unknown), first
-            )
+            logger.warning("Rows with an unknown label count as wrong (%d in all): %s", len(unknown), first)
         return [row.label if at is None else labels[at].label for row, at in zip(rows, found, strict=True)]
-
-    def tokenized(self, first: FirstPass, content_free: Sequence[LabelLogprobs]) -> LabelLogprobs:
-        return content_free[0]
 
     def arrow_types(self, arrow: Any, labels: Sequence[Label], label_type: Any) -> dict[str, Any]:
         probabilities = arrow.struct(dict.fromkeys(map(str, labels), arrow.float64()))

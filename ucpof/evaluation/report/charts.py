@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from ucpof.evaluation.metrics import Metrics, ResultArrays
 from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, Chart, draw, label_shares
 from ucpof.evaluation.results import Results
-from ucpof.fitting.trade_off import trade_offs
+from ucpof.fitting.tuning import trade_offs
 from ucpof.scoring.metrics import reliability
 from ucpof.state.fitted import Fitted
 
@@ -28,9 +28,7 @@ class _Shown:
 def draw_charts(answers: Results, metrics: Metrics, fitted: Fitted) -> list[Chart]:
     shown = _Shown(ResultArrays.of(answers), metrics, fitted, answers)
     empty = () if shown.columns.asked.any() else (_uncertainty, _coverage, _lengths)
-    return [
-        draw(partial(plot, shown), title, caption) for plot, title, caption in _CHARTS if plot not in empty
-    ]
+    return [draw(partial(plot, shown), *words) for plot, words in _CHARTS.items() if plot not in empty]
 
 
 def _mark(axes: Axes, x: float, y: float) -> None:
@@ -43,9 +41,8 @@ def _uncertainty(shown: _Shown, axes: Axes) -> None:
     bins = np.linspace(values.min() - 0.05, values.max() + 0.05, 31).tolist()
     axes.hist(values[~wrong], bins, color=BLUE, alpha=0.6, label="first pass right")
     axes.hist(values[wrong], bins, color=ORANGE, alpha=0.75, label="first pass wrong")
-    axes.axvline(
-        min(max(threshold, bins[0]), bins[-1]), color=INK, linestyle="--", label=f"threshold {threshold:.2f}"
-    )
+    at = min(max(threshold, bins[0]), bins[-1])
+    axes.axvline(at, color=INK, linestyle="--", label=f"threshold {threshold:.2f}")
     axes.set(xlabel="LSFU", ylabel="texts")
     axes.margins(y=0.3)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
@@ -100,12 +97,8 @@ def _lengths(shown: _Shown, axes: Axes) -> None:
     counts = np.arange(lengths.min(), lengths.max() + 1)
     true, *others = (lengths[:, :, None] == counts).mean(axis=0)
     axes.bar(counts, true, color=GREY, alpha=0.5, label="true labels")
-    lines = [
-        ("model, before calibration", ORANGE),
-        ("model, after calibration", BLUE),
-        ("final answers", GREEN),
-    ]
-    for shares, (name, color) in zip(others, lines, strict=True):
+    lines = {"model, before calibration": ORANGE, "model, after calibration": BLUE, "final answers": GREEN}
+    for shares, (name, color) in zip(others, lines.items(), strict=True):
         axes.plot(counts, shares, "o-", color=color, markersize=4, label=name)
     axes.set_xticks(counts, [f"{count}+" if count == _LONGEST else str(count) for count in counts])
     axes.set_ylim(0, 1.6 * max(true.max(), np.max(others)))
@@ -113,23 +106,12 @@ def _lengths(shown: _Shown, axes: Axes) -> None:
     label_shares(axes, "tokens in the label", "texts", x_is_share=False)
 
 
-_CHARTS = [
-    (_uncertainty, "Uncertainty", "Texts to the right of the threshold get neighbors and a second pass."),
-    (
-        _coverage,
-        "Error coverage against trigger rate",
-        "The share of the first pass's errors that the gate sends on to reflection.",
-    ),
-    (
-        _cost,
-        "Accuracy against cost",
-        "The line runs from no trace triggered to all of them. The marks are for the texts here.",
-    ),
-    (_risk, "Risk against coverage", "What accepting only the most confident answers leaves wrong."),
-    (
-        _reliability,
-        "Reliability",
-        "On the diagonal, confidence means what it says. A dot's area shows its texts.",
-    ),
-    (_lengths, "Label length", "How often the first pass picks short and long labels among its candidates."),
-]
+# Each chart's title and caption.
+_CHARTS = {
+    _uncertainty: ("Uncertainty", "Texts to the right of the threshold get neighbors and a second pass."),
+    _coverage: ("Error coverage against trigger rate", "The first-pass errors that go on to reflection."),
+    _cost: ("Accuracy against cost", "The line is for the traces, and the marks for the texts here."),
+    _risk: ("Risk against coverage", "What accepting only the most confident answers leaves wrong."),
+    _reliability: ("Reliability", "On the diagonal, confidence means what it says. Area shows texts."),
+    _lengths: ("Label length", "How often the first pass picks short and long labels among its candidates."),
+}

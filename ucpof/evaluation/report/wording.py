@@ -16,13 +16,9 @@ def percent(share: float | None) -> str:
 
 
 def stages(metrics: Metrics) -> TextTable:
-    named = {
-        "ucpof": metrics,
-        "first pass alone": metrics.first_pass_alone,
-        "prior alone": metrics.prior_alone,
-    }
-    if not metrics.labels:  # Multiple choice has one pass and no prior.
-        named = {"ucpof": metrics}
+    named = {"ucpof": metrics}
+    if metrics.labels:  # Multiple choice has one pass and no prior.
+        named |= {"first pass alone": metrics.first_pass_alone, "prior alone": metrics.prior_alone}
     rows = [
         [
             name,
@@ -45,9 +41,8 @@ def by_label(metrics: Metrics) -> TextTable:
 def facts(metrics: Metrics) -> dict[str, str]:
     gate = f"{percent(metrics.trigger_rate)} of texts triggered"
     if metrics.gate_auroc is not None:
-        gate += (
-            f", with {percent(metrics.error_coverage)} of first-pass errors; AUROC {metrics.gate_auroc:.3f}"
-        )
+        coverage = percent(metrics.error_coverage)
+        gate += f", with {coverage} of first-pass errors; AUROC {metrics.gate_auroc:.3f}"
     speed = f", {metrics.texts_per_second:.1f} texts a second" if metrics.texts_per_second else ""
     found = {
         "Gate": gate,
@@ -58,20 +53,13 @@ def facts(metrics: Metrics) -> dict[str, str]:
     if metrics.skip_rate:
         found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
     if metrics.abstention_rate:
-        others = (
-            ""
-            if metrics.accepted_error is None
-            else f"; {percent(metrics.accepted_error)} of the others are wrong"
-        )
+        error = metrics.accepted_error
+        others = "" if error is None else f"; {percent(error)} of the others are wrong"
         found["Abstention"] = f"{percent(metrics.abstention_rate)} of texts{others}"
-    if metrics.out_of_scope_auroc is not None:
-        found["Unknown labels"] = (
-            f"confidence tells their rows from the rest at AUROC {metrics.out_of_scope_auroc:.3f}"
-        )
+    if (auroc := metrics.out_of_scope_auroc) is not None:
+        found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
     if metrics.overlap:
-        found["Overlap"] = (
-            f"{metrics.overlap:,} texts are examples or traces too, which flatters these figures"
-        )
+        found["Overlap"] = f"{metrics.overlap:,} texts are examples or traces, which flatters these metrics"
     return found
 
 
