@@ -74,7 +74,7 @@ async def fit_pipeline(
 
 
 def _decide(fitted: Fitted) -> tuple[Fitted, list[str]]:
-    """All the steps that need only the traces. A rule that they cannot bear must not cost the fit."""
+    """All the steps that need only the traces. A rule that they cannot support must not cost the fit."""
     trace_set, config, policy = fitted.trace_set, fitted.config, fitted.policy
     if trace_set.traces:
         trace_set = tune_alpha(trace_set, config)

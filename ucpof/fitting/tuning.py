@@ -31,7 +31,7 @@ class TradeOff:
 
 
 def trade_offs(trace_set: TraceSet, policy: Policy, rates: Sequence[float]) -> list[TradeOff]:
-    """For the policy's own threshold and those that trigger `rates` of the texts, from cheap to dear."""
+    """For the policy's own threshold and those that trigger `rates` of the texts, the cheapest first."""
     table, scorer = trace_set.table, trace_set.scorer
     outcomes = table.outcomes(policy)
     first_wrong, reflected_wrong = (

@@ -15,7 +15,7 @@ DEFAULT_THRESHOLD = -0.9
 
 @dataclass(frozen=True)
 class Abstention:
-    """An answer is accepted when it reaches both floors."""
+    """An answer is accepted when it reaches both thresholds."""
 
     confidence: float
     centroid_similarity: float

@@ -1,4 +1,4 @@
-"""How many of the most confident answers can be accepted under a promised error rate."""
+"""How many of the most confident answers can be accepted under a risk bound: a guaranteed error rate."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ucpof.scoring.arrays import Bools, Floats, Ints
 CONFIDENCE = 0.9
 
 _ERRORS_TO_SURVIVE = 2
-# What a forecast tries: wrong labels as a share of the promised error rate, and γ.
+# What a forecast tries: wrong labels as a share of the allowed error rate, and γ.
 _NOISE, _SHARPNESS = np.array([0, 0.2, 0.4, 0.6]), (0.7, 1, 1.4, 2, 3, 4)
 MAX_ANSWERS = 10**8
 
@@ -77,7 +77,7 @@ def accept_most_confident(confidence: Floats, wrong: Bools, forecast: Floats, ma
     order = np.argsort(-confidence, kind="stable")
     ranked, errors = confidence[order], np.cumsum(wrong[order].astype(np.int64))
     grid = np.arange(first_count(forecast[order], max_error), len(ranked) + 1)
-    # A floor cannot part equal confidences, so each count runs on to the last of them.
+    # A threshold cannot part equal confidences, so each count runs on to the last of them.
     counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
     passed = int(np.cumprod(holds(errors[counts - 1], counts, max_error)).sum())
     return Verdict(int(counts[passed - 1]) if passed else 0, int(counts[0]), int(errors[counts[0] - 1]))

@@ -38,10 +38,10 @@ def by_error_coverage(outcomes: Outcomes, truth: Ints, coverage: float) -> float
 
 
 def gains(cheap: Decision, expensive: Decision, truth: Ints) -> Floats:
-    """What each text gains by the dearer decision, as the mean of two estimates.
+    """What each text gains by the expensive decision, as the mean of two estimates.
 
-    Whether it was fixed or broken is noisy on few traces. p(new answer) - p(old answer), under the dearer
-    decision, is steady but trusts the weights.
+    Whether it was fixed or broken is noisy on few traces. p(new answer) - p(old answer), under the
+    expensive decision, is steady but trusts the weights.
     """
     seen = (expensive.answers == truth).astype(float) - (cheap.answers == truth)
     return np.asarray((seen + expensive.confidence - pick(expensive.probabilities, cheap.answers)) / 2)
@@ -55,21 +55,21 @@ def by_gain(outcomes: Outcomes, truth: Ints) -> float:
     return above(outcomes.uncertainty, int(np.argmax(kept >= enough)))
 
 
-# The floor stops just short of the losses that the traces happen to show, so new texts lose more than they.
-_SHARE_SPENT = 0.5
+# The threshold stops just short of the losses that the traces happen to show, so new texts lose more.
+_SHARE_USED = 0.5
 # A prior that is likelier wrong than right is not sure, even where the traces show no gain from the model.
 MIN_FAST_LANE_THRESHOLD = 0.5
 
 
 def fast_lane_threshold(prior: Floats, full: Decision, truth: Ints, max_loss: float) -> float | None:
-    """The lowest floor on the prior's confidence above which the model never gains more than is allowed.
+    """The lowest threshold on the prior's confidence above which the model never gains more than is allowed.
 
     `full` has the answers with the model. None where even the surest text needs it.
     """
     alone = by_prior(prior)
     order = np.argsort(-alone.confidence, kind="stable")
     sure, lost = alone.confidence[order], np.cumsum(gains(alone, full, truth)[order]) / len(truth)
-    too_expensive = np.flatnonzero(lost > _SHARE_SPENT * max_loss)
+    too_expensive = np.flatnonzero(lost > _SHARE_USED * max_loss)
     if not len(too_expensive):  # A little under the last, so that rounding cannot matter.
         return max(float(sure[-1]) - 1e-4, MIN_FAST_LANE_THRESHOLD)
     surer = sure[sure > sure[too_expensive[0]]]
