@@ -8,7 +8,7 @@ from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.data.texts import check_labelled
 from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit
+from ucpof.fitting.fit import fit_pipeline
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.storage.folder import read_folder
 
@@ -32,8 +32,8 @@ class ScriptedModel:
 
     async def fit(self, *lists, config, **named):
         """As `Classifier.fit`, with this model as the backend."""
-        fitted = await fit(Dataset.from_lists(*lists, **named), config, open_backend=self.open)
-        return Classifier(fitted, open_backend=self.open)
+        pipeline = await fit_pipeline(Dataset.from_lists(*lists, **named), config, open_backend=self.open)
+        return Classifier(pipeline.fitted, pipeline, self.open)
 
     def load(self, folder):
         return Classifier(read_folder(folder), open_backend=self.open)

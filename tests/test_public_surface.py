@@ -8,7 +8,7 @@ from pathlib import Path
 import retrieval
 import ucpof
 from ucpof.cli import _parser
-from ucpof.config.layers import flatten
+from ucpof.config import flatten
 from ucpof.tables import ANSWER_COLUMNS
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "surface.json").read_bytes())

@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from ucpof import Config, ConfigError
-from ucpof.config.layers import flatten
+from ucpof.config import flatten
 from ucpof.config.presets import _presets, preset_for
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ucpof import Classifier, Config, Traces, tune
-from ucpof.config.layers import flatten
+from ucpof.config import flatten
 from ucpof.features.prior import Prior
 from ucpof.storage import migrations, schemas
 from ucpof.storage.folder import read_folder
@@ -69,7 +69,7 @@ async def test_released_audits_still_hold_and_give_the_same_values():
 @pytest.mark.parametrize(("job", "folder"), [("labels", "classifier-3"), ("choices", "choices-3")])
 def test_a_released_unfinished_job_resumes(ucpof, job, folder):
     shutil.copy(RELEASED / "jobs-1" / f"{job}.ucpof-job", "out.jsonl.ucpof-job")
-    flags = [f"--set={key}={path}" for key, path in MODELS.items()]
+    flags = [f"--set={key}={path}" for key, path in MODELS.items() if job == "labels" or key == "model.path"]
     result = ucpof(
         "classify", RELEASED / folder, RELEASED / "jobs-1" / f"{job}.jsonl", "--out", "out.jsonl", *flags
     )

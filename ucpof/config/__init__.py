@@ -1,15 +1,15 @@
-"""Settings, from a preset or a TOML file, with overrides on top."""
+"""Settings: a preset or a TOML file, with overrides laid on top, and one clear error for what is wrong."""
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from difflib import get_close_matches
+from typing import Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from ucpof.config import settings
-from ucpof.config.layers import build, flatten, merge, nest
 from ucpof.config.presets import choose_preset, read_settings
-from ucpof.config.settings import PLACEMENT, ModelSettings, Section
+from ucpof.config.settings import PLACEMENT, ModelSettings, OneOf, Section
 from ucpof.errors import ConfigError
 
 _PLACEMENT = (
@@ -67,3 +67,66 @@ def with_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
                 f"A saved classifier takes only {', '.join(_PLACEMENT)}."
             )
     return changed
+
+
+Schema = TypeVar("Schema", bound=Section)
+
+
+def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"a.b": 1}` to `{"a": {"b": 1}}`. A third part is a label, and may hold dots of its own."""
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *tables, last = key.split(".", 2)
+        at = nested
+        for table in tables:
+            at[table] = dict(at[table]) if isinstance(at.get(table), Mapping) else {}
+            at = at[table]
+        at[last] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return nested
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting under its dotted key."""
+    flat = {key: value for key, value in values.items() if not isinstance(value, dict)}
+    for table in values.keys() - flat.keys():
+        flat |= {f"{table}.{key}": value for key, value in values[table].items()}
+    return flat
+
+
+def merge(schema: type[Section] | None, below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        exclusive = schema and isinstance(getattr(schema.model_fields.get(key), "default", None), OneOf)
+        if isinstance(value, Mapping):
+            under = merged.get(key)
+            value = merge(None, under if isinstance(under, Mapping) and not exclusive else {}, value)
+        merged[key] = value
+    return merged
+
+
+def build(schema: type[Schema], values: Mapping[str, Any], source: str) -> Schema:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problems = error.errors()
+    path = [str(part) for part in problems[0]["loc"]]
+    key = ".".join(path[:2])
+    if problems[0]["type"] == "extra_forbidden":
+        if isinstance(table := problems[0]["input"], dict) and table and len(path) == 1:
+            key += f".{next(iter(table))}"
+        raise ConfigError(f"{source}{key} is not a setting. {_suggest(schema, key)}")
+    # The value is left out: it may be a key that was put in the wrong place.
+    own = (problem for problem in problems if problem["loc"][:2] == problems[0]["loc"][:2])
+    reasons = [problem["msg"].removeprefix("Value error, ") for problem in own]
+    wanted = " or ".join(dict.fromkeys(reasons)).replace(" or Input should be", " or").replace("Input", "it")
+    raise ConfigError(f"{source}{key} has a wrong value: {wanted}.")
+
+
+def _suggest(schema: type[Section], key: str) -> str:
+    known = list(flatten(schema().model_dump()))
+    last = key.lower().replace("-", "_").rpartition(".")[2]
+    whole = get_close_matches(key.lower(), known, n=1, cutoff=0.85)
+    by_last = [name for name in known if get_close_matches(last, [name.rpartition(".")[2]], cutoff=0.8)]
+    if close := whole or by_last or get_close_matches(key.lower(), known, n=1):
+        return f"Did you mean {' or '.join(close[:3])}?"
+    return f"The tables are {', '.join(name for name in schema.model_fields if name != 'seed')}."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ucpof.evaluation.metrics import Interval, Metrics
+from ucpof.evaluation.metrics import Interval, Metrics, Quality
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ def percent(share: float | None) -> str:
 
 
 def stages(metrics: Metrics) -> TextTable:
-    named = {"ucpof": metrics}
+    named: dict[str, Quality] = {"ucpof": metrics}
     if metrics.labels:  # Multiple choice has one pass and no prior.
         named |= {"first pass alone": metrics.first_pass_alone, "prior alone": metrics.prior_alone}
     rows = [
