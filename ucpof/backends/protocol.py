@@ -46,7 +46,8 @@ class ModelInfo:
     """What a backend found out about its model.
 
     `top_k` is how many first-token log-probabilities a result has. `formats` holds "plain", "chat" or
-    both. `exact` is false where label scores are estimated from the top-k alone.
+    both. `exact` is false where label scores are estimated from the top-k alone. `repeatable` is false
+    where the model samples or thinks, so that one prompt can score differently each time.
     """
 
     revision: str | None
@@ -55,6 +56,7 @@ class ModelInfo:
     top_k: int
     formats: tuple[str, ...]
     exact: bool = True
+    repeatable: bool = True
 
 
 class Tokenizer(Protocol):

@@ -116,13 +116,21 @@ class SGLang(Vllm):
         row = self.model.after(tuple(body["input_ids"]))
         if temperature := body["sampling_params"].get("temperature", 1.0):
             row = row / temperature - np.logaddexp.reduce(row / temperature)
-        lists = {
-            "output_token_logprobs": likeliest(row, 1),
-            "output_top_logprobs": likeliest(row, body["top_logprobs_num"]),
-            "output_token_ids_logprobs": body["token_ids_logprob"],
+        tokens, start = body["input_ids"], body["logprob_start_len"]
+        values = {
+            "output_top_logprobs": [
+                [[float(row[t]), t, None] for t in likeliest(row, body.get("top_logprobs_num", 0))]
+            ],
+            "input_token_logprobs": [
+                [
+                    None if at == start else float(self.model.after(tuple(tokens[:at]))[tokens[at]]),
+                    tokens[at],
+                    None,
+                ]
+                for at in range(start, len(tokens))
+                if start >= 0
+            ],
         }
-        entries = {name: [[float(row[t]), t, None] for t in tokens] for name, tokens in lists.items()}
-        values = {name: each if name == "output_token_logprobs" else [each] for name, each in entries.items()}
         return {"text": "", "meta_info": values if body["return_logprob"] else {}}
 
 
@@ -147,7 +155,8 @@ class OpenAi:
             top = [self._entry(token, row) for token in likeliest(row, body["top_logprobs"])]
             content.append(top[0] | {"top_logprobs": top})
             tokens += (int(row.argmax()),)
-        choice = {"index": 0, "logprobs": {"content": content}, "finish_reason": "length"}
+        message = {"content": "".join(entry["token"] for entry in content)}
+        choice = {"message": message, "logprobs": {"content": content}, "finish_reason": "length"}
         return {
             "choices": [choice],
             "usage": {"prompt_tokens": len(prompt), "completion_tokens": len(content)},

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -57,9 +58,10 @@ def _wait_until_ready(url, process, log):
 
 
 def llama_server(program, model, *flags, port=None):
-    port = port or free_port()
+    """A folder for `model` starts it in router mode."""
+    port, source = port or free_port(), "--models-dir" if Path(model).is_dir() else "--model"
     where = ["--host", "127.0.0.1", "--port", port, "--offline", "--threads", 1]
-    return running([program, "--model", model, *where, *flags], port, "/health")
+    return running([program, source, model, *where, *flags], port, "/health")
 
 
 def vllm_server(program, folder):

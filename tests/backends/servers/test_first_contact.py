@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.backends.servers.apis import NOT_FOUND, OpenAi, Vllm, refusal
+from tests.backends.servers.apis import NOT_FOUND, OpenAi, SGLang, Vllm, refusal
 from tests.backends.servers.stand_in import Reply
 from tests.backends.test_contract import ask
 from ucpof import Config
@@ -108,3 +108,31 @@ async def test_a_backend_and_an_address_that_disagree_are_refused(serve, connect
 def test_what_is_no_address_is_refused(url):
     with pytest.raises(ConfigError, match=r"model\.url.*such as http"):
         Config().updated({"model.url": url})
+
+
+@pytest.mark.parametrize(
+    ("given", "base", "misses"),
+    [
+        ("/v1beta/openai/", "/v1beta/openai", 0),
+        ("/api/v4", "/api/v4", 0),
+        ("/openai", "/openai/v1", 0),
+        ("/inference", "/inference", 1),
+        ("/v2/team", "/v2/team/v1", 1),
+    ],
+)
+async def test_the_api_is_found_under_any_base(serve, connect, served_model, given, base, misses):
+    api, route = OpenAi(served_model), f"{base}/chat/completions"
+    server = serve(lambda path, body: api("/v1/chat/completions", body) if path == route else NOT_FOUND)
+    await (await connect(server.url + given, backend="chat")).score([ask("a")])
+    assert [call.path == route for call in server.calls] == [False] * misses + [True, True]
+
+
+async def test_sglang_is_never_sent_the_option_that_can_kill_it_and_keeps_the_prompt_cached(
+    serve, connect, served_model
+):
+    server, request = serve(SGLang(served_model)), ask("a")
+    backend = await connect(server.url)
+    await backend.score([request])
+    assert not any("token_ids_logprob" in (call.body or {}) for call in server.calls)
+    prompt = served_model.encode_chat(request.prompts[0].messages())
+    assert server.calls[-1].body["logprob_start_len"] == len(prompt) - 1

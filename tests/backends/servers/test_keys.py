@@ -125,3 +125,21 @@ def test_an_address_that_holds_a_key_is_refused_unseen(url):
     with pytest.raises(ConfigError, match="a key goes in UCPOF_API_KEY") as caught:
         Config().updated({"model.url": url})
     assert not leaks("".join(traceback.format_exception(caught.value)))
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (
+            "You are not allowed to request logprobs from this model",
+            "logprobs from this model.*stated preset",
+        ),
+        ("Project does not have access to this model", r"does not have access.*model\.name"),
+        ("The key test-***20Hn is disabled", r"did not accept the key \(403\)\. Check the key\.$"),
+    ],
+)
+async def test_a_403_is_blamed_on_the_key_only_where_it_is_about_the_key(serve, trust, connect, said, shown):
+    server = serve(lambda *_: Reply({"error": {"message": said}}, 403))
+    trust(server.url)
+    with pytest.raises(BackendError, match=shown):
+        await connect(server.url, backend="chat")

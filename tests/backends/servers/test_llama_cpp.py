@@ -1,6 +1,7 @@
 """What only a real llama-server can show."""
 
 import re
+import shutil
 
 import httpx
 import pytest
@@ -87,3 +88,18 @@ async def test_concurrent_texts_do_not_push_each_other_out_of_the_cache(start, c
         counted = sum(result.tokens for [result] in await backend.score(requests[4:]))
         ran = tokens_run(url) - warm
     assert ran < 1.5 * counted
+
+
+async def test_a_router_is_asked_about_the_chosen_model(
+    gguf_of, connect, served_model, other_model, tmp_path
+):
+    shutil.copy(gguf_of(other_model), tmp_path / "another.gguf")
+    shutil.copy(gguf_of(served_model), tmp_path / "ours+q8.gguf")
+    request = ask("late", candidates=["cat"])
+    with llama_server(llama_server_path(), tmp_path, "--parallel", 1, "--ctx-size", 512) as url:
+        backend = await connect(url, name="ours+q8", path=served_model.name)
+        [[result]] = await backend.score([request])
+    assert backend.info.context == 512
+    assert values(result) == pytest.approx(
+        plain_values(served_model, request.prompts[0], request, 50), abs=0.1
+    )

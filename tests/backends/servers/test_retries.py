@@ -136,3 +136,11 @@ async def test_calls_share_as_many_connections_as_were_allowed(serve):
         answers = await asyncio.gather(*(connection.call("/", Answer, {"value": n}) for n in range(30)))
     assert [answer.value for answer in answers] == list(range(30))
     assert server.connections == 3
+
+
+async def test_an_account_out_of_credit_is_not_waited_for(serve, waits):
+    said = {"message": "You exceeded your current quota", "code": "insufficient_quota"}
+    server = serve(in_turn(Reply({"error": said}, 429), GOOD))
+    with pytest.raises(BackendError, match=r"exceeded your current quota.*billing"):
+        await call(server.url)
+    assert (len(server.calls), waits) == (1, [])

@@ -1,10 +1,11 @@
 """What the backends on the chat route share. They differ in how they score one prompt."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, PositiveInt
 
@@ -14,14 +15,27 @@ from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer, s
 from ucpof.backends.servers.base import ServerBackend
 from ucpof.backends.servers.completions import Completion, generate_lines
 from ucpof.backends.servers.connection import Connection, gather_or_cancel
-from ucpof.backends.servers.replies import NoRouteError, RefusedError, UnusableError
+from ucpof.backends.servers.replies import ForbiddenError, NoRouteError, RefusedError, UnusableError
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.logprobs import LabelLogprobs
 
+logger = logging.getLogger(__name__)
+
 TRIAL = Prompt((), "", "Say yes.", chat=True)
 
 _DEFAULT_CONTEXT = 8192
+MAX_THINKING_TOKENS = 4096
+# Saying nothing, and then how Ollama and OpenAI, or llama.cpp, vLLM and SGLang, are told not to think.
+_NO_THINKING: tuple[dict[str, Any], ...] = (
+    {},
+    {"reasoning_effort": "none"},
+    {"chat_template_kwargs": {"enable_thinking": False}},
+)
+
+
+class ThinkingError(ScoringError):
+    """The model's thinking took the place of its answer."""
 
 
 class _Loaded(BaseModel):
@@ -36,10 +50,24 @@ class _Running(BaseModel):
 class ChatBackend(ServerBackend):
     tokenizer = ApproximateTokenizer()
 
-    def __init__(self, connection: Connection, settings: ModelSettings, top_k: int) -> None:
-        info = ModelInfo(None, None, settings.context or _DEFAULT_CONTEXT, top_k, ("chat",), exact=False)
+    def __init__(self, connection: Connection, settings: ModelSettings) -> None:
+        info = ModelInfo(None, None, settings.context or _DEFAULT_CONTEXT, 2, ("chat",), exact=False)
         super().__init__(connection, settings.name, info)
-        self._given_context, self._limit = settings.context, "max_tokens"
+        self._settings, self._limit = settings, "max_tokens"
+        self._overrides: dict[str, Any] = {}  # Of every call's options. None leaves one out.
+        self._may_think = False
+
+    @classmethod
+    async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
+        backend = cls(connection, settings)
+        await backend._learn_context((await backend._negotiate()).system_fingerprint)
+        if backend._may_think or "temperature" in backend._overrides:
+            backend.info = replace(backend.info, repeatable=False)
+            logger.warning(
+                "%s always samples or thinks, so its answers can vary, and a change of model goes unnoticed.",
+                settings.name,
+            )
+        return backend
 
     async def generate(self, generation: Generation) -> Generated:
         prompt, tokens = generation.prompt, generation.max_tokens
@@ -54,27 +82,53 @@ class ChatBackend(ServerBackend):
     @abstractmethod
     async def _score(self, prompt: Prompt, request: Request) -> LabelLogprobs: ...
 
+    @abstractmethod
+    async def _trial(self) -> Completion: ...
+
+    async def _negotiate(self) -> Completion:
+        """Finds the fewest overrides under which the server takes a trial, and its model does not think."""
+        errors: list[Exception] = []
+        for sampling in ({}, {"temperature": None}):
+            if errors and not any("temperature" in str(error) for error in errors):
+                break
+            errors = []
+            for switch in _NO_THINKING:
+                self._overrides = sampling | switch
+                try:
+                    return await self._trial()
+                except (RefusedError, ForbiddenError, ThinkingError) as error:
+                    errors.append(error)
+            self._overrides = sampling
+        raise errors[0]
+
     def _check_length(self, tokens: int) -> None:
         if tokens > self.info.context:
             raise ScoringError(f"The prompt has about {tokens} tokens; the server takes {self.info.context}.")
 
     async def _call(self, prompt: Prompt, tokens: int, options: Mapping[str, Any]) -> Completion:
-        """Servers differ in what they call the length limit."""
-        limit = self._limit
-        body = {"model": self._model, "messages": safe_messages(prompt), limit: tokens, **options}
+        limit, room = self._limit, min(self.info.context // 2, MAX_THINKING_TOKENS) if self._may_think else 0
+        body = {"model": self._model, "messages": safe_messages(prompt), limit: tokens + room}
+        body |= {key: value for key, value in {**options, **self._overrides}.items() if value is not None}
         try:
-            return await self._connection.call("/v1/chat/completions", Completion, body)
+            reply = await self._connection.call_api("/chat/completions", Completion, body)
         except RefusedError as error:
             if limit != "max_tokens" or "max_completion_tokens" not in str(error):
                 raise
-        self._limit = "max_completion_tokens"
-        return await self._call(prompt, tokens, options)
+            self._limit = "max_completion_tokens"  # Servers differ in what they call it.
+            return await self._call(prompt, tokens, options)
+        if reply.unanswered if self._may_think else reply.shows_thinking:
+            other = "" if self._settings.backend == "stated" else ", or fit with the stated preset"
+            raise ThinkingError(
+                f"{self._model} at {self._connection.root} spent its {tokens + room} tokens on thinking, and "
+                f"not on an answer. Choose a model that does not think{other}."
+            )
+        return reply
 
     async def _learn_context(self, fingerprint: str | None) -> None:
         """Ollama drops the start of a longer conversation without a word."""
         if fingerprint != "fp_ollama":
             return
-        name, given = self._model.lower(), self._given_context
+        name, given = self._model.lower(), self._settings.context
         with suppress(NoRouteError, UnusableError):
             for loaded in (await self._connection.call("/api/ps", _Running)).models:
                 if loaded.name.lower() in (name, f"{name}:latest"):

@@ -1,5 +1,6 @@
 """The reply of OpenAI's completion routes, and generation through them."""
 
+import re
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, NonNegativeInt
 from ucpof.backends.generation import Generated, Generation, opening_line
 from ucpof.backends.servers.connection import gather_or_cancel
 from ucpof.backends.servers.replies import AnyLogProbability, LogProbability
+
+_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
 class _Token(BaseModel):
@@ -38,6 +41,26 @@ class Completion(BaseModel):
     prompt_tokens: NonNegativeInt = Field(0, validation_alias=AliasPath("usage", "prompt_tokens"))
     tokens: NonNegativeInt = Field(0, validation_alias=AliasPath("usage", "total_tokens"))
     system_fingerprint: str | None = None
+    reasoning: Any = Field(None, validation_alias=_in_choice("message", "reasoning"))
+    reasoning_content: Any = Field(None, validation_alias=_in_choice("message", "reasoning_content"))
+    reasoning_tokens: Any = Field(
+        None, validation_alias=AliasPath("usage", "completion_tokens_details", "reasoning_tokens")
+    )
+
+    @property
+    def answer(self) -> str:
+        """The text after any thinking, which a server without a reasoning parser leaves in it."""
+        return _THINKING.sub("", self.text or "")
+
+    @property
+    def unanswered(self) -> bool:
+        """Every token went on something else than the answer."""
+        return self.finish_reason == "length" and not self.answer
+
+    @property
+    def shows_thinking(self) -> bool:
+        apart = self.reasoning or self.reasoning_content or self.reasoning_tokens
+        return bool(apart or _THINKING.match(self.text or "")) or self.unanswered
 
 
 async def generate_lines(
@@ -49,5 +72,5 @@ async def generate_lines(
         ask({"temperature": 0} if seed is None else {"temperature": 1, "seed": (seed * count + line) % 2**31})
         for line in range(count)
     )
-    lines = tuple(opening_line(reply.text or "") for reply in replies)
+    lines = tuple(opening_line(reply.answer) for reply in replies)
     return Generated(lines, sum(reply.tokens for reply in replies))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import random
+import re
 import time
 from collections.abc import Coroutine, Iterable, Mapping
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ import httpx
 
 from ucpof.backends.servers.keys import key_for, server_root
 from ucpof.backends.servers.pool import ConnectionPool
-from ucpof.backends.servers.replies import RetryableFailure, Shape, interpret, quote
+from ucpof.backends.servers.replies import NoRouteError, RetryableFailure, Shape, interpret, quote
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 
@@ -40,6 +41,7 @@ class Connection:
         self.root = server_root(settings.url or "")
         self.failures = self.connects = 0
         self._settings = settings
+        self._prefixes = _api_prefixes(settings.url or "")
         self._answered = False
         self._quiet_until = 0.0
         headers = {"Content-Type": "application/json"}
@@ -62,6 +64,19 @@ class Connection:
                 raise self._give_up(outcome, failures)
             self._log_retry(outcome, failures, wait)
             await asyncio.sleep(wait)
+
+    async def call_api(self, route: str, shape: type[Shape], body: Mapping[str, Any] | None = None) -> Shape:
+        """Calls one of OpenAI's routes, such as `/models`, under the first prefix that has it."""
+        errors = []
+        for prefix in self._prefixes:
+            try:
+                reply = await self.call(prefix + route, shape, body)
+            except NoRouteError as error:
+                errors.append(error)
+            else:
+                self._prefixes = (prefix,)
+                return reply
+        raise errors[0]
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -124,6 +139,14 @@ class Connection:
         if failure.status == 500:
             return ScoringError(f"{message}. See the server's log.")
         return BackendError(f"{message}. Check the server, or raise model.retry_seconds.")
+
+
+def _api_prefixes(url: str) -> tuple[str, ...]:
+    """Where OpenAI's routes may lie under the root, likeliest first. `/v1beta/openai` needs no `/v1`."""
+    path = httpx.URL(url).path.rstrip("/")
+    if not path or path.endswith("/v1"):
+        return ("/v1",)
+    return ("", "/v1") if re.search(r"/v\d", path) else ("/v1", "")
 
 
 def backoff(failures: int, asked: float) -> float:

@@ -23,6 +23,8 @@ def probed_labels(info: ModelInfo, labels: int) -> int:
 
 def drifted(info: ModelInfo, now: Sequence[LabelLogprobs], before: Sequence[LabelLogprobs]) -> bool:
     """`before` may have more labels, after those of `now`."""
+    if not info.repeatable:
+        return False
     new = [tokens for result in now for tokens in result.labels]
     old = [tokens for result in before for tokens in result.labels[: len(now[0].labels)]]
     if list(map(len, new)) != list(map(len, old)):

@@ -53,7 +53,7 @@ class ExactBackend(ServerBackend):
         options = {"max_tokens": generation.max_tokens, "top_p": 1, "top_k": -1, "min_p": 0}
         return await generate_lines(
             generation,
-            lambda sampling: self._connection.call("/v1/completions", Completion, body | options | sampling),
+            lambda sampling: self._connection.call_api("/completions", Completion, body | options | sampling),
         )
 
     async def _score_all(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
@@ -113,3 +113,9 @@ def build_tree(candidates: tuple[Tokens, ...], end: int | None) -> Tree:
         for depth, token in enumerate(answer):
             following.setdefault(answer[:depth], set()).add(token)
     return {start: tuple(sorted(following[start])) for start in sorted(following)}
+
+
+def leaves(tree: Tree) -> list[Tokens]:
+    """The answers that begin no other. Their tokens are all the tree's."""
+    answers = ((*start, token) for start, tokens in tree.items() for token in tokens)
+    return [answer for answer in answers if answer not in tree]

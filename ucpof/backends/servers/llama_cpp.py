@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, Self
+from urllib.parse import urlencode
 from weakref import WeakValueDictionary
 
 from pydantic import AliasPath, BaseModel, Field, PositiveInt
@@ -66,7 +67,8 @@ class LlamaCpp(ExactBackend):
     async def open(
         cls, connection: Connection, model: str, info: ModelInfo, tokenizer: PromptTokenizer
     ) -> Self:
-        properties = await connection.call("/props", _Properties)
+        # In router mode, the route describes the router itself unless a model is named.
+        properties = await connection.call(f"/props?{urlencode({'model': model})}", _Properties)
         backend = cls(connection, model, replace(info, context=properties.context), tokenizer)
         [letter] = await tokenizer.candidate_tokens(["a"], chat=False)
         backend._anchor, backend._free = letter[-1], WeakValueDictionary()

@@ -65,7 +65,7 @@ async def open_server(settings: ModelSettings) -> Backend:
 
 async def _open_exact(connection: Connection, settings: ModelSettings) -> ExactBackend:
     try:
-        models, kind = (await connection.call("/v1/models", _Listing)).data or [], str(settings.backend)
+        models, kind = (await connection.call_api("/models", _Listing)).data or [], str(settings.backend)
     except UnusableError:
         raise BackendError(f"{connection.root} gives no list of models. Check model.url.") from None
     if kind == "auto":

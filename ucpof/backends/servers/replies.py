@@ -1,6 +1,7 @@
 """Turns an HTTP reply into a checked value, a failure to retry, or an error that is safe to show."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -56,6 +57,10 @@ class NoRouteError(BackendError):
     """The server has no such route or model."""
 
 
+class ForbiddenError(BackendError):
+    """The server knows the caller, and does not allow what was asked."""
+
+
 def interpret(root: str, response: httpx.Response, text: str, shape: type[Shape]) -> Shape | RetryableFailure:
     """Raises nothing inside an `except`, so that no exception keeps a link to what the server said."""
     value: Any = text
@@ -88,8 +93,18 @@ def quote(said: str) -> str:
 
 def _failure(root: str, response: httpx.Response, body: Any) -> RetryableFailure:
     status, path = response.status_code, response.url.path
-    if status in (401, 403):  # What such a reply says often holds a masked part of the key.
-        if "authorization" in response.request.headers:
+    said, has_key = quote(_message(body or "")), "authorization" in response.request.headers
+    reason = f"answered {status} to {path} ({said or 'no reason given'})"
+    if status == 403 and "logprobs" in said:
+        raise ForbiddenError(
+            f"The server at {root} {reason}. Choose a model that returns log-probabilities, or fit with the "
+            "stated preset."
+        )
+    # What a reply says about the key often holds a masked part of it, and is not shown.
+    if status == 403 and has_key and said and not re.search(r"(?i)key|token|auth|credential|\*\*", said):
+        raise ForbiddenError(f"The server at {root} {reason}. Check that your account may use model.name.")
+    if status in (401, 403):
+        if has_key:
             raise BackendError(f"The server at {root} did not accept the key ({status}). Check the key.")
         raise BackendError(
             f"The server at {root} wants a key ({status}). If you trust it, put the key in UCPOF_API_KEY and "
@@ -99,7 +114,8 @@ def _failure(root: str, response: httpx.Response, body: Any) -> RetryableFailure
         raise BackendError(
             f"{root} redirects ({status}), which is not followed. Set model.url to the final address."
         )
-    reason = f"answered {status} to {path} ({quote(_message(body)) or 'no reason given'})"
+    if status == 429 and "insufficient_quota" in str(body):
+        raise BackendError(f"The server at {root} {reason}. The account is out of credit: check its billing.")
     if status == 429 or status >= 500:
         return RetryableFailure(reason, status, retry_after(response.headers.get("retry-after", "")))
     if status in (400, 413, 422):

@@ -11,7 +11,6 @@ term stands for all that the lists leave out.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -19,9 +18,7 @@ from ucpof.backends.protocol import Prompt, Request
 from ucpof.backends.servers.approximate_tokenizer import estimate_tokens
 from ucpof.backends.servers.chat import TRIAL, ChatBackend
 from ucpof.backends.servers.completions import Completion
-from ucpof.backends.servers.connection import Connection
 from ucpof.backends.servers.replies import RefusedError, UnusableError, is_log_probability
-from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.scoring.logprobs import LabelLogprobs
 
@@ -42,20 +39,18 @@ class Step:
 
 
 class TopLogprobsBackend(ChatBackend):
-    @classmethod
-    async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
+    async def _trial(self) -> Completion:
         """Servers differ in how many tokens they list."""
-        backend = cls(connection, settings, min(settings.top_k, MAX_LISTED))
+        self.info = replace(self.info, top_k=min(self._settings.top_k, MAX_LISTED))
         try:
-            reply = await backend._ask(TRIAL, _LEAD_IN_TOKENS)
+            reply = await self._ask(TRIAL, _LEAD_IN_TOKENS)
         except RefusedError as error:
-            if settings.top_k <= MIN_LISTED or "logprobs" not in str(error):
+            if self.info.top_k <= MIN_LISTED or "logprobs" not in str(error):
                 raise
-            backend.info = replace(backend.info, top_k=MIN_LISTED)
-            reply = await backend._ask(TRIAL, _LEAD_IN_TOKENS)
-        backend._steps(reply)
-        await backend._learn_context(reply.system_fingerprint)
-        return backend
+            self.info = replace(self.info, top_k=MIN_LISTED)
+            reply = await self._ask(TRIAL, _LEAD_IN_TOKENS)
+        self._steps(reply)
+        return reply
 
     async def _score(self, prompt: Prompt, request: Request) -> LabelLogprobs:
         room = max(map(estimate_tokens, request.candidates), default=0)

@@ -4,14 +4,12 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
 
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.backends.servers.approximate_tokenizer import estimate_tokens
-from ucpof.backends.servers.chat import TRIAL, ChatBackend
+from ucpof.backends.servers.chat import TRIAL, ChatBackend, ThinkingError
 from ucpof.backends.servers.completions import Completion
-from ucpof.backends.servers.connection import Connection
-from ucpof.config.settings import ModelSettings
+from ucpof.backends.servers.replies import RefusedError
 from ucpof.errors import ScoringError
 from ucpof.scoring.logprobs import LabelLogprobs
 
@@ -27,11 +25,19 @@ _NUMBER = r"(?<![\d.,])(\d{1,3}(?:[.,]\d+)?)(?!\d)"
 class VerbalizedBackend(ChatBackend):
     """The model names a label and then its confidence. The other labels share the rest."""
 
-    @classmethod
-    async def open(cls, connection: Connection, settings: ModelSettings) -> Self:
-        backend = cls(connection, settings, top_k=2)
-        await backend._learn_context((await backend._ask(TRIAL, _SPARE_TOKENS)).system_fingerprint)
-        return backend
+    async def _trial(self) -> Completion:
+        return await self._ask(TRIAL, _SPARE_TOKENS)
+
+    async def _negotiate(self) -> Completion:
+        """A model that cannot be kept from thinking is given room for it."""
+        try:
+            reply = await super()._negotiate()
+        except (ThinkingError, RefusedError):  # OpenAI may refuse a call whose tokens ran out in thinking.
+            self._may_think = True
+            return await self._trial()
+        # A model that takes no temperature is a reasoning model, though the trial may not make it think.
+        self._may_think = "temperature" in self._overrides
+        return reply
 
     async def _ask(self, prompt: Prompt, tokens: int) -> Completion:
         return await self._call(prompt, tokens, {"temperature": 0})
@@ -42,13 +48,13 @@ class VerbalizedBackend(ChatBackend):
         asked = replace(prompt, question=f"{prompt.question}\n{_CHOOSE.format('; '.join(names))}")
         room = max(map(estimate_tokens, names)) + _SPARE_TOKENS
         self._check_length(await self.tokenizer.count(asked) + 2 * room + estimate_tokens(_HOW_SURE))
-        answer = await self._ask(asked, room)
-        probabilities, tokens = [1 / len(names)] * len(names), answer.tokens
-        if (named := named_label(answer.text or "", names)) is not None:
+        reply = await self._ask(asked, room)
+        probabilities, tokens = [1 / len(names)] * len(names), reply.tokens
+        if (named := named_label(reply.answer, names)) is not None:
             history = (*asked.history, (asked.preamble + asked.question, names[named]))
             reply = await self._ask(Prompt(history, "", _HOW_SURE, chat=True), _SPARE_TOKENS)
             # However unsure the model says it is, the label that it named stays the likeliest.
-            sure = min(max(parse_confidence(reply.text or ""), 1 / len(names) + _MARGIN), 1 - _MARGIN)
+            sure = min(max(parse_confidence(reply.answer), 1 / len(names) + _MARGIN), 1 - _MARGIN)
             probabilities = [(1 - sure) / max(len(names) - 1, 1)] * len(names)
             probabilities[named] = sure
             tokens += reply.tokens

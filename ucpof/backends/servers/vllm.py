@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field, StrictFloat
 
 from ucpof.backends.servers.connection import gather_or_cancel
-from ucpof.backends.servers.exact import ExactBackend, Scores, Tree
+from ucpof.backends.servers.exact import ExactBackend, Scores, Tree, leaves
 from ucpof.backends.servers.replies import UnusableError, is_log_probability
 from ucpof.backends.tokenizer import Encoded, Tokens
 
@@ -78,7 +78,7 @@ class _Completions(ExactBackend):
             "repetition_penalty": 1,
             "return_tokens_as_token_ids": True,
         }
-        reply = await self._connection.call("/v1/completions", _Reply, body | options)
+        reply = await self._connection.call_api("/completions", _Reply, body | options)
         choices = sorted(reply.choices, key=lambda choice: choice.index)
         if [choice.index for choice in choices] != list(range(len(prompts))):
             raise UnusableError(self._connection.root, f"{len(choices)} choices for {len(prompts)} prompts")
@@ -127,7 +127,7 @@ class ByEcho(_Completions):
     """Has each answer read back as the end of a prompt, which the server runs whole."""
 
     async def fetch(self, prompt: Tokens, tree: Tree) -> Scores:
-        top, answers = await self._top(prompt), _leaves(tree)
+        top, answers = await self._top(prompt), leaves(tree)
         after: dict[Tokens, dict[int, float]] = {start: {} for start in tree}
 
         async def ask(answers: list[Tokens]) -> None:
@@ -146,14 +146,8 @@ class ByEcho(_Completions):
 
     def _cost(self, request: Encoded, position: int, tree: Tree) -> int:
         length = len(request.prefix) + len(request.questions[position])
-        echoed = sum(length + len(answer) for answer in _leaves(tree))
+        echoed = sum(length + len(answer) for answer in leaves(tree))
         return super()._cost(request, position, {(): ()}) + echoed
-
-
-def _leaves(tree: Tree) -> list[Tokens]:
-    """The answers that begin no other. Their tokens are all the tree's."""
-    answers = ((*start, token) for start, tokens in tree.items() for token in tokens)
-    return [answer for answer in answers if answer not in tree]
 
 
 def _batches(wanted: dict[Tokens, list[int]]) -> Iterator[tuple[list[Tokens], list[int]]]:
