@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retrieval.errors import RetrievalError, first_line
-from retrieval.hub import locate
+from retrieval.hub import locate, quiet_loading
 
 # No tokenizer averages this many characters a token, so the rest of a huge text is never read.
 _CHARACTERS_PER_TOKEN = 32
@@ -54,7 +54,9 @@ class SentenceModel:
         from sentence_transformers import SentenceTransformer
 
         try:
-            self.model: Any = SentenceTransformer(str(folder), device=device, trust_remote_code=False).float()
+            with quiet_loading():
+                model = SentenceTransformer(str(folder), device=device, trust_remote_code=False)
+            self.model: Any = model.float()
         except Exception as error:  # Damaged or foreign files fail in many ways.
             raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
         self.max_tokens = int(min(self.model.max_seq_length or 8192, 8192))

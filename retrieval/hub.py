@@ -1,13 +1,17 @@
-"""Finds a model's files, in a folder or on the Hugging Face Hub, and says which revision they are."""
+"""Finds a model's files, in a folder or on the Hugging Face Hub, and keeps their loading quiet."""
 
 import re
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from retrieval.errors import RetrievalError, first_line
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "runs/*", "consolidated*"]
+_LOADING = threading.Lock()
 
 
 def locate(name: str, revision: str | None, *, weights: bool = True) -> tuple[Path, str | None]:
@@ -30,8 +34,27 @@ def locate(name: str, revision: str | None, *, weights: bool = True) -> tuple[Pa
     return folder, folder.name
 
 
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """transformers draws no progress bars in the block. Loads take turns, since its hook is global."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    with _LOADING:
+        previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+        try:
+            yield
+        finally:
+            set_tqdm_hook(previous)
+
+
 def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    """A download draws bars only where HF_HUB_DISABLE_PROGRESS_BARS=0 asks for them."""
+    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Hidden(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     def fetch(offline: bool) -> Path:
         return Path(
@@ -41,6 +64,7 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
                 allow_patterns=_SETTINGS + weights,
                 ignore_patterns=_OTHER_RUNTIMES,
                 local_files_only=offline,
+                tqdm_class=None if constants.HF_HUB_DISABLE_PROGRESS_BARS is False else Hidden,
             )
         )
 

@@ -105,3 +105,19 @@ async def test_concurrent_callers_use_the_tokenizer_from_one_thread(tmp_path):
 
     await asyncio.gather(use(), *(asyncio.to_thread(lambda: asyncio.run(use())) for _ in range(4)))
     assert len(threads) == 1
+
+
+@pytest.mark.parametrize(
+    ("template", "date"),
+    [
+        ("{{ strftime_now('%B %d, %Y') }}", "July 26, 2024"),
+        (
+            '{% if strftime_now is defined %}{{ "On " + strftime_now("%Y-%m-%d") }}{% endif %}',
+            "On 2024-07-26",
+        ),
+        ("{{ date_string | default(strftime_now('%d %b %Y')) }}", "26 Jul 2024"),
+    ],
+)
+async def test_a_template_that_prints_today_gets_the_same_date_every_day(tmp_path, template, date):
+    tokenizer, _ = load(tmp_path, chat_template=f"{template}|{CHAT_TEMPLATE}")
+    assert f"{date}|" in await tokenizer.render(Prompt((), "", "Text", chat=True))

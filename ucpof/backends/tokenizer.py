@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +23,10 @@ Result = TypeVar("Result")
 _BREAK = "\ufdd0"
 _ANSWER = "answer9"
 _CHARACTERS_PER_TOKEN = 32
+# Some templates print today's date. A fixed one keeps a saved classifier's prompt the same.
+_DATE = datetime(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*("[^"]*"|'[^']*')\s*\)""")
+_TEMPLATE_OPTIONS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,9 @@ class PromptTokenizer:
         self._bos: Tokens = (bos,) if self._tokenizer.encode("a")[:1] == [bos] else ()
         self._boundaries = {False: _Boundary("", " ", self._token_after("Label: a", "\n\nText:"), "Label:")}
         if self._tokenizer.chat_template:
+            # transformers lets no function be passed in the place of `strftime_now`.
+            template = self._tokenizer.get_chat_template()
+            self._tokenizer.chat_template = _TODAY.sub(lambda call: _DATE.strftime(call[1]), template)
             self._boundaries[True] = self._chat_boundary()
         self.formats = ("plain", "chat")[: len(self._boundaries)]
         self._prefix = lru_cache(8)(self._encode_prefix)
@@ -147,11 +155,9 @@ class PromptTokenizer:
         return self._template(safe.messages(), True).rstrip(" ") + self._boundaries[True].opening
 
     def _template(self, messages: list[dict[str, str]], open_answer: bool) -> str:
-        # Some templates print today's date; a fixed one keeps a saved classifier's prompt the same.
-        options = {"enable_thinking": False, "date_string": "26 Jul 2024"}
         return str(
             self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=open_answer, **options
+                messages, tokenize=False, add_generation_prompt=open_answer, **_TEMPLATE_OPTIONS
             )
         )
 

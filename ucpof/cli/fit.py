@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     declared = [] if args.labels is None else read_label_specs(args.labels)
     validation = [] if args.validation is None else read_rows(args.validation, args, task)
     if args.config is None:
-        preset, why = choose_preset()
+        preset, why = choose_preset(config.model)
         console.say(why)
         config = Config.load(preset, overrides(args))
 

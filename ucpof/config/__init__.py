@@ -45,7 +45,7 @@ class Config(Section):
 
         `overrides` has dotted keys, as in `{"model.name": "gpt2"}`.
         """
-        source = choose_preset()[0] if source is None else source
+        source = choose_preset(cls().updated(overrides or {}).model)[0] if source is None else source
         values: dict[str, Any] = {}
         for layer in read_settings(source):
             values = merge(cls, values, layer)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from ucpof.config.settings import ModelSettings
 from ucpof.errors import ConfigError
 
 _GIB = 2**30
@@ -59,7 +60,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def preset_for(device: str, free_bytes: int) -> str:
-    """The largest model that fits with room to work. On a CPU, time is shorter than memory."""
+    """The largest model that fits in half precision. On a CPU, time is shorter than memory."""
     if device != "cpu" and free_bytes >= 20 * _GIB:
         return "gpu"
     if device != "cpu" and free_bytes >= 6 * _GIB:
@@ -67,13 +68,13 @@ def preset_for(device: str, free_bytes: int) -> str:
     return "cpu"
 
 
-def choose_preset() -> tuple[str, str]:
-    """The preset for this machine, and a sentence that says why."""
+def choose_preset(model: ModelSettings) -> tuple[str, str]:
+    """The preset for the device and precision that `model` asks for, and a sentence that says why."""
     from ucpof.system.devices import choose_device, free_memory  # Importing torch takes seconds.
 
-    device = choose_device("auto")
+    device = choose_device(model.device)
     free = free_memory(device)
-    preset = preset_for(device.type, free)
+    preset = preset_for(device.type, free // 2 if model.precision == "float32" else free)
     return (
         preset,
         f"Using the {preset} preset, for the {device.type.upper()} with {free / _GIB:.0f} GiB free.",

@@ -22,6 +22,6 @@ from retrieval import Index, RetrievalError  # noqa: E402
 from retrieval.embedder import SentenceModel  # noqa: E402
 from retrieval.errors import first_line  # noqa: E402
 from retrieval.files import atomic_file  # noqa: E402
-from retrieval.hub import locate  # noqa: E402
+from retrieval.hub import locate, quiet_loading  # noqa: E402
 
-__all__ = ["Index", "RetrievalError", "SentenceModel", "atomic_file", "first_line", "locate"]
+__all__ = ["Index", "RetrievalError", "SentenceModel", "atomic_file", "first_line", "locate", "quiet_loading"]

@@ -10,9 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ucpof.backends.local.attention import Past, plan_pass
+from ucpof.backends.local.attention import MASK_DROPPED, Past, attention_kernels, plain_attention, plan_pass
 from ucpof.backends.local.trie import TrieRows
 from ucpof.backends.tokenizer import Tokens
+from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Ints
 from ucpof.system.devices import free_cached_memory, is_out_of_memory
 
@@ -97,13 +98,16 @@ class TreeRunner:
         block_rows = 96 if device.type == "cpu" else 1024
         plan = plan_pass(rows, span, prefix, past, block_rows, device, self._model.dtype)
         read = readout.wanted[(readout.wanted >= span.start) & (readout.wanted < span.stop)]
-        output = self._model(
-            input_ids=torch.tensor(rows.tokens[None, span.start : span.stop], device=device),
-            position_ids=torch.tensor(prefix + rows.depths[None, span.start : span.stop], device=device),
-            logits_to_keep=torch.tensor(read - span.start if len(read) else [0], device=device),
-            use_cache=False,
-            tree_pass=plan,
-        )
+        with attention_kernels(device):
+            output = self._model(
+                input_ids=torch.tensor(rows.tokens[None, span.start : span.stop], device=device),
+                position_ids=torch.tensor(prefix + rows.depths[None, span.start : span.stop], device=device),
+                logits_to_keep=torch.tensor(read - span.start if len(read) else [0], device=device),
+                use_cache=False,
+                tree_pass=plan,
+            )
+        if not plan.kept:
+            raise BackendError(MASK_DROPPED)
         readout.take(read, output.logits[0])
         return plan.kept
 
@@ -117,14 +121,15 @@ class PathRunner:
 
     @torch.inference_mode()
     def run(self, prefix: Tokens, rows: TrieRows, readout: Readout) -> None:
-        for leaf in np.flatnonzero(rows.ends == np.arange(len(rows)) + 1):
-            path = np.append(rows.ancestors(int(leaf)), leaf)
-            read = np.intersect1d(path, readout.wanted)
-            tail = len(path) - int(rows.depths[read[0]])
-            tokens = torch.tensor([[*prefix, *rows.tokens[path].tolist()]], device=self._model.device)
-            options = {"logits_to_keep": tail} if self._can_skip_logits else {}
-            logits = self._model(input_ids=tokens, use_cache=False, **options).logits[0]
-            readout.take(read, logits[(rows.depths[read] - len(path)).tolist()])
+        with plain_attention(self._model):
+            for leaf in np.flatnonzero(rows.ends == np.arange(len(rows)) + 1):
+                path = np.append(rows.ancestors(int(leaf)), leaf)
+                read = np.intersect1d(path, readout.wanted)
+                tail = len(path) - int(rows.depths[read[0]])
+                tokens = torch.tensor([[*prefix, *rows.tokens[path].tolist()]], device=self._model.device)
+                options = {"logits_to_keep": tail} if self._can_skip_logits else {}
+                logits = self._model(input_ids=tokens, use_cache=False, **options).logits[0]
+                readout.take(read, logits[(rows.depths[read] - len(path)).tolist()])
 
     def cost(self, prefix: Tokens, rows: TrieRows, used: NDArray[np.bool_]) -> Ints:
         below = np.concatenate([[0], np.cumsum(used)])

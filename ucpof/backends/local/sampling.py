@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ucpof.backends.local.attention import plain_attention
 from ucpof.backends.tokenizer import Tokens
 
 # Each line holds its own copy of the prompt's keys and values.
@@ -19,8 +20,9 @@ def sample_lines(
     """A line ends with the first of `stops`, which is never its first token."""
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     lines: list[list[int]] = [[] for _ in range(count)]
-    for start in range(0, count, _LINES_AT_ONCE):
-        _extend(model, prompt, lines[start : start + _LINES_AT_ONCE], max_tokens, stops, generator)
+    with plain_attention(model):
+        for start in range(0, count, _LINES_AT_ONCE):
+            _extend(model, prompt, lines[start : start + _LINES_AT_ONCE], max_tokens, stops, generator)
     return lines
 
 

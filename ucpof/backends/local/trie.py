@@ -57,6 +57,11 @@ class Trie:
     owners: Ints
     for_end: NDArray[np.bool_]
 
+    @property
+    def length(self) -> int:
+        """The tokens on its longest path, the prefix included."""
+        return len(self.request.prefix) + int(self.rows.depths.max()) + 1
+
 
 def build_trie(request: Encoded) -> Trie:
     """Reads come question by question, candidate by candidate, token by token, the end token last."""
