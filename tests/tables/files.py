@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from ucpof.errors import InputError
-from ucpof.tables import TableOptions, open_table, read_labelled
+from ucpof.tables import TableOptions, open_table, read_labelled, read_texts
 
 HEADER = ["id", "text", "label"]
 ROWS = [
@@ -72,7 +72,10 @@ class Reader:
 
     def pairs(self, name, content, **options):
         found = read_labelled(self.save(name, content), TableOptions(**options), self.notices.append)
-        return list(zip(found.texts, found.labels, strict=True))
+        return [(row.text, row.label) for row in found.rows]
+
+    def texts(self, name, content, **options):
+        return read_texts(self.save(name, content), TableOptions(**options), self.notices.append)
 
     def refusal(self, name, content, **options):
         with pytest.raises(InputError) as caught:

@@ -9,7 +9,7 @@ import pytest
 from tests.tables.files import HEADER, ROWS, parquet, workbook
 from tests.tables.test_forms import FORMS
 from ucpof.errors import InputError
-from ucpof.tables import limits
+from ucpof.tables import header, limits
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,31 @@ TOO_LONG = {
 def test_a_row_past_the_limit_is_refused(read, monkeypatch, name):
     monkeypatch.setattr(limits, "MAX_ROW_CHARACTERS", 1000)
     assert "longer than the limit of 1,000" in read.refusal(name, TOO_LONG[name])
+
+
+@pytest.mark.parametrize("line", ["some words\n", 'a ""word"", and more\n'])
+def test_a_closed_cell_of_many_lines_past_the_limit_is_too_long(read, monkeypatch, line):
+    monkeypatch.setattr(limits, "MAX_ROW_CHARACTERS", 1000)
+    refusal = read.refusal("a.csv", f'text,label\n"{line * 200}",a\nshort,b\n')
+    assert refusal.startswith("a.csv, line 2: the row is longer than the limit")
+
+
+@pytest.mark.parametrize("last", ["last,b", '"la,st",b'])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_stray_quote_before_more_than_the_limit_spoils_only_its_row(read, monkeypatch, last, pack):
+    monkeypatch.setattr(limits, "MAX_ROW_CHARACTERS", 1000)
+    lines = ["text,label", '"stray,a', *(f"text {n},a" for n in range(3000)), last]
+    stray, *rows = read.rows("a.csv", pack("\n".join(lines).encode()))
+    assert "not closed" in stray.problem
+    assert [row.values["text"] for row in rows[:-1]] == [f"text {n}" for n in range(3000)]
+
+
+def test_the_cells_past_the_limit_of_columns_are_not_examined(read, monkeypatch):
+    examined = []
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 10)
+    monkeypatch.setattr(header, "name_key", lambda cell: examined.append(cell) or cell)
+    assert "limit of 10" in read.refusal("a.csv", "text,label" + ",x" * 5000 + "\na,b\n")
+    assert 0 < len(examined) < 500
 
 
 def test_a_long_document_is_within_the_limit(read):

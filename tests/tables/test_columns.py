@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 
 from tests.tables.files import delimited, parquet
+from ucpof.errors import InputError
+from ucpof.tables import TableOptions, read_labelled
 
 PAIRS = [
     ("the parcel never came to me", "shipping"),
@@ -97,3 +99,33 @@ def test_a_doubt_about_columns_is_never_settled_silently(read, content, options,
 def test_parquet_strings_that_are_marked_as_bytes_are_text(read):
     content = parquet(pa.table({"text": ["où est-il".encode()], "label": ["a"]}))
     assert read.pairs("a.parquet", content) == [("où est-il", "a")]
+
+
+FITTED = {"fitted_text_column": "message", "fitted_label_column": "team"}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "pair"),
+    [
+        ("text,Message,Team,label\nT1,hello,sales,open\n", {}, ("hello", "sales")),
+        (
+            "text,message,team,label\nT1,hello,sales,open\n",
+            {"text_columns": ("text",), "label_column": "label"},
+            ("T1", "open"),
+        ),
+        ("text,message,team,correct_label\nT1,hello,sales,legal\n", {}, ("hello", "legal")),
+        ("text,label\nhello,legal\n", {}, ("hello", "legal")),
+        ("id,message,label\n1,hello,sales\n", {}, ("hello", "sales")),
+    ],
+    ids=["fitted", "flags", "review sheet", "other names", "known labels"],
+)
+def test_the_columns_of_fitting_apply_where_a_table_has_them(read, content, options, pair):
+    found = read_labelled(read.save("a.csv", content), TableOptions(**FITTED, **options), print, ["sales"])
+    assert [(row.text, row.label) for row in found.rows] == [pair]
+
+
+def test_a_column_that_fitting_passed_over_does_not_stand_in_for_the_labels(read):
+    path = read.save("a.csv", "text,message,label\nT1,hello,open\n")
+    with pytest.raises(InputError, match="none of the classifier's labels"):
+        read_labelled(path, TableOptions(**FITTED), read.notices.append, ["sales"])
+    assert read.said("no column 'team'")

@@ -1,6 +1,8 @@
 """What is written is checked with other readers than ucpof's."""
 
 import csv
+import errno
+import io
 import json
 from datetime import UTC, date, datetime
 
@@ -44,7 +46,7 @@ def test_a_review_sheet_gives_back_the_reviewed_texts_as_they_were(tmp_path, suf
     ]
     path = write(tmp_path / f"review.{suffix}", [rows[0] | {"correct_label": None}, *rows])
     found = read_labelled(path, TableOptions(), print)
-    assert (found.texts, found.labels) == (texts, ["-b"] * len(texts))
+    assert [(row.text, row.label) for row in found.rows] == [(text, "-b") for text in texts]
 
 
 def test_rows_past_a_sheets_end_go_on_in_the_next(tmp_path, monkeypatch):
@@ -100,3 +102,21 @@ def test_a_file_is_replaced_only_on_request(tmp_path):
 def test_an_impossible_output_is_refused(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         write(tmp_path / name, [{"n": 1}])
+
+
+def no_room(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_full_temporary_folder_is_named_and_not_the_outputs_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("openpyxl.worksheet._writer.create_temporary_file", no_room)
+    with pytest.raises(InputError, match=r"folder for temporary files.*TMPDIR"):
+        write(tmp_path / "a.xlsx", [{"n": 1}])
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_temporary_folder_is_named_and_not_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"text,label")))
+    monkeypatch.setattr("shutil.copyfileobj", no_room)
+    with pytest.raises(InputError, match=r"folder for temporary files.*TMPDIR"):
+        read_labelled("-", TableOptions(), print)

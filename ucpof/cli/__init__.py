@@ -1,8 +1,6 @@
 """The `ucpof` command. A command's module imports what is heavy only when it runs."""
 
 import argparse
-import os
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -36,7 +34,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None, open_backend: OpenBackend = open_backend) -> int:
     try:
-        args = _parser().parse_args(arguments, argparse.Namespace(open_backend=open_backend))
+        try:
+            args = _parser().parse_args(arguments, argparse.Namespace(open_backend=open_backend))
+        finally:
+            console.flush()
         with console.attached():
             return int(args.run(args))
     except UcpofError as error:
@@ -46,5 +47,4 @@ def main(arguments: Sequence[str] | None = None, open_backend: OpenBackend = ope
         console.say("Stopped.")
         return 130
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

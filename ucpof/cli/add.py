@@ -3,7 +3,7 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows, use_fitted_columns
+from ucpof.cli.files import use_fitted_columns
 from ucpof.cli.options import (
     Commands,
     add_folder,
@@ -20,6 +20,13 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in review sheet")
     parser.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
     parser.add_argument("--dry-run", action="store_true", help="only say what would change")
+    parser.add_argument(
+        "--new-label",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="confirm a review sheet's new label that looks like a misspelling of an old one",
+    )
     add_set_option(parser)
     add_table_options(parser, labelled=True)
     parser.set_defaults(run=run)
@@ -28,9 +35,10 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing
+    from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing, refuse_misspelt_labels
     from ucpof.storage.folder import check_writable, read_folder, write_folder
     from ucpof.tables import read_texts
+    from ucpof.tables.names import is_reviewed
 
     fitted = before = read_folder(args.folder)
     before.task.check_supports("given examples")
@@ -39,7 +47,10 @@ def run(args: argparse.Namespace) -> int:
     if args.remove:
         edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
     else:
-        edit = plan_adding(before, read_rows(args.examples, args, before.task, known=before.scorer.labels))
+        table = before.task.read_rows(args.examples, table_options(args), console.say, before.scorer.labels)
+        if is_reviewed(table.label_column):
+            refuse_misspelt_labels(before, table.rows, args.new_label)
+        edit = plan_adding(before, table.rows)
     if args.dry_run:
         edit.notes.append("Nothing was saved.")
     elif edit.changes(before):

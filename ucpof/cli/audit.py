@@ -36,8 +36,8 @@ def run(args: argparse.Namespace) -> int:
     saved = read_folder(args.folder)
     saved.task.check_supports("audited")
     use_fitted_columns(args, saved)
-    labelled = read_rows(args.labelled, args, saved.task)[: args.limit]
-    validation = [] if args.validation is None else read_rows(args.validation, args, saved.task)[: args.limit]
+    labelled = read_rows(args.labelled, args, saved)[: args.limit]
+    validation = [] if args.validation is None else read_rows(args.validation, args, saved)[: args.limit]
     with console.progress() as progress:
         audit = Run(args.folder, saved, labelled, validation, overrides(args), args.report, args.dry_run)
         method: Method[Any] = calidist.run if args.method == "calidist" else b_score.run

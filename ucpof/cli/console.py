@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ucpof.errors import UcpofError
+
 if TYPE_CHECKING:
     from ucpof.system.progress import Progress
 
@@ -42,7 +44,27 @@ def _write(text: str, stream: TextIO) -> None:
     """The escapes are JSON's, so a JSON line stays valid."""
     encoding = stream.encoding or "utf-8"
     text = _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    with _writing_to(stream):
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def flush() -> None:
+    """For what argparse has printed."""
+    with _writing_to(sys.stdout):
+        sys.stdout.flush()
+
+
+@contextmanager
+def _writing_to(stream: TextIO) -> Iterator[None]:
+    """A stream that fails is pointed at nothing, or Python would try it again at exit and complain."""
+    try:
+        yield
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        if stream is sys.stdout:
+            raise UcpofError(f"Cannot write to standard output: {error.strerror or error}.") from None
 
 
 class _Notices(logging.Handler):

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     fitted, report = read_folder(args.folder).with_overrides(overrides(args)), report_path(args)
     use_fitted_columns(args, fitted)
-    everything = read_rows(args.labelled, args, fitted.task)
+    everything = read_rows(args.labelled, args, fitted)
     rows = everything[: args.limit]
     if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):
         console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")

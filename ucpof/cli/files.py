@@ -1,29 +1,39 @@
 """The files that commands are given: labelled tables to read, and results to write."""
 
 import argparse
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ucpof.cli.console import say
 from ucpof.cli.options import table_options
+from ucpof.tables.names import is_unnamed
 
 if TYPE_CHECKING:
-    from ucpof.data.labels import Label
     from ucpof.data.texts import LabelledRow
     from ucpof.state.fitted import Fitted
-    from ucpof.tasks import Task
+    from ucpof.tables import Labelled
 
 
-def read_rows(
-    path: str, args: argparse.Namespace, task: "Task", known: Sequence["Label"] = ()
-) -> list["LabelledRow"]:
-    return task.read_rows(path, table_options(args), say, known)
+def read_rows(path: str, args: argparse.Namespace, fitted: "Fitted") -> list["LabelledRow"]:
+    return fitted.task.read_rows(path, table_options(args), say, fitted.scorer.labels).rows
+
+
+def remember_columns(fitted: "Fitted", args: argparse.Namespace, table: "Labelled") -> "Fitted":
+    """The columns that `fit` was given. One that has only a position says nothing about another table."""
+    texts = tuple(args.text_column or ())
+    if len(texts) == 1:
+        texts = () if is_unnamed(table.text_columns[0]) else table.text_columns
+    label = table.label_column if args.label_column and not is_unnamed(table.label_column) else None
+    return replace(fitted, text_columns=texts, label_column=label)
 
 
 def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
-    """A guess would take one column where the examples were several, and say nothing."""
-    if fitted.text_columns and not args.text_column:
+    """A table may lack a single column, but not one of several: no guess could make up such a text."""
+    args.fitted_label_column = fitted.label_column
+    if len(fitted.text_columns) == 1:
+        args.fitted_text_column = fitted.text_columns[0]
+    elif fitted.text_columns and not args.text_column:
         args.text_column = list(fitted.text_columns)
         say(f"Joining the columns {', '.join(args.text_column)}, as in fitting. --text-column names others.")
 

@@ -1,12 +1,11 @@
 """`ucpof fit`: from a file of examples to a classifier's folder."""
 
 import argparse
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows
-from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides
+from ucpof.cli.files import remember_columns
+from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, table_options
 from ucpof.errors import FolderError, InputError
 
 if TYPE_CHECKING:
@@ -46,9 +45,13 @@ def run(args: argparse.Namespace) -> int:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
     config = Config.load(args.config or "cpu", overrides(args))
-    examples = [] if args.examples is None else read_rows(args.examples, args, task)
-    declared = [] if args.labels is None else read_label_specs(args.labels)
-    validation = [] if args.validation is None else read_rows(args.validation, args, task)
+    declared = [] if args.labels is None else read_label_specs(args.labels, console.say)
+    known = [spec.label for spec in declared]
+    tables = [
+        None if path is None else task.read_rows(path, table_options(args), console.say, known)
+        for path in (args.examples, args.validation)
+    ]
+    examples, validation = (table.rows if table else [] for table in tables)
     if args.config is None:
         preset, why = choose_preset(config.model)
         console.say(why)
@@ -61,8 +64,8 @@ def run(args: argparse.Namespace) -> int:
         fitted = asyncio.run(
             fit(Dataset(examples, validation, declared, task), config, progress, args.open_backend)
         )
-    if args.examples is not None and len(args.text_column or ()) > 1:
-        fitted = replace(fitted, text_columns=tuple(args.text_column))
+    if tables[0]:
+        fitted = remember_columns(fitted, args, tables[0])
     write_folder(fitted, args.out)
     console.show(fitted.summary)
     console.say(f"Saved the classifier in {args.out}.")

@@ -69,10 +69,10 @@ def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool, choice
         "--text-column",
         action="append",
         metavar="COLUMN",
-        help="name or number of the column with the text; repeat it to join several",
+        help="the text's column, by name, number or a path such as data.text; repeat it to join several",
     )
     if labelled:
-        group.add_argument("--label-column", metavar="COLUMN", help="name or number of the label's column")
+        group.add_argument("--label-column", metavar="COLUMN", help="the label's column, likewise")
     if choices:
         group.add_argument(
             "--choices-column",
@@ -102,4 +102,6 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         header=args.header,
         skip_rows=args.skip_rows,
         choices_columns=tuple(getattr(args, "choices_column", None) or ()),
+        fitted_text_column=getattr(args, "fitted_text_column", None),
+        fitted_label_column=getattr(args, "fitted_label_column", None),
     )

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     check_writable(args.folder)
     if args.validation is not None:
         use_fitted_columns(args, before)
-    validation = None if args.validation is None else read_rows(args.validation, args, before.task)
+    validation = None if args.validation is None else read_rows(args.validation, args, before)
 
     from ucpof.fitting.fit import refit
 

@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> int:
     if Path(args.out).resolve() == Path(args.classified).resolve():
         raise InputError(f"{args.out} is the input. Choose another name for the sheet.")
     with open_table(args.classified, table_options(args), console.say) as table:
-        columns, rows = review_sheet(table, table_options(args), args.limit, args.random_share, args.seed)
+        columns, rows = review_sheet(
+            table, table_options(args), args.limit, args.random_share, args.seed, console.say
+        )
     write_table(args.out, columns, rows, overwrite=args.overwrite, notify=console.say)
     drawn = sum(row[REASON] == "random" for row in rows)
     console.say(

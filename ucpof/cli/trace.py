@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     fitted.task.check_supports("traced")
     use_fitted_columns(args, fitted)
     out = check_result_path(args.out, ".json", overwrite=args.overwrite)
-    rows, finder = read_rows(args.labelled, args, fitted.task)[: args.limit], LabelFinder(fitted.labels)
+    rows, finder = read_rows(args.labelled, args, fitted)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:
         finder.require(row.label, row.location)
     texts, labels = [row.text for row in rows], [row.label for row in rows]

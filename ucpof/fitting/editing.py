@@ -1,13 +1,14 @@
 """Adds, relabels and removes examples. The prior follows at once; the policy waits for a refit."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 from ucpof.backends import OpenBackend
 from ucpof.config import Config
 from ucpof.data.examples import Example, collapse, listing
-from ucpof.data.labels import LabelFinder, LabelSpec, resolve_labels
+from ucpof.data.labels import LabelFinder, LabelSpec, label_key, resolve_labels
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
@@ -53,6 +54,31 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
         )
         notes.append(f"New label: {spec.label!r}.{doubt}")
     return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, notes)
+
+
+def refuse_misspelt_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirmed: Sequence[str]) -> None:
+    """For labels that were typed by hand. The `confirmed` ones are meant to be new."""
+    finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), []
+    for row in rows:
+        if (key := label_key(row.label)) not in seen and finder.find(row.label) is None:
+            seen.add(key)
+            if meant := [spec.label for spec in fitted.labels if _is_typo(key, label_key(spec.label))]:
+                found.append(f"{row.location}: {row.label!r}. Did you mean {meant[0]!r}?")
+    if found:
+        raise InputError(
+            listing("Nothing was saved, because a label looks misspelt:", found)
+            + "\nCorrect the sheet. If a label really is new, confirm it with --new-label LABEL."
+        )
+
+
+def _is_typo(typed: str, label: str) -> bool:
+    """One letter differs, or two in a long label. Labels with other numbers, as in `tier_3`, are others."""
+    typed, label = (re.sub(r"[\s_-]", "", each) for each in (typed, label))
+    length = max(len(typed), len(label))
+    if re.findall(r"\d+", typed) != re.findall(r"\d+", label) or length < 3:
+        return False
+    same = sum(block.size for block in SequenceMatcher(None, typed, label).get_matching_blocks())
+    return length - same <= (1 if length < 8 else 2)
 
 
 def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:

@@ -7,6 +7,7 @@ from ucpof.jobs.answers import check_free
 from ucpof.jobs.progress import row_progress
 from ucpof.jobs.work_queue import WorkQueue
 from ucpof.tables import TableOptions
+from ucpof.tables.columns import describe
 from ucpof.tables.limits import check_columns
 from ucpof.tables.options import Notify
 from ucpof.tables.reading import read_table
@@ -34,6 +35,7 @@ def scan_input(
     """Also puts the texts in `queue`."""
     digest = source.digest()
     rows = bad_rows = 0
+    first_text = None
     with read_table(source, options, notify) as table:
         table.require_rows()
         columns = task.find_columns(table, options, notify)
@@ -45,8 +47,10 @@ def scan_input(
                 schema.see(row.values)
                 check_columns(len(schema.kinds), row.location)
                 try:
-                    queue.add(task.read_item(row, columns))
+                    queue.add(item := task.read_item(row, columns))
+                    first_text = first_text or item.text
                 except InputError:
                     bad_rows += 1
     check_free(schema.kinds, prefix, table.name, "--prefix")
+    notify(describe(table, rows, columns.texts, first_text))
     return InputScan(options, digest, columns, schema, rows, bad_rows, len(queue))

@@ -58,7 +58,8 @@ class Journal:
 
     def index(self) -> None:
         """Readies `find`. Until then saving only appends, and so costs the same at any size."""
-        with _explained(self.path):
+        # SQLite sorts in a temporary file, and does not say which file had no room.
+        with _explained(self.path, "its disk and the folder for temporary files (TMPDIR) have"):
             self._database.execute("CREATE INDEX IF NOT EXISTS by_key ON answers (key)")
 
     def find(self, key: bytes) -> AnswerFields | None:
@@ -108,7 +109,7 @@ def open_journal(out: Path) -> Iterator[Journal]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explained(path: Path, places: str = "the disk has") -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
@@ -118,7 +119,7 @@ def _explained(path: Path) -> Iterator[None]:
             raise InputError(f"Another run is writing {out}. Wait for it, or choose another name.") from None
         if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
             raise InputError(
-                f"Cannot write {path} ({error}). Check that the disk has room and the folder may be written."
+                f"Cannot write {path} ({error}). Check that {places} room and the folder may be written."
             ) from None
         raise _damaged(path, error) from None
 

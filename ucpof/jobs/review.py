@@ -3,13 +3,14 @@
 import heapq
 import math
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from ucpof.errors import InputError
 from ucpof.tables import CORRECT_LABEL, Row, Table, TableOptions, answer_prefix, find_text_columns
+from ucpof.tables.columns import describe
 from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL
-from ucpof.tables.options import ignore
+from ucpof.tables.options import Notify, ignore
 from ucpof.tables.table import is_blank
 
 REASON = "review_reason"
@@ -19,7 +20,7 @@ _Heap = list[tuple[tuple[float, ...], int, Row]]
 
 
 def review_sheet(
-    table: Table, options: TableOptions, limit: int, random_share: float, seed: int
+    table: Table, options: TableOptions, limit: int, random_share: float, seed: int, notify: Notify
 ) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns and at most `limit` rows: the most doubtful texts, and then a random slice of all rows.
 
@@ -34,7 +35,12 @@ def review_sheet(
         raise InputError(f"{table.name} has a column {min(taken)!r} already. Rename it first.")
     drawn_count = min(math.ceil(limit * random_share), limit - (random_share < 1))
     generator, doubtful, drawn = random.Random(seed), _Heap(), _Heap()
-    text_of, listed = _text_reader(table, options), set[str]()
+    texts, listed, position = _text_columns(table, options), set[str](), -1
+
+    def text_of(row: Row) -> str:
+        """What makes two rows the same text. Where the column is not plain, no two are."""
+        return repr([row.get(column) for column in texts] or id(row))
+
     for position, row in enumerate(table):
         if (doubt := _doubt(row, prefix)) is not None:
             if (text := text_of(row)) not in listed:
@@ -42,6 +48,8 @@ def review_sheet(
                 if dropped := _keep(doubtful, (doubt, -position, row), limit):
                     listed.remove(text_of(dropped))
             _keep(drawn, ((generator.random(),), -position, row), drawn_count)
+    first = next((table.head[0].get(column) for column in texts if table.head), None)
+    notify(describe(table, position + 1, texts, first))
 
     in_slice = {position for _, position, _ in drawn}
     ranked = [row for _, position, row in sorted(doubtful, reverse=True) if position not in in_slice]
@@ -61,15 +69,13 @@ def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], size: int) -> 
     return heapq.heappop(heap)[2] if len(heap) > size else None
 
 
-def _text_reader(table: Table, options: TableOptions) -> Callable[[Row], str]:
-    """What makes two rows the same text. Where the column is not plain, no two are."""
+def _text_columns(table: Table, options: TableOptions) -> tuple[str, ...]:
     try:
-        columns = find_text_columns(table, options, ignore)
+        return find_text_columns(table, options, ignore)
     except InputError:
         if options.text_columns:
             raise
-        return lambda row: str(id(row))
-    return lambda row: repr([row.values.get(column) for column in columns])
+        return ()
 
 
 def _doubt(row: Row, prefix: str) -> tuple[float, float] | None:

@@ -1,7 +1,10 @@
 """Writes files whole or not at all."""
 
+import errno
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ucpof.errors import InputError
@@ -13,10 +16,25 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+@contextmanager
+def in_temporary_folder() -> Iterator[None]:
+    """Lack of room in the block is in the folder for temporary files, which may be on another disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            error.errno,
+            f"the folder for temporary files, {tempfile.gettempdir()}, has no room ({error.strerror}). Free "
+            "some space there, or set TMPDIR (TMP on Windows) to another folder",
+        ) from None
+
+
 def check_result_path(path: str | os.PathLike[str], suffix: str, *, overwrite: bool) -> Path:
     """Asked before the work, so that no model time is lost to a wrong path."""
     out = Path(path).expanduser()
-    if not out.suffix.lower().startswith(suffix.rstrip("l")):
+    if {".htm": ".html"}.get(out.suffix.lower(), out.suffix.lower()) != suffix:
         raise InputError(f"{out}: the name must end in {suffix}.")
     try:
         if out.is_dir():

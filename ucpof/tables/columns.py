@@ -1,8 +1,10 @@
 """Which columns hold the text and the label, and the text of a row."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from statistics import median
 from typing import Any
 
@@ -10,24 +12,43 @@ from ucpof.errors import InputError
 from ucpof.tables import names
 from ucpof.tables.header import MIN_PROSE_WORDS, is_numeric, word_count
 from ucpof.tables.names import name_key
+from ucpof.tables.nested import last_key, leaves
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
+
+MAX_PATHS = 200
 
 
 def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tuple[str, ...]:
     if options.text_columns:
         return tuple(asked_column(table, name, "--text-column") for name in options.text_columns)
     label = options.label_column and asked_column(table, options.label_column, "--label-column")
+    if fitted := _fitted_column(table, options.fitted_text_column, [label], notify):
+        return (fitted,)
     free = [column for column in _own_columns(table) if column != label]
-    found = _first_named(free, names.STANDARD_TEXT_NAMES)
-    if not found:
-        free = [column for column in free if name_key(column) not in names.LABEL_NAMES]
-        found = [c for c in free if name_key(c) in names.TEXT_NAMES or _is_prose(_values(table, c))]
-        found = found or [c for c in free if not _is_id(c) and not all(map(is_numeric, _values(table, c)))]
-    column = _only(table, found, "text", "--text-column (repeat it to join several)")
-    if name_key(column) != "text" and len(table.columns) > 1:
-        notify(f"{table.name}: the text is in the column {excerpt(column)}.")
-    return (column,)
+    found = _first_named(free, names.STANDARD_TEXT_NAMES) or _possible_texts(table, free)
+    return (_only(table, found, "text", "--text-column (repeat it to join several)"),)
+
+
+def _possible_texts(table: Table, columns: Sequence[str]) -> list[str]:
+    """A nested text is never chosen unasked, but it keeps a poorer column from being taken for the text."""
+
+    def is_text(column: str, name: str) -> bool:
+        return name_key(name) in names.TEXT_NAMES or _is_prose(_values(table, column))
+
+    free = [column for column in columns if name_key(column) not in names.LABEL_NAMES]
+    paths = _paths(table, free)
+    if found := [column for column in free if is_text(column, column)]:
+        # A list holds asides, such as replies, unless each row is a page of rows with its description.
+        pages = names.ROWS_KEYS if names.METADATA_KEYS.issuperset(map(name_key, found)) else frozenset()
+        rivals = [path for path in paths if ".0." not in path or path.partition(".0.")[0] in pages]
+        return found + [path for path in rivals if name_key(last_key(path)) in names.STANDARD_TEXT_NAMES]
+    if nested := [path for path in paths if is_text(path, last_key(path))]:
+        raise InputError(
+            f"{table.name}: the text seems to be nested, in {listing(nested)}. Name its path, as in "
+            f"--text-column {excerpt(nested[0])}."
+        )
+    return [c for c in free if not _is_id(c) and not all(map(is_numeric, _values(table, c)))]
 
 
 def find_label_column(table: Table, options: TableOptions, texts: Sequence[str], notify: Notify) -> str:
@@ -37,6 +58,10 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
             raise InputError(f"{table.name}: the column {excerpt(column)} cannot be both text and label.")
         return column
     free = [column for column in _own_columns(table) if column not in texts]
+    # A review sheet still has the column that `fit` was given, with the labels from before the review.
+    reviewed = any(map(names.is_reviewed, free))
+    if not reviewed and (fitted := _fitted_column(table, options.fitted_label_column, texts, notify)):
+        return fitted
     found = (
         _first_named(free, names.STANDARD_LABEL_NAMES)
         or [column for column in free if name_key(column) in names.LABEL_NAMES]
@@ -44,12 +69,10 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
     )
     if len(found) == 1 and name_key(found[0]) not in names.LABEL_NAMES:
         values = _values(table, found[0])
-        if _is_prose(values) or (len(values) > 20 and len(set(map(str, values))) == len(values)):
+        unique = len(values) > 20 and len(set(map(str, values))) == len(values)
+        if unique or _is_prose(values) or _paths(table, found):
             found = []
-    column = _only(table, found, "label", "--label-column")
-    if name_key(column) != "label":
-        notify(f"{table.name}: the label is in the column {excerpt(column)}.")
-    return column
+    return _only(table, found, "label", "--label-column")
 
 
 def row_text(row: Row, columns: Sequence[str]) -> str:
@@ -58,13 +81,14 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
         raise InputError(f"{row.location}: {row.problem}")
     parts = []
     for column in columns:
-        value = row.values.get(column)
+        value = row.get(column)
         if isinstance(value, bytes):  # Older programs leave Parquet's strings unmarked.
             with suppress(UnicodeDecodeError):
                 value = value.decode()
         if isinstance(value, dict | list | bytes):
             kind = {dict: "an object", list: "a list"}.get(type(value), "bytes")
-            raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.")
+            hint = path_hint(value, column, "--text-column")
+            raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.{hint}")
         # Fixed-width exports pad with NUL.
         if not is_blank(value) and (part := str(value).strip().strip("\0").strip()):
             parts.append(part)
@@ -73,18 +97,47 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
     return unicodedata.normalize("NFC", "\n".join(parts))
 
 
-def asked_column(table: Table, wanted: str, flag: str) -> str:
+def path_hint(value: Any, column: str, flag: str) -> str:
+    """For a message about a nested value where a plain one was expected."""
+    paths = _familiar_first(path for path, _ in islice(leaves(value, column), MAX_PATHS) if path != column)
+    return f" Give {flag} a path into it, such as {listing(paths[:5])}." if paths else ""
+
+
+def describe(table: Table, rows: int, texts: Sequence[str], first_text: str | None) -> str:
+    """What was read, so that a user who sees a wrong reading can stop before the slow work."""
+    where = f" The text is in {listing(texts)}." if texts else ""
+    first = "" if first_text is None else f" The first is {excerpt(first_text)}."
+    return f"Read {rows:,} row{'s' * (rows != 1)} of {table.name}.{where}{first}"
+
+
+def find_column(table: Table, wanted: str) -> str | None:
+    """The column that has this name or position, or the path that leads to values."""
     if wanted in table.columns:
         return wanted
-    matches = [column for column in table.columns if name_key(column) == name_key(wanted)]
-    if len(matches) == 1:
-        return matches[0]
-    if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(table.columns):
+    if matches := [column for column in table.columns if name_key(column) == name_key(wanted)]:
+        return matches[0] if len(matches) == 1 else None
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(table.columns):
         return table.columns[int(wanted) - 1]
+    path = re.sub(r"\[(\d+)\]", r".\1", wanted)
+    if _values(table, path):
+        return path
+    if table.root and f"{path}.".startswith(f"{table.root}."):
+        return find_column(table, path[len(table.root) + 1 :] or "text")
+    return None
+
+
+def asked_column(table: Table, wanted: str, flag: str) -> str:
+    if (column := find_column(table, wanted)) is not None:
+        return column
     _refuse_unreadable(table)
-    raise InputError(
-        f"{table.name} has no column that {flag} {wanted!r} names. Its columns are {listing(table.columns)}."
-    )
+    raise InputError(f"{table.name} has no column that {flag} {wanted!r} names. {_contents(table)}")
+
+
+def _fitted_column(table: Table, name: str | None, taken: Sequence[str | None], notify: Notify) -> str | None:
+    column = None if name is None else find_column(table, name)
+    if name is not None and column is None:
+        notify(f"{table.name} has no column {excerpt(name)}, which the classifier was fitted on.")
+    return None if column in taken else column
 
 
 def _only(table: Table, found: Sequence[str], role: str, flag: str) -> str:
@@ -92,8 +145,26 @@ def _only(table: Table, found: Sequence[str], role: str, flag: str) -> str:
         return found[0]
     _refuse_unreadable(table)
     cause = f"the {role} could be in any of {listing(found)}" if found else f"no column looks like the {role}"
-    columns = "" if tuple(found) == table.columns else f" Its columns are {listing(table.columns)}."
-    raise InputError(f"{table.name}: {cause}.{columns} Name the right one with {flag}.")
+    contents = "" if tuple(found) == table.columns and not _paths(table, found) else f" {_contents(table)}"
+    raise InputError(f"{table.name}: {cause}.{contents} Name the right one with {flag}.")
+
+
+def _contents(table: Table) -> str:
+    paths = _familiar_first(_paths(table, _own_columns(table)))
+    nested = f" Paths lead into them, such as {listing(paths[:5])}." if paths else ""
+    return f"Its columns are {listing(table.columns)}.{nested}"
+
+
+def _paths(table: Table, columns: Sequence[str]) -> list[str]:
+    """The paths into these columns, as far as the first rows show them."""
+    cells = ((column, row.values.get(column)) for row in table.head for column in columns)
+    found = (path for column, value in cells for path, _ in leaves(value, column) if path != column)
+    return list(dict.fromkeys(islice(found, MAX_PATHS * 10)))[:MAX_PATHS]
+
+
+def _familiar_first(paths: Iterable[str]) -> list[str]:
+    familiar = {*names.TEXT_NAMES, *names.LABEL_NAMES, *names.CHOICES_NAMES}
+    return sorted(paths, key=lambda path: name_key(last_key(path)) not in familiar)
 
 
 def _refuse_unreadable(table: Table) -> None:
@@ -118,7 +189,7 @@ def _first_named(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
 
 
 def _values(table: Table, column: str) -> list[Any]:
-    return [row.values[column] for row in table.head if not is_blank(row.values.get(column))]
+    return [value for row in table.head if not is_blank(value := row.get(column))]
 
 
 def _is_prose(values: Sequence[Any]) -> bool:

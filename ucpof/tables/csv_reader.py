@@ -3,102 +3,18 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from statistics import mode
+from collections.abc import Iterator
+from contextlib import suppress
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.header import named_header
-from ucpof.tables.names import TEXT_NAMES, name_key, written_by_ucpof
+from ucpof.tables.dialect import Dialect
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.table import Table, excerpt
 from ucpof.tables.text_file import TextFile
 
-SEPARATORS = ("\t", ",", ";", "|")
-
-_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-
 MAX_REREAD_LINES = 2_000_000
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """`width` is the header's number of cells, or else the usual one. At 1, nothing is separated."""
-
-    separator: str
-    width: int
-    named: bool = False  # The header has a familiar name.
-    regular: float = 0.0  # The share of rows that have `width` cells.
-    spaced: bool = False  # Every separator has a space after it, which is not part of the cell.
-    ours: bool = False
-    announced: bool = False  # By a first line such as `sep=;`.
-
-
-def find_dialect(sample: Sequence[str], options: TableOptions, usual: str) -> Dialect:
-    """The separator that gives familiar names, or else rows of one width. `usual` wins a tie."""
-    # The limit is the whole process's, and its default of 128 KiB is less than a long document.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARACTERS))
-    announced = re.fullmatch(r'"?sep=(.)"?[\s,;]*', sample[0], re.IGNORECASE) if sample else None
-    sample = sample[1:] if announced else sample
-    if given := options.separator or (announced and announced[1]):
-        return _measure(sample, _checked(given), options, bool(announced))
-
-    dialects = [
-        _measure(sample, separator, options, False) for separator in dict.fromkeys((usual, *SEPARATORS))
-    ]
-    # In a single column of prose, commas are punctuation: a space follows them, and their number varies.
-    plausible = [
-        dialect
-        for dialect in dialects
-        if dialect.width > 1 and (dialect.named or dialect.regular >= (1 if dialect.spaced else 0.6))
-    ]
-    best = max(plausible, key=lambda d: (d.named, not d.spaced, round(d.regular, 1)), default=None)
-    titled = name_key(next((line for line in sample if line.strip()), "").strip('"\r\n')) in TEXT_NAMES
-    if best is None or (titled and not best.named):
-        return Dialect(usual, 1)
-    return best
-
-
-def _measure(sample: Sequence[str], separator: str, options: TableOptions, announced: bool) -> Dialect:
-    def parse(*, spaced: bool) -> list[list[str]]:
-        try:
-            rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=spaced, strict=True))
-        except csv.Error:
-            # A stray quote, or the sample ends inside a cell: each line must then stand for itself too.
-            whole = list(csv.reader(sample, delimiter=separator, skipinitialspace=spaced))
-            single = [
-                next(csv.reader([line], delimiter=separator, skipinitialspace=spaced)) for line in sample
-            ]
-            rows = max(whole, single, key=lambda rows: _regularity(rows) * (len(rows) > 2))
-        return [cells for cells in rows if "".join(cells).strip()]
-
-    try:
-        rows = parse(spaced=False)
-        starts = [cells[1:] for cells in rows if len(cells) > 1]
-        spaced = bool(starts) and sum(cells[0][:1] == " " for cells in starts) >= 0.8 * len(starts)
-        rows = parse(spaced=True) if spaced else rows
-    except csv.Error:
-        rows = []
-    if not rows:
-        return Dialect(separator, 1, announced=announced)
-    header = named_header(rows, options)
-    width = mode(map(len, rows[::-1])) if header is None else len(rows[header])
-    ours = header is not None and written_by_ucpof(rows[header])
-    return Dialect(separator, width, header is not None, _regularity(rows), spaced, ours, announced)
-
-
-def _regularity(rows: Sequence[Sequence[str]]) -> float:
-    widths = [len(cells) for cells in rows if cells]
-    return widths.count(mode(widths[::-1])) / len(widths) if widths else 0.0
-
-
-def _checked(separator: str) -> str:
-    separator = _SEPARATOR_WORDS.get(separator.lower(), separator)
-    if len(separator) != 1 or separator in '"\r\n':
-        raise InputError(f"--separator must be one character, or 'tab', and {separator!r} cannot be used.")
-    return separator
 
 
 def read_csv(file: TextFile, dialect: Dialect, options: TableOptions, notify: Notify) -> Table:
@@ -108,7 +24,8 @@ def read_csv(file: TextFile, dialect: Dialect, options: TableOptions, notify: No
 class _Lines:
     """Feeds the parser, and remembers the lines of the record in hand so that they can be fed again."""
 
-    def __init__(self, file: TextFile) -> None:
+    def __init__(self, file: TextFile, separator: str) -> None:
+        self._separator = separator
         self._file = file
         self._fresh = file.lines()
         self._again: deque[tuple[int, str]] = deque()
@@ -124,8 +41,18 @@ class _Lines:
         self._size = len(line) + (self._size if self.taken else 0)
         self.taken.append((number, line))
         if self._size > limits.MAX_ROW_CHARACTERS:
+            if self._quote_closes(number):
+                raise limits.row_too_long(self._file.location(self.taken[0][0]))
             raise csv.Error
         return line
+
+    def _quote_closes(self, start: int) -> bool:
+        """Whether the next single quote from this line on ends a cell. If not, the open one is a stray."""
+        with self._file.reopened() as file:
+            for number, line in file.lines():
+                if number >= start and '"' in (rest := line.replace('""', "")):
+                    return rest.partition('"')[2][:1] in ("", "\r", "\n", self._separator)
+        return False
 
     def rewind(self) -> None:
         """Ends the record after its first line."""
@@ -138,11 +65,17 @@ class _Lines:
 
 
 def _records(file: TextFile, dialect: Dialect, notify: Notify) -> Iterator[Record]:
-    lines = _Lines(file)
+    lines = _Lines(file, dialect.separator)
     if dialect.announced:
         next(lines)
     parser = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True)
-    told = False
+    told = set()
+
+    def tell(number: int, notice: str) -> None:
+        if notice not in told:
+            told.add(notice)
+            notify(f"{file.location(number)}: {notice}")
+
     while True:
         lines.taken.clear()
         cells: list[str] | None
@@ -154,12 +87,14 @@ def _records(file: TextFile, dialect: Dialect, notify: Notify) -> Iterator[Recor
             cells = None
         number, line = lines.taken[0]
         problem = ""
-        if cells is None or (len(lines.taken) > 1 and _are_rows(lines.taken, dialect)):
-            if cells is not None and not told:
-                told = True
-                notify(
-                    f"{file.location(number)}: the quote is read as a plain character, "
-                    "and not as the start of a cell of several lines."
+        if (cells is None or len(cells) != dialect.width) and (unescaped := _unescaped(line, dialect)):
+            tell(number, 'a quote with a backslash before it (\\") is read as a plain quote.')
+            lines.rewind()
+            cells = unescaped
+        elif cells is None or (len(lines.taken) > 1 and _are_rows(lines.taken, dialect)):
+            if cells is not None:
+                tell(
+                    number, "the quote is read as a plain character, not as opening a cell of several lines."
                 )
             lines.rewind()
             cells, problem = _unquoted(line.rstrip("\r\n"), dialect)
@@ -175,10 +110,24 @@ def _are_rows(taken: list[tuple[int, str]], dialect: Dialect) -> bool:
     return unquoted and all(line.count("\t") == dialect.width - 1 for _, line in taken)
 
 
+def _unescaped(line: str, dialect: Dialect) -> list[str]:
+    """The cells of a line that writes a quote as `\\"`, as databases do, if that gives it the right cells."""
+    if '\\"' not in line:
+        return []
+    standard = re.sub(r'\\(["\\])', lambda found: found[1].replace('"', '""'), line)
+    parser = csv.reader([standard], delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True)
+    with suppress(csv.Error):
+        if len(cells := next(parser)) == dialect.width:
+            return cells
+    return []
+
+
 def _unquoted(line: str, dialect: Dialect) -> tuple[list[str], str]:
     """A line whose quotes break the rules. They are plain characters if it then has the right cells."""
     cells = line.split(dialect.separator) if dialect.width > 1 else [line]
     unclosed = dialect.separator != "\t" and any(cell.count('"') % 2 for cell in cells if cell[:1] == '"')
+    if '\\"' in line and any(cell[:1] == '"' for cell in cells) and dialect.separator != "\t":
+        return cells, f'{excerpt(line)} has a backslash before a quote. Write a quote inside a cell as "".'
     if len(cells) == dialect.width and not unclosed:
         return cells, ""
     return cells, f"a quote in {excerpt(line)} is not closed. Close it, and double any quote inside a cell."

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import closing
 
 from charset_normalizer import from_bytes
 
@@ -44,5 +45,6 @@ def find_encoding(source: Source, given: str | None, notify: Notify) -> str:
 
 def _sample(source: Source) -> bytes:
     """The first chunk that is more than ASCII, which UTF-8 and Windows-1252 have in common."""
-    chunk = next((chunk for chunk in source.chunks() if not chunk.isascii()), source.start(CHUNK_BYTES))
+    with closing(source.chunks()) as chunks:
+        chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"") or source.start(CHUNK_BYTES)
     return whole[0] if len(chunk) == CHUNK_BYTES and (whole := _WHOLE_CHARACTERS.match(chunk)) else chunk

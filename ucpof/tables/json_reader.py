@@ -4,14 +4,16 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.names import TEXT_NAMES, name_key, unnamed
+from ucpof.tables.json_wrappers import rows_in
+from ucpof.tables.names import unnamed
 from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.table import Row, Table, excerpt
 from ucpof.tables.text_file import TextFile
 
@@ -19,16 +21,39 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _TOO_DEEP = f"it is nested deeper than the limit of {limits.MAX_NESTING}"
 
 
-def read_json(file: TextFile, options: TableOptions, notify: Notify) -> Table:
+class _Item(NamedTuple):
+    value: Any
+    location: str
+    problem: str = ""
+
+
+def read_json(file: TextFile, options: TableOptions, notify: Notify, *, line_a_row: bool) -> Table:
+    """With `line_a_row`, the name or a flag has declared JSON Lines."""
     values = _line_values(file) if _has_a_value_a_line(file) else _JsonStream(file)
-    rows = (_decoded_row(file, text, location) for text, location in values)
-    first = list(islice(rows, 2))
-    if len(first) == 1 and (key := _wrapped_rows(first[0].values, options)) is not None:
-        notify(f"{file.name}: the rows are those under {excerpt(key)}.")
-        return _items(file.name, first[0].values[key])
-    if len(first) == 1 and (items := _by_column(first[0].values, options)):
-        return _items(file.name, items)
-    return Table(file.name, chain(first, rows))
+    items = (_decoded(file, text, location) for text, location in values)
+    first = list(islice(items, 2))
+    if len(first) == 1 and isinstance(document := first[0].value, dict):
+        is_row = line_a_row or (isinstance(values, _JsonStream) and values.is_array)
+        if found := rows_in(document, options, file.name, is_row=is_row):
+            if first[0].problem:
+                raise InputError(f"{first[0].location}: {first[0].problem}")
+            root, rows = found
+            if root:
+                notify(f"{file.name}: the rows are those under {excerpt(root)}.")
+            inner = [_Item(row, f"{file.name}, item {number}") for number, row in enumerate(rows, 1)]
+            table = _table(file.name, inner[:1], inner[1:], options, notify)
+            table.root = root
+            return table
+    return _table(file.name, first, items, options, notify)
+
+
+def _table(
+    name: str, first: list[_Item], rest: Iterable[_Item], options: TableOptions, notify: Notify
+) -> Table:
+    """Arrays are rows of cells, and the first may be a header."""
+    if first and isinstance(first[0].value, list):
+        return table_of_records(name, map(_record, chain(first, rest)), options, notify, delimited=False)
+    return Table(name, map(_row, chain(first, rest)))
 
 
 def is_json(line: str) -> bool:
@@ -37,10 +62,6 @@ def is_json(line: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _items(name: str, items: list[Any]) -> Table:
-    return Table(name, (_row(item, f"{name}, item {number}") for number, item in enumerate(items, 1)))
 
 
 def _has_a_value_a_line(file: TextFile) -> bool:
@@ -59,15 +80,15 @@ def _line_values(file: TextFile) -> Iterator[tuple[str, str]]:
             yield text.removesuffix(","), file.location(number)
 
 
-def _decoded_row(file: TextFile, text: str, location: str) -> Row:
+def _decoded(file: TextFile, text: str, location: str) -> _Item:
     try:
-        value = _decode(text)
+        return _Item(_decode(text), location, file.problem(text))
     except ValueError as error:
-        return Row({}, location, f"{excerpt(text)} cannot be read as JSON: {error}.")
-    return _row(value, location, file.problem(text))
+        return _Item({}, location, f"{excerpt(text)} cannot be read as JSON: {error}.")
 
 
-def _row(value: Any, location: str, problem: str = "") -> Row:
+def _row(item: _Item) -> Row:
+    value, location, problem = item
     if not isinstance(value, dict | list):
         return Row({"text": value}, location, problem)
     limits.check_columns(len(value), location)
@@ -75,29 +96,11 @@ def _row(value: Any, location: str, problem: str = "") -> Row:
     return Row(values, location, problem)
 
 
-def _wrapped_rows(values: dict[str, Any], options: TableOptions) -> str | None:
-    """The key of the rows in a file like `{"count": 2, "data": [{...}, {...}]}`."""
-    if any(isinstance(value, str) for value in _texts(values, options)):
-        return None
-    keys = [key for key, value in values.items() if value and isinstance(value, list)]
-    keys = [key for key in keys if isinstance(values[key][0], dict)]
-    return keys[0] if len(keys) == 1 else None
-
-
-def _by_column(values: dict[str, Any], options: TableOptions) -> list[dict[str, Any]]:
-    """The rows of a data frame saved as `{"text": {"0": ..., "1": ...}}`, or with a list a column."""
-    columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in values.values()]
-    if not _texts(values, options) or not all(isinstance(cells, dict) for cells in columns):
-        return []
-    rows = columns[0].keys()
-    if not all(str(row).isdecimal() for row in rows) or any(cells.keys() != rows for cells in columns):
-        return []
-    return [{name: cells[row] for name, cells in zip(values, columns, strict=True)} for row in rows]
-
-
-def _texts(values: dict[str, Any], options: TableOptions) -> list[Any]:
-    wanted = {name_key(name) for name in options.text_columns} or TEXT_NAMES
-    return [value for key, value in values.items() if name_key(key) in wanted]
+def _record(item: _Item) -> Record:
+    value, location, problem = item
+    if isinstance(value, list):
+        return Record(value, location, problem)
+    return Record([], location, problem or f"{excerpt(value)} is not an array, as the first row is.")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from ucpof.data.labels import MAX_LABELS, LabelSpec, check_label, label_key
 from ucpof.errors import InputError
-from ucpof.tables.names import LABEL_NAMES, name_key, unnamed
-from ucpof.tables.options import TableOptions, ignore
+from ucpof.tables.names import LABEL_NAMES, is_unnamed, name_key, unnamed
+from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
@@ -17,7 +17,7 @@ _ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {field: field for field in _FIE
 _ALIASES |= {"label name": "name", "definition": "description"}
 
 
-def read_label_specs(path: StrPath) -> list[LabelSpec]:
+def read_label_specs(path: StrPath, notify: Notify = ignore) -> list[LabelSpec]:
     """One label a line, a JSON array, a JSON object of label to name, or a table of `_FIELDS`."""
     specs: dict[str, LabelSpec] = {}
     with open_source(path) as source, read_table(source, _header_options(source), ignore) as table:
@@ -30,18 +30,20 @@ def read_label_specs(path: StrPath) -> list[LabelSpec]:
             specs[key] = spec
     if not specs:
         raise InputError(f"{source.name} has no labels.")
+    notify(f"Read {len(specs):,} labels of {source.name}: {listing((s.label for s in specs.values()), 10)}.")
     return list(specs.values())
 
 
 def _header_options(source: Source) -> TableOptions:
     """Labels are too short and too unlike for a header to show by its shape, so only its names count."""
-    with read_table(source, TableOptions(header=False), ignore) as table:
+    headless = TableOptions(header=False, label_column="1")
+    with read_table(source, headless, ignore) as table:
         rows = [[name_key(cell) for cell in row.values.values() if not is_blank(cell)] for row in table.head]
     for position, cells in enumerate(rows[:20]):
         known = [cell for cell in cells if cell in _ALIASES or cell == "id"]
         if len(known) >= 2 or (position == 0 and cells in (["label"], ["labels"], ["category"], ["name"])):
             return TableOptions(header=True, text_columns=tuple(known))
-    return TableOptions(header=False)
+    return headless
 
 
 def _entries(table: Table) -> Iterator[Row]:
@@ -84,7 +86,7 @@ def _fields(table: Table) -> dict[str, str]:
     columns = table.columns
     if len(columns) == 1:
         return {columns[0]: "label"}
-    if len(columns) <= len(_FIELDS) and all(column.startswith("column_") for column in columns):
+    if len(columns) <= len(_FIELDS) and all(map(is_unnamed, columns)):
         return dict(zip(columns, _FIELDS, strict=False))
     found: dict[str, str] = {}
     for column in sorted(columns, key=lambda column: name_key(column) not in _FIELDS):

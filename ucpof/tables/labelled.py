@@ -8,31 +8,42 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ucpof.data.labels import MAX_LABELS, Label, check_label, label_key
+from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
-from ucpof.tables.columns import find_label_column, find_text_columns, row_text
-from ucpof.tables.names import CORRECT_LABEL, LABEL_NAMES, name_key
+from ucpof.tables.columns import (
+    describe,
+    find_column,
+    find_label_column,
+    find_text_columns,
+    path_hint,
+    row_text,
+)
+from ucpof.tables.names import LABEL_NAMES, is_reviewed, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
-from ucpof.tables.table import is_blank
+from ucpof.tables.table import Row, Table, excerpt, is_blank
 
 MAX_NOTICES = 10
+MAX_LABELS_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """Texts, their labels, and where each stood, such as `train.csv, line 7`."""
+    """The rows of a labelled table, and the columns that their texts and labels were in."""
 
-    texts: list[str]
-    labels: list[Label]
-    locations: list[str]
+    rows: list[LabelledRow]
+    text_columns: tuple[str, ...]
+    label_column: str
 
 
 def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
     with open_table(path, options, notify) as table:
         table.require_rows()
         columns = find_text_columns(table, options, notify)
-        return [row_text(row, columns) for row in table]
+        texts = [row_text(row, columns) for row in table]
+    notify(describe(table, len(texts), columns, texts[0]))
+    return texts
 
 
 def read_labelled(
@@ -43,20 +54,19 @@ def read_labelled(
     A column that is only guessed to hold the labels must have one of the `known` ones, if any are.
     """
     texts, labels, locations = [], [], []
-    keys = set()
+    keys, known_keys = set(), set(map(label_key, known))
     unreviewed = 0
     with open_table(path, options, notify) as table:
         table.require_rows()
         text_columns = find_text_columns(table, options, notify)
         column = find_label_column(table, options, text_columns, notify)
-        reviewed = name_key(column) == name_key(CORRECT_LABEL)
+        class_names = _class_names(table, column, known_keys)
         for row in table:
-            value = row.values.get(column)
-            if reviewed and is_blank(value) and not row.problem:
+            if is_reviewed(column) and is_blank(row.get(column)) and not row.problem:
                 unreviewed += 1
                 continue
             texts.append(row_text(row, text_columns))
-            labels.append(check_label(str(value) if isinstance(value, Decimal) else value, row.location))
+            labels.append(row_label(row, column, class_names))
             locations.append(row.location)
             keys.add(label_key(labels[-1]))
             if len(keys) > MAX_LABELS:
@@ -66,15 +76,66 @@ def read_labelled(
                 )
     if not texts:
         raise InputError(f"{table.name}: the column {column!r} is empty in every row. Fill it in first.")
-    guessed = not options.label_column and name_key(column) not in LABEL_NAMES
-    if guessed and known and keys.isdisjoint(map(label_key, known)):
+    if known and keys.isdisjoint(known_keys) and _is_guess(table, options, column):
         raise InputError(
             f"{table.name}: the column {column!r} has none of the classifier's labels. If it does hold new "
             "ones, name it with --label-column."
         )
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
-    return Labelled(texts, _merged(labels, locations, notify), locations)
+    labels = _merged(labels, locations, notify)
+    _notice_joined_labels(labels, locations, keys | known_keys, notify)
+    counts = Counter(labels)
+    shown = [f"{excerpt(label)} ({count:,})" for label, count in counts.most_common(MAX_LABELS_SHOWN)]
+    more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
+    notify(describe(table, len(texts), text_columns, texts[0]))
+    notify(f"Labels in {excerpt(column)}: {', '.join(shown)}{more}.")
+    return Labelled(list(map(LabelledRow, texts, labels, locations)), text_columns, column)
+
+
+def row_label(row: Row, column: str, class_names: Sequence[str] = ()) -> Label:
+    value = row.get(column)
+    if hint := path_hint(value, column, "--label-column"):
+        raise InputError(f"{row.location}: the column {excerpt(column)} holds more than a label.{hint}")
+    if isinstance(value, list) and len(value) <= 1:  # Annotation tools write a list even for one label.
+        value = value[0] if value else None
+    if class_names and type(value) is int:
+        value = class_names[value] if 0 <= value < len(class_names) else None  # Test splits have -1.
+    return check_label(str(value) if isinstance(value, Decimal) else value, row.location)
+
+
+def _class_names(table: Table, column: str, known: set[str]) -> Sequence[str]:
+    """Empty for a classifier that knows the classes by their numbers."""
+    names = table.class_names.get(column, ())
+    by_number = known.isdisjoint(map(label_key, names)) and not known.isdisjoint(map(str, range(len(names))))
+    return () if by_number else names
+
+
+def _is_guess(table: Table, options: TableOptions, column: str) -> bool:
+    """Once `fit` was told that the labels are elsewhere, a column called `label` may hold anything."""
+    fitted = options.fitted_label_column
+    if options.label_column or is_reviewed(column) or (fitted and find_column(table, fitted) == column):
+        return False
+    return name_key(column) not in LABEL_NAMES or (bool(fitted) and len(table.columns) > 2)
+
+
+def _notice_joined_labels(
+    labels: Sequence[Label], locations: Sequence[str], keys: set[str], notify: Notify
+) -> None:
+    """Such as `billing#shipping` or `['billing', 'shipping']`, whose parts are labels themselves."""
+
+    def is_joined(label: str) -> bool:
+        parts = re.split(r"[#|;,/+&\[]", re.sub(r"""[\]{}'"]""", "", label))
+        found = [label_key(part) in keys for part in parts if part.strip()]
+        enough = 0 if label.startswith(("['", '["')) else 1 if re.search("[#|;]", label) else 2
+        return len(found) > 1 and sum(found) >= enough
+
+    joined = {label for label in set(labels) if is_joined(str(label))}
+    if rows := [at for at, label in enumerate(labels) if label in joined]:
+        notify(
+            f"{locations[rows[0]]}: {excerpt(labels[rows[0]])} looks like several labels, but counts as one "
+            f"of its own. Rows like that: {len(rows):,}. If that is not meant, give each a single label."
+        )
 
 
 def _merged(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -> list[Label]:

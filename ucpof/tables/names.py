@@ -31,7 +31,11 @@ LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
     *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
     *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
 }
+CHOICES_NAMES = ("choices", "options")
 ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", "uuid"})
+# Names of a text that a file's own metadata has too, and the usual keys of the rows beside that.
+METADATA_KEYS = frozenset({"comment", "description", "message", "query", "summary", "title"})
+ROWS_KEYS = frozenset({"data", "examples", "items", "records", "results", "rows"})
 
 
 def name_key(name: object) -> str:
@@ -41,6 +45,10 @@ def name_key(name: object) -> str:
 
 def unnamed(position: int) -> str:
     return f"column_{position + 1}"
+
+
+def is_unnamed(column: str) -> bool:
+    return bool(re.fullmatch(r"column_\d+", column))
 
 
 def answer_prefix(columns: Iterable[str]) -> str | None:
@@ -54,6 +62,11 @@ def answer_columns(columns: Iterable[str]) -> set[str]:
     keys = [name_key(column).replace(" ", "_") for column in columns]
     prefixes = [key.removesuffix(PREDICTED_LABEL) for key in keys if key.endswith(PREDICTED_LABEL)]
     return {name_key(prefix + name) for prefix in prefixes for name in ANSWER_COLUMNS}
+
+
+def is_reviewed(column: str) -> bool:
+    """Whether this is the column that a person fills in on a review sheet."""
+    return name_key(column) == name_key(CORRECT_LABEL)
 
 
 def written_by_ucpof(names: Iterable[object]) -> bool:

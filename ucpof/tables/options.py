@@ -10,7 +10,10 @@ FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
 
 @dataclass(frozen=True)
 class TableOptions:
-    """`None` means: find it out. Columns and sheets go by name, or by position counted from 1."""
+    """`None` means: find it out. Columns and sheets go by name, or by position counted from 1.
+
+    The `fitted_` columns are the ones that `fit` was given. They apply to a table that has them.
+    """
 
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
@@ -21,6 +24,13 @@ class TableOptions:
     header: bool | None = None
     skip_rows: int = 0
     choices_columns: tuple[str, ...] = ()
+    fitted_text_column: str | None = None
+    fitted_label_column: str | None = None
+
+    @property
+    def text_names(self) -> list[str]:
+        """What the user has called the text's columns, now or in fitting."""
+        return [name for name in self.text_columns or [self.fitted_text_column] if name]
 
 
 def ignore(notice: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from ucpof.errors import InputError
 from ucpof.tables import limits
 from ucpof.tables.extras import import_extra
+from ucpof.tables.nested import value_at
 from ucpof.tables.source import Source
 from ucpof.tables.table import Row, Table, excerpt
 
@@ -28,7 +29,18 @@ def read_parquet(source: Source, stack: ExitStack) -> Table:
             raise InputError(f"{source.name} has the column {excerpt(column)} {times} times. Rename them.")
     table = Table(source.name, _rows(file, source.name), schema.names)
     table.arrow_types = {field.name: field.type for field in schema}
+    table.class_names = _class_names(schema.metadata or {})
     return table
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """Hugging Face datasets store a `ClassLabel` column as numbers, and its names in the metadata."""
+    features = value_at(metadata.get(b"huggingface", b"").decode(errors="replace"), "info.features")
+    found = {}
+    for column, feature in features.items() if isinstance(features, dict) else ():
+        if isinstance(names := value_at(feature, "names") or value_at(feature, "feature.names"), list):
+            found[column] = list(map(str, names))
+    return found
 
 
 def _rows(file: Any, name: str) -> Iterator[Row]:

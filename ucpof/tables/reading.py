@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ucpof.errors import InputError
-from ucpof.tables.csv_reader import Dialect, find_dialect, read_csv
+from ucpof.tables.csv_reader import read_csv
+from ucpof.tables.dialect import Dialect, find_dialect
 from ucpof.tables.json_reader import is_json, read_json
-from ucpof.tables.lines_reader import is_fasttext, read_lines
+from ucpof.tables.lines_reader import is_fasttext, labels_fill_cells, read_lines
 from ucpof.tables.options import FORMATS, Notify, TableOptions
 from ucpof.tables.parquet_reader import read_parquet
 from ucpof.tables.source import Source, StrPath, open_source
-from ucpof.tables.table import Table
+from ucpof.tables.table import Table, excerpt
 from ucpof.tables.text_file import TextFile
 from ucpof.tables.xlsx import read_xlsx
 
@@ -70,9 +71,9 @@ def _read_text(file: TextFile, kind: str | None, options: TableOptions, notify: 
     if lines and lines[0].startswith("```") and options.format != "lines":
         raise InputError(f"{file.name} begins with a Markdown code fence. Remove the ``` lines around it.")
     if kind in ("json", "jsonl") or (kind != "lines" and not options.format and _looks_like_json(lines)):
-        return read_json(file, options, notify)
+        return read_json(file, options, notify, line_a_row=kind == "jsonl")
     dialect = None if kind == "lines" else find_dialect(file.sample, options, "," if kind == "csv" else "\t")
-    if dialect and (kind or options.separator or _looks_like_a_table(dialect, lines)):
+    if dialect and (options.format or options.separator or _is_table(file.name, dialect, lines, bool(kind))):
         table = read_csv(file, dialect, options, notify)
     else:
         table = read_lines(file, options, notify)
@@ -86,12 +87,22 @@ def _looks_like_json(lines: list[str]) -> bool:
     return is_json(lines[0]) or bool(re.match(r'[\[{]$|(\[\s*)?\{\s*"|\[\s*"', lines[0]))
 
 
-def _looks_like_a_table(dialect: Dialect, lines: list[str]) -> bool:
-    """Where nothing declares a table, only strong signs make one: lines of prose have commas too."""
-    if dialect.separator == "\t" and dialect.width == 2 and is_fasttext(lines):
-        return False
-    if dialect.width == 1 or dialect.named:
-        return dialect.named
+def _is_table(name: str, dialect: Dialect, lines: list[str], declared: bool) -> bool:
+    """Where no extension declares a table, only strong signs make one: lines of prose have commas too."""
+    if dialect.named:
+        return True
+    if is_fasttext(lines):
+        ragged = dialect.regular < 1 and not any(f'{dialect.separator}"' in line for line in lines)
+        label_and_text = dialect.width == 2 and (ragged or (dialect.separator == "\t" and not declared))
+        if dialect.width == 1 or label_and_text or not labels_fill_cells(lines, dialect.separator):
+            return False
+    elif dialect.may_be_punctuation and declared:
+        raise InputError(
+            f"{name}: is the {dialect.separator!r} in {excerpt(lines[-1])} a separator or part of the text? "
+            f"Pass --separator {dialect.separator!r} to split there, or --format lines to keep lines whole."
+        )
+    if declared or dialect.width == 1 or dialect.may_be_punctuation:
+        return declared
     if dialect.separator == "\t":
         return dialect.regular >= 0.9
     return dialect.regular == 1 and len(lines) > 2 and not dialect.spaced

@@ -1,15 +1,19 @@
-"""Turns records of cells, from a CSV file or a sheet, into rows with named columns."""
+"""Turns records of cells, from CSV, a sheet or JSON arrays, into rows with named columns."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from ucpof.tables.header import find_header
+from ucpof.errors import InputError
+from ucpof.tables.header import find_header, is_second_header
 from ucpof.tables.limits import check_columns
 from ucpof.tables.names import unnamed, written_by_ucpof
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import HEAD_ROWS, Row, Table, excerpt, is_blank
 from ucpof.tables.text_writers import unguard
+
+_SURVEY_MARK = re.compile(r'\{"ImportId":|Open-Ended Response$')
 
 
 class Record(NamedTuple):
@@ -46,6 +50,8 @@ def _split_header(
     """The header's cells, which are empty where there is none, and the records below it."""
     for record in head:
         check_columns(len(record.cells), record.location)
+    if options.header is not False:
+        head = _without_survey_rows(head, notify)
     position = find_header([record.cells for record in head], options, name)
     if position is None:
         if head and options.header is None:
@@ -58,7 +64,26 @@ def _split_header(
             f"{head[position].location} is the header; what stands above it ({excerpt(title)}) is left out. "
             "If that is wrong, pass --skip-rows with --header or --no-header."
         )
-    return head[position].cells, head[position + 1 :]
+    header, below = head[position].cells, head[position + 1 :]
+    if (
+        below
+        and options.header is None
+        and is_second_header(header, below[0].cells, [r.cells for r in below[1:]])
+    ):
+        raise InputError(
+            f"{below[0].location} looks like a second row of column names. Delete it, or pass --skip-rows N "
+            "to leave out the N lines above it and make it the header. If it is data, pass --header."
+        )
+    return header, below
+
+
+def _without_survey_rows(head: list[Record], notify: Notify) -> list[Record]:
+    """Under the header, Qualtrics puts its questions and their ids, and SurveyMonkey the kinds of answer."""
+    for end, record in enumerate(head[1:3], 2):
+        if any(isinstance(cell, str) and _SURVEY_MARK.match(cell) for cell in record.cells):
+            notify(f"{record.location} is the last line of a survey's header. The rows below it are read.")
+            return head[:1] + head[end:]
+    return head
 
 
 def _row(record: Record, names: Sequence[str], unused: Sequence[str], delimited: bool) -> Row:

@@ -9,12 +9,13 @@ import stat
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 from ucpof.errors import InputError
+from ucpof.system.files import in_temporary_folder
 from ucpof.tables.limits import check_unpacked
 
 StrPath = str | os.PathLike[str]
@@ -23,7 +24,7 @@ CHUNK_BYTES = 2**18
 
 
 class Source:
-    """Can be read from its start any number of times, one reading after the other."""
+    """Can be read from its start any number of times, also in the middle of another reading."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name = name
@@ -37,15 +38,19 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         # A handle of its own, because the libraries that read it also close it.
-        with os.fdopen(os.dup(self._file.fileno()), "rb") as file:
-            file.seek(0)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self._packed else file
+        position = os.lseek(self._file.fileno(), 0, os.SEEK_CUR)
+        try:
+            with os.fdopen(os.dup(self._file.fileno()), "rb") as file:
+                file.seek(0)
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self._packed else file
+        finally:
+            os.lseek(self._file.fileno(), position, os.SEEK_SET)
 
     def start(self, size: int) -> bytes:
         with self.open() as file:
             return file.read(size)
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Generator[bytes, None, None]:
         with self.open() as file:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
@@ -60,9 +65,10 @@ class Source:
     def _check_gzip(self) -> None:
         unpacked = 0
         try:
-            for chunk in self.chunks():
-                unpacked += len(chunk)
-                check_unpacked(unpacked, self.size(), self.name)
+            with closing(self.chunks()) as chunks:
+                for chunk in chunks:
+                    unpacked += len(chunk)
+                    check_unpacked(unpacked, self.size(), self.name)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{self.name} is a damaged gzip file ({error}). Copy it again.") from None
 
@@ -78,9 +84,10 @@ def open_source(path: StrPath) -> Iterator[Source]:
                 raise InputError(f"{path} is a folder. Name one file in it.")
             file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
             if piped or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(file, copy)
-                copy.flush()
+                with in_temporary_folder():
+                    copy = stack.enter_context(tempfile.TemporaryFile())
+                    with os.fdopen(os.dup(copy.fileno()), "wb") as writer:
+                        shutil.copyfileobj(file, writer)
                 file = copy
             source = Source(name, file)
         except OSError as error:

@@ -1,12 +1,13 @@
 """A table being read, whatever its format."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
 from ucpof.errors import InputError
 from ucpof.tables.limits import check_columns
+from ucpof.tables.nested import value_at
 
 HEAD_ROWS = 100
 
@@ -19,12 +20,17 @@ class Row:
     location: str
     problem: str = ""
 
+    def get(self, column: str) -> Any:
+        """The value in a column, or at a path into one."""
+        return value_at(self.values, column)
+
 
 class Table:
     """Rows that can be walked once. `columns` are those of the first rows; a later row may bring more.
 
-    `arrow_types` are the column types that the file declares, if any. `from_spreadsheet` says that a
-    spreadsheet program seems to have saved it.
+    `arrow_types` are the column types that the file declares, and `class_names` the names that it gives to a
+    column's numbers. `from_spreadsheet` says that a spreadsheet program seems to have saved it. `root` is
+    the path of the rows in a JSON file that wraps them.
     """
 
     def __init__(self, name: str, rows: Iterable[Row], columns: Iterable[str] = ()) -> None:
@@ -33,7 +39,9 @@ class Table:
         self.head = list(islice(self._rest, HEAD_ROWS))
         self.columns = tuple(dict.fromkeys(chain(columns, *(row.values for row in self.head))))
         self.arrow_types: Mapping[str, Any] = {}
+        self.class_names: Mapping[str, Sequence[str]] = {}
         self.from_spreadsheet = False
+        self.root = ""
         check_columns(len(self.columns), name)
 
     def __iter__(self) -> Iterator[Row]:

@@ -3,14 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import TextIO
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
 from ucpof.tables.encoding import find_encoding
-from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.source import Source
 
 SAMPLE_CHARACTERS = 2**18
@@ -44,6 +44,13 @@ class TextFile:
 
     def chunks(self) -> Iterator[str]:
         return self._pieces(lambda stream: stream.read(SAMPLE_CHARACTERS))
+
+    @contextmanager
+    def reopened(self) -> Iterator["TextFile"]:
+        """For a look ahead. The reading in progress goes on afterwards."""
+        with ExitStack() as stack:
+            options = TableOptions(encoding=self.encoding, skip_rows=self.skipped)
+            yield TextFile(self._source, options, ignore, stack)
 
     def location(self, line: int) -> str:
         return f"{self.name}, line {line}"

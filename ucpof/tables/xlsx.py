@@ -11,6 +11,7 @@ from itertools import islice
 from typing import IO, Any
 
 from ucpof.errors import InputError
+from ucpof.system.files import in_temporary_folder
 from ucpof.tables import limits
 from ucpof.tables.header import named_header
 from ucpof.tables.names import name_key
@@ -149,11 +150,14 @@ def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: 
         append(schema.kinds, 1)
 
     try:
-        add_sheet()
-        for position, values in enumerate(rows):
-            if position and position % SHEET_ROWS == 0:
-                add_sheet()
-            append(map(values.get, schema.kinds), position + 2)
+        with in_temporary_folder():  # That is where openpyxl keeps a sheet until the workbook is saved.
+            add_sheet()
+            for position, values in enumerate(rows):
+                if position and position % SHEET_ROWS == 0:
+                    add_sheet()
+                append(map(values.get, schema.kinds), position + 2)
+            for sheet in book.worksheets:
+                sheet.close()
         # Workbook.save leaves its archive open when the disk is full.
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             ExcelWriter(book, archive).write_data()

@@ -9,7 +9,7 @@ from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow
 from ucpof.features.prior import Prior
-from ucpof.tables import Row, Table, TableOptions
+from ucpof.tables import Labelled, Row, Table, TableOptions
 from ucpof.tables.options import Notify
 
 
@@ -37,7 +37,7 @@ class Task(ABC):
     @abstractmethod
     def read_rows(
         self, path: str, options: TableOptions, notify: Notify, known: Sequence[Label] = ()
-    ) -> list[LabelledRow]:
+    ) -> Labelled:
         """Inputs with their targets, from a table."""
 
     @abstractmethod

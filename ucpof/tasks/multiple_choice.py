@@ -9,7 +9,7 @@ from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_text
 from ucpof.errors import InputError
 from ucpof.features.prior import Prior, uniform_prior
-from ucpof.tables import Row, Table, TableOptions, row_text
+from ucpof.tables import Labelled, Row, Table, TableOptions, row_text
 from ucpof.tables.choices import find_question_columns, read_questions, row_choices
 from ucpof.tables.options import Notify
 from ucpof.tasks.base import InputColumns, Task
@@ -32,7 +32,7 @@ class MultipleChoice(Task):
 
     def read_rows(
         self, path: str, options: TableOptions, notify: Notify, known: Sequence[Label] = ()
-    ) -> list[LabelledRow]:
+    ) -> Labelled:
         return read_questions(path, options, notify)
 
     def find_columns(self, table: Table, options: TableOptions, notify: Notify) -> InputColumns:

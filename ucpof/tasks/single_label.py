@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ucpof.data.labels import Label, LabelFinder, LabelSpec
@@ -9,7 +10,7 @@ from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_labelled, check_text
 from ucpof.errors import InputError
 from ucpof.features.prior import Prior
-from ucpof.tables import Row, Table, TableOptions, find_text_columns, read_labelled, row_text
+from ucpof.tables import Labelled, Row, Table, TableOptions, find_text_columns, read_labelled, row_text
 from ucpof.tables.options import Notify
 from ucpof.tasks.base import InputColumns, Task
 
@@ -33,11 +34,12 @@ class SingleLabel(Task):
 
     def read_rows(
         self, path: str, options: TableOptions, notify: Notify, known: Sequence[Label] = ()
-    ) -> list[LabelledRow]:
+    ) -> Labelled:
         _refuse_choices(options)
         table = read_labelled(path, options, notify, known)
-        rows = zip(table.texts, table.labels, table.locations, strict=True)
-        return [LabelledRow(check_text(text, location), label, location) for text, label, location in rows]
+        return replace(
+            table, rows=[row._replace(text=check_text(row.text, row.location)) for row in table.rows]
+        )
 
     def find_columns(self, table: Table, options: TableOptions, notify: Notify) -> InputColumns:
         _refuse_choices(options)
