@@ -1,4 +1,3 @@
-import asyncio
 import json
 import os
 import subprocess
@@ -9,13 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.jobs import stand_in
+from tests.jobs.stand_in import fit_stand_in
 from tests.sample_data import LABELS, TEXTS
 from tests.tables.files import delimited
-from ucpof import Config
 from ucpof.backends import open_backend
 from ucpof.cli import main
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit
 from ucpof.scoring.policy import UNFITTED, Abstention
 from ucpof.storage.folder import write_folder
 
@@ -64,15 +61,6 @@ class Desk:
     def meet(self, text):
         self.fault(text)
         self.scored.append(text)
-
-
-def fit_stand_in(changes, *examples):
-    """The model's own probabilities decide, so that a test can work out each answer by hand."""
-    settings = {"decision.weights": "last_pass", "decision.calibration": "raw", "prior.kind": "frequency"}
-    dataset = Dataset.from_lists(*examples, label_set=stand_in.LABELS)
-    return asyncio.run(
-        fit(dataset, Config.load("cpu", settings | changes), open_backend=stand_in.Model().open)
-    )
 
 
 @pytest.fixture(scope="session")

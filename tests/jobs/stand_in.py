@@ -4,6 +4,7 @@ With STOP=SIGKILL,score,40 the process sends itself that signal at its 40th text
 points. With MARKS=FOLDER, each Ray worker leaves a mark there.
 """
 
+import asyncio
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from itertools import count
 from math import log
 from pathlib import Path
 
-from ucpof import BackendError
+from ucpof import BackendError, Config
 from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.cli import main
@@ -57,6 +58,16 @@ class Model:
         labels = tuple((log(best if each == name else (1 - best) / 2),) for each in request.candidates)
         top = (log(0.5), log(0.5)) if "?" in text else (0.0, -50.0)
         return LabelLogprobs(labels, (0.0,) * len(labels) * request.end_token, top, len(text.split()))
+
+
+def fit_stand_in(changes, *examples):
+    """The model's own probabilities decide, so that a test can work out each answer by hand."""
+    from ucpof.fitting.dataset import Dataset
+    from ucpof.fitting.fit import fit  # A job has no need of scikit-learn, which is slow.
+
+    settings = {"decision.weights": "last_pass", "decision.calibration": "raw", "prior.kind": "frequency"}
+    dataset = Dataset.from_lists(*examples, label_set=LABELS)
+    return asyncio.run(fit(dataset, Config.load("cpu", settings | changes), open_backend=Model().open))
 
 
 def _obey(marks, text):

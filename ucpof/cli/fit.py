@@ -34,14 +34,14 @@ def run(args: argparse.Namespace) -> int:
 
     from ucpof.config import Config
     from ucpof.config.presets import choose_preset
-    from ucpof.storage.folder import check_writable, holds_classifier, write_folder
+    from ucpof.storage.folder import check_writable, read_manifest, write_new_fit
     from ucpof.tables import read_label_specs
     from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL
 
     task = MULTIPLE_CHOICE if args.choices_column else SINGLE_LABEL
     if args.examples is None and args.labels is None and not args.choices_column:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
-    if holds_classifier(args.out) and not args.overwrite:
+    if (manifest := read_manifest(args.out)) is not None and not args.overwrite:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
     config = Config.load(args.config or "cpu", overrides(args))
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         )
     if tables[0]:
         fitted = remember_columns(fitted, args, tables[0])
-    write_folder(fitted, args.out)
+    write_new_fit(fitted, args.out, manifest)
     console.show(fitted.summary)
     console.say(f"Saved the classifier in {args.out}.")
     return exit_status(fitted)

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from ucpof.errors import FolderError
@@ -38,17 +39,47 @@ def read_folder(path: str | os.PathLike[str]) -> Fitted:
 
 def write_folder(fitted: Fitted, path: str | os.PathLike[str], *, replacing: Fitted | None = None) -> None:
     """With `replacing`, refuses where another program has changed the folder since that was read."""
+    folder = Path(path).expanduser()
+    known = replacing.fingerprint if replacing else None
+    if not _write(fitted, folder, lambda there: not known or read_folder(there).fingerprint == known):
+        raise FolderError(f"Another command changed {folder} meanwhile, so nothing was saved. Run again.")
+
+
+def write_new_fit(fitted: Fitted, path: str | os.PathLike[str], before: bytes | None) -> None:
+    """Replaces only the manifest from `before` the fit. If there is another, saves elsewhere and raises."""
+    folder = Path(path).expanduser()
+    if _write(fitted, folder, lambda there: read_manifest(there) in (None, before)):
+        return
+    problem = f"Another command saved a classifier in {folder} during this fit, and that one was kept."
+    try:
+        for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
+            if not spare.exists() and _write(fitted, spare, lambda there: not holds_classifier(there)):
+                break
+    except FolderError as error:
+        raise FolderError(
+            f"{problem} This one was not saved: {error} Fit again with another --out."
+        ) from None
+    raise FolderError(f"{problem} This one was saved in {spare}. Use it from there, or swap the two folders.")
+
+
+def read_manifest(path: str | os.PathLike[str]) -> bytes | None:
+    """It names all other files by their checksums. None where the folder holds no classifier."""
+    folder = Path(path).expanduser()
+    with _explained(folder, "read"):
+        return (folder / MANIFEST).read_bytes() if holds_classifier(folder) else None
+
+
+def _write(fitted: Fitted, folder: Path, may_write: Callable[[Path], bool]) -> bool:
+    """Asks `may_write` under the folder's lock, and returns its answer."""
     from filelock import FileLock
 
-    folder, files = Path(path).expanduser(), encode(fitted)
+    files = encode(fitted)
     check_writable(folder)
     with _explained(folder, "written"):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
-            if replacing and read_folder(folder).fingerprint != replacing.fingerprint:
-                raise FolderError(
-                    f"Another command changed {folder} meanwhile, so nothing was saved. Run again."
-                )
+            if not may_write(folder):
+                return False
             for name, content in files.items():
                 if not (folder / name).is_file() or (folder / name).read_bytes() != content:
                     write_atomically(folder / name, content)
@@ -56,6 +87,7 @@ def write_folder(fitted: Fitted, path: str | os.PathLike[str], *, replacing: Fit
                 if _is_ours(file.name) and file.name not in (*files, _LOCK):
                     with suppress(OSError):
                         file.unlink()
+    return True
 
 
 def holds_classifier(path: str | os.PathLike[str]) -> bool:
