@@ -24,7 +24,9 @@ from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.storage.traces import Traces
 from ucpof.system.concurrency import Admission, Lazy, deadline, each, in_order
+from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
+from ucpof.system.threads import release_memory
 
 Found = TypeVar("Found")
 
@@ -59,14 +61,14 @@ class Classifier:
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
-        from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
-
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
         dataset = Dataset.from_lists(texts, labels, label_set, choices, validation)
-        pipeline = await fit_pipeline(
-            dataset, config or await asyncio.to_thread(Config.load), progress or quiet
-        )
+        with fork_unsafe():
+            from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
+
+            config = config or await asyncio.to_thread(Config.load)
+            pipeline = await fit_pipeline(dataset, config, progress or quiet)
         return cls(pipeline.fitted, pipeline)
 
     @classmethod
@@ -109,10 +111,12 @@ class Classifier:
         timeout: float | None = None,
     ) -> list[Prediction]:
         """One prediction a text, in order. All texts are checked before any is scored."""
-        items = [item async for item in self._items(check_collection(texts, "texts"), choices)]
-        batch = self._fitted.for_batch(item.text for item in items).batch
-        async with deadline(timeout), aclosing(self._stream(items, None, batch)) as predictions:
-            return [prediction async for prediction in predictions]
+        with self._admission.call():
+            async with deadline(timeout):
+                items = [item async for item in self._items(check_collection(texts, "texts"), choices)]
+                fitted = await asyncio.to_thread(self._fitted.for_batch, (item.text for item in items))
+                async with aclosing(self._stream(items, None, fitted.batch)) as predictions:
+                    return [prediction async for prediction in predictions]
 
     async def stream(
         self,
@@ -122,10 +126,10 @@ class Classifier:
         timeout: float | None = None,
     ) -> AsyncGenerator[Prediction, None]:
         """One prediction a text, in order, reading only a little ahead. `timeout` is for each text."""
-        items = self._items(texts, choices)
-        async with aclosing(self._stream(items, timeout)) as predictions:
-            async for prediction in predictions:
-                yield prediction
+        with self._admission.call():
+            async with aclosing(self._stream(self._items(texts, choices), timeout)) as predictions:
+                async for prediction in predictions:
+                    yield prediction
 
     async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
         """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""
@@ -153,26 +157,33 @@ class Classifier:
     ) -> Traces:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
         self._fitted.task.check_supports("traced")
-        rows, pipeline = check_labelled(texts, labels), await self._pipeline.get()
-        trace_set = await record(rows, pipeline, progress or quiet)
+        with self._admission.call():
+            # They are read here, since a source such as a database cursor may belong to this thread.
+            texts = [text async for text in each(check_collection(texts, "texts"))]
+            labels = [label async for label in each(check_collection(labels, "labels"))]
+            rows = await asyncio.to_thread(check_labelled, texts, labels)
+            trace_set = await record(rows, await self._pipeline.get(), progress or quiet)
         return Traces(trace_set, self._fitted.policy)
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
         if reflection and not self._fitted.prompts.neighbors:
             raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
-        pipeline = await self._pipeline.get()
-        query = await pipeline.query(Item(check_text(text, "text")))
-        [first] = await pipeline.passes.first([query])
-        prompt, reflections = await pipeline.passes.write(
-            await pipeline.retrieve(query, first), content_free=False
-        )
-        return await pipeline.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
+        with self._admission.call():
+            item, pipeline = Item(check_text(text, "text")), await self._pipeline.get()
+            query = await pipeline.query(item)
+            async with pipeline.limiter.slot():
+                [first] = await pipeline.passes.first([query])
+            context = await pipeline.retrieve(query, first)
+            prompt, reflections = await pipeline.passes.write(context, content_free=False)
+            return await pipeline.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
 
     async def aclose(self) -> None:
-        """Let go of the models. A later call opens them again."""
+        """Close the models, and give their memory back. A later call opens them again."""
         if pipeline := await self._pipeline.release():
             await pipeline.aclose()
+            del pipeline
+            await release_memory()
 
     async def __aenter__(self) -> Self:
         await self._pipeline.get()
@@ -201,11 +212,10 @@ class Classifier:
             async with deadline(timeout):
                 return (await (calibrated or await self._pipeline.get()).run(item)).prediction
 
-        with self._admission.call():
-            calibrated = await (await self._pipeline.get()).calibrated_on(batch) if batch else None
-            async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
-                async for prediction in predictions:
-                    yield prediction
+        calibrated = await (await self._pipeline.get()).calibrated_on(batch) if batch else None
+        async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
+            async for prediction in predictions:
+                yield prediction
 
 
 def _require_audit(found: Found | None, method: str) -> Found:

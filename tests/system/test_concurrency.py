@@ -1,15 +1,23 @@
 """Cancellation, deadlines, overload and streams. A door in front of the model decides when calls go on."""
 
 import asyncio
+import gc
 import itertools
 import threading
-from contextlib import aclosing
+import weakref
+from contextlib import aclosing, suppress
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from tests.sample_data import NEW_TEXTS
+from tests.sample_data import NEW_LABELS, NEW_TEXTS
+from tests.scripted_model import asked
 from ucpof import BackendError, Classifier, DeadlineError, InputError, OverloadedError
 from ucpof.backends import open_backend
+from ucpof.scoring.b_score import Verifier
+from ucpof.scoring.calidist import CaliDist
+from ucpof.state.fitted import Audits
 from ucpof.storage.folder import read_folder
 from ucpof.system.batcher import Batcher
 
@@ -168,3 +176,80 @@ async def test_classifiers_that_open_at_once_load_their_models_in_turn(tiny_fold
     classifiers = [Classifier.load(tiny_folder) for _ in range(4)]
     predictions = await asyncio.gather(*(each.classify("my parcel has not arrived") for each in classifiers))
     assert [prediction.label for prediction in predictions] == ["shipping"] * 4
+
+
+@pytest.mark.parametrize("method", ["calidist_confidence", "verify", "prompt", "trace", "classify_many"])
+async def test_every_kind_of_call_keeps_to_the_serving_limits(tiny_folder, method):
+    fitted = read_folder(tiny_folder).with_overrides({"serving.concurrency": 2, "serving.max_pending": 5})
+    fitted = replace(fitted, config=fitted.config.updated({"decision.calibration": "nbc"}))
+    calidist = CaliDist.fit(np.array([0.9, 0.6]), np.array([2.0, 1.0]), np.array([True, False]))
+    audits = Audits(fitted.answers_fingerprint, calidist, Verifier(0, 1))
+    arguments = {"trace": (NEW_TEXTS[:9], NEW_LABELS[:9]), "classify_many": (NEW_TEXTS,)}.get(method, ["a"])
+    async with Classifier(replace(fitted, audits=audits)) as classifier:
+        pipeline = await classifier._pipeline.get()
+        backend, limiter, loads, open_door = pipeline.passes.backend, pipeline.limiter, [], asyncio.Event()
+        score, waiting, inside = backend.score, asyncio.Event(), []
+
+        async def counting(requests):
+            """A text's requests for both passes count once."""
+            inside.append(texts := len({asked(request.prompts[0]) for request in requests}))
+            loads.append((sum(inside), 2 - limiter.slot()._value))
+            waiting.set()
+            await open_door.wait()
+            try:
+                return await score(requests)
+            finally:
+                inside.remove(texts)
+
+        backend.score, call = counting, getattr(classifier, method)
+        calls = [asyncio.create_task(call(*arguments)) for _ in range(5)]
+        await waiting.wait()
+        excess = asyncio.create_task(call(*arguments))
+        open_door.set()
+        with pytest.raises(OverloadedError):
+            await excess
+        await asyncio.gather(*calls)
+    assert max(texts for texts, _ in loads) == 2
+    assert all(texts <= slots for texts, slots in loads)
+
+
+async def test_checking_many_texts_lets_other_tasks_run_and_ends_at_the_timeout(tiny_folder):
+    classifier, texts = Classifier.load(tiny_folder), itertools.repeat("a text", 3_000_000)
+    with pytest.raises(DeadlineError):
+        await classifier.classify_many(texts, timeout=0)
+    assert next(texts, None)
+
+    for call in (classifier.classify_many(texts), classifier.trace(texts, [])):
+        task = asyncio.create_task(call)
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert next(texts, None)
+
+
+@pytest.mark.parametrize("used", ["fitted", "opened", "classified", "failed"])
+async def test_closing_frees_the_models_at_once(tiny_config, tiny_folder, used):
+    from transformers import PreTrainedModel
+
+    def models():
+        return weakref.WeakSet(each for each in gc.get_objects() if issubclass(type(each), PreTrainedModel))
+
+    async def fail(settings):
+        raise BackendError("The embedder is open by now.")
+
+    others = models()
+    if used == "fitted":
+        classifier = await Classifier.fit(NEW_TEXTS[::3], NEW_LABELS[::3], config=tiny_config)
+    else:
+        classifier = Classifier(
+            read_folder(tiny_folder), open_backend=fail if used == "failed" else open_backend
+        )
+        with suppress(BackendError):
+            await (classifier.classify("a") if used == "classified" else classifier.__aenter__())
+    own = models() - others
+    assert own
+    await classifier.aclose()
+    if used == "failed":  # Nothing was open, so nothing is collected. The loop holds the error for a turn.
+        await asyncio.sleep(0)
+        gc.collect()
+    assert not own

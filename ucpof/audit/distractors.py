@@ -65,7 +65,9 @@ async def distract(pipeline: Pipeline, result: Result) -> Distraction:
     writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
     if reflection:
         writers.append(await passes.reflection_writer(await pipeline.retrieve(query, first)))
-    replies = await passes.score([passes.request(list(map(write, texts)), candidates) for write in writers])
+    requests = [passes.request(list(map(write, texts)), candidates) for write in writers]
+    async with pipeline.limiter.slot():
+        replies = await passes.score(requests)
     measured = [
         (
             replace(first, shortlist=candidates, logprobs=scored[0]),

@@ -23,6 +23,7 @@ from ucpof.scoring.calidist import CaliDist
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import check_writable, read_folder, write_folder
 from ucpof.system.progress import Progress, quiet
+from ucpof.system.threads import release_memory
 from ucpof.tasks import SINGLE_LABEL
 
 logger = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ class Run:
             check_writable(self.folder)
         async with aclosing(await Pipeline.open(fitted.for_batch(rows.texts), open_backend)) as pipeline:
             result, found = await method(pipeline, rows, progress or quiet)
+        del pipeline
+        await release_memory()
         if report:
             from ucpof.audit.charts import draw_charts  # matplotlib is slow to import.
 

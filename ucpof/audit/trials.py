@@ -60,7 +60,8 @@ class BScoreSampler:
         return self._prompts.first(f"{text}\nOptions: {'; '.join(names)}")
 
     async def _probabilities(self, prompts: Sequence[Prompt], names: tuple[str, ...]) -> Floats:
-        [scored] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
+        async with self._pipeline.limiter.slot():
+            [scored] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
         return softmax(np.array([label_scores(logprobs, True, UNPENALISED) for logprobs in scored]))
 
     async def _budget(self, names: Sequence[str]) -> int:

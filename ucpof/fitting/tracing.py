@@ -119,7 +119,7 @@ async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Prog
         logger.warning("%s", note)
     tracer = Tracer(replace(pipeline.passes, end_token=True), fitted.scorer, pipeline.index, fitted.config)
     cases = await held_out_cases(kept, pipeline.embedding, fitted.prior, fitted.config)
-    traces = tuple(await in_chunks("Traces", cases, tracer.trace, progress))
+    traces = tuple(await pipeline.limiter.in_chunks("Traces", cases, tracer.trace, progress))
     # Rows that fitted the weights are not fresh, and a risk bound has to cross-fit them.
     used_for_fitting = any(normalize(row.text) in fitted.traced_texts for row in kept)
     return TraceSet(

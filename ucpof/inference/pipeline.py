@@ -17,7 +17,7 @@ from ucpof.inference.passes import Passes, Query, ReflectionInput, make_queries
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
 from ucpof.system.concurrency import Limiter
-from ucpof.system.progress import in_chunks, quiet
+from ucpof.system.progress import quiet
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ class Pipeline:
         """With the first pass's baseline from the texts of `batch`, if there are any."""
         if not batch:
             return self
-        probes = await in_chunks("Probe texts", batch, self.passes.probe, quiet)
+        probes = await self.limiter.in_chunks("Probe texts", batch, self.passes.probe, quiet)
         return replace(self, scorer=replace(self.scorer, probes=tuple(probes)))
 
     def without_fast_lane(self) -> Self:

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Generic, TypeVar
 
+from ucpof.system.forks import fork_unsafe
 from ucpof.system.threads import COMPUTE
 
 Item = TypeVar("Item")
@@ -33,7 +34,7 @@ class Batcher(Generic[Item, Result]):
         entries = [(item, Future[Result]()) for item in items]
         with self._lock:
             self._waiting.extend(entries)
-        COMPUTE.submit(self._run_next)
+        COMPUTE.get().submit(self._run_next)
         try:
             return await asyncio.gather(*(asyncio.wrap_future(future) for _, future in entries))
         except BaseException:
@@ -48,7 +49,7 @@ class Batcher(Generic[Item, Result]):
         if batch := self._take():
             self._answer(batch)
             with suppress(RuntimeError):  # The interpreter is shutting down.
-                COMPUTE.submit(self._run_next)
+                COMPUTE.get().submit(self._run_next)
 
     def _take(self) -> list[tuple[Item, Future[Result]]]:
         batch, total = [], 0
@@ -62,7 +63,8 @@ class Batcher(Generic[Item, Result]):
 
     def _answer(self, batch: list[tuple[Item, Future[Result]]]) -> None:
         try:
-            results = self._run([item for item, _ in batch])
+            with fork_unsafe():  # It must have ended before a caller gets its result, and may fork.
+                results = self._run([item for item, _ in batch])
         except Exception as error:
             if len(batch) == 1:
                 batch[0][1].set_exception(error)

@@ -1,6 +1,7 @@
 """Bounds how much work is waiting and running, and keeps a stream's results in order."""
 
 import asyncio
+import time
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -10,14 +11,19 @@ from collections.abc import (
     Coroutine,
     Iterable,
     Iterator,
+    Sequence,
 )
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from ucpof.errors import DeadlineError, InputError, OverloadedError
+from ucpof.system.forks import PerProcess, fork_unsafe
+from ucpof.system.progress import CHUNK_SIZE, Progress, in_chunks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+MAX_SECONDS_WITHOUT_PAUSE = 0.002
 
 
 class Admission:
@@ -25,20 +31,20 @@ class Admission:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._calls: set[object] = set()
+        self._calls = PerProcess(set[object])
 
     @contextmanager
     def call(self) -> Iterator[None]:
-        if len(self._calls) >= self._limit:
+        if len(calls := self._calls.get()) >= self._limit:
             raise OverloadedError(
-                f"{len(self._calls)} calls are waiting already, which is the limit serving.max_pending. "
+                f"{len(calls)} calls are waiting already, which is the limit serving.max_pending. "
                 "Try again later, or pass many texts to one classify_many call."
             )
-        self._calls.add(ticket := object())
+        calls.add(ticket := object())
         try:
             yield
         finally:
-            self._calls.remove(ticket)
+            calls.remove(ticket)
 
 
 class Limiter:
@@ -46,42 +52,69 @@ class Limiter:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._current: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
+        self._current: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore, asyncio.Lock] | None = None
 
     def slot(self) -> asyncio.Semaphore:
+        return self._for_this_loop()[0]
+
+    async def in_chunks(
+        self,
+        stage: str,
+        items: Sequence[Item],
+        work: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]],
+        progress: Progress,
+    ) -> list[Result]:
+        """As `progress.in_chunks`, with a slot for each item of the chunk."""
+        slots, turn = self._for_this_loop()
+
+        async def limited(chunk: Sequence[Item]) -> Sequence[Result]:
+            async with AsyncExitStack() as held:
+                async with turn:  # Else two chunks could each hold some slots, and wait for the other's.
+                    for _ in chunk:
+                        await held.enter_async_context(slots)
+                return await work(chunk)
+
+        return await in_chunks(stage, items, limited, progress, min(CHUNK_SIZE, self._limit))
+
+    def _for_this_loop(self) -> tuple[asyncio.Semaphore, asyncio.Lock]:
         loop, current = asyncio.get_running_loop(), self._current
         if current is None or current[0] is not loop:
-            current = self._current = loop, asyncio.Semaphore(self._limit)
-        return current[1]
+            current = self._current = loop, asyncio.Semaphore(self._limit), asyncio.Lock()
+        return current[1:]
 
 
 class Lazy(Generic[Result]):
-    """Opens once for all callers. One that is cancelled harms no other, and a failure is tried again."""
+    """Opens once for all callers in a process. A cancelled one harms no other; a failure is tried again."""
 
     def __init__(self, opener: Callable[[], Awaitable[Result]], opened: Result | None = None) -> None:
-        self._opener, self._opened = opener, opened
-        self._opening: asyncio.Task[Result] | None = None
+        self._opener = opener
+        self._opened = PerProcess(list[Result])  # Empty, or the one value.
+        self._opened.get().extend([] if opened is None else [opened])
+        self._opening: asyncio.Task[None] | None = None
 
     async def get(self) -> Result:
-        if self._opened is not None:
-            return self._opened
-        opening = self._opening
-        if opening is None or opening.done() or opening.get_loop() is not asyncio.get_running_loop():
-            opening = self._opening = asyncio.create_task(self._open())
-            opening.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(opening)
+        while not (opened := self._opened.get()):
+            if not (opening := self._opening_here()):
+                opening = self._opening = asyncio.create_task(self._open())
+                opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(opening)
+        return opened[0]
 
     async def release(self) -> Result | None:
         """What was opened, for the caller to close. The next `get` opens anew."""
-        opening, self._opening = self._opening, None
-        if opening and not opening.done() and opening.get_loop() is asyncio.get_running_loop():
+        if opening := self._opening_here():
             await asyncio.wait([opening])
-        opened, self._opened = self._opened, None
-        return opened
+        self._opening = None  # A failure's traceback holds whatever was open by then.
+        return opened.pop() if (opened := self._opened.get()) else None
 
-    async def _open(self) -> Result:
-        self._opened = await self._opener()
-        return self._opened
+    def _opening_here(self) -> asyncio.Task[None] | None:
+        task = self._opening
+        return task if task and not task.done() and task.get_loop() is asyncio.get_running_loop() else None
+
+    async def _open(self) -> None:
+        """It returns nothing, or the finished task would keep the value alive."""
+        with fork_unsafe():
+            self._opened.get()[:] = [await self._opener()]
 
 
 @asynccontextmanager
@@ -130,9 +163,15 @@ async def in_order(
 
 
 async def each(items: Iterable[Item] | AsyncIterable[Item]) -> AsyncIterator[Item]:
-    if isinstance(items, AsyncIterable):
-        async for item in items:
-            yield item
-    else:
-        for item in items:
-            yield item
+    """Lets other tasks and timeouts run now and then, also where neither `items` nor its reader waits."""
+    pause_at = time.monotonic() + MAX_SECONDS_WITHOUT_PAUSE
+    async for item in items if isinstance(items, AsyncIterable) else _as_async(items):
+        yield item
+        if time.monotonic() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = time.monotonic() + MAX_SECONDS_WITHOUT_PAUSE
+
+
+async def _as_async(items: Iterable[Item]) -> AsyncIterator[Item]:
+    for item in items:
+        yield item

@@ -7,6 +7,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CHUNK_SIZE = 8
+
 # Called with a stage's name, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int], None]
 
@@ -20,7 +22,7 @@ async def in_chunks(
     items: Sequence[Item],
     work: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]],
     progress: Progress,
-    size: int = 8,
+    size: int = CHUNK_SIZE,
 ) -> list[Result]:
     """One chunk at a time: in half precision a text's company changes its rounding, and a seed must not."""
     results: list[Result] = []
