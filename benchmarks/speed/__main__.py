@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.meters import use_one_core
-from benchmarks.speed import scale, scoring, serving
+from benchmarks.speed import fitting, scale, scoring, serving
 from benchmarks.speed.setup import SHAPES, Setup, random_models
 from benchmarks.store import keep, recall
 from ucpof.cli import console
@@ -20,6 +20,7 @@ PARTS = {
     "engine": scoring.against_the_machine,
     "serving": serving.measure,
     "scale": scale.measure,
+    "fitting": fitting.measure,
     "cappr": scoring.against_cappr,  # Last, because it alone has to install something.
 }
 

@@ -11,15 +11,13 @@ import numpy as np
 
 from benchmarks.meters import now, peak_gb
 from benchmarks.sets import read
-from benchmarks.speed.setup import Setup
+from benchmarks.speed.setup import SHORT_FIT, Setup
 from ucpof import Classifier
 from ucpof.data.texts import Item
 from ucpof.inference.pipeline import Pipeline
 from ucpof.storage.folder import read_folder
 
 _LABELS, _EXAMPLES, _QUERIES, _SERVED, _NEIGHBORS = 1000, 100_000, 500, 32, 8
-# Model time does not depend on the number of examples, so it is kept short.
-_SHORT_FIT = {"fitting.traces": 20, "fitting.layout_texts": 0, "shots.selection": "random"}
 
 
 def _made_up(setup: Setup) -> list[tuple[str, str]]:
@@ -44,7 +42,7 @@ def measure(setup: Setup) -> dict[str, Any]:
 async def _measure(setup: Setup) -> dict[str, Any]:
     rows, folder, began = _made_up(setup), setup.folder / "scale", now()
     examples, tests = zip(*rows[:_EXAMPLES], strict=True), rows[_EXAMPLES:]
-    async with await Classifier.fit(*examples, config=setup.config.updated(_SHORT_FIT)) as classifier:
+    async with await Classifier.fit(*examples, config=setup.config.updated(SHORT_FIT)) as classifier:
         classifier.save(folder)
     del classifier
     fitted = now()

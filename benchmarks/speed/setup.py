@@ -15,6 +15,8 @@ from ucpof import Config
 _FIELDS = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads")
 # The fields, then the key heads and the vocabulary. 7b has the sizes of Qwen2.5-7B.
 SHAPES = {"7b": ((28, 3584, 18_944, 28), 4, 152_064), "tiny": ((2, 64, 128, 4), 2, 8192)}
+# Model time does not depend on the number of examples, so the parts that vary that number keep it short.
+SHORT_FIT = {"fitting.traces": 20, "fitting.layout_texts": 0, "shots.selection": "random"}
 _EMBEDDERS = {"7b": (12, 384, 1536, 12), "tiny": (1, 32, 64, 2)}
 
 
