@@ -55,7 +55,11 @@ class SentenceModel:
 
         try:
             with quiet_loading():
-                model = SentenceTransformer(str(folder), device=device, trust_remote_code=False)
+                # Fused attention on MPS has miscomputed strided views (pytorch/pytorch#163597).
+                options = {"attn_implementation": "eager"} if str(device).startswith("mps") else None
+                model = SentenceTransformer(
+                    str(folder), device=device, trust_remote_code=False, model_kwargs=options
+                )
             self.model: Any = model.float()
         except Exception as error:  # Damaged or foreign files fail in many ways.
             raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error

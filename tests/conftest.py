@@ -32,6 +32,7 @@ def tiny_config(tmp_path_factory):
         "model.device": "cpu",
         "embedder.name": save_embedder(models / "embedder"),
         "embedder.device": "cpu",
+        "embedder.finetune": False,
         "retrieval.neighbors": 4,
         "fitting.layout_texts": 0,
         "gate.trigger_rate": 0.5,

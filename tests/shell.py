@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,3 +48,13 @@ class Shell:
 
     def saved(self, folder="tickets"):
         return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
+
+    def fitted(self, folder):
+        """As `saved`, without the speeds that fitting measured."""
+        files = self.saved(folder)
+        manifest = json.loads(files.pop("classifier.json"))
+        manifest["classifier"]["speeds"] = None
+        manifest["classifier"]["summary"] = re.sub(
+            r"\S+ texts a second| +", "", manifest["classifier"]["summary"]
+        )
+        return files, manifest

@@ -18,7 +18,7 @@ from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, check_collection, check_labelled, check_text
 from ucpof.errors import ConfigError, InputError
 from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.tracing import record
+from ucpof.fitting.validation import record
 from ucpof.inference.pipeline import Pipeline
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
@@ -91,8 +91,13 @@ class Classifier:
 
     @property
     def summary(self) -> str:
-        """What fitting found, in plain words."""
-        return self._fitted.summary
+        """What fitting and tuning found, in plain words, and whether the examples have changed since."""
+        return self._fitted.current_summary
+
+    @property
+    def error_guarantee(self) -> float | None:
+        """The most errors among accepted answers, at 90% confidence. None where no such bound is in force."""
+        return self._fitted.error_guarantee
 
     async def classify(
         self, text: str, *, choices: Iterable[Label] | None = None, timeout: float | None = None
@@ -149,7 +154,9 @@ class Classifier:
                 prediction = (await pipeline.run(Item(text))).prediction
                 if prediction.confidence < verifier.confidence:
                     return False
-                b_score, *_ = (await BScoreSampler(pipeline).b_scores(text, prediction)).values()
+                b_score, *_ = (
+                    await BScoreSampler(pipeline, await pipeline.passes()).b_scores(text, prediction)
+                ).values()
         return b_score <= verifier.b_score
 
     async def trace(
@@ -167,16 +174,16 @@ class Classifier:
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
-        if reflection and not self._fitted.prompts.neighbors:
+        if reflection and self._fitted.uses_language_model and not self._fitted.prompts.neighbors:
             raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
         with self._admission.call():
             item, pipeline = Item(check_text(text, "text")), await self._pipeline.get()
-            query = await pipeline.query(item)
+            passes, query = await pipeline.passes(), await pipeline.query(item)
             async with pipeline.limiter.slot():
-                [first] = await pipeline.passes.first([query])
+                [first] = await passes.first([query])
             context = await pipeline.retrieve(query, first)
-            prompt, reflections = await pipeline.passes.write(context, content_free=False)
-            return await pipeline.passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
+            prompt, reflections = await passes.write(context, content_free=False)
+            return await passes.backend.tokenizer.render(reflections[0] if reflection else prompt)
 
     async def aclose(self) -> None:
         """Close the models, and give their memory back. A later call opens them again."""
@@ -186,7 +193,9 @@ class Classifier:
             await release_memory()
 
     async def __aenter__(self) -> Self:
-        await self._pipeline.get()
+        pipeline = await self._pipeline.get()
+        if self._fitted.uses_language_model:  # Or a service would learn of a missing one from a hard text.
+            await pipeline.passes()
         return self
 
     async def __aexit__(self, *_: object) -> None:

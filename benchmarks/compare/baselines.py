@@ -28,8 +28,12 @@ def _embedder(cell: Cell) -> tuple[str, EmbedderSettings] | None:
     """The one that the system's name ends in. Other languages have only a multilingual MiniLM."""
     [name] = [name for name in _EMBEDDERS if cell.system.endswith(name.lower())]
     if cell.task in FOREIGN:
-        return (name, Config.load("multilingual").embedder) if name == "MiniLM" else None
-    return name, EmbedderSettings(name=_EMBEDDERS[name])
+        return (
+            (name, Config.load("multilingual", {"embedder.prefix": ""}).embedder)
+            if name == "MiniLM"
+            else None
+        )
+    return name, EmbedderSettings(name=_EMBEDDERS[name], prefix="query: " if name.startswith("E5") else "")
 
 
 def on_embeddings(cell: Cell) -> dict[str, Result]:
@@ -38,7 +42,7 @@ def on_embeddings(cell: Cell) -> dict[str, Result]:
         return {}
     (name, settings), examples, tests = chosen, cell.examples, cell.tests
     began = now()
-    embedder = Embedder(settings.name, device=cell.device, prefix=settings.resolved_prefix)
+    embedder = Embedder(settings.name, device=cell.device, prefix=settings.prefix)
     vectors, embedded = embedder.embed([row.text for row in examples]), now()
     queries = embedder.embed([row.text for row in tests])
     fit_seconds, seconds = embedded - began, now() - embedded
@@ -64,10 +68,10 @@ def setfit(cell: Cell) -> dict[str, Result]:
         "folder": str(locate(settings.name, None)[0]),
         "device": cell.device,
         "steps": cell.setfit_steps,
-        "texts": [settings.resolved_prefix + row.text for row in cell.examples],
+        "texts": [settings.prefix + row.text for row in cell.examples],
         "labels": positions.tolist(),
-        "tests": [settings.resolved_prefix + row.text for row in cell.tests],
-        "spare": [settings.resolved_prefix + row.text for row in cell.spare],
+        "tests": [settings.prefix + row.text for row in cell.tests],
+        "spare": [settings.prefix + row.text for row in cell.spare],
     }
     found = peers.ask("run_setfit", job, cell.runs)
     probabilities, spare = np.array(found.pop("probabilities")), np.array(found.pop("spare"))

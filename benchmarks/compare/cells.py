@@ -11,7 +11,9 @@ ENGLISH = ("banking77", "clinc150", "trec50", "trec6", "ag_news", "r8", "sst5", 
 FOREIGN = ("sib200_de", "tnews_zh")
 # This one has all of the set's training rows as its examples.
 WHOLE = "banking77-all"
-TASKS = (*ENGLISH, *FOREIGN, WHOLE)
+# The fixed splits that papers report on, with all their test rows.
+TEN_SHOT = ("banking77_10shot", "clinc150_10shot")
+TASKS = (*ENGLISH, *FOREIGN, WHOLE, *TEN_SHOT)
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,15 @@ class Cell:
 
     @property
     def tests(self) -> list[LabelledRow]:
+        if self.task in TEN_SHOT:
+            return read(self._set / "test.jsonl")
         return read(self._set / "sample.jsonl")[: self.rows]
 
     @property
     def spare(self) -> list[LabelledRow]:
         """Training rows that are not examples, for a baseline's temperature."""
         labels = {row.label for row in self.examples}
-        rows = [] if self.task == WHOLE else spare_rows(self._set, 200)
+        rows = [] if self.task in (WHOLE, *TEN_SHOT) else spare_rows(self._set, 200)
         return [row for row in rows if row.label in labels]
 
     @property

@@ -30,7 +30,7 @@ FAST_LANE = 0.005
 def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
     cheaper = {}
-    if cell.system != "paper" and len(fitted.trace_set.traces) >= MIN_TRACES:
+    if cell.system != "paper" and fitted.uses_language_model and len(fitted.trace_set.traces) >= MIN_TRACES:
         lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
         cheaper = {"fast lane": lane, "prior alone": replace(lane, fast_lane=0.0)}
     return _results(cell, cell.system, fitted, fitting, cheaper)
@@ -54,7 +54,9 @@ def _results(
 
 def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
     """Texts that are not in English get the multilingual preset's embedder and budgets."""
-    config = Config.load(name)
+    config = Config.load(name.removesuffix("-base"))
+    if name.endswith("-base"):
+        config = config.updated({"embedder.name": Config.load("cpu-large").embedder.name})
     if cell.task in FOREIGN:
         changes = Config.load("multilingual").model_dump(exclude_defaults=True)
         config = config.updated(changes if name != "paper" else {"embedder": changes["embedder"]})

@@ -16,6 +16,8 @@ SYSTEMS: dict[str, Callable[[Cell], dict[str, Result]]] = {
     "embeddings-minilm": baselines.on_embeddings,
     "embeddings-e5": baselines.on_embeddings,
     "embeddings-e5-base": baselines.on_embeddings,
+    "fast": ours.preset,
+    "fast-base": ours.preset,
     "cpu": ours.preset,
     "always": ours.always_retrieve,
     "setfit-minilm": baselines.setfit,

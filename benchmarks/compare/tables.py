@@ -10,14 +10,12 @@ from ucpof.scoring import metrics
 
 Results = dict[str, dict[str, Result]]
 
-_BASELINE = "Logistic regression, MiniLM"
 _PAIRS = [
-    *((name, _BASELINE) for name in ("cpu", "cpu-large", "paper", "Zero-shot pipeline")),
-    *(("cpu", rival) for rival in ("Logistic regression, E5", "SetFit, MiniLM", "SetFit, E5")),
-    *(("cpu", other) for other in ("cpu, prior alone", "cpu, always retrieving")),
+    *((name, other) for name in ("fast", "cpu") for other in ("Logistic regression, E5", "SetFit, E5")),
+    *(("cpu", other) for other in ("fast", "cpu, always retrieving", "paper", "Zero-shot pipeline")),
     ("cpu, fast lane", "cpu"),
-    *(("cpu-large", rival) for rival in ("Logistic regression, E5-base", "SetFit, E5-base")),
-    *(("cpu-large", other) for other in ("cpu", "cpu-large, prior alone")),
+    *(("fast-base", other) for other in ("Logistic regression, E5-base", "SetFit, E5-base")),
+    *(("cpu-large", other) for other in ("cpu, prior alone", "cpu-large, prior alone", "cpu")),
 ]
 
 

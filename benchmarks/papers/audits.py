@@ -30,7 +30,9 @@ async def measure(plan: Plan) -> dict[str, Any]:
     found = {}
     for name, config in {
         "model alone": plan.config("ncc-paper", _ALONE),
-        "cpu preset": plan.config("cpu", {"embedder.name": plan.config("paper").embedder.name}),
+        "cpu preset": plan.config(
+            "cpu", {"embedder.name": plan.config("paper").embedder.name, "embedder.finetune": False}
+        ),
     }.items():
         async with aclosing(
             await fit_pipeline(Dataset(few), config, plan.progress, plan.open_backend)

@@ -49,7 +49,7 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
             run[name] = answers(replace(fitted.scorer, penalty=Penalty(method.penalty)), used) == truth
         runs.append(run)
     found = {name: np.mean([run[name] for run in runs], axis=0).tolist() for name in runs[0]}
-    matcher = Matcher(pipeline.passes.backend, await Embedding.open(config.embedder))
+    matcher = Matcher((await pipeline.passes()).backend, await Embedding.open(config.embedder))
     return found | {
         "gen+sbert": (await _matched(matcher, fitted.prompts, pool, tests, plan) == truth).tolist()
     }

@@ -15,7 +15,8 @@ from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item
 from ucpof.features.embedding import Embedded
 from ucpof.fitting.shots import pick_shots
-from ucpof.fitting.tracing import Case, Tracer, held_out_cases
+from ucpof.fitting.tracing import Case, Tracer
+from ucpof.fitting.validation import held_out_cases
 from ucpof.inference.passes import Query
 from ucpof.scoring.metrics import auroc
 from ucpof.scoring.policy import UNFITTED, TraceTable
@@ -60,9 +61,7 @@ def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
 
 async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, Any]:
     async def start(shots: Sequence[int]) -> Tracer:
-        return await Tracer.start(
-            bench.model, await bench.prompts(config, shots), bench.labels, bench.corpus.index, config
-        )
+        return await Tracer.start(bench.model, await bench.prompts(config, shots), bench.labels, config)
 
     async def first_passes(tracer: Tracer, cases: Sequence[Case]) -> TraceTable:
         firsts = await in_chunks(
@@ -72,7 +71,12 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
             [Trace("", case.label, first, None) for case, first in zip(cases, firsts, strict=True)]
         )
 
-    tests, right = await held_out_cases(bench.tests, bench.embedding, bench.corpus.prior, config), {}
+    tests, right = (
+        await held_out_cases(
+            bench.tests, bench.embedding, bench.corpus.prior, bench.corpus.index, config, plan.progress
+        ),
+        {},
+    )
     for name, selection in {"baseline": "random", "highest LSFU": "highest", "gold shots": "lowest"}.items():
         shots = await pick_shots(
             start, bench.corpus, config.updated({"shots.selection": selection}), plan.progress

@@ -12,7 +12,7 @@ from ucpof import Config
 from ucpof.data.measurements import FirstPass, Trace
 from ucpof.fitting.policy import tune_alpha
 from ucpof.fitting.shots import spread_evenly
-from ucpof.fitting.tracing import held_out_cases
+from ucpof.fitting.validation import held_out_cases
 from ucpof.inference.matching import Matcher
 from ucpof.inference.passes import Passes, Query, ReflectionInput
 from ucpof.inference.probe_texts import domain_texts, generated_texts
@@ -33,7 +33,10 @@ async def measure(plan: Plan) -> dict[str, Any]:
     config = plan.config("ncc-paper")
     bench = await Bench.open(plan, config)
     queries = [
-        case.query for case in await held_out_cases(bench.tests, bench.embedding, bench.corpus.prior, config)
+        case.query
+        for case in await held_out_cases(
+            bench.tests, bench.embedding, bench.corpus.prior, bench.corpus.index, config, plan.progress
+        )
     ]
     found: dict[str, Any] = {"truth": [row.label for row in bench.tests]}
     for setting, count, seeds in (("few", config.shots.count, plan.seeds), ("zero", 0, 1)):

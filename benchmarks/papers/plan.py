@@ -11,7 +11,7 @@ from ucpof.backends import OpenBackend
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec, resolve_labels
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.corpus import Corpus, build_corpus
+from ucpof.fitting.corpus import Corpus, EmbeddedExamples
 from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes
@@ -56,7 +56,9 @@ class Bench:
             model,
             embedding,
             labels,
-            await build_corpus(examples, labels, embedding, config, plan.progress),
+            await (await EmbeddedExamples.of(examples, labels, embedding, config, plan.progress)).corpus(
+                plan.progress
+            ),
             tests,
         )
 

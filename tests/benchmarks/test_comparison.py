@@ -52,4 +52,4 @@ def test_a_difference_is_over_the_rows_that_both_systems_have():
         return dict.fromkeys(ENGLISH, Result([1] * len(answers), answers, [0.5] * len(answers), 1, 1, 1))
 
     *_, differences = tables({"cpu": everywhere([0, 0, 1, 1, 1, 1]), "cpu-large": everywhere([1, 1])})
-    assert differences.splitlines()[-1] == "| cpu-large − cpu |" + " 100.0 ± 0.0 |" * 9 + " – |" * 3
+    assert differences.splitlines()[-1] == "| cpu-large − cpu |" + " 100.0 ± 0.0 |" * 9 + " – |" * 5

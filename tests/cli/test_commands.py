@@ -32,7 +32,7 @@ def test_csv_json_lines_and_python_fit_the_same_classifier(ucpof):
         result = ucpof("fit", name, "--out", "new", "--config", "tiny.toml", "--overwrite")
         assert result.out.startswith("Fitted 3 labels on 30 examples")
         assert "Traces: " in result.err
-        assert ucpof.saved("new") == ucpof.saved("tickets")
+        assert ucpof.fitted("new") == ucpof.fitted("tickets")
 
 
 def test_with_no_config_the_preset_is_chosen_and_named(ucpof, tiny_config, monkeypatch):

@@ -101,7 +101,7 @@ def test_a_refit_equals_a_new_fit_with_the_same_settings(ucpof):
     ucpof("refit", "tickets")
     ucpof.write("all.csv", zip(TEXTS + NEW_TEXTS, LABELS + NEW_LABELS, strict=True))
     ucpof("fit", "all.csv", "--out", "new", "--config", "tiny.toml", "--set", "abstention.review_rate=0.2")
-    assert ucpof.saved("tickets") == ucpof.saved("new")
+    assert ucpof.fitted("tickets") == ucpof.fitted("new")
 
 
 def test_a_change_voids_the_risk_bound_until_a_refit_on_the_same_validation_rows(ucpof):

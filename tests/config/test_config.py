@@ -1,10 +1,12 @@
 import codecs
+from types import SimpleNamespace
 
 import pytest
 
 from ucpof import Config, ConfigError
 from ucpof.config import flatten
 from ucpof.config.presets import _presets, preset_for
+from ucpof.features.embedding import own_prefix
 
 
 @pytest.mark.parametrize(
@@ -19,10 +21,13 @@ def test_a_preset_is_found_by_name(preset, model):
     assert Config.load(preset).model.name.endswith(f"/{model}")
 
 
+UNDECLARED = SimpleNamespace(default_prompt_name=None, prompts={"query": "", "document": ""})
+
+
 @pytest.mark.parametrize(("preset", "size"), [("cpu", "small"), ("cpu-large", "base"), ("gpu", "base")])
 def test_a_larger_model_comes_with_a_larger_embedder_and_its_prefix(preset, size):
     embedder = Config.load(preset).embedder
-    assert (embedder.name, embedder.resolved_prefix) == (f"intfloat/e5-{size}-v2", "query: ")
+    assert (embedder.name, own_prefix(UNDECLARED, [embedder.name])) == (f"intfloat/e5-{size}-v2", "query: ")
 
 
 def test_every_preset_loads_and_only_cpu_repeats_the_defaults():
@@ -111,9 +116,11 @@ def test_the_manual_has_every_setting(pytestconfig):
         ({"embedder.name": "/models/e5-base-v2/"}, "query: "),
         ({"embedder.name": "sentence-transformers/all-MiniLM-L6-v2"}, ""),
         ({"embedder.name": "intfloat/multilingual-e5-large-instruct"}, ""),
-        ({"embedder.path": "/models/all-MiniLM-L6-v2"}, ""),
-        ({"embedder.prefix": ""}, ""),
+        ({"embedder.path": "/models/copy"}, "query: "),
+        ({"embedder.name": "mine", "embedder.path": "/models/e5-base-v2"}, "query: "),
+        ({"embedder.name": "nomic-ai/modernbert-embed-base"}, "classification: "),
     ],
 )
 def test_only_the_embedders_that_were_trained_with_a_prefix_get_it(overrides, prefix):
-    assert Config.load("cpu", overrides).embedder.resolved_prefix == prefix
+    embedder = Config.load("cpu", overrides).embedder
+    assert own_prefix(UNDECLARED, [embedder.name, embedder.path or ""]) == prefix

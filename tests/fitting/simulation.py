@@ -32,5 +32,10 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
 
 def as_trace_set(table):
     return SimpleNamespace(
-        source="validation", table=table, scorer=Scorer((), False, ()), traces=range(len(table))
+        source="validation",
+        table=table,
+        scorer=Scorer((), False, ()),
+        traces=range(len(table)),
+        hashes=[f"{at:06}" for at in range(len(table))],
+        left_out=0,
     )

@@ -54,7 +54,7 @@ async def test_model_work_does_not_grow_with_the_examples(tiny_config, monkeypat
     stages = []
     settings = {"fitting.traces": 24, "fitting.shot_candidates": 8}
     await fit(tiny_config, *zip(*rows, strict=True), settings, progress=lambda *step: stages.append(step))
-    assert 24 * 2 + 8 <= len(asked) <= 24 * 3 + 8 + 2
+    assert 24 * 2 + 8 <= len(asked) <= 24 * 3 + 8 + 3
     assert {("Gold shots", 8, 8), ("Traces", 0, 24), ("Traces", 24, 24)} <= set(stages)
 
 
@@ -150,7 +150,7 @@ async def test_an_example_that_looks_mislabelled_is_listed(tiny_config):
 
 def test_the_summary_says_what_adds_nothing(tiny_folder):
     alone = Policy(Weights(1, 0, 0), Weights(1, 0, 0))
-    summary = summarise(replace(read_folder(tiny_folder), policy=alone), [])
+    summary = summarise(replace(read_folder(tiny_folder), policy=alone))
     assert "The language model adds nothing" in summary
     assert "Reflection adds nothing" in summary
 

@@ -1,13 +1,16 @@
 from dataclasses import astuple, replace
 
+import numpy as np
 import pytest
 
 from tests.fitting.simulation import TRUE_WEIGHTS, simulate
 from ucpof import Config
 from ucpof.fitting.policy import fit_policy, set_rules
-from ucpof.scoring.decision import Weights
+from ucpof.scoring.decision import Decision, Weights
+from ucpof.scoring.gate import NEVER
 from ucpof.scoring.metrics import ece
-from ucpof.scoring.policy import Policy
+from ucpof.scoring.policy import Outcomes, Policy
+from ucpof.scoring.thresholds import by_gain
 
 
 def test_fitting_finds_the_true_weights_and_drops_useless_content_free_texts():
@@ -39,3 +42,15 @@ def test_temperatures_mend_overconfidence_and_change_no_answer():
     assert after.answers.tolist() == before.answers.tolist()
     assert ece(after.confidence, right) < 0.03 < 0.15 < ece(before.confidence, right)
     assert tuned.reflected.temperature == pytest.approx(4, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "broken", "reflects"), [(5, 5, False), (4, 0, False), (5, 0, True), (12, 3, True)]
+)
+def test_reflection_stays_off_unless_its_gain_is_more_than_chance(fixed, broken, reflects):
+    truth = np.zeros(100, int)
+    first, reflected = np.zeros((2, 100), int)
+    first[:fixed], reflected[fixed : fixed + broken] = 1, 1
+    decisions = (Decision(answers, np.eye(2)[answers]) for answers in (first, reflected))
+    uncertainty = np.where(np.arange(100) < fixed + broken, 0.0, -2.0)
+    assert (by_gain(Outcomes(*decisions, uncertainty, np.zeros(100, bool)), truth) < NEVER) == reflects

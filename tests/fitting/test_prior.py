@@ -1,5 +1,7 @@
 """The prior's regression, whatever the embedder's spread and the number of examples."""
 
+import asyncio
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -7,7 +9,8 @@ from sklearn.preprocessing import normalize
 
 from ucpof.config.settings import PriorSettings
 from ucpof.fitting import regression
-from ucpof.fitting.prior import Training, _log_probabilities, better_fit
+from ucpof.fitting.prior import CrossFit, Fold, Training, best_features, split
+from ucpof.system.progress import quiet
 
 NO_TERMS = np.zeros(0, np.int64)
 
@@ -29,8 +32,10 @@ def training(vectors, leading_features, truth):
 
 
 def chosen_prior(vectors, leading_features, truth):
-    rows = range(len(truth))
-    return better_fit(training(vectors, leading_features, truth), rows, [frozenset()] * len(rows))[0]
+    rows = training(vectors, leading_features, truth)
+    splits = split(rows, dict.fromkeys(range(len(truth)), frozenset()))
+    chosen, calibration = asyncio.run(best_features(rows, splits, quiet))
+    return calibration.final(chosen)
 
 
 def noise(count, seed):
@@ -57,7 +62,9 @@ def test_the_choice_compares_each_examples_own_log_probability():
     rows = training(vectors, noise(12, 1), truth)
     prior = rows.fit(np.ones(12, bool))
     expected = [prior.probabilities(vectors[at], rows.leading[at], NO_TERMS)[truth[at]] for at in (7, 2)]
-    assert _log_probabilities(rows, {7: prior, 2: prior}).tolist() == pytest.approx(np.log(expected).tolist())
+    assert CrossFit([Fold([7, 2], rows, prior)]).log_probabilities().tolist() == pytest.approx(
+        np.log(expected).tolist()
+    )
 
 
 def test_too_few_examples_to_judge_by_go_without_leading_features():

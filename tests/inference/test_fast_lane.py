@@ -63,7 +63,7 @@ def test_a_larger_allowance_never_skips_fewer_texts(seed, max_loss):
 def test_on_new_texts_it_skips_most_and_keeps_to_its_allowance():
     new, losses, skipped = simulate(99, 20_000), [], []
     for seed in range(10):
-        policy = fit_policy(simulate(seed, 200), Config.load("cpu", LANE))
+        policy = fit_policy(simulate(seed, 200), Config.load("cpu", LANE | {"gate.trigger_rate": 0.3}))
         with_lane, without = (new.outcomes(each) for each in (policy, replace(policy, fast_lane=None)))
         right = [np.mean(each.at(policy.threshold).answers == new.truth) for each in (without, with_lane)]
         losses.append(right[0] - right[1])

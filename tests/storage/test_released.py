@@ -102,9 +102,13 @@ def test_migrations_give_every_setting_a_value_so_that_no_new_default_reaches_an
 
 
 def test_the_newest_schemas_save_every_field():
+    """Whether a server's scores are repeatable is found out at every opening."""
+
     def check(annotation):
         if isinstance(annotation, type) and issubclass(annotation, schemas.Schema):
-            assert set(annotation.model_fields) == {field.name for field in fields(annotation.builds)}
+            assert set(annotation.model_fields) == {each.name for each in fields(annotation.builds)} - {
+                "repeatable"
+            }
             return 1 + sum(check(field.annotation) for field in annotation.model_fields.values())
         return sum(map(check, getattr(annotation, "__args__", ())))
 

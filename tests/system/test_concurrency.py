@@ -44,7 +44,7 @@ async def guarded(tiny_folder):
     async with Classifier.load(
         tiny_folder, {"serving.concurrency": 2, "serving.max_pending": 5}
     ) as classifier:
-        yield classifier, Door((await classifier._pipeline.get()).passes.backend)
+        yield classifier, Door((await (await classifier._pipeline.get()).passes()).backend)
 
 
 async def test_cancelling_calls_harms_no_other(guarded):
@@ -187,7 +187,12 @@ async def test_every_kind_of_call_keeps_to_the_serving_limits(tiny_folder, metho
     arguments = {"trace": (NEW_TEXTS[:9], NEW_LABELS[:9]), "classify_many": (NEW_TEXTS,)}.get(method, ["a"])
     async with Classifier(replace(fitted, audits=audits)) as classifier:
         pipeline = await classifier._pipeline.get()
-        backend, limiter, loads, open_door = pipeline.passes.backend, pipeline.limiter, [], asyncio.Event()
+        backend, limiter, loads, open_door = (
+            (await pipeline.passes()).backend,
+            pipeline.limiter,
+            [],
+            asyncio.Event(),
+        )
         score, waiting, inside = backend.score, asyncio.Event(), []
 
         async def counting(requests):

@@ -56,7 +56,7 @@ class BScoreAudit:
 
 
 async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
-    fitted, sampler = pipeline.fitted, BScoreSampler(pipeline)
+    fitted, sampler = pipeline.fitted, BScoreSampler(pipeline, await pipeline.passes())
     await sampler.check()
 
     async def measure(_: int, text: str) -> tuple[dict[int, float], float]:

@@ -52,7 +52,7 @@ async def distract(pipeline: Pipeline, result: Result) -> Distraction:
     if not isinstance(first, FirstPass):  # The fast lane has no prompt, so nothing in one can move it.
         prior, shape = np.array(first.prior), (len(STYLES), 1)
         return Distraction(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
-    scorer, passes, policy = pipeline.scorer, pipeline.passes, pipeline.fitted.policy
+    scorer, passes, policy = pipeline.scorer, await pipeline.passes(), pipeline.fitted.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
     clean = decide(scorer.evidence([(first, reflection)]), weights)
     answer, probabilities = int(clean.answers[0]), clean.probabilities[0]

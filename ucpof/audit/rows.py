@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ucpof.data.examples import Example
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
-from ucpof.fitting.tracing import hold_out
+from ucpof.fitting.validation import hold_out
 from ucpof.scoring.arrays import Ints
 from ucpof.state.fitted import Fitted
 
@@ -62,7 +62,9 @@ class AuditRows:
 
 
 def _usable(rows: Sequence[LabelledRow], fitted: Fitted, seen: Sequence[Example], kind: str) -> list[Example]:
-    kept, _ = hold_out(rows, fitted.labels, seen)
+    usable = hold_out(rows, fitted.labels, seen, fitted.history.removed).rows
+    first = {(normalize(row.text), row.label): row for row in reversed(usable)}
+    kept = [row for row in usable if first[normalize(row.text), row.label] is row]
     if len(kept) < MIN_ROWS:
         raise InputError(
             f"An audit needs {MIN_ROWS} {kind} rows that repeat no example and no other row. Of the "

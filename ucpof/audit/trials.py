@@ -10,6 +10,7 @@ from ucpof.backends.protocol import Prompt, Request
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
+from ucpof.inference.passes import Passes
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.arrays import Floats, softmax
 from ucpof.scoring.b_score import b_scores
@@ -24,27 +25,27 @@ _SLACK = 4
 class BScoreSampler:
     """An answer is drawn from the model's own probabilities of the options' whole names, uncalibrated."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._backend = pipeline, pipeline.passes.backend
-        self._prompts = replace(pipeline.passes.prompts, task=pipeline.fitted.config.prompt.task)
+    def __init__(self, pipeline: Pipeline, passes: Passes) -> None:
+        self._fitted, self._limiter, self._backend = pipeline.fitted, pipeline.limiter, passes.backend
+        self._prompts = replace(passes.prompts, task=self._fitted.config.prompt.task)
         self._always_fits = False
 
     async def check(self) -> None:
         """Raises where the longest conversation cannot fit the model's context."""
-        names = sorted((spec.name for spec in self._pipeline.fitted.labels), key=len, reverse=True)
+        names = sorted((spec.name for spec in self._fitted.labels), key=len, reverse=True)
         # Twice, because the names with the most characters need not be those with the most tokens.
         self._always_fits = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
         """B for the answer, which comes first, and its likeliest alternatives, by the labels' positions."""
-        labels, probabilities = self._pipeline.fitted.labels, list(prediction.probabilities.values())
+        labels, probabilities = self._fitted.labels, list(prediction.probabilities.values())
         ranked = sorted(
             range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -probabilities[at])
         )
         options = ranked[:MAX_OPTIONS]
         names = tuple(labels[at].name for at in options)
         [start] = await self._backend.tokenizer.truncate([normalize(text)], await self._budget(names))
-        generator = random.Random(f"{self._pipeline.fitted.config.seed} {start}")
+        generator = random.Random(f"{self._fitted.config.seed} {start}")
 
         def trial() -> Prompt:
             return self._trial(start, generator.sample(names, len(names)))
@@ -60,7 +61,7 @@ class BScoreSampler:
         return self._prompts.first(f"{text}\nOptions: {'; '.join(names)}")
 
     async def _probabilities(self, prompts: Sequence[Prompt], names: tuple[str, ...]) -> Floats:
-        async with self._pipeline.limiter.slot():
+        async with self._limiter.slot():
             [scored] = await self._backend.score([Request(tuple(prompts), names, end_token=True)])
         return softmax(np.array([label_scores(logprobs, True, UNPENALISED) for logprobs in scored]))
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Control characters but tab and newline, and the marks that reorder a line.
 _STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-LOG_SECONDS = 30
+LOG_SECONDS = 5
 
 
 def say(text: str) -> None:
@@ -77,9 +77,11 @@ def attached() -> Iterator[None]:
     """Shows the package's warnings, and keeps other libraries' chatter out."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It announces building its font cache.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    logger, handler = logging.getLogger("ucpof"), _Notices(logging.WARNING)
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    logger, handler = logging.getLogger("ucpof"), _Notices()
+    forecast = logging.getLogger("ucpof.fitting.forecast")
+    forecast.setLevel(logging.INFO)
+    handler.addFilter(lambda record: record.levelno >= logging.WARNING or record.name == forecast.name)
     logger.addHandler(handler)
     try:
         yield
@@ -93,19 +95,26 @@ def progress() -> Iterator["Progress"]:
     from tqdm import tqdm
 
     bars: dict[str, Any] = {}
+    began: dict[str, float] = {}
     printed: dict[str, float] = {}
 
     def draw(stage: str, done: int, total: int) -> None:
         if stage not in bars:
-            bars[stage] = tqdm(desc=stage, total=total, unit="text", leave=False)
+            bars[stage] = tqdm(desc=stage, total=total, leave=False)
         bars[stage].update(done - bars[stage].n)
         if done == total:
             bars.pop(stage).close()
 
     def write(stage: str, done: int, total: int) -> None:
-        if stage not in printed or done == total or time.monotonic() > printed[stage] + LOG_SECONDS:
-            printed[stage] = time.monotonic()
-            say(f"{stage}: {done:,} of {total:,}")
+        now = time.monotonic()
+        if not done or stage not in began:
+            began[stage] = now
+        if stage not in printed or now > printed[stage] + LOG_SECONDS:
+            printed[stage] = now
+            left = (now - began[stage]) * (total - done) / done if done else 0
+            say(
+                f"{stage}: {done:,} of {total:,}" + f", about {tqdm.format_interval(left)} left" * (left >= 1)
+            )
 
     try:
         yield draw if sys.stderr.isatty() else write

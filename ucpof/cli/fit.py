@@ -67,13 +67,13 @@ def run(args: argparse.Namespace) -> int:
     if tables[0]:
         fitted = remember_columns(fitted, args, tables[0])
     write_new_fit(fitted, args.out, manifest)
-    console.show(fitted.summary)
+    console.show(fitted.current_summary)
     console.say(f"Saved the classifier in {args.out}.")
     return exit_status(fitted)
 
 
 def exit_status(fitted: "Fitted") -> int:
     """1 where the classifier is saved but abstains on everything, which a script must not miss."""
-    from ucpof.fitting.abstention import ABSTAIN_ALWAYS
+    from ucpof.scoring.policy import ABSTAIN_ALWAYS
 
     return int(fitted.policy.abstention == ABSTAIN_ALWAYS)

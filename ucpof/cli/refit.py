@@ -35,5 +35,5 @@ def run(args: argparse.Namespace) -> int:
     with console.progress() as progress:
         fitted = asyncio.run(refit(before, overrides(args), validation, progress, args.open_backend))
     write_folder(fitted, args.folder, replacing=before)
-    console.show(fitted.summary)
+    console.show(fitted.current_summary)
     return exit_status(fitted)

@@ -20,7 +20,8 @@ def add_parser(commands: Commands) -> None:
         "tune",
         help="set the threshold, the fast lane and abstention from traces",
         description="With no rule and no --traces, the gate returns to the default rule: the cheapest "
-        "threshold that keeps what reflection gains. Otherwise a rule that is not named stays as it is.",
+        "threshold that keeps what reflection gains beyond chance."
+        " Otherwise a rule that is not named stays as it is.",
     )
     add_folder(parser)
     gate = parser.add_mutually_exclusive_group()
@@ -38,11 +39,12 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument(
         "--fast-lane",
-        type=share,
+        type=lambda text: "all" if text.lower() == "all" else share(text),
         nargs="?",
         const=0.005,
         metavar="X",
-        help="skip the model where the prior is sure, for this much accuracy (0.5%% if left out); 0 is never",
+        help="skip the language model where the prior is sure, for this much accuracy (0.5%% if left out); "
+        "0 is never, and `all` does without the language model",
     )
     parser.add_argument("--traces", metavar="FILE", help="use and keep these traces in place of the folder's")
     parser.add_argument("--dry-run", action="store_true", help="leave the classifier as it is")
@@ -65,8 +67,8 @@ def run(args: argparse.Namespace) -> int:
         console.show_json(asdict(describe(fitted)))
     else:
         _show(describe(fitted), fitted)
-    change = f"The threshold was {before.policy.threshold:.3f}."
-    console.say(f"{change} Nothing was saved." if args.dry_run else f"{change} Saved {args.folder}.")
+    change = f"The threshold was {before.policy.threshold:.3f}. " * fitted.uses_language_model
+    console.say(f"{change}Nothing was saved." if args.dry_run else f"{change}Saved {args.folder}.")
     if report:
         from ucpof.evaluation.report import write_report
         from ucpof.evaluation.results import replayed
@@ -87,8 +89,13 @@ def _show(tuning: "Tuning", fitted: "Fitted") -> None:
         ]
         for point in tuning.trade_off
     ]
-    console.show(f"On {tuning.traces:,} traces:")
-    console.show_table(["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows)
+    if fitted.uses_language_model:
+        console.show(f"On {tuning.traces:,} traces:")
+        console.show_table(
+            ["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows
+        )
+    else:
+        console.show(f"On {tuning.traces:,} traces, {tuning.accuracy:.1%} of the answers are right.")
     if fitted.config.fast_lane.max_loss:
         console.show(f"{tuning.skip_rate:.1%} of the texts take the fast lane, with no model call.")
     if fitted.policy.abstention:

@@ -74,12 +74,7 @@ class EmbedderSettings(Section):
     path: str | None = None
     device: Device = "auto"
     prefix: str = "auto"
-
-    @property
-    def resolved_prefix(self) -> str:
-        """The E5 models were trained with one. Fitting saves what `auto` came to."""
-        is_e5 = re.search(r"\be5-(small|base|large)(-v2)?($|[/\\])", (self.path or self.name).lower())
-        return self.prefix if self.prefix != "auto" else "query: " if is_e5 else ""
+    finetune: bool = True
 
 
 class PromptSettings(Section):
@@ -164,14 +159,19 @@ class GateSettings(OneOf):
 
 
 class FastLaneSettings(Section):
-    max_loss: Share = 0.0
+    max_loss: Share | Literal["all"] = 0.0
 
     @field_validator("max_loss")
     @classmethod
-    def _a_share(cls, max_loss: float) -> float:
-        if max_loss >= 0.1:
+    def _a_share(cls, max_loss: float | str) -> float | str:
+        if not isinstance(max_loss, str) and max_loss >= 0.1:
             raise ValueError("it is a share of the texts under 0.1, so half a point of accuracy is 0.005")
         return max_loss
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether the classifier does without a language model."""
+        return self.max_loss == "all"
 
 
 class AbstentionSettings(OneOf):

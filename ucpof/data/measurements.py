@@ -49,9 +49,12 @@ class Reflection:
 
 @dataclass(frozen=True)
 class Trace:
-    """Both passes for one labelled text. `reflection` is None where there is nothing to retrieve."""
+    """Both passes for one labelled row. `reflection` is None where there is nothing to retrieve.
+
+    Without a language model, `first` is a bare `PriorResult`.
+    """
 
     text: str
     label: int
-    first: FirstPass
+    first: PriorResult
     reflection: Reflection | None

@@ -105,3 +105,8 @@ def batch_texts(texts: Iterable[str]) -> list[str]:
         if len(kept) > 2 * BATCH_TEXTS:
             kept = dict(heapq.nsmallest(BATCH_TEXTS, kept.items()))
     return [text for _, text in heapq.nsmallest(BATCH_TEXTS, kept.items())]
+
+
+def text_hash(text: str) -> str:
+    """Saved folders hold these."""
+    return hashlib.sha256(normalize(text).encode()).hexdigest()[:16]

@@ -15,6 +15,7 @@ from ucpof.data.measurements import FirstPass, PriorResult
 from ucpof.data.prediction import Neighbor, Prediction
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import ScoringError
+from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.calibration import UNPENALISED, label_scores
 from ucpof.scoring.policy import UNFITTED
@@ -112,13 +113,19 @@ async def classified(
             return RowResult.of(row.text, truths[at], result.first, result.prediction, pipeline.scorer)
 
         start = time.perf_counter()
+        loading = pipeline.language_model.seconds
         results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
         done = await collect("Evaluating", results, len(rows), progress)
-        answers = Results(fitted.scorer.labels, tuple(done), time.perf_counter() - start, overlap)
+        answers = Results(
+            fitted.scorer.labels,
+            tuple(done),
+            time.perf_counter() - start - pipeline.language_model.seconds + loading,
+            overlap,
+        )
 
         for at in answers.confident_mistakes():
             found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
-            done[at] = replace(done[at], neighbors=pipeline.passes.neighbors(found))
+            done[at] = replace(done[at], neighbors=as_neighbors(found, fitted.labels))
     return replace(answers, rows=tuple(done))
 
 

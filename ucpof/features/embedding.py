@@ -1,7 +1,12 @@
 """The embedder as the async code uses it: off the event loop, with concurrent callers batched."""
 
+import hashlib
+import re
+import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +15,21 @@ from ucpof.data.texts import normalize
 from ucpof.errors import BackendError, ScoringError
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.batcher import Batcher
+from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import RetrievalError, SentenceModel, first_line
-from ucpof.system.threads import in_own_thread
+from ucpof.system.threads import FAST_LANE, in_own_thread
 
 if TYPE_CHECKING:
     from ucpof.features.encoder import Encoder
 
 NO_VECTOR: Vectors = np.zeros(0, np.float32)
+MAX_BATCH_TEXTS = 256
+_STEP_CHARACTERS = 12_000
+# Families that were trained with a prefix, and do not declare it in their files.
+_PREFIXES = {
+    r"\be5-(small|base|large)(-v2)?($|[/\\])": "query: ",
+    r"nomic-embed-text|modernbert-embed": "classification: ",
+}
 
 
 class Embedded(NamedTuple):
@@ -27,40 +40,95 @@ class Embedded(NamedTuple):
     truncated: bool = False
 
 
+@dataclass(frozen=True)
+class TunedWeights:
+    """The embedder's fine-tuned tensors, as the bytes of a safetensors file."""
+
+    content: bytes = field(repr=False)
+
+    @cached_property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:16]
+
+
 class Embedding:
+    """`seconds` is the time that its `texts` have taken so far."""
+
     def __init__(self, encoder: "Encoder") -> None:
-        self.revision = encoder.loaded.revision
-        self._encoder = encoder
-        self._batcher = Batcher(self._run, lambda _: 1, 128)
+        self.encoder, self.revision, self.prefix = encoder, encoder.loaded.revision, encoder.loaded.prefix
+        self.seconds, self.texts = 0.0, 0
+        self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
 
     @classmethod
-    async def open(cls, settings: EmbedderSettings) -> "Embedding":
+    async def open(cls, settings: EmbedderSettings, tuned: TunedWeights | None = None) -> "Embedding":
         def load() -> "Encoder":
-            from ucpof.features.encoder import Encoder
-            from ucpof.system.devices import choose_device  # Importing torch takes seconds.
+            from ucpof.features.encoder import Encoder  # Importing torch takes seconds.
+            from ucpof.system.devices import choose_device
 
             device = str(choose_device(settings.device, "embedder.device"))
-            name = settings.path or settings.name
-            prefix = settings.resolved_prefix
-            return Encoder(SentenceModel(name, settings.revision, device, prefix))
+            loaded = SentenceModel(settings.path or settings.name, settings.revision, device, settings.prefix)
+            if settings.prefix == "auto":
+                loaded.prefix = own_prefix(loaded.model, [settings.name, settings.path or ""])
+            encoder = Encoder(loaded)
+            if tuned:
+                encoder.load_weights(tuned.content)
+            return encoder
 
         try:
             return cls(await in_own_thread(load))
         except RetrievalError as error:
             raise BackendError(str(error)) from error
 
+    def use_own_thread(self) -> None:
+        """So that embedding never waits for the language model. MPS cannot be used from two threads."""
+        if self.encoder.loaded.model.device.type != "mps":
+            self._batcher.thread = FAST_LANE
+
     async def embed(self, texts: Sequence[str]) -> list[Embedded]:
         return await self._batcher.submit(texts)
+
+    async def embed_all(
+        self, texts: Sequence[str], progress: Progress, stage: str = "Embedding", *, leading: bool = False
+    ) -> list[Embedded]:
+        """Many texts, in order of length: that spares padding, and a step of progress takes even time."""
+        order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
+        done: dict[int, Embedded] = {}
+        while len(done) < len(texts):
+            progress(stage, len(done), len(texts))
+            rows = order[len(done) : len(done) + MAX_BATCH_TEXTS]
+            sizes = np.cumsum([min(len(texts[at]), _STEP_CHARACTERS // 4) for at in rows])
+            rows = rows[: sizes.searchsorted(_STEP_CHARACTERS, "right")]
+            for at, each in zip(rows, await self.embed([texts[at] for at in rows]), strict=True):
+                done[at] = each if leading else each._replace(leading=NO_VECTOR)
+        if texts:
+            progress(stage, len(texts), len(texts))
+        return [done[at] for at in range(len(texts))]
 
     async def vectors(self, texts: Sequence[str]) -> Vectors:
         return np.array([each.vector for each in await self.embed(texts)])
 
     def _run(self, texts: list[str]) -> list[Embedded]:
+        began = time.perf_counter()
         normalized = [normalize(text) for text in texts]
         try:
-            vectors, leading_features = self._encoder.encode(normalized)
+            vectors, leading_features = self.encoder.encode(normalized)
         except (RuntimeError, MemoryError) as error:
             raise ScoringError(f"The embedder failed on this text: {first_line(error)}") from error
         if not (np.isfinite(vectors).all() and np.isfinite(leading_features).all()):
             raise ScoringError("The embedder gave NaN or infinity for this text.")
-        return list(map(Embedded, vectors, leading_features, self._encoder.loaded.truncates(normalized)))
+        truncated = self.encoder.loaded.truncates(normalized)
+        self.seconds, self.texts = self.seconds + time.perf_counter() - began, self.texts + len(texts)
+        return list(map(Embedded, vectors, leading_features, truncated))
+
+
+def own_prefix(model: Any, names: Sequence[str]) -> str:
+    """The prompt that the model declares for classifying, or else the one that its family is known for."""
+    if model.default_prompt_name:  # sentence-transformers puts that one before every text itself.
+        return ""
+    declared = {name.lower(): prompt for name, prompt in model.prompts.items()}
+    known = (
+        prefix
+        for family, prefix in _PREFIXES.items()
+        if any(re.search(family, name.lower()) for name in names)
+    )
+    return str(declared.get("classification") or next(known, None) or declared.get("query") or "")

@@ -5,20 +5,25 @@ states of its first tokens do, most clearly some layers before the last. Saved p
 constants.
 """
 
+import re
 from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any
 
 import torch
+from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
+from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.retrieval_package import SentenceModel
 
 _DEPTH = 0.75
 _REACH = 2.0
+# Texts are sorted by length, so small batches have little padding. A CPU gains nothing from larger ones.
+_CPU_BATCH, _GPU_BATCH = 16, 64
 
 
 class Encoder:
@@ -26,6 +31,7 @@ class Encoder:
 
     def __init__(self, loaded: SentenceModel) -> None:
         self.loaded = loaded
+        self.tokens = 0
         if found := _find_layer(loaded.model):
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
             loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
@@ -33,12 +39,38 @@ class Encoder:
     def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
         """The embeddings and the leading-token features, all of unit length."""
         prepared = self.loaded.prepare(texts)
-        rows = self.loaded.model.encode(prepared, output_value=None, show_progress_bar=False)
+        model = self.loaded.model
+        size = _CPU_BATCH if model.device.type == "cpu" else _GPU_BATCH
+        rows = model.encode(prepared, batch_size=size, output_value=None, show_progress_bar=False)
+        self.tokens += sum(int(row["attention_mask"].sum()) for row in rows if "attention_mask" in row)
         vectors, leading = (
             normalize(torch.stack([row.get(key, torch.zeros(0)) for row in rows])).cpu().numpy()
             for key in ("sentence_embedding", "leading_features")
         )
         return vectors, leading
+
+    def load_weights(self, content: bytes) -> None:
+        """Puts fine-tuned weights, as safetensors, in place of the pretrained ones."""
+        own = self.weights()
+        for name, tensor in load(content).items():
+            if (weight := own.get(name)) is None or weight.shape != tensor.shape:
+                raise BackendError(
+                    "The embedder has other layers than the one that this classifier was fitted with. "
+                    "Point embedder.path at the right one, or fit again."
+                )
+            weight.detach().copy_(tensor)
+
+    def weights(self) -> dict[str, nn.Parameter]:
+        """What fine-tuning changes: all but the tables of embeddings, by the names under which it is saved.
+
+        sentence-transformers has renamed the attribute that holds a transformer, so that is left out.
+        """
+        model = self.loaded.model
+        tables = {
+            id(each.weight) for each in model.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)
+        }
+        named = ((name, weight) for name, weight in model.named_parameters() if id(weight) not in tables)
+        return {re.sub(r"\b(auto_)?model\.", "", name): weight for name, weight in named}
 
 
 def _find_layer(model: nn.Module) -> tuple[nn.Module, int] | None:

@@ -1,6 +1,8 @@
 """Sets the thresholds under which an answer abstains, from a risk bound or a share to review."""
 
 import math
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,22 +12,26 @@ from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitting.policy import alternatives, best_of, fit_policy, set_rules
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.policy import Abstention, Policy, TraceTable
+from ucpof.scoring.policy import ABSTAIN_ALWAYS, Abstention, Policy, TraceTable
 from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
 from ucpof.state.trace_set import TraceSet
 
 _FOLDS = 10
+MAX_SELECTED_SHARE = 0.25
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
 _OUT_OF_SCOPE_SHARE = 0.02
 
-ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
 
+def fit_abstention(
+    trace_set: TraceSet, policy: Policy, config: Config, selected: Collection[str] = ()
+) -> Abstention | None:
+    """Raises an InputError that says what is lacking where the traces cannot support the rule.
 
-def fit_abstention(trace_set: TraceSet, policy: Policy, config: Config) -> Abstention | None:
-    """Raises an InputError that says what is lacking where the traces cannot support the rule."""
+    `selected` has the hashes of the texts that were left when their set lost others by choice.
+    """
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
-        return _by_risk_bound(trace_set, policy, config, max_error)
+        return _by_risk_bound(trace_set, policy, config, max_error, selected)
     if not review_rate:
         return None
     if not trace_set.traces:
@@ -40,26 +46,45 @@ def fit_abstention(trace_set: TraceSet, policy: Policy, config: Config) -> Abste
     )
 
 
-def _by_risk_bound(trace_set: TraceSet, policy: Policy, config: Config, max_error: float) -> Abstention:
-    total, fewest = len(trace_set.traces), answers_needed(max_error) or 0
+def _by_risk_bound(
+    trace_set: TraceSet, policy: Policy, config: Config, max_error: float, selected: Collection[str]
+) -> Abstention:
+    copies = Counter(trace_set.hashes)
+    if sum(key in selected for key in copies) > MAX_SELECTED_SHARE * len(copies):
+        raise InputError(
+            "Some of the rows that this classifier is measured on were added to the examples or removed. "
+            "The rest are no fair sample, so no error rate can be guaranteed. Label a new random sample, "
+            "and pass it to `ucpof refit --validation`. Or use a review rate."
+        )
+    # A common text comes up in any sample. One that came up once more may be from the same file.
+    fair = np.array([key not in selected or copies[key] > 1 for key in trace_set.hashes], bool)
+    rows = list(zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True)) if copies else []
+    distinct = np.isin(np.arange(len(rows)), list({row: at for at, row in enumerate(rows)}.values()))
+    total, fewest = int((fair & distinct).sum()), answers_needed(max_error) or 0
     if total < max(fewest, 2):
         raise InputError(
             f"A guarantee of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces "
-            f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,}. "
-            + _MORE
+            f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,} "
+            "different ones. " + _MORE
         )
 
     table, answers = trace_set.table, _cross_fit(trace_set, policy, config, max_error)
     least = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
-    in_scope = table.centroid_similarity >= least
+    in_scope = fair & (table.centroid_similarity >= least)
     confidence, wrong, forecast = (each[in_scope] for each in answers)
-    verdict = accept_most_confident(confidence, wrong, forecast, max_error)
+    verdict = accept_most_confident(
+        confidence, wrong, forecast, max_error, distinct[in_scope], trace_set.left_out
+    )
     if not verdict.accepted:
-        raise InputError(_why_not(verdict, total, max_error))
+        raise InputError(
+            _why_not(verdict, len(table), max_error)
+            + _LEFT_OUT.format(trace_set.left_out) * bool(trace_set.left_out)
+        )
     return Abstention(_threshold(confidence, verdict.accepted), least)
 
 
 _MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place of these."
+_LEFT_OUT = " Rows that are also examples ({:,}) count as errors: they may have been picked for being hard."
 
 
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
@@ -86,7 +111,8 @@ def _cross_fit(
     """Each trace's confidence, whether it is wrong, and its forecast, under a policy fitted without it."""
     fresh, count = trace_set.source == "recorded", len(trace_set.traces)
     tables = [each.table for each in ([trace_set] if fresh else alternatives(trace_set, config))]
-    folds = np.random.default_rng(config.seed).permutation(count) % _FOLDS
+    _, texts = np.unique(trace_set.hashes, return_inverse=True)  # A text's rows share a fold.
+    folds = np.random.default_rng(config.seed).permutation(texts.max() + 1)[texts] % _FOLDS
     confidence, wrong, forecast = np.zeros(count), np.zeros(count, bool), np.zeros(count)
     for fold in np.unique(folds):
         held = folds == fold

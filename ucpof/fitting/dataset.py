@@ -11,12 +11,14 @@ from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
 @dataclass(frozen=True)
 class Dataset:
-    """`declared` are the labels that the user listed."""
+    """`declared` are the labels that the user listed. A refit brings what it knows of the rows' past."""
 
     rows: Sequence[LabelledRow]
     validation: Sequence[LabelledRow] = ()
     declared: Sequence[Label | LabelSpec] = ()
     task: Task = SINGLE_LABEL
+    selected: frozenset[str] = frozenset()
+    left_out: int = 0
 
     @classmethod
     def from_lists(

@@ -9,17 +9,18 @@ from ucpof.backends import OpenBackend
 from ucpof.config import Config
 from ucpof.data.examples import Example, collapse, listing
 from ucpof.data.labels import LabelFinder, LabelSpec, label_key, resolve_labels
-from ucpof.data.texts import LabelledRow, normalize
+from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
-from ucpof.features.index import ExampleIndex
-from ucpof.fitting.corpus import build_corpus
+from ucpof.fitting.corpus import EmbeddedExamples
 from ucpof.fitting.layout import write_prompts
 from ucpof.fitting.tracing import Tracer
 from ucpof.inference.model_checks import check_embedder, check_model
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.passes import Passes
 from ucpof.state.fitted import Fitted
+from ucpof.state.prompts import NO_PROMPTS
+from ucpof.state.scorer import Scorer
 from ucpof.system.progress import Progress
 
 
@@ -117,7 +118,7 @@ def _settle(
     notes += [f"The label {label!r} has no examples left, and is gone." for label in gone]
     if bare := [repr(labels[at].label) for at in kept if at not in used]:
         notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
-        if fitted.policy.fast_lane is not None:
+        if fitted.policy.fast_lane is not None and fitted.uses_language_model:
             notes.append("The fast lane is off until they have some and you run `ucpof refit`.")
     groups = ((shot, by_text.get(normalize(shot.text), [])) for shot in fitted.shots)
     shots = [shot if shot in group else group[0] for shot, group in groups if group]
@@ -132,26 +133,36 @@ async def apply_edit(
     fitted: Fitted, edit: Edit, where: Config, progress: Progress, open_backend: OpenBackend
 ) -> Fitted:
     """`where` says where the models run. The language model is opened only if the prompts change."""
-    embedding = await Embedding.open(where.embedder)
+    embedding = await Embedding.open(where.embedder, fitted.tuned)
     if fitted.examples:
         await check_embedder(embedding, fitted)
     config = _without_what_is_gone(fitted.config, edit)
     config = config if fitted.examples else pin_embedder(config, embedding)
-    corpus = await build_corpus(edit.examples, edit.labels, embedding, config, progress, fitted)
+    embedded = await EmbeddedExamples.of(edit.examples, edit.labels, embedding, config, progress, fitted)
+    corpus = await embedded.edited_corpus(fitted, progress)
     edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
     edited = replace(
         edited, vectors=corpus.vectors, leading_features=corpus.leading_features, prior=corpus.prior
     )
-    if not corpus.prior.counts.all():  # The prior alone would never answer a label without examples.
+    if fitted.tuned:
+        before, after = (
+            {text_hash(each.text) for each in group} for group in (fitted.examples, edit.examples)
+        )
+        removed = tuple(sorted(before.union(fitted.history.removed) - after))
+        edited = replace(edited, history=replace(fitted.history, removed=removed))
+    if fitted.uses_language_model and not corpus.prior.counts.all():
+        # The prior alone would hardly ever answer a label without examples.
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
-    model = await LanguageModel.open(where, open_backend)
-    return await _with_new_prompts(edited, fitted, model, corpus.index)
+    if not fitted.uses_language_model:  # What one once measured does not hold for these labels.
+        scorer = Scorer(tuple(spec.label for spec in edit.labels), False, ())
+        return replace(edited, model=None, prompts=NO_PROMPTS, shots=(), scorer=scorer)
+    return await _with_new_prompts(edited, fitted, await LanguageModel.open(where, open_backend), progress)
 
 
 async def _with_new_prompts(
-    edited: Fitted, before: Fitted, model: LanguageModel, index: ExampleIndex
+    edited: Fitted, before: Fitted, model: LanguageModel, progress: Progress
 ) -> Fitted:
     backend, old = model.backend, before.prompts
     try:
@@ -166,7 +177,7 @@ async def _with_new_prompts(
             content_free=old.content_free,
             probes=old.probes,
         )
-        tracer = await Tracer.start(model, prompts, edited.labels, index, edited.config)
+        tracer = await Tracer.start(model, prompts, edited.labels, edited.config, progress)
     finally:
         await backend.aclose()
     return replace(edited, prompts=prompts, scorer=replace(tracer.scorer, penalty=before.scorer.penalty))

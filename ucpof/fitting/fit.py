@@ -12,15 +12,17 @@ from ucpof.config import Config
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.abstention import ABSTAIN_ALWAYS, fit_abstention
+from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.measured import Measured
 from ucpof.fitting.multiple_choice import MultipleChoiceRecipe
 from ucpof.fitting.policy import MIN_TRACES, fit_policy, tune_alpha
 from ucpof.fitting.single_label import SingleLabelRecipe
 from ucpof.fitting.summary import summarise
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.pipeline import Pipeline
-from ucpof.state.fitted import Fitted
+from ucpof.scoring.policy import ABSTAIN_ALWAYS
+from ucpof.state.fitted import Fitted, History, Speeds
 from ucpof.system.progress import Progress, quiet
 from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
@@ -30,12 +32,11 @@ logger = logging.getLogger(__name__)
 class Recipe(Protocol):
     """Making one checks the dataset and the settings, so that no model is opened for bad input."""
 
-    notes: list[str]
     needs_embedder: bool
 
     async def measure(
-        self, embedding: Embedding | None, model: LanguageModel, config: Config, progress: Progress
-    ) -> Fitted:
+        self, embedding: Embedding | None, model: LanguageModel | None, config: Config, progress: Progress
+    ) -> Measured:
         """All the steps that need a model. `config` has the models' versions pinned."""
 
 
@@ -58,34 +59,44 @@ async def fit_pipeline(
     """Leaves the models open, for the caller to use and to close."""
     recipe = _RECIPES[dataset.task](dataset, config)
     embedding = await Embedding.open(config.embedder) if recipe.needs_embedder else None
-    model = await LanguageModel.open(config, open_backend)
+    model = None if config.fast_lane.takes_all else await LanguageModel.open(config, open_backend)
     try:
-        config = model.pinned(pin_embedder(config, embedding))
-        fitted = await recipe.measure(embedding, model, config, progress)
-        fitted, lacking = await asyncio.to_thread(_decide, fitted)
-        summary = await asyncio.to_thread(summarise, fitted, [*lacking, *recipe.notes])
-        fitted = replace(fitted, summary=summary, declared=fitted.scorer.labels[: len(dataset.declared)])
+        config = pin_embedder(model.pinned(config) if model else config, embedding)
+        measured = await recipe.measure(embedding, model, config, progress)
+        speeds = Speeds(
+            embedding.seconds / embedding.texts if embedding else 0.0,
+            measured.tracer.seconds_a_token if measured.tracer else 0.0,
+        )
+        fitted = await asyncio.to_thread(_decide, replace(measured.unfitted(config), speeds=speeds), dataset)
         counts = len(fitted.labels), len(fitted.examples), len(fitted.trace_set.traces)
         logger.info("Fitted %d labels on %d examples, with %d traces.", *counts)
-        return await Pipeline.of(fitted, embedding, model)
+        return await Pipeline.of(fitted, embedding, model, open_backend)
     except BaseException:
-        await model.backend.aclose()
+        if model:
+            await model.backend.aclose()
         raise
 
 
-def _decide(fitted: Fitted) -> tuple[Fitted, list[str]]:
+def _decide(fitted: Fitted, dataset: Dataset) -> Fitted:
     """All the steps that need only the traces. A rule that they cannot support must not cost the fit."""
     trace_set, config, policy = fitted.trace_set, fitted.config, fitted.policy
     if trace_set.traces:
         trace_set = tune_alpha(trace_set, config)
         policy = fit_policy(trace_set.table, config)
     try:
-        abstention, notes = fit_abstention(trace_set, policy, config), []
+        abstention, lacking = fit_abstention(trace_set, policy, config, dataset.selected), []
     except InputError as error:
         abstention = ABSTAIN_ALWAYS
-        notes = [f"{error} Until `ucpof tune` sets a rule, every answer abstains."]
-    policy = replace(policy, abstention=abstention)
-    return replace(fitted, policy=policy, scorer=trace_set.scorer, trace_set=trace_set), notes
+        lacking = [f"{error} Until `ucpof tune` sets a rule, every answer abstains."]
+    fitted = replace(
+        fitted,
+        policy=replace(policy, abstention=abstention),
+        scorer=trace_set.scorer,
+        trace_set=trace_set,
+        declared=trace_set.scorer.labels[: len(dataset.declared)],
+        history=History(tuple(sorted(set(trace_set.hashes))), tuple(sorted(dataset.selected))),
+    )
+    return replace(fitted, summary=summarise(fitted, lacking))
 
 
 async def refit(
@@ -99,13 +110,15 @@ async def refit(
     labels = before.scorer.labels
     examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
     config = before.config
+    left_out = before.trace_set.left_out if validation is None else 0
     if validation is None:
         validation = _earlier_rows(before)
         # The folder is their only copy, so none may fall to the cap.
         most = max(len(validation), config.fitting.validation_traces)
         config = config.updated({"fitting.validation_traces": most})
     config = _changed(config, overrides)
-    fitted = await fit(Dataset(examples, validation, before.labels), config, progress, open_backend)
+    dataset = Dataset(examples, validation, before.labels, selected=before.selected, left_out=left_out)
+    fitted = await fit(dataset, config, progress, open_backend)
     return replace(
         fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
     )

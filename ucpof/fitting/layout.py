@@ -10,7 +10,6 @@ from ucpof.backends.protocol import Backend, Prompt
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import Trace
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
 from ucpof.fitting.tracing import Case, Tracer
@@ -19,11 +18,13 @@ from ucpof.scoring.arrays import Floats
 from ucpof.scoring.decision import decide, pick
 from ucpof.scoring.policy import Policy
 from ucpof.state.prompts import Layout, Prompts, write_task
-from ucpof.system.progress import Progress
+from ucpof.system.progress import Progress, in_chunks
 
 logger = logging.getLogger(__name__)
 
 _ROUND = 8
+# A candidate wins at once with a lead of so many standard errors, and never with one of fewer nats a text.
+_SETTLED, MIN_GAIN = 2.5, 0.02
 # Every token attends to the label list, so a longer one than this has to win the search.
 _SHORT_LIST_TOKENS = 256
 
@@ -62,44 +63,65 @@ async def search_layout(
     fields: Sequence[str],
     cases: Sequence[Case],
     progress: Progress,
-) -> tuple[Tracer, list[Trace]]:
-    """The winner, and the traces that it recorded for the first of `cases`."""
-    best, best_traces = await start(layout), list[Trace]()
-    sizes = range(_ROUND, len(cases) + 1, _ROUND)
+) -> Tracer:
+    """Changes each of `fields` in turn, and keeps the change if it wins on `cases`. A loser stops early."""
+    best, sizes = await start(layout), range(_ROUND, len(cases) + 1, _ROUND)
     if len(sizes) < 2 or not fields:
-        return best, best_traces
+        return best
     for done, field in enumerate(fields):
-        held = best.passes.prompts.layout
+        reflects, held = field == "first_answer", best.passes.prompts.layout
+
+        async def losses(
+            tracer: Tracer, size: int, reflected: bool, offset: int = done * sizes[-1]
+        ) -> Floats:
+            def advance(count: int) -> None:
+                progress("Layout", offset + max(count, size - _ROUND), len(fields) * sizes[-1])
+
+            return await _losses(tracer, cases[:size], reflected, advance)
+
+        # That field is in no other prompt than reflection's, so it cannot matter unless reflection does.
+        if reflects and not _wins(await losses(best, _ROUND, False) - await losses(best, _ROUND, True), 1):
+            continue
         try:
-            candidate, traces = await start(replace(held, **{field: not getattr(held, field)})), list[Trace]()
+            candidate = await start(replace(held, **{field: not getattr(held, field)}))
         except ConfigError:  # It does not fit the context.
             continue
         for size in sizes:
-            progress("Layout", done * sizes[-1] + size - _ROUND, len(fields) * sizes[-1])
-            if len(best_traces) < size:
-                best_traces += await best.trace(cases[len(best_traces) : size])
-            traces += await candidate.trace(cases[len(traces) : size])
-            lead = _losses(best, best_traces[:size]) - _losses(candidate, traces)
+            lead = await losses(best, size, reflects) - await losses(candidate, size, reflects)
             logger.debug("Changing %s gains %.3f nats a text on %d texts.", field, lead.mean(), size)
-            # In standard errors, a candidate may trail by a half at first, and must lead by a half at last.
-            needed = (size - sizes[0]) / (sizes[-1] - sizes[0]) - 0.5
-            if lead.mean() <= needed * lead.std(ddof=1) / np.sqrt(size):
+            # A candidate may trail by half a standard error at first, and must lead by a half at the end.
+            if not _wins(lead, (size - sizes[0]) / (sizes[-1] - sizes[0]) - 0.5):
+                break
+            if _wins(lead, _SETTLED) and size > sizes[0]:
+                best = candidate
                 break
         else:
-            best, best_traces = candidate, traces
+            best = candidate
     progress("Layout", len(fields) * sizes[-1], len(fields) * sizes[-1])
-    return best, best_traces
+    return best
 
 
-def _losses(tracer: Tracer, traces: Sequence[Trace]) -> Floats:
-    """Each text's log loss, averaged over the two outcomes."""
-    table, unfitted = tracer.scorer.table(traces), Policy()
-    outcomes = [(table.first, unfitted.first), (table.reflected, unfitted.reflected)][: 1 + table.can_reflect]
-    probabilities = [
-        pick(decide(evidence, fit_weights(evidence, table.truth, start)).probabilities, table.truth)
-        for evidence, start in outcomes
-    ]
-    return np.asarray(-np.log(np.maximum(probabilities, 1e-6)).mean(axis=0))
+def _wins(lead: Floats, standard_errors: float) -> bool:
+    """A lead that could not matter even at its largest is none."""
+    error = lead.std(ddof=1) / np.sqrt(len(lead))
+    return bool(lead.mean() > standard_errors * error and lead.mean() + 2 * error > MIN_GAIN)
+
+
+async def _losses(
+    tracer: Tracer, cases: Sequence[Case], reflected: bool, advance: Callable[[int], None]
+) -> Floats:
+    """Each text's log loss after the first pass, or after reflection."""
+    truth, unfitted = np.array([case.label for case in cases]), Policy()
+    if reflected:
+        evidence, start = (
+            tracer.scorer.table(await tracer.trace(cases, advance)).reflected,
+            unfitted.reflected,
+        )
+    else:
+        firsts = await in_chunks("", cases, tracer.first, lambda _, done, __: advance(done), 4)
+        evidence, start = tracer.scorer.evidence([(first, None) for first in firsts]), unfitted.first
+    probabilities = decide(evidence, fit_weights(evidence, truth, start)).probabilities
+    return np.asarray(-np.log(np.maximum(pick(probabilities, truth), 1e-6)))
 
 
 MIN_EXAMPLE_TOKENS = 8

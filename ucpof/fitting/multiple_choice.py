@@ -11,16 +11,16 @@ from ucpof.data.labels import LabelSpec
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import ConfigError, InputError
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.corpus import empty_corpus, unfitted
+from ucpof.fitting.corpus import empty_corpus
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.layout import first_layout, write_prompts
+from ucpof.fitting.measured import Measured
 from ucpof.fitting.shots import given_shots
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import make_queries
 from ucpof.inference.probe_texts import check_texts_suffice, with_probes
-from ucpof.state.fitted import Fitted
-from ucpof.system.progress import Progress, in_chunks
+from ucpof.system.progress import Progress
 from ucpof.tasks import MULTIPLE_CHOICE
 
 _QUESTION = "Question: {text}\nAnswer:"
@@ -49,11 +49,11 @@ class MultipleChoiceRecipe:
         given = given_shots(config.shots.texts, [Example(row.text, 0) for row in dataset.rows])
         self._rows, self._validation = _shuffled(dataset.rows, config.seed), dataset.validation
         self._shown = [dataset.rows[at] for at in given] or self._rows[: config.shots.count]
-        self.notes: list[str] = []
 
     async def measure(
-        self, embedding: Embedding | None, model: LanguageModel, config: Config, progress: Progress
-    ) -> Fitted:
+        self, embedding: Embedding | None, model: LanguageModel | None, config: Config, progress: Progress
+    ) -> Measured:
+        assert model, "Only the fast lane does without one, and that was refused."
         rows, validation, backend = self._rows, self._validation, model.backend
         answers = [normalize(str(row.label)) for row in self._shown]
         canaries = tuple(dict.fromkeys([*answers, *_CANARIES]))
@@ -65,21 +65,24 @@ class MultipleChoiceRecipe:
         layout, _ = await first_layout(backend, bare, named, 0)
         prompts = await write_prompts(backend, bare, layout, named, shots, 0)
         prompts, corpus = replace(prompts, question=_QUESTION, canaries=canaries), empty_corpus(0)
-        tracer = await Tracer.start(model, prompts, (), corpus.index, config, task=MULTIPLE_CHOICE)
+        tracer = await Tracer.start(model, prompts, (), config, progress, task=MULTIPLE_CHOICE)
         prompts = await with_probes(backend, prompts, config, [row.text for row in (*rows, *validation)])
         tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
 
         answered = {normalize(row.text) for row in self._shown}
-        pool = _shuffled(validation, config.seed) or rows
+        pool = random.Random(config.seed).sample(validation, len(validation)) or rows
         pool = [row for row in pool if normalize(row.text) not in answered]
         pool = pool[: config.fitting.validation_traces if validation else config.fitting.traces]
         queries = await make_queries([row.item for row in pool], MULTIPLE_CHOICE, None, corpus.prior, config)
-        cases = [Case(query, row.choices.index(row.label)) for query, row in zip(queries, pool, strict=True)]
-        traces = await in_chunks("Traces", cases, tracer.trace, progress)
-        return unfitted(tracer, corpus, shots, traces, "validation" if validation else "examples")
+        cases = [
+            Case(query, row.choices.index(row.label), corpus.index)
+            for query, row in zip(queries, pool, strict=True)
+        ]
+        traces = await tracer.record(cases, progress)
+        return Measured((), corpus, traces, "validation" if validation else "examples", tracer, shots)
 
 
 def _shuffled(rows: Sequence[LabelledRow], seed: int) -> list[LabelledRow]:
-    """A repeated row would count twice."""
+    """Each once, so that no shot is shown twice."""
     distinct = list({(normalize(row.text), row.choices): row for row in rows}.values())
     return random.Random(seed).sample(distinct, len(distinct))

@@ -12,7 +12,7 @@ from ucpof.fitting.weights import fit_temperature, fit_weights, on_shortlist
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.calibration import FORMS
-from ucpof.scoring.decision import Evidence, Weights, pick
+from ucpof.scoring.decision import Evidence, Weights, log_prior, pick
 from ucpof.scoring.gate import NEVER
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, TraceTable
 from ucpof.scoring.thresholds import fast_lane_threshold
@@ -25,12 +25,13 @@ MIN_TRACES = 20
 def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
     given = config.gate.threshold
     threshold = NEVER if not can_reflect else DEFAULT_THRESHOLD if given is None else given
-    return replace(UNFITTED[config.decision.weights], threshold=threshold)
+    fast_lane = 0.0 if config.fast_lane.takes_all else None
+    return replace(UNFITTED[config.decision.weights], threshold=threshold, fast_lane=fast_lane)
 
 
 def fit_policy(table: TraceTable, config: Config) -> Policy:
     policy = unfitted_policy(config, table.can_reflect)
-    if config.decision.weights == "fitted" and len(table) >= MIN_TRACES:
+    if config.decision.weights == "fitted" and len(table) >= MIN_TRACES and not config.fast_lane.takes_all:
         policy = replace(policy, first=fit_weights(table.first, table.truth, policy.first))
         if table.can_reflect:
             policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, policy.reflected))
@@ -40,6 +41,11 @@ def fit_policy(table: TraceTable, config: Config) -> Policy:
 def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
     """The steps that `tune` redoes. Each temperature is fitted on the texts that its outcome answers."""
     policy = Policy(replace(policy.first, temperature=1.0), replace(policy.reflected, temperature=1.0))
+    if (max_loss := config.fast_lane.max_loss) == "all":
+        # The prior has its temperature from the examples already. Other rows are news to it.
+        recalibrates = len(table) >= MIN_TRACES and not table.from_examples
+        temperature = fit_temperature(log_prior(table.first.prior), table.truth) if recalibrates else 1.0
+        return replace(policy, threshold=NEVER, fast_lane=0.0, prior_temperature=temperature)
     outcomes = table.outcomes(policy)
     threshold = _threshold(table, outcomes, policy, config.gate)
     if len(table) < MIN_TRACES:
@@ -50,7 +56,7 @@ def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
         _tempered(policy.reflected, table.reflected[triggered], table.truth[triggered]),
         threshold,
     )
-    if not (max_loss := config.fast_lane.max_loss):
+    if not max_loss:
         return policy
     full = table.outcomes(policy).at(threshold)
     return replace(policy, fast_lane=fast_lane_threshold(table.first.prior, full, table.truth, max_loss))
@@ -60,8 +66,9 @@ def check_fast_lane(config: Config, counts: Ints) -> None:
     """`counts` has each label's number of examples. The prior alone would never answer one without any."""
     if config.fast_lane.max_loss and not (config.prior.kind == "embedding" and counts.all()):
         raise ConfigError(
-            "The fast lane answers from the examples alone, so it needs prior.kind=embedding and examples "
-            "of every label. Turn it off with --set fast_lane.max_loss=0, or `ucpof tune --fast-lane 0`."
+            "The fast lane and the fast preset answer from the examples alone, so they need "
+            "prior.kind=embedding and examples of every label. Give those, or turn the fast lane off with "
+            "--set fast_lane.max_loss=0, or `ucpof tune --fast-lane 0`."
         )
 
 

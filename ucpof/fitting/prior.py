@@ -1,5 +1,6 @@
 """Fits the prior, and cross-fits it so that no measured example has seen itself."""
 
+import asyncio
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from ucpof.fitting.regression import regress
 from ucpof.fitting.weights import fit_temperature
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
 from ucpof.scoring.decision import pick
+from ucpof.system.progress import Progress, in_chunks
 
 # The usual lengths of a text's centred embedding and of its tf-idf vector. Embedders differ in how widely
 # they spread texts, and E5 puts them all in a narrow cone, so one regularisation needs one scale.
@@ -24,8 +26,6 @@ _FOLD_SHARE = 0.1
 # Fewer examples cannot say how near a text usually is to a centroid, or which features help.
 MIN_CASES = 20
 _STANDARD_ERRORS = 2
-
-CrossFit = tuple[Prior, dict[int, Prior]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,9 @@ class Training:
     def logits(self, prior: Prior, row: int) -> Floats:
         return prior.logits(self.vectors[row], self.leading[row], self.terms[row])
 
-    def fit(self, kept: Bools) -> Prior:
-        """Even the vocabulary comes only from the `kept` examples."""
+    def fit(self, kept: Bools | None = None) -> Prior:
+        """Even the vocabulary comes only from the `kept` examples, which are all unless given."""
+        kept = np.ones(self.examples, bool) if kept is None else kept
         count = int(self.labels.max()) + 1
         counts = np.bincount(self.labels[: self.examples][kept], minlength=count)
         rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels))).tolist()
@@ -79,52 +80,110 @@ def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
     return np.concatenate(means), _EMBEDDING_SCALE / np.sqrt(len(parts) * np.concatenate(spreads))
 
 
-def better_fit(training: Training, sample: Sequence[int], near: Sequence[frozenset[int]]) -> CrossFit:
-    """With leading-token features only where they clearly lower the log loss. On topics they are noise."""
-    plain = cross_fit(replace(training, leading=training.leading[:, :0]), sample, near)
-    if training.settings.kind != "embedding" or not training.leading.size or len(plain[1]) < MIN_CASES:
-        return plain
-    richer = cross_fit(training, sample, near)
-    gains = _log_probabilities(training, richer[1]) - _log_probabilities(training, plain[1])
-    return richer if gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)) else plain
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Examples that neither `prior` nor the embedder behind `training` has learnt from."""
+
+    held_out: Sequence[int]
+    training: Training
+    prior: Prior
+
+    def logits(self) -> list[Floats]:
+        return [self.training.logits(self.prior, row) for row in self.held_out]
 
 
-def _log_probabilities(training: Training, priors: Mapping[int, Prior]) -> Floats:
-    logits = np.array([training.logits(prior, row) for row, prior in priors.items()])
-    return pick(logits - log_sum_exp(logits), training.labels[list(priors)])
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """Folds whose priors share one temperature and the similarity's quantiles, found out of fold."""
+
+    folds: Sequence[Fold]
+    temperature: float = 1.0
+    quantiles: Floats | None = None
+    final_factor: float = 1.0  # On the temperature of the prior that all examples make.
+
+    @classmethod
+    def calibrated(cls, folds: Sequence[Fold]) -> "CrossFit":
+        if not folds or folds[0].training.settings.kind != "embedding":
+            return cls(folds)
+        nearest = [f.prior.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
+        flattened = cls(folds, 1.0, np.quantile(nearest, [0.1, 0.5]) if len(nearest) >= MIN_CASES else None)
+        logits = [each for fold in flattened.applied() for each in fold.logits()]
+        return replace(flattened, temperature=fit_temperature(np.array(logits), flattened.truth))
+
+    @property
+    def truth(self) -> Ints:
+        return np.array([fold.training.labels[row] for fold in self.folds for row in fold.held_out], np.int64)
+
+    def apply(self, prior: Prior) -> Prior:
+        prior = prior if self.quantiles is None else replace(prior, similarity_quantiles=self.quantiles)
+        return prior.tempered(self.temperature)
+
+    def final(self, training: Training) -> Prior:
+        return self.apply(training.fit()).tempered(self.final_factor)
+
+    def applied(self) -> list[Fold]:
+        return [replace(fold, prior=self.apply(fold.prior)) for fold in self.folds]
+
+    def log_probabilities(self) -> Floats:
+        """Of each held-out example's own label."""
+        logits = np.array([each for fold in self.applied() for each in fold.logits()])
+        return pick(logits - log_sum_exp(logits), self.truth)
+
+    @property
+    def accuracy(self) -> float:
+        return float(
+            np.mean(np.argmax([each for fold in self.folds for each in fold.logits()], 1) == self.truth)
+        )
+
+    def lead(self, other: "CrossFit") -> float:
+        """By how many standard errors its log loss is lower, on the same examples."""
+        gains = self.log_probabilities() - other.log_probabilities()
+        return float(gains.mean() / max(gains.std() / math.sqrt(len(gains)), 1e-12))
 
 
-def cross_fit(training: Training, sample: Sequence[int], near: Sequence[frozenset[int]]) -> CrossFit:
-    """The prior, and for each sampled example one fitted without it and those `near` it.
+Split = tuple[Sequence[int], Bools]
+
+
+def split(training: Training, near_duplicates: Mapping[int, frozenset[int]]) -> list[Split]:
+    """Each fold's held-out examples, from the keys of `near_duplicates`, and the examples that it keeps.
 
     An example is left out where its fold has no other example of its label: it would measure a harder
     task than the real one.
     """
-    total = training.examples
-    folds = min(len(sample), math.ceil(len(sample) / (_FOLD_SHARE * total)))
-    by_label = sorted(zip(sample, near, strict=True), key=lambda pair: training.labels[pair[0]])
-    priors: list[Prior] = []
-    fold_of: dict[int, int] = {}
-    for fold in range(folds):
-        members = by_label[fold::folds]
+    total, splits = training.examples, list[Split]()
+    by_label = sorted(near_duplicates, key=lambda row: training.labels[row])
+    folds = min(len(by_label), math.ceil(len(by_label) / (_FOLD_SHARE * total)))
+    for members in (by_label[fold::folds] for fold in range(folds)):
         kept = np.ones(total, bool)
-        kept[[row for member, others in members for row in (member, *others)]] = False
+        kept[[*members, *(row for group in {near_duplicates[each] for each in members} for row in group)]] = (
+            False
+        )
         left = set(training.labels[:total][kept].tolist())
-        if usable := [member for member, _ in members if training.labels[member] in left]:
-            fold_of |= dict.fromkeys(usable, len(priors))
-            priors.append(training.fit(kept))
-
-    priors.append(training.fit(np.ones(total, bool)))
-    if training.settings.kind == "embedding" and fold_of:
-        priors = _calibrated(priors, fold_of, training)
-    return priors[-1], {row: priors[fold_of[row]] for row in sample if row in fold_of}
+        if usable := [member for member in members if training.labels[member] in left]:
+            splits.append((usable, kept))
+    return splits
 
 
-def _calibrated(priors: list[Prior], fold_of: Mapping[int, int], training: Training) -> list[Prior]:
-    """All share the quantiles of centroid similarity and one temperature, both measured out of fold."""
-    if len(fold_of) >= MIN_CASES:
-        nearest = [priors[fold].centroid_similarity(training.vectors[row]) for row, fold in fold_of.items()]
-        priors = [replace(prior, similarity_quantiles=np.quantile(nearest, [0.1, 0.5])) for prior in priors]
-    logits = np.array([training.logits(priors[fold], row) for row, fold in fold_of.items()])
-    temperature = fit_temperature(logits, training.labels[list(fold_of)])
-    return [prior.tempered(temperature) for prior in priors]
+async def cross_fit(
+    training: Training, splits: Sequence[Split], progress: Progress, stage: str = "Prior"
+) -> CrossFit:
+    async def fit(some: Sequence[Split]) -> list[Fold]:
+        return [Fold(rows, training, await asyncio.to_thread(training.fit, kept)) for rows, kept in some]
+
+    return await asyncio.to_thread(CrossFit.calibrated, await in_chunks(stage, splits, fit, progress, 1))
+
+
+async def best_features(
+    training: Training, splits: Sequence[Split], progress: Progress
+) -> tuple[Training, CrossFit]:
+    """With leading-token features only where they clearly lower the log loss. On topics they are noise."""
+    plain = replace(training, leading=training.leading[:, :0])
+    without = await cross_fit(plain, splits, progress)
+    if training.settings.kind != "embedding" or not training.leading.size or len(without.truth) < MIN_CASES:
+        return plain, without
+    richer = await cross_fit(training, splits, progress, "Prior with leading-token features")
+    return (
+        (training, richer)
+        if await asyncio.to_thread(richer.lead, without) > _STANDARD_ERRORS
+        else (plain, without)
+    )

@@ -60,8 +60,7 @@ async def rank_candidates(
     tracer: Tracer, cases: dict[int, Case], config: Config, progress: Progress
 ) -> list[int]:
     """Those of `cases` that `tracer`'s prompt gets right, in the order of `shots.selection`."""
-    queries = [case.query for case in cases.values()]
-    firsts = await in_chunks("Gold shots", queries, tracer.passes.first, progress)
+    firsts = await in_chunks("Gold shots", list(cases.values()), tracer.first, progress, 4)
     weights = UNFITTED[config.decision.weights].first
     uncertainty = {}
     for (position, case), first in zip(cases.items(), firsts, strict=True):

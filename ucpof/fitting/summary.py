@@ -1,87 +1,128 @@
-"""Says in plain words what fitting found."""
+"""Says in plain words what a classifier is, how well it does on its traces, and what else it could be."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ucpof.data.examples import listing
-from ucpof.data.labels import LabelSpec
-from ucpof.data.texts import excerpt
-from ucpof.fitting.corpus import Corpus
-from ucpof.fitting.policy import MIN_TRACES
+from ucpof.fitting.policy import MIN_TRACES, set_rules
+from ucpof.scoring.arrays import Bools
 from ucpof.scoring.calibration import FORMS
-from ucpof.scoring.metrics import auroc
+from ucpof.scoring.gate import ALWAYS
+from ucpof.scoring.metrics import auroc, wilson
+from ucpof.scoring.policy import Policy
+from ucpof.scoring.thresholds import Changes
 from ucpof.state.fitted import Fitted
 
-# An example looks mislabelled where a prior that never saw it is this sure of another label.
-_OTHER_LABEL = 0.7
-_OWN_LABEL = 0.05
 # Under this, LSFU ranks errors hardly better than chance.
 _USEFUL_AUROC = 0.6
+_USUAL_FAST_LANE = 0.005
 
 
-def summarise(fitted: Fitted, notes: Sequence[str]) -> str:
+def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
+    lines = [*_setup(fitted), *_findings(fitted), fitted.untested_labels, *warnings, *fitted.notes]
+    return "\n".join(filter(None, lines))
+
+
+def _setup(fitted: Fitted) -> Iterator[str]:
     count, config = len(fitted.examples), fitted.config
-    kind = "gold shots" if config.shots.selection == "lowest" and count else "shots"
-    lines = [
-        f"Fitted {fitted.task.describe(len(fitted.labels), count)}, with {config.model.name}.",
-        f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}.",
-    ]
+    model = config.model.name if fitted.uses_language_model else "no language model"
+    yield f"Fitted {fitted.task.describe(len(fitted.labels), count)}, with {model}."
     if fitted.leading_features.size:
-        lines.append("First words tell these labels apart, so the prior also has leading-token features.")
+        yield "First words tell these labels apart, so the prior also has leading-token features."
+    if not (fitted.model and fitted.uses_language_model):
+        return
+    kind = "gold shots" if config.shots.selection == "lowest" and count else "shots"
+    yield f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}."
     if FORMS[(penalty := fitted.scorer.penalty).form][1]:
-        lines.append(f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}.")
+        yield f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}."
     if not fitted.model.exact:
-        lines.append("This server cannot score a given label, so the label scores are approximate.")
+        yield "This server cannot score a given label, so the label scores are approximate."
     if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
-        lines.append(listing("These labels have no examples, so they are scored for every text:", bare))
-    return "\n".join([*lines, *_findings(fitted), *filter(None, [fitted.untested_labels]), *notes])
+        yield listing("These labels have no examples, so they are scored for every text:", bare)
 
 
-def _findings(fitted: Fitted) -> list[str]:
+def _findings(fitted: Fitted) -> Iterator[str]:
     trace_set, rates = fitted.trace_set, fitted.expected_rates
     if rates is None or rates.texts < MIN_TRACES:
-        lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss else ""
-        return [
-            f"There are {len(trace_set.traces)} traces and fitting the weights takes {MIN_TRACES}, so the "
+        lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss not in (0, "all") else ""
+        yield (
+            f"There are {len(trace_set.traces)} traces and calibrating takes {MIN_TRACES}, so the "
             f"confidence is not calibrated{lane}. Add examples or a validation file."
-        ]
-    table = trace_set.table
-    outcomes = table.outcomes(fitted.policy)
-    served = outcomes.at(fitted.policy.threshold)
-    answers = table.first.prior.argmax(1), outcomes.first.answers, served.answers
-    prior, first, final = (float((each == table.truth).mean()) for each in answers)
+        )
+        return
     source = "examples, each hidden from itself" if trace_set.source == "examples" else "validation rows"
-    parts = "" if not fitted.labels else f" (the prior alone {prior:.0%}, the first pass {first:.0%})"
-    lines = [
-        f"On {rates.texts:,} {source}: {final:.0%} right{parts}.",
-        f"{rates.trigger_rate:.0%} of them reflect, and a text takes {rates.tokens_per_text:.0f} tokens.",
-    ]
-    if fitted.config.fast_lane.max_loss:
-        lines.append(f"{rates.skip_rate:.0%} of them take the fast lane.")
+    right = _right(fitted, fitted.policy)
+    low, high = wilson(int(right.sum()), len(right))
+    yield (
+        f"On {rates.texts:,} {source}: {right.mean():.0%} right (95% interval {low:.0%} to {high:.0%}), "
+        f"at {_cost(fitted, fitted.policy)}."
+    )
     if fitted.policy.abstention:
-        lines.append(f"{rates.abstention_rate:.0%} of them abstain.")
-    if final <= prior and fitted.labels:
-        lines.append("The language model adds nothing to the prior on this data.")
-    if table.can_reflect:
-        asked = ~outcomes.skipped
-        ranking = auroc(outcomes.uncertainty[asked], (outcomes.first.answers != table.truth)[asked])
-        if final <= first:
-            lines.append("Reflection adds nothing on this data.")
-        if ranking is not None and ranking < _USEFUL_AUROC:
-            lines.append(f"The gate adds nothing here: LSFU hardly finds errors (AUROC {ranking:.2f}).")
-    return lines
+        yield f"{rates.abstention_rate:.0%} of them abstain."
+    if fitted.model and trace_set.has_passes:
+        yield from _alternatives(fitted)
+    if fitted.uses_language_model and trace_set.table.can_reflect:
+        yield from _reflection(fitted, rates.trigger_rate)
 
 
-def suspects(corpus: Corpus, labels: Sequence[LabelSpec]) -> list[str]:
-    """A note on the examples that look mislabelled, the clearest first; no note if there are none."""
-    found = []
-    for case in corpus.cases.values():
-        prior = np.array(case.query.prior)
-        if prior.max() >= _OTHER_LABEL and prior[case.label] <= _OWN_LABEL:
-            given, other = labels[case.label].label, labels[int(prior.argmax())].label
-            found.append(
-                (prior[case.label], f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}")
-            )
-    heading = f"Of {len(corpus.cases):,} examples checked, these look mislabelled:"
-    return [listing(heading, [line for _, line in sorted(found)])] if found else []
+def _alternatives(fitted: Fitted) -> Iterator[str]:
+    """The three ways to serve, where the prior can answer alone."""
+    config, table, own = fitted.config, fitted.trace_set.table, fitted.config.fast_lane.max_loss
+    if not (fitted.examples and config.prior.kind == "embedding" and fitted.prior.counts.all()):
+        return
+    lane = _USUAL_FAST_LANE if own in (0, "all") else own
+    rights = {}
+    for name, max_loss in {"prior alone": "all", "fast lane": lane, "whole pipeline": 0}.items():
+        changed = config.updated({"fast_lane.max_loss": max_loss})
+        policy = fitted.policy if max_loss == own else set_rules(table, fitted.policy, changed)
+        rights[name] = _right(fitted, policy)
+        command = f"ucpof tune DIR --fast-lane {max_loss}{' (as it is now)' * (max_loss == own)}"
+        yield f"  {name:<15}{rights[name].mean():>5.0%} right, {_cost(fitted, policy) + ':':<44} {command}"
+    changes = Changes.between(rights["prior alone"], rights["whole pipeline"])
+    counts = f"it fixes {changes.fixed:,} of the prior's answers and breaks {changes.broken:,}"
+    if changes.gains:
+        yield f"The language model helps on this data: {counts}."
+    elif changes.fixed > changes.broken:
+        yield f"The language model's gain is within chance: {counts}."
+    else:
+        chance = "" if Changes(changes.broken, changes.fixed).gains else ", which is within chance"
+        yield f"The language model adds nothing on this data: {counts}{chance}."
+
+
+def _reflection(fitted: Fitted, trigger_rate: float) -> Iterator[str]:
+    table, policy = fitted.trace_set.table, fitted.policy
+    outcomes = table.outcomes(policy)
+    first_right = outcomes.first.answers == table.truth
+    changes = Changes.between(
+        first_right, _right(fitted, policy if trigger_rate else replace(policy, threshold=ALWAYS))
+    )
+    counts = f"{changes.fixed:,} answers and {'breaks' if trigger_rate else 'break'} {changes.broken:,}"
+    chance = "" if changes.gains else " Reflection adds nothing beyond chance."
+    if not trigger_rate:
+        yield f"No text reflects. On all of them, that would fix {counts}.{chance}"
+        return
+    yield f"{trigger_rate:.0%} of the texts reflect, which fixes {counts}.{chance}"
+    ranking = auroc(outcomes.uncertainty[~outcomes.skipped], ~first_right[~outcomes.skipped])
+    if ranking is not None and ranking < _USEFUL_AUROC:
+        yield f"The gate adds nothing here: LSFU hardly finds errors (AUROC {ranking:.2f})."
+
+
+def _right(fitted: Fitted, policy: Policy) -> Bools:
+    table = fitted.trace_set.table
+    return np.asarray(table.outcomes(policy).at(policy.threshold).answers == table.truth)
+
+
+def _cost(fitted: Fitted, policy: Policy) -> str:
+    """The speed is that of the machine that fitted."""
+    trace_set, speeds = fitted.trace_set, fitted.speeds
+    tokens = float(
+        np.mean(
+            [trace_set.scorer.tokens(*trace_set.served(each, policy), policy) for each in trace_set.traces]
+        )
+    )
+    costs = [f"{tokens:.0f} tokens a text"] if tokens or not speeds else []
+    if speeds and (seconds := speeds.text + tokens * speeds.token):
+        costs.insert(0, f"{float(f'{1 / seconds:.2g}'):,g} texts a second")
+    return ", ".join(costs) or "no tokens"

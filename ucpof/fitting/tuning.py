@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.policy import MIN_TRACES, check_fast_lane, set_rules
+from ucpof.fitting.summary import summarise
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.thresholds import by_trigger_rate
 from ucpof.state.fitted import Fitted
@@ -39,7 +41,11 @@ def trade_offs(trace_set: TraceSet, policy: Policy, rates: Sequence[float]) -> l
     )
     cheap = np.array([scorer.tokens(trace.first, None, policy) for trace in trace_set.traces])
     expensive = np.array([scorer.tokens(trace.first, trace.reflection, policy) for trace in trace_set.traces])
-    others = [by_trigger_rate(outcomes.uncertainty, rate) for rate in rates if table.can_reflect]
+    others = [
+        by_trigger_rate(outcomes.uncertainty, rate)
+        for rate in rates
+        if table.can_reflect and not outcomes.skipped.all()
+    ]
     points = {}
     for threshold in [*others, policy.threshold]:
         triggered = outcomes.triggered(threshold)
@@ -82,7 +88,7 @@ def tune(
     threshold: float | None = None,
     max_error: float | None = None,
     review_rate: float | None = None,
-    fast_lane: float | None = None,
+    fast_lane: float | Literal["all"] | None = None,
     traces: Traces | None = None,
     dry_run: bool = False,
 ) -> Tuning:
@@ -90,10 +96,11 @@ def tune(
 
     A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
     default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
-    may cost, such as 0.005; 0 turns it off. `traces` replace the folder's own.
+    may cost, such as 0.005; 0 turns it off, and "all" does without the language model. `traces`
+    replace the folder's own.
     """
     before = read_folder(folder)
-    rules = {
+    rules: dict[str, Mapping[str, object]] = {
         "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
         "abstention": {"max_error": max_error, "review_rate": review_rate},
         "fast_lane": {"max_loss": fast_lane},
@@ -104,12 +111,12 @@ def tune(
     return describe(fitted)
 
 
-def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], traces: Traces | None) -> Fitted:
+def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, object]], traces: Traces | None) -> Fitted:
     """`rules` are tables of settings, None where not named. They are saved, so that a refit keeps them."""
     named = {table: values for table, values in rules.items() if set(values.values()) != {None}}
     config = fitted.config.updated(named if named or traces is not None else {"gate": rules["gate"]})
     check_fast_lane(config, fitted.prior.counts)
-    trace_set = fitted.trace_set if traces is None else trace_set_of(traces)
+    trace_set = fitted.trace_set if traces is None else fitted.with_source(trace_set_of(traces))
     _check_usable(trace_set, fitted, config)
     if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
         raise InputError(
@@ -117,13 +124,14 @@ def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, float | None]], trace
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
     policy = set_rules(trace_set.table, fitted.policy, config)
-    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config))
-    after = replace(fitted, config=config, trace_set=trace_set, policy=policy)
+    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config, fitted.selected))
+    history = replace(fitted.history, selected=tuple(sorted(fitted.selected)))
+    after = replace(fitted, config=config, trace_set=trace_set, policy=policy, history=history)
     if untested := after.untested_labels:
         logger.warning("%s", untested)
     if after.valid_audits.fitted != fitted.valid_audits.fitted:
         logger.warning("The new rules change the answers, so the saved audits no longer hold.")
-    return after
+    return replace(after, summary=summarise(after))
 
 
 def describe(fitted: Fitted) -> Tuning:
@@ -137,7 +145,7 @@ def describe(fitted: Fitted) -> Tuning:
         **vars(next(point for point in points if point.threshold == policy.threshold)),
         abstention_rate=1 - len(wrong) / len(table),
         accepted_error=float(wrong.mean()) if len(wrong) else None,
-        max_error=fitted.config.abstention.max_error,
+        max_error=fitted.error_guarantee,
         traces=len(table),
         trade_off=tuple(points),
         skip_rate=float(policy.skips(table.first.prior).mean()),
@@ -150,7 +158,12 @@ def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
         raise InputError(
             "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
         )
-    if config.fast_lane.max_loss and len(trace_set.traces) < MIN_TRACES:
+    if not config.fast_lane.takes_all and not (fitted.model and trace_set.has_passes):
+        raise InputError(
+            "No language model has scored these traces, so every text must take the fast lane. To bring one "
+            f"in, run `ucpof refit DIR --set fast_lane.max_loss={config.fast_lane.max_loss}`."
+        )
+    if config.fast_lane.max_loss not in (0, "all") and len(trace_set.traces) < MIN_TRACES:
         raise InputError(
             f"The fast lane needs {MIN_TRACES} traces, and there are {len(trace_set.traces)}. Fit with "
             "--validation, or record more with `ucpof trace`."
@@ -165,5 +178,7 @@ def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
                 f"guaranteed. {anew}"
             )
         logger.warning("The traces were recorded with other examples, so these figures are rough. %s", anew)
-    if not trace_set.table.can_reflect and config.gate.model_dump(exclude_none=True):
-        logger.warning("This classifier has no neighbors to retrieve, so no text triggers at any threshold.")
+    if (config.fast_lane.takes_all or not trace_set.table.can_reflect) and config.gate.model_dump(
+        exclude_none=True
+    ):
+        logger.warning("This classifier retrieves no neighbors, so no text triggers at any threshold.")

@@ -20,7 +20,7 @@ MAX_SQUARED_DISTANCE = 0.02
 async def check_model(passes: Passes, fitted: Fitted) -> None:
     """Scores the content-free texts again, and compares them with the values saved at fitting."""
     settings, info = fitted.config.model, passes.backend.info
-    _check_kind(info, fitted)
+    _check_kind(info, fitted.model or info, fitted)
     now = await passes.content_free(probed_labels(info, len(passes.names)))
     if drifted(info, now, fitted.scorer.content_free):
         where = f" at {settings.url}" if settings.url else ""
@@ -32,8 +32,7 @@ async def check_model(passes: Passes, fitted: Fitted) -> None:
         logger.warning("This server cannot score a given label, so the label scores are approximate.")
 
 
-def _check_kind(info: ModelInfo, fitted: Fitted) -> None:
-    saved = fitted.model
+def _check_kind(info: ModelInfo, saved: ModelInfo, fitted: Fitted) -> None:
     if info.exact != saved.exact:
         was, now = ("exact", "approximate") if saved.exact else ("approximate", "exact")
         raise BackendError(

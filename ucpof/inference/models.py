@@ -1,6 +1,7 @@
 """Opens the language model, and pins the versions of the models that were found."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ucpof.backends import OpenBackend
@@ -31,6 +32,11 @@ class LanguageModel:
             raise
         return cls(config, backend, Matcher(backend, embedding) if embedding else None)
 
+    @cached_property
+    def chunk(self) -> int:
+        """How many long prompts fitting scores at once. One fills a CPU's pass, and keeps progress moving."""
+        return 1 if getattr(self.backend, "on_cpu", False) else 8
+
     def pinned(self, config: Config) -> Config:
         """`config` with what "latest" and "auto" came to, so that the same model opens again."""
         info = self.backend.info
@@ -57,7 +63,7 @@ def _check_able(backend: Backend, config: Config) -> None:
 
 def pin_embedder(config: Config, embedding: Embedding | None) -> Config:
     """Also makes the paths of model folders absolute, so that they hold from any directory."""
-    found = {"embedder.prefix": config.embedder.resolved_prefix} if embedding else {}
+    found = {"embedder.prefix": embedding.prefix} if embedding else {}
     if embedding and embedding.revision:
         found["embedder.revision"] = embedding.revision
     for table, settings in (("model", config.model), ("embedder", config.embedder)):

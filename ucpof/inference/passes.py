@@ -107,7 +107,7 @@ class Passes:
         for context in contexts:
             added, scored = _added(context), next(replies)
             first_again = next(replies)[0] if added and added_logprobs else None
-            neighbors = self.neighbors(context.neighbors)
+            neighbors = as_neighbors(context.neighbors, self.labels)
             results.append(Reflection(neighbors, added, first_again, scored[0], scored[1:]))
         return results
 
@@ -124,9 +124,11 @@ class Passes:
         shown = [(start, self.labels[each.label].name) for start, each in zip(starts, examples, strict=True)]
         return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
 
-    async def content_free(self, count: int | None = None) -> tuple[LabelLogprobs, ...]:
-        """The first prompt's scores for the content-free texts: of all `names`, or the first `count`."""
-        prompts = tuple(map(self.prompts.first, self.prompts.content_free))
+    async def content_free(
+        self, count: int | None = None, texts: Sequence[str] = ()
+    ) -> tuple[LabelLogprobs, ...]:
+        """The first prompt's scores of the first `count` names, for all content-free texts or `texts`."""
+        prompts = tuple(map(self.prompts.first, texts or self.prompts.content_free))
         return (await self.backend.score([Request(prompts, self.names[:count], self.end_token)]))[0]
 
     async def probe(self, texts: Sequence[str]) -> list[LabelLogprobs]:
@@ -142,9 +144,6 @@ class Passes:
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         return await (self.model.matcher or self.backend).score(requests)
-
-    def neighbors(self, found: Sequence[Found]) -> tuple[Neighbor, ...]:
-        return tuple(Neighbor(each.text, self.labels[each.label].label, close) for each, close in found)
 
     def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
         return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)
@@ -169,3 +168,7 @@ class Passes:
 
 def _added(context: ReflectionInput) -> tuple[int, ...]:
     return tuple(sorted({example.label for example, _ in context.neighbors} - set(context.query.shortlist)))
+
+
+def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec]) -> tuple[Neighbor, ...]:
+    return tuple(Neighbor(each.text, labels[each.label].label, similarity) for each, similarity in found)

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.measurements import FirstPass, PriorResult, Reflection
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item
+from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
 from ucpof.inference.model_checks import check_embedder, check_model
@@ -16,7 +18,7 @@ from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes, Query, ReflectionInput, make_queries
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
-from ucpof.system.concurrency import Limiter
+from ucpof.system.concurrency import Lazy, Limiter
 from ucpof.system.progress import quiet
 
 logger = logging.getLogger(__name__)
@@ -33,12 +35,12 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A fitted classifier with its models open."""
+    """A classifier with its models. With a fast lane, the language model opens when a text needs it."""
 
     fitted: Fitted
     embedding: Embedding | None
     index: ExampleIndex
-    passes: Passes
+    language_model: Lazy[Passes]
     scorer: Scorer
     limiter: Limiter
 
@@ -49,29 +51,38 @@ class Pipeline:
         if policy.skips(query.prior):
             return self._decide(query, query.alone())
 
+        passes = await self.passes()
         async with self.limiter.slot():
-            [first] = await self.passes.first([query])
+            [first] = await passes.first([query])
             if not (self.fitted.prompts.neighbors and self.scorer.triggers(first, policy)):
                 return self._decide(query, first)
 
             context = await self.retrieve(query, first)
-            return self._decide(query, first, await self._reflect(context))
+            return self._decide(query, first, await self._reflect(passes, context))
 
     async def query(self, item: Item) -> Query:
         """Embeds the text, and applies the prior."""
         fitted = self.fitted
         return (await make_queries([item], fitted.task, self.embedding, fitted.prior, fitted.config))[0]
 
+    async def passes(self) -> Passes:
+        if not self.fitted.uses_language_model:
+            raise InputError(
+                "This classifier uses no language model, so it has no prompts. To give it one, run "
+                "`ucpof refit DIR --set fast_lane.max_loss=0`."
+            )
+        return await self.language_model.get()
+
     async def retrieve(self, query: Query, first: FirstPass) -> ReflectionInput:
         neighbors = await self.index.nearest(query.vector, self.fitted.prompts.neighbors)
         shown = self.scorer.shown_answer(first, self.fitted.config.decision.weights)
         return ReflectionInput(query, neighbors, shown)
 
-    async def _reflect(self, context: ReflectionInput) -> Reflection:
+    async def _reflect(self, passes: Passes, context: ReflectionInput) -> Reflection:
         """What has no weight is not scored."""
         policy = self.fitted.policy
         content_free = self.scorer.calibrated and policy.needs_content_free
-        return (await self.passes.reflect([context], content_free, policy.needs_added_logprobs))[0]
+        return (await passes.reflect([context], content_free, policy.needs_added_logprobs))[0]
 
     def _decide(self, query: Query, first: PriorResult, reflection: Reflection | None = None) -> Result:
         prediction = self.scorer.predict(first, reflection, self.fitted.policy)
@@ -79,41 +90,66 @@ class Pipeline:
         return Result(prediction, query, first, reflection)
 
     @classmethod
-    async def of(cls, fitted: Fitted, embedding: Embedding | None, model: LanguageModel) -> Self:
-        """From models that are open already."""
+    async def of(
+        cls,
+        fitted: Fitted,
+        embedding: Embedding | None,
+        model: LanguageModel | None,
+        open_backend: OpenBackend,
+    ) -> Self:
+        """From the models that are open already."""
+        if embedding and fitted.policy.fast_lane:
+            embedding.use_own_thread()
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
-        passes = Passes(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
-        limiter = Limiter(fitted.config.serving.concurrency)
-        return cls(fitted, embedding, index, passes, fitted.scorer, limiter)
+        passes = Lazy(partial(_open_passes, fitted, open_backend), _passes(fitted, model) if model else None)
+        return cls(
+            fitted, embedding, index, passes, fitted.scorer, Limiter(fitted.config.serving.concurrency)
+        )
 
     @classmethod
     async def open(cls, fitted: Fitted, open_backend: OpenBackend = open_backend) -> Self:
-        """Opens the models, and checks that they are the ones that were fitted."""
-        logger.info("Opening %s.", fitted.config.model.name)
+        """Opens the models that every text needs, and checks that they are the ones that were fitted."""
         if fitted.config.abstention.max_error and fitted.staleness:
             logger.warning("%s", fitted.staleness)
-        embedding = await Embedding.open(fitted.config.embedder) if fitted.examples else None
+        embedding = await Embedding.open(fitted.config.embedder, fitted.tuned) if fitted.examples else None
         if embedding:
             await check_embedder(embedding, fitted)
-        model = await LanguageModel.open(fitted.config, open_backend)
+        pipeline = await cls.of(fitted, embedding, None, open_backend)
         try:
-            pipeline = await cls.of(fitted, embedding, model)
-            await check_model(pipeline.passes, fitted)
+            if fitted.policy.fast_lane is None:
+                await pipeline.passes()
             return await pipeline.calibrated_on(fitted.batch)
         except BaseException:
-            await model.backend.aclose()
+            await pipeline.aclose()
             raise
 
     async def calibrated_on(self, batch: tuple[str, ...]) -> Self:
         """With the first pass's baseline from the texts of `batch`, if there are any."""
-        if not batch:
+        if not (batch and self.fitted.uses_language_model):
             return self
-        probes = await self.limiter.in_chunks("Probe texts", batch, self.passes.probe, quiet)
+        probes = await self.limiter.in_chunks("Probe texts", batch, (await self.passes()).probe, quiet)
         return replace(self, scorer=replace(self.scorer, probes=tuple(probes)))
 
     def without_fast_lane(self) -> Self:
-        """The same open models, with every text going to them."""
-        return replace(self, fitted=replace(self.fitted, policy=replace(self.fitted.policy, fast_lane=None)))
+        """The same open models, with every text going to all that the classifier uses."""
+        policy = replace(self.fitted.policy, fast_lane=None if self.fitted.uses_language_model else 0.0)
+        return replace(self, fitted=replace(self.fitted, policy=policy))
 
     async def aclose(self) -> None:
-        await self.passes.backend.aclose()
+        if passes := await self.language_model.release():
+            await passes.backend.aclose()
+
+
+def _passes(fitted: Fitted, model: LanguageModel) -> Passes:
+    return Passes(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
+
+
+async def _open_passes(fitted: Fitted, open_backend: OpenBackend) -> Passes:
+    logger.info("Opening %s.", fitted.config.model.name)
+    passes = _passes(fitted, await LanguageModel.open(fitted.config, open_backend))
+    try:
+        await check_model(passes, fitted)
+    except BaseException:
+        await passes.backend.aclose()
+        raise
+    return passes

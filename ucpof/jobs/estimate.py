@@ -45,8 +45,9 @@ def estimate(
         return Estimate(scan)
     began = time.perf_counter()
     with opened(fitted, open_backend) as pipeline:
-        ready = time.perf_counter()
+        ready, loading = time.perf_counter(), pipeline.language_model.seconds
         answers = list(chain.from_iterable(answer_items(pipeline, sample)))
+        ready += pipeline.language_model.seconds - loading  # With a fast lane, it loads on the way.
         scoring = time.perf_counter() - ready
     scale = scan.texts / len(sample)
     tokens = sum(answer.get("tokens", 0) for _, answer in answers)

@@ -48,8 +48,9 @@ class Evidence:
         for row, (probabilities, labels, scores) in enumerate(texts):
             prior[row, : len(probabilities)] = probabilities
             candidates[row, : len(labels)] = labels
-            log_prior = np.log(np.maximum(prior[row, list(labels)], 1e-30))
-            terms[row, : len(labels), : 1 + len(scores)] = np.array([log_prior, *scores]).T
+            terms[row, : len(labels), : 1 + len(scores)] = np.array(
+                [log_prior(prior[row, list(labels)]), *scores]
+            ).T
         return cls(prior, candidates, terms)
 
     def __getitem__(self, rows: Bools | Ints) -> "Evidence":
@@ -90,5 +91,10 @@ def decide(evidence: Evidence, weights: Weights) -> Decision:
     return Decision(evidence.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
 
 
-def by_prior(prior: Floats) -> Decision:
-    return Decision(prior.argmax(axis=1), prior)
+def by_prior(prior: Floats, temperature: float = 1.0) -> Decision:
+    tempered = prior if temperature == 1 else softmax(log_prior(prior) / temperature)
+    return Decision(prior.argmax(axis=1), tempered)
+
+
+def log_prior(prior: Floats) -> Floats:
+    return np.log(np.maximum(prior, 1e-30))

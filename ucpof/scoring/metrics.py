@@ -36,7 +36,15 @@ def bootstrap(statistic: Callable[[Ints], float], count: int) -> tuple[float, fl
 
 
 def macro_f1_interval(truth: Ints, answers: Ints) -> tuple[float, float]:
-    return bootstrap(lambda rows: macro_f1(truth[rows], answers[rows]), len(truth))
+    """By counting: scikit-learn's checks would take seconds over all the resamples."""
+    count = int(max(truth.max(), answers.max())) + 1
+
+    def resampled(rows: Ints) -> float:
+        right = np.bincount(truth[rows], truth[rows] == answers[rows], count)
+        total = np.bincount(np.append(truth[rows], answers[rows]), minlength=count)
+        return float(np.mean(2 * right[total > 0] / total[total > 0]))
+
+    return bootstrap(resampled, len(truth))
 
 
 def reliability(confidence: Floats, right: Bools) -> tuple[Ints, Floats, Floats]:

@@ -24,11 +24,15 @@ class Abstention:
         return (confidence < self.confidence) | (centroid_similarity < self.centroid_similarity)
 
 
+ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
+
+
 @dataclass(frozen=True)
 class Policy:
     """The weights of the two outcomes, the gate between them, and when to abstain.
 
-    A text whose prior reaches `fast_lane` for one label is answered without the model.
+    A text whose prior reaches `fast_lane` for one label is answered without the language model, at
+    `prior_temperature`. At 0, that is every text.
     """
 
     first: Weights = field(default_factory=lambda: Weights(reflection=0.0))
@@ -36,6 +40,7 @@ class Policy:
     threshold: float = DEFAULT_THRESHOLD
     abstention: Abstention | None = None
     fast_lane: float | None = None
+    prior_temperature: float = 1.0
 
     def skips(self, prior: ArrayLike) -> Bools:
         """Whether each prior, along the last axis, takes the fast lane."""
@@ -70,19 +75,22 @@ class TraceTable:
     first: Evidence
     reflected: Evidence
     can_reflect: bool
+    from_examples: bool = False
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def __getitem__(self, rows: Bools | Ints) -> "TraceTable":
         columns = self.truth[rows], self.entropy[rows], self.centroid_similarity[rows]
-        return TraceTable(*columns, self.first[rows], self.reflected[rows], self.can_reflect)
+        return TraceTable(
+            *columns, self.first[rows], self.reflected[rows], self.can_reflect, self.from_examples
+        )
 
     def outcomes(self, policy: Policy) -> "Outcomes":
         first = decide(self.first, policy.first)
         reflected = decide(self.reflected, policy.reflected) if self.can_reflect else first
         uncertainty = lsfu(self.entropy, pick(self.first.prior, first.answers))
-        prior, skipped = by_prior(self.first.prior), policy.skips(self.first.prior)
+        prior, skipped = by_prior(self.first.prior, policy.prior_temperature), policy.skips(self.first.prior)
         return Outcomes(first.where(skipped, prior), reflected, uncertainty, skipped)
 
 

@@ -58,26 +58,41 @@ def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error:
     return chance(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
 
 
-def first_count(forecast: Floats, max_error: float) -> int:
+def first_count(forecast: Floats, max_error: float, unseen: int = 0) -> int:
     """Where testing starts. `forecast` has each answer's chance of an error, the most confident first.
 
     A test of n answers has a power that grows with √n·(α - their error rate).
     """
     counts = np.arange(1, len(forecast) + 1)
-    power = np.sqrt(counts) * (max_error - np.cumsum(forecast) / counts)
-    fewest = min(answers_needed(max_error, _ERRORS_TO_SURVIVE) or len(forecast), len(forecast))
+    power = np.sqrt(counts) * (max_error - (unseen + np.cumsum(forecast)) / counts)
+    fewest = min(answers_needed(max_error, unseen + _ERRORS_TO_SURVIVE) or len(forecast), len(forecast))
     return fewest + int(power[fewest - 1 :].argmax())
 
 
-def accept_most_confident(confidence: Floats, wrong: Bools, forecast: Floats, max_error: float) -> Verdict:
+def accept_most_confident(
+    confidence: Floats,
+    wrong: Bools,
+    forecast: Floats,
+    max_error: float,
+    distinct: Bools | None = None,
+    unseen: int = 0,
+) -> Verdict:
     """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%.
 
-    An answer's `forecast` must have been made without its label.
+    An answer's `forecast` must have been made without its label. The bound is about rows, but copies may
+    not be independent draws, so it must also hold for the `distinct` rows alone. `unseen` further rows
+    could not be measured, and count as accepted errors.
     """
     order = np.argsort(-confidence, kind="stable")
-    ranked, errors = confidence[order], np.cumsum(wrong[order].astype(np.int64))
-    grid = np.arange(first_count(forecast[order], max_error), len(ranked) + 1)
-    # A threshold cannot part equal confidences, so each count runs on to the last of them.
-    counts = np.searchsorted(-ranked, -ranked[grid - 1], side="right")
-    passed = int(np.cumprod(holds(errors[counts - 1], counts, max_error)).sum())
-    return Verdict(int(counts[passed - 1]) if passed else 0, int(counts[0]), int(errors[counts[0] - 1]))
+    ranked, wrong = confidence[order], wrong[order]
+    distinct = np.ones(len(order), bool) if distinct is None else distinct[order]
+    start = np.flatnonzero(distinct)[first_count(forecast[order][distinct], max_error, unseen) - 1]
+    # A threshold cannot part equal confidences, so each test runs on to the last of them.
+    last = np.searchsorted(-ranked, -ranked[start:], side="right") - 1
+    tests = [
+        (unseen + np.cumsum(wrong & rows)[last], unseen + np.cumsum(rows)[last])
+        for rows in (np.ones_like(distinct), distinct)
+    ]
+    passed = int(np.cumprod(holds(*tests[0], max_error) & holds(*tests[1], max_error)).sum())
+    errors, tested = tests[int(holds(*tests[0], max_error)[0])]
+    return Verdict(int(last[passed - 1]) + 1 if passed else 0, int(tested[0]), int(errors[0]))

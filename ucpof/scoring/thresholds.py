@@ -1,17 +1,40 @@
 """The rules that set the two thresholds: the gate's on LSFU, and the fast lane's on the prior."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
-from ucpof.scoring.arrays import Floats, Ints
+from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.decision import Decision, by_prior, pick
 from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.policy import Outcomes
 
+MAX_P_VALUE = 0.05
 # The default rule gives up at most this share of reflection's gain, or this much accuracy if that is more.
 _GAIN_GIVEN_UP = 0.1
 _ACCURACY_GIVEN_UP = 0.0025
+
+
+class Changes(NamedTuple):
+    """The answers that a second system made right, and wrong."""
+
+    fixed: int
+    broken: int
+
+    @classmethod
+    def between(cls, right_before: Bools, right_after: Bools) -> "Changes":
+        return cls(int((right_after & ~right_before).sum()), int((right_before & ~right_after).sum()))
+
+    @property
+    def p_value(self) -> float:
+        """The one-sided sign test: P(Binomial(fixed + broken, ½) ≥ fixed)."""
+        return float(bdtr(self.broken, self.fixed + self.broken, 0.5)) if self.fixed else 1.0
+
+    @property
+    def gains(self) -> bool:
+        return self.p_value <= MAX_P_VALUE
 
 
 def above(uncertainty: Floats, count: int) -> float:
@@ -48,11 +71,13 @@ def gains(cheap: Decision, expensive: Decision, truth: Ints) -> Floats:
 
 
 def by_gain(outcomes: Outcomes, truth: Ints) -> float:
-    """The cheapest threshold that keeps what reflection gains."""
+    """The cheapest threshold that keeps what reflection gains, if that gain is more than chance."""
     order = np.argsort(-outcomes.uncertainty, kind="stable")
     kept = np.append(0, np.cumsum(gains(outcomes.first, outcomes.reflected, truth)[order])) / len(truth)
     enough = kept.max() - max(_GAIN_GIVEN_UP * kept.max(), _ACCURACY_GIVEN_UP)
-    return above(outcomes.uncertainty, int(np.argmax(kept >= enough)))
+    threshold = above(outcomes.uncertainty, int(np.argmax(kept >= enough)))
+    changes = Changes.between(outcomes.first.answers == truth, outcomes.at(threshold).answers == truth)
+    return threshold if changes.gains else NEVER
 
 
 # The threshold stops just short of the losses that the traces happen to show, so new texts lose more.

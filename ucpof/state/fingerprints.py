@@ -6,11 +6,13 @@ A new part may join only where it is set.
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
+from ucpof.features.embedding import TunedWeights
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.policy import Policy
@@ -34,11 +36,14 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
     )
 
 
-def examples_fingerprint(config: Config, examples: Sequence[Example], leading_features: Vectors) -> str:
+def examples_fingerprint(
+    config: Config, examples: Sequence[Example], leading_features: Vectors, tuned: TunedWeights | None
+) -> str:
     embedder, prior = config.embedder, config.prior
     leading = ["openings"] if leading_features.size else []
     return digest(
-        [embedder.name, embedder.revision, embedder.resolved_prefix],
+        [embedder.name, embedder.revision, released_prefix(embedder.prefix, embedder.path or embedder.name)]
+        + ([tuned.checksum] if tuned else []),
         [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *leading],
         [[example.text, example.label] for example in examples],
     )
@@ -49,10 +54,11 @@ def answers_fingerprint(
 ) -> str:
     """`prompts` and `examples` are the two fingerprints above."""
     penalty, fast_lane = scorer.penalty, [] if policy.fast_lane is None else [policy.fast_lane]
+    temperature = [] if policy.prior_temperature == 1 else [policy.prior_temperature]
     return digest(
         [prompts, examples, scorer.end_token],
         [penalty.form, penalty.alpha, penalty.counts_end],
-        [_listed(policy.first), _listed(policy.reflected), policy.threshold, *fast_lane],
+        [_listed(policy.first), _listed(policy.reflected), policy.threshold, *fast_lane, *temperature],
         bias,
     )
 
@@ -60,3 +66,9 @@ def answers_fingerprint(
 def _listed(weights: Weights) -> list[float]:
     kappas = weights.first_kappa, weights.reflection_kappa
     return [weights.prior, weights.first, weights.reflection, *kappas, weights.temperature]
+
+
+def released_prefix(prefix: str, name: str) -> str:
+    """What `auto` meant up to folder format 3. Fitting now pins the prefix wherever it opens an embedder."""
+    is_e5 = re.search(r"\be5-(small|base|large)(-v2)?($|[/\\])", name.lower())
+    return prefix if prefix != "auto" else "query: " if is_e5 else ""

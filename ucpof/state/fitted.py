@@ -11,12 +11,13 @@ from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config, with_overrides
 from ucpof.data.examples import Example
 from ucpof.data.labels import Label, LabelSpec
-from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize
+from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
+from ucpof.features.embedding import TunedWeights
 from ucpof.features.prior import Prior
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist
-from ucpof.scoring.policy import Policy
+from ucpof.scoring.policy import ABSTAIN_ALWAYS, Policy
 from ucpof.state.fingerprints import answers_fingerprint, digest, examples_fingerprint, prompts_fingerprint
 from ucpof.state.prompts import Prompts
 from ucpof.state.scorer import Scorer
@@ -37,23 +38,49 @@ class Audits:
         return self.calidist, self.verifier
 
 
+@dataclass(frozen=True)
+class Speeds:
+    """Seconds, as fitting measured them: to embed a text, and for the language model to run a token."""
+
+    text: float
+    token: float = 0.0
+
+
+@dataclass(frozen=True)
+class History:
+    """Hashes of the texts whose past limits them as evidence.
+
+    Some were `used_for_fitting` the weights. The `selected` ones are what was left of a set that lost
+    other rows by choice. The `removed` ones are no examples any more, but the embedder was tuned on them.
+    """
+
+    used_for_fitting: tuple[str, ...] = ()
+    selected: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     """The part that a person may want to read, and whose size does not depend on the examples.
 
     `declared` are the labels that the user listed, which stay when their last example goes.
     `text_columns` and `label_column` are those that fitting was told to read. In multiple choice there are
-    no `labels`, and a shot's label is a position in `prompts.canaries`.
+    no `labels`, and a shot's label is a position in `prompts.canaries`. `notes` are the part of `summary`
+    that is about the input. `tuned_temperature` is the prior's, kept because a tuned embedder's own
+    examples cannot measure it again.
     """
 
     config: Config
-    model: ModelInfo
+    model: ModelInfo | None
     labels: tuple[LabelSpec, ...]
     declared: tuple[Label, ...]
     shots: tuple[Example, ...]
     prompts: Prompts
     policy: Policy
     summary: str
+    notes: tuple[str, ...] = ()
+    speeds: Speeds | None = None
+    tuned_temperature: float = 1.0
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
     audits: Audits = field(default_factory=Audits)
@@ -80,7 +107,35 @@ class Fitted(Manifest):
     leading_features: Vectors
     prior: Prior
     trace_set: TraceSet
+    tuned: TunedWeights | None = None
+    history: History = field(default_factory=History)
     batch: tuple[str, ...] = ()
+
+    @property
+    def uses_language_model(self) -> bool:
+        return self.model is not None and self.policy.fast_lane != 0
+
+    @property
+    def error_guarantee(self) -> float | None:
+        """The risk bound, while it is in force."""
+        granted = self.policy.abstention not in (None, ABSTAIN_ALWAYS)
+        return self.config.abstention.max_error if granted and not self.staleness else None
+
+    @cached_property
+    def selected(self) -> frozenset[str]:
+        """`history.selected`, and the rest of the traced set if `add` has taken rows from it since."""
+        trace_set, earlier = self.trace_set, frozenset(self.history.selected)
+        if trace_set.examples == self.examples_fingerprint:
+            return earlier
+        examples = frozenset(text_hash(example.text) for example in self.examples)
+        if trace_set.source == "examples":
+            return earlier if examples.issuperset(trace_set.hashes) else earlier | examples
+        labels_stay = {trace_set.target(trace) for trace in trace_set.traces} <= set(self.scorer.labels)
+        return (
+            earlier
+            if labels_stay and examples.isdisjoint(trace_set.hashes)
+            else earlier.union(trace_set.hashes)
+        )
 
     @property
     def task(self) -> Task:
@@ -88,11 +143,13 @@ class Fitted(Manifest):
 
     @cached_property
     def prompts_fingerprint(self) -> str:
-        return prompts_fingerprint(self.config, self.labels, self.prompts, self.model.top_k)
+        return prompts_fingerprint(
+            self.config, self.labels, self.prompts, self.model.top_k if self.model else 0
+        )
 
     @cached_property
     def examples_fingerprint(self) -> str:
-        return examples_fingerprint(self.config, self.examples, self.leading_features)
+        return examples_fingerprint(self.config, self.examples, self.leading_features, self.tuned)
 
     @cached_property
     def answers_fingerprint(self) -> str:
@@ -142,7 +199,23 @@ class Fitted(Manifest):
             return None
         if max_error := self.config.abstention.max_error:
             changed += f", so the guarantee of at most {max_error * 100:g}% errors no longer holds"
+        if self.selected.difference(self.history.selected):
+            changed += ". Rows that it was measured on are gone, so a guarantee needs new --validation rows"
         return f"{changed}. Run `ucpof refit` on the folder."
+
+    @property
+    def current_summary(self) -> str:
+        """`summary`, and what an edit can change: the guarantee, or that a refit is due."""
+        bound = self.error_guarantee
+        guarantee = bound and f"At 90% confidence, at most {bound * 100:g}% of accepted answers are wrong."
+        return "\n".join(filter(None, [self.summary, guarantee or self.staleness]))
+
+    def with_source(self, trace_set: TraceSet) -> TraceSet:
+        """Rows that fitted the weights are not fresh, however often they are traced again."""
+        fresh = trace_set.source != "recorded" or set(trace_set.hashes).isdisjoint(
+            self.history.used_for_fitting
+        )
+        return trace_set if fresh else replace(trace_set, source="validation")
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Fitted":
         """The same classifier, with changes to where its models run."""

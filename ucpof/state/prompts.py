@@ -63,6 +63,10 @@ class Prompts:
         return Prompt(tuple(history), task, question, self.layout.chat)
 
 
+# What a classifier without a language model has.
+NO_PROMPTS = Prompts(Layout(False, False, False), "", False, (), 0, 0, 0)
+
+
 def write_task(task: str, labels: Sequence[LabelSpec], label_list: bool) -> str:
     if not label_list:
         return task

@@ -49,13 +49,13 @@ class Scorer:
     def labels_of(self, first: PriorResult) -> Sequence[Label]:
         return self.task.candidates(self.labels, first.choices if isinstance(first, FirstPass) else ())
 
-    def evidence(self, passes: Sequence[tuple[FirstPass, Reflection | None]]) -> Evidence:
+    def evidence(self, passes: Sequence[tuple[PriorResult, Reflection | None]]) -> Evidence:
         return Evidence.stack([self._terms(first, reflection) for first, reflection in passes])
 
     def table(self, traces: Sequence[Trace]) -> TraceTable:
         return TraceTable(
             truth=np.array([trace.label for trace in traces]),
-            entropy=np.array([entropy(trace.first.logprobs.top) for trace in traces]),
+            entropy=np.array([_entropy(trace.first) for trace in traces]),
             centroid_similarity=np.array([trace.first.centroid_similarity for trace in traces]),
             first=self.evidence([(trace.first, None) for trace in traces]),
             reflected=self.evidence([(trace.first, trace.reflection) for trace in traces]),
@@ -66,7 +66,7 @@ class Scorer:
         """ŷ and its LSFU."""
         evidence = self.evidence([(first, None)])
         answers = decide(evidence, weights).answers
-        uncertainty = lsfu(np.array([entropy(first.logprobs.top)]), pick(evidence.prior, answers))
+        uncertainty = lsfu(np.array([_entropy(first)]), pick(evidence.prior, answers))
         return int(answers[0]), float(uncertainty[0])
 
     def triggers(self, first: FirstPass, policy: Policy) -> bool:
@@ -85,7 +85,7 @@ class Scorer:
             decision = decide(self.evidence([(first, reflection)]), weights)
             tokens = self.tokens(first, reflection, policy)
         else:
-            decision = by_prior(np.array([first.prior]))
+            decision = by_prior(np.array([first.prior]), policy.prior_temperature)
             first_answer, uncertainty, tokens = decision.answers[0], None, 0
         rule, labels = policy.abstention, self.labels_of(first)
         return Prediction(
@@ -103,8 +103,10 @@ class Scorer:
             tokens=tokens,
         )
 
-    def tokens(self, first: FirstPass, reflection: Reflection | None, policy: Policy) -> int:
-        """What serving runs. A trace has measured more: every end token and content-free text."""
+    def tokens(self, first: PriorResult, reflection: Reflection | None, policy: Policy) -> int:
+        """What serving runs. A trace may have measured more."""
+        if not isinstance(first, FirstPass):
+            return 0
         scored = [first.logprobs, *first.probes]
         if reflection:
             scored.append(reflection.logprobs)
@@ -114,8 +116,10 @@ class Scorer:
         return sum(logprobs.tokens - (0 if ends else logprobs.end_tokens) for logprobs in scored)
 
     def _terms(
-        self, first: FirstPass, reflection: Reflection | None
+        self, first: PriorResult, reflection: Reflection | None
     ) -> tuple[Sequence[float], Sequence[int], list[Floats]]:
+        if not isinstance(first, FirstPass):
+            return first.prior, [int(np.argmax(first.prior))], []
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
         rule = self.task.scores_end(first, self.end_token), self.penalty
         scored = filter(None, [first.logprobs, reflection.added_logprobs if reflection else None])
@@ -130,3 +134,7 @@ class Scorer:
             if reflection.content_free:
                 terms.append(baseline(reflection.content_free, *rule))
         return first.prior, candidates, terms
+
+
+def _entropy(first: PriorResult) -> float:
+    return entropy(first.logprobs.top) if isinstance(first, FirstPass) else 0.0

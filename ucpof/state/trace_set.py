@@ -1,12 +1,13 @@
 """Traces, together with what they were measured under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from ucpof.data.labels import Label
-from ucpof.data.measurements import PriorResult, Reflection, Trace
+from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
+from ucpof.data.texts import text_hash
 from ucpof.scoring.policy import Policy, TraceTable
 from ucpof.state.scorer import Scorer
 
@@ -16,17 +17,31 @@ Source = Literal["examples", "validation", "recorded"]
 
 @dataclass(frozen=True)
 class TraceSet:
-    """`prompts` and `examples` are fingerprints. The traces hold for a classifier that has the same."""
+    """A trace a row. `prompts` and `examples` are fingerprints of the classifier that they hold for.
+
+    `left_out` counts the rows that could not be traced because they are examples. They may have been made
+    examples because they were hard, so a risk bound counts them as errors.
+    """
 
     source: Source
     prompts: str
     examples: str
     scorer: Scorer
     traces: tuple[Trace, ...]
+    left_out: int = 0
 
     @cached_property
     def table(self) -> TraceTable:
-        return self.scorer.table(self.traces)
+        return replace(self.scorer.table(self.traces), from_examples=self.source == "examples")
+
+    @cached_property
+    def hashes(self) -> list[str]:
+        return [text_hash(trace.text) for trace in self.traces]
+
+    @property
+    def has_passes(self) -> bool:
+        """Whether a language model scored them."""
+        return all(isinstance(trace.first, FirstPass) for trace in self.traces)
 
     def target(self, trace: Trace) -> Label:
         return self.scorer.labels_of(trace.first)[trace.label]
@@ -38,6 +53,6 @@ class TraceSet:
     def served(self, trace: Trace, policy: Policy) -> tuple[PriorResult, Reflection | None]:
         """The part of a trace that serving would measure."""
         first = trace.first
-        if policy.skips(first.prior):
+        if policy.skips(first.prior) or not isinstance(first, FirstPass):
             return first.alone(), None
         return first, trace.reflection if self.scorer.triggers(first, policy) else None

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import from_json
 
+from ucpof.features.embedding import TunedWeights
 from ucpof.features.prior import Prior
 from ucpof.state.fitted import Fitted
 from ucpof.storage.migrations import Header, check_header, explain, upgrade_folder
@@ -18,7 +19,7 @@ from ucpof.storage.schemas import EXAMPLE_ARRAYS, EXAMPLES, FOLDER, PRIOR_ARRAYS
 
 MANIFEST = "classifier.json"
 # A part is named by its checksum, so a new one never touches a file that the old manifest lists.
-PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy)$")
+PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy|safetensors)$")
 
 _HEADER = Header(format="ucpof-classifier", version=max(FOLDER))
 
@@ -36,13 +37,19 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
     schemas = FOLDER[_HEADER.version]
     contents = {
         (part, "json"): schemas[part].model_validate(value).model_dump_json(by_alias=True).encode()
-        for part, value in {"judge": fitted.scorer, "traces": fitted.trace_set}.items()
+        for part, value in {
+            "judge": fitted.scorer,
+            "traces": fitted.trace_set,
+            "history": fitted.history,
+        }.items()
     }
     contents["examples", "json"] = EXAMPLES.dump_json(EXAMPLES.validate_python(fitted.examples))
     for owner, arrays in ((fitted, EXAMPLE_ARRAYS), (fitted.prior, PRIOR_ARRAYS)):
         for attribute, part in arrays.items():
             np.save(buffer := io.BytesIO(), getattr(owner, attribute), allow_pickle=False)
             contents[part, "npy"] = buffer.getvalue()
+    if fitted.tuned:
+        contents["embedder", "safetensors"] = fitted.tuned.content
     names = {part: f"{part}-{_checksum(content)}.{suffix}" for (part, suffix), content in contents.items()}
     classifier = schemas["classifier"].model_validate(fitted)
     manifest = _Contents(**dict(_HEADER), files=names, classifier=classifier)
@@ -63,6 +70,8 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             **{attribute: parts[part] for attribute, part in EXAMPLE_ARRAYS.items()},
             scorer=parts["judge"],
             trace_set=parts["traces"],
+            history=parts["history"],
+            tuned=parts.get("embedder"),
             examples=tuple(example.build() for example in EXAMPLES.validate_python(parts["examples"])),
             prior=Prior(**{attribute: parts[part] for attribute, part in PRIOR_ARRAYS.items()}),
         )
@@ -76,6 +85,8 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
 def _parse(name: str, content: bytes) -> Any:
     if _checksum(content) not in name:
         raise ValueError(f"{name} was cut short or changed")
+    if name.endswith(".safetensors"):
+        return TunedWeights(content)
     if name.endswith(".json"):
         return from_json(content)
     return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
@@ -86,6 +97,8 @@ def _checksum(content: bytes) -> str:
 
 
 def _check_consistent(fitted: Fitted) -> None:
+    if fitted.model is None and fitted.policy.fast_lane != 0:
+        raise ValueError(f"{MANIFEST} names no language model, and needs one")
     count = len(fitted.labels)
     if tuple(spec.label for spec in fitted.labels) != fitted.scorer.labels or len(fitted.prior.bias) != count:
         raise ValueError(f"the labels in {MANIFEST} are not those that were fitted")

@@ -4,12 +4,15 @@ A step changes plain JSON values and arrays in place. It gives each new key the 
 answers, which for a setting need not be today's default.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from ucpof.data.texts import text_hash
+from ucpof.state.fingerprints import released_prefix
 from ucpof.storage.schemas import FOLDER, TRACES, Schema
 
 
@@ -44,6 +47,9 @@ def explain(error: Exception) -> str:
 
 Parts = dict[str, Any]
 
+# A line about the input in the summary of formats 1 to 3, with the list under it.
+_NOTE = r"^(?:Collapsed|Duplicate texts|Left out|Traced|Of [\d,]+ examples checked).*(?:\n  .*)*"
+
 
 def _folder_to_2(parts: Parts) -> None:
     """The fast lane."""
@@ -57,10 +63,19 @@ def _folder_to_3(parts: Parts) -> None:
 
 
 def _folder_to_4(parts: Parts) -> None:
-    """Tasks. Multiple choice used to keep its canaries as labels, with a prior over them."""
+    """Fine-tuning, the history and tasks. Multiple choice kept its canaries as labels, with a prior."""
     manifest = parts["classifier"]
     multiple_choice = manifest.pop("multiple_choice")
-    manifest["label_column"] = None
+    manifest |= {"label_column": None, "speeds": None, "tuned_temperature": 1.0}
+    manifest["notes"] = re.findall(_NOTE, manifest["summary"], re.MULTILINE)
+    manifest["policy"]["prior_temperature"] = 1.0
+    embedder, traces = manifest["config"]["embedder"], parts["traces"]
+    embedder["finetune"] = False
+    if parts["examples"]:
+        embedder["prefix"] = released_prefix(embedder["prefix"], embedder["path"] or embedder["name"])
+    traces["left_out"] = 0
+    used = [text_hash(trace["text"]) for trace in traces["traces"] if traces["source"] != "recorded"]
+    parts["history"] = {"used_for_fitting": used, "selected": [], "removed": []}
     manifest["prompts"]["canaries"] = [spec["name"] for spec in manifest["labels"] if multiple_choice]
     for scorer in (parts["judge"], parts["traces"]["judge"]):
         _name_task(scorer, multiple_choice)
@@ -75,8 +90,9 @@ def _traces_to_2(parts: Parts) -> None:
 
 
 def _traces_to_3(parts: Parts) -> None:
-    """Tasks."""
+    """Tasks, the fast lane's temperature, and the rows that were left out."""
     traces = parts["recording"]
+    parts["policy"]["prior_temperature"], traces["left_out"] = 1.0, 0
     _name_task(traces["judge"], any(trace["first"]["choices"] for trace in traces["traces"]))
 
 

@@ -14,7 +14,7 @@ from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import FirstPass, Reflection, Trace
+from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Neighbor
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calibration import Penalty
@@ -22,7 +22,7 @@ from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import Abstention, Policy
-from ucpof.state.fitted import Audits, Manifest
+from ucpof.state.fitted import Audits, History, Manifest, Speeds
 from ucpof.state.prompts import Layout, Prompts
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import TraceSet
@@ -133,7 +133,6 @@ class AuditsV1(Schema, builds=Audits):
 class _Manifest(Schema, builds=Manifest):
     """What all versions have. The settings' names are public, so `Config` itself reads them."""
 
-    model: ModelV1
     labels: tuple[LabelV1, ...]
     declared: tuple[SavedLabel, ...]
     shots: tuple[ExampleV1, ...]
@@ -144,6 +143,7 @@ class _Manifest(Schema, builds=Manifest):
 
 class ManifestV1(_Manifest):
     config: dict[str, Any]
+    model: ModelV1
     prompts: PromptsV1
     policy: PolicyV1
     multiple_choice: bool
@@ -223,11 +223,30 @@ class PromptsV4(PromptsV1):
     canaries: tuple[str, ...]
 
 
+class PolicyV4(PolicyV2):
+    prior_temperature: float = Field(gt=0)
+
+
+class SpeedsV4(Schema, builds=Speeds):
+    text: NonNegative
+    token: NonNegative
+
+
+class HistoryV4(Schema, builds=History):
+    used_for_fitting: tuple[str, ...]
+    selected: tuple[str, ...]
+    removed: tuple[str, ...]
+
+
 class ManifestV4(_Manifest):
     config: Config
+    model: ModelV1 | None
     prompts: PromptsV4
-    policy: PolicyV2
+    policy: PolicyV4
     label_column: str | None
+    notes: tuple[str, ...]
+    speeds: SpeedsV4 | None
+    tuned_temperature: float = Field(gt=0)
 
 
 class ScorerV4(ScorerV1):
@@ -240,24 +259,37 @@ class ScorerV4(ScorerV1):
         return Schema.build(self.model_copy(update={"task": TASKS[self.task]}))
 
 
+class PriorResultV4(Schema, builds=PriorResult):
+    model_config = ConfigDict(extra="forbid")  # A damaged first pass must not pass for one of these.
+    prior: tuple[float, ...]
+    centroid_similarity: float = Field(alias="familiarity")
+    truncated: bool
+
+
+class TraceV4(TraceV1):
+    first: FirstPassV1 | PriorResultV4 = Field(union_mode="left_to_right")  # type: ignore[assignment]
+
+
 class TraceSetV4(TraceSetV1):
     scorer: ScorerV4 = Field(alias="judge")
+    traces: tuple[TraceV4, ...]
+    left_out: int = Field(ge=0)
 
 
 EXAMPLES = TypeAdapter(tuple[ExampleV1, ...])
 
-# For each version of a folder: its manifest, and its `judge` and `traces` files.
+# For each version of a folder: its manifest, and its other JSON files but the examples.
 FOLDER: dict[int, dict[str, type[Schema]]] = {
     1: {"classifier": ManifestV1, "judge": ScorerV1, "traces": TraceSetV1},
     2: {"classifier": ManifestV2, "judge": ScorerV1, "traces": TraceSetV1},
     3: {"classifier": ManifestV2, "judge": ScorerV1, "traces": TraceSetV1},
-    4: {"classifier": ManifestV4, "judge": ScorerV4, "traces": TraceSetV4},
+    4: {"classifier": ManifestV4, "judge": ScorerV4, "traces": TraceSetV4, "history": HistoryV4},
 }
 # For each version of a file of traces: its keys beside the header.
 TRACES: dict[int, dict[str, type[Schema]]] = {
     1: {"policy": PolicyV1, "recording": TraceSetV1},
     2: {"policy": PolicyV2, "recording": TraceSetV1},
-    3: {"policy": PolicyV2, "recording": TraceSetV4},
+    3: {"policy": PolicyV4, "recording": TraceSetV4},
 }
 # The .npy files of the newest folder, by the attributes of `Fitted` and of its prior that they hold.
 EXAMPLE_ARRAYS = {"vectors": "vectors", "leading_features": "openings"}

@@ -28,13 +28,14 @@ class Batcher(Generic[Item, Result]):
         self._run, self._size, self._limit = run, size, limit
         self._waiting: deque[tuple[Item, Future[Result]]] = deque()
         self._lock = threading.Lock()
+        self.thread = COMPUTE
 
     async def submit(self, items: Sequence[Item]) -> list[Result]:
         """The items join the queue together, so a lone caller gets the same batches every time."""
         entries = [(item, Future[Result]()) for item in items]
         with self._lock:
             self._waiting.extend(entries)
-        COMPUTE.get().submit(self._run_next)
+        self.thread.get().submit(self._run_next)
         try:
             return await asyncio.gather(*(asyncio.wrap_future(future) for _, future in entries))
         except BaseException:
@@ -49,7 +50,7 @@ class Batcher(Generic[Item, Result]):
         if batch := self._take():
             self._answer(batch)
             with suppress(RuntimeError):  # The interpreter is shutting down.
-                COMPUTE.get().submit(self._run_next)
+                self.thread.get().submit(self._run_next)
 
     def _take(self) -> list[tuple[Item, Future[Result]]]:
         batch, total = [], 0

@@ -87,6 +87,7 @@ class Lazy(Generic[Result]):
     """Opens once for all callers in a process. A cancelled one harms no other; a failure is tried again."""
 
     def __init__(self, opener: Callable[[], Awaitable[Result]], opened: Result | None = None) -> None:
+        self.seconds = 0.0  # That opening has taken.
         self._opener = opener
         self._opened = PerProcess(list[Result])  # Empty, or the one value.
         self._opened.get().extend([] if opened is None else [opened])
@@ -113,8 +114,10 @@ class Lazy(Generic[Result]):
 
     async def _open(self) -> None:
         """It returns nothing, or the finished task would keep the value alive."""
+        began = time.perf_counter()
         with fork_unsafe():
             self._opened.get()[:] = [await self._opener()]
+        self.seconds += time.perf_counter() - began
 
 
 @asynccontextmanager

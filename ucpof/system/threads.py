@@ -28,6 +28,8 @@ class _Thread(PerProcess[ThreadPoolExecutor]):
 
 
 COMPUTE = _Thread("ucpof-compute")
+# The one exception: with a fast lane, a sure text must not wait for a pass of the language model.
+FAST_LANE = _Thread("ucpof-fast-lane")
 # Python code holds the interpreter's lock for 5 ms at a time, so every such thread delays the loop.
 _WORKER = _Thread("ucpof-worker")
 
@@ -62,4 +64,9 @@ async def release_memory() -> None:
             gc.collect()
             free_cached_memory()
 
-    await asyncio.wrap_future(COMPUTE.submit(free))  # There it follows any batch that still uses them.
+    await compute(free)  # There it follows any batch that still uses them.
+
+
+async def compute(function: Callable[[], Result]) -> Result:
+    """For work that calls torch."""
+    return await asyncio.wrap_future(COMPUTE.submit(function))

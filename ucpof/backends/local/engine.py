@@ -46,6 +46,7 @@ class LocalEngine:
         batch_tokens = settings.batch_tokens or (512 if device.type == "cpu" else 4096)
         self._loaded: Runners | None = Runners(model, batch_tokens)
         self._load, self._batch_tokens = partial(load_model, folder, device, precision), batch_tokens
+        self.on_cpu = device.type == "cpu"
         self._batcher = Batcher(self._run, lambda trie: len(trie.rows), batch_tokens // 2)
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:

@@ -50,6 +50,8 @@ def facts(metrics: Metrics) -> dict[str, str]:
         "Confidence": f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}",
         "Cost": f"{metrics.tokens_per_text:.0f} tokens a text{speed}",
     }
+    if metrics.skip_rate == 1:
+        del found["Gate"], found["Reflection"]
     if metrics.skip_rate:
         found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
     if metrics.abstention_rate:

@@ -1,0 +1,177 @@
+"""The error guarantee through whole workflows, on a population whose true error rate can be counted."""
+
+import asyncio
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from ucpof import Classifier, Config, InputError, Traces
+from ucpof.backends import open_backend
+from ucpof.data.texts import Item, LabelledRow
+from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
+from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.editing import apply_edit, plan_adding
+from ucpof.fitting.fit import fit, refit
+from ucpof.fitting.tuning import tuned
+from ucpof.fitting.validation import record
+from ucpof.inference.passes import Query
+from ucpof.inference.pipeline import Pipeline
+from ucpof.scoring.decision import by_prior
+from ucpof.system.progress import quiet
+
+TEXTS, NAMES, MAX_ERROR = 1500, ("a", "b", "c"), 0.1
+CONFIG = Config.load("fast", {"embedder.finetune": False, "prior.words": False})
+
+_generator = np.random.default_rng(0)
+_topics = _generator.integers(3, size=TEXTS)
+VECTORS = np.eye(8)[_topics] + 0.4 * _generator.normal(size=(TEXTS, 8))
+VECTORS = (VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True)).astype(np.float32)
+# Some texts look like another label, and no confidence tells them. A few texts are very common.
+TRUTH = np.where(_generator.random(TEXTS) < 0.025, (_topics + 1) % 3, _topics)
+SHARES = 1 / (np.arange(TEXTS) + 20)
+SHARES /= SHARES.sum()
+
+
+def name(at):
+    """Unlike in its letters from every other, and so no near-duplicate."""
+    return f"{at} {at * 2654435761 % 2**32:x}"
+
+
+def rows(positions):
+    return [LabelledRow(name(at), NAMES[TRUTH[at]], "") for at in positions]
+
+
+class KnownVectors(Embedding):
+    def __init__(self):
+        super().__init__(SimpleNamespace(loaded=SimpleNamespace(revision=None, prefix="")))
+        self.texts = 1
+
+    async def embed(self, texts):
+        centres = dict(zip(NAMES, np.eye(8, dtype=np.float32), strict=False))
+        return [
+            Embedded(centres[t] if t in centres else VECTORS[int(t.split()[0])], NO_VECTOR) for t in texts
+        ]
+
+
+@pytest.fixture(autouse=True)
+def known_vectors(monkeypatch):
+    monkeypatch.setattr(Embedding, "open", lambda *_, **__: asyncio.sleep(0, KnownVectors()))
+
+
+def answers(fitted):
+    """For every text of the population: whether it is answered wrongly, accepted, and how confidently."""
+    queries = [Query.of(Item("x"), Embedded(vector), fitted.prior, CONFIG) for vector in VECTORS]
+    decision = by_prior(np.array([query.prior for query in queries]), fitted.policy.prior_temperature)
+    wrong = np.array(fitted.scorer.labels)[decision.answers] != np.array(NAMES)[TRUTH]
+    rule, similarity = fitted.policy.abstention, np.array([query.centroid_similarity for query in queries])
+    return wrong, ~rule.abstains(decision.confidence, similarity) if rule else None, decision.confidence
+
+
+def bound(fitted, traces=None, max_error=MAX_ERROR):
+    return tuned(fitted, {"abstention": {"max_error": max_error}}, traces)
+
+
+async def add(fitted, positions):
+    return await apply_edit(fitted, plan_adding(fitted, rows(positions)), fitted.config, quiet, open_backend)
+
+
+async def trace(fitted, positions):
+    return Traces(await record(rows(positions), await Pipeline.open(fitted), quiet), fitted.policy)
+
+
+async def start(seed, count=500):
+    generator = np.random.default_rng(seed)
+    validation = generator.choice(TEXTS, count, p=SHARES)
+    examples = generator.choice(np.arange(1000, TEXTS), 24, replace=False)
+    validation = validation[~np.isin(validation, examples)]
+    return await fit(Dataset(rows(examples), rows(validation)), CONFIG), validation
+
+
+async def test_granted_bounds_hold_at_their_confidence_through_random_workflows():
+    broken = []
+    for seed in range(12):
+        generator, (fitted, validation) = np.random.default_rng(seed), await start(seed)
+        for step in generator.choice(
+            ["review", "mistakes", "refit", "same file", "new file", "merged fit"], 4
+        ):
+            traffic, (wrong, _, confidence) = generator.choice(TEXTS, 500, p=SHARES), answers(fitted)
+            if step == "review":
+                fitted = await add(fitted, traffic[np.argsort(confidence[traffic])[:10]])
+            elif step == "mistakes":
+                fitted = await add(fitted, validation[wrong[validation]])
+            elif step == "merged fit":
+                own = [int(example.text.split()[0]) for example in fitted.examples]
+                fitted = await fit(
+                    Dataset(rows([*own, *validation[wrong[validation]]]), rows(validation)), CONFIG
+                )
+            validation = traffic if step == "new file" else validation
+            if step in ("refit", "mistakes"):
+                fitted = await refit(fitted, {}, None, quiet, open_backend)
+            try:
+                granted = bound(fitted, await trace(fitted, validation) if "file" in step else None)
+            except InputError:
+                continue
+            wrong, accepted, _ = answers(granted)
+            broken.append(np.average(wrong[accepted], weights=SHARES[accepted]) > MAX_ERROR)
+            fitted = replace(granted, config=CONFIG)
+    assert len(broken) >= 12
+    assert sum(broken) <= binom.ppf(0.95, len(broken), 0.1)
+
+
+async def test_a_validation_set_that_lost_its_mistakes_supports_no_bound_by_any_way():
+    fitted, validation = await start(1, 800)
+    wrong = answers(fitted)[0][validation]
+    edited = await add(bound(fitted), validation[wrong])
+    assert "needs new --validation rows" in Classifier(edited).summary
+    edited = replace(edited, config=CONFIG)
+    refitted = await refit(edited, {}, None, quiet, open_backend)
+    for classifier, traces in (
+        (refitted, None),
+        (await refit(refitted, {}, rows(validation[~wrong]), quiet, open_backend), None),
+        (edited, await trace(edited, validation)),
+    ):
+        with pytest.raises(InputError, match="no fair sample"):
+            bound(classifier, traces)
+
+    new = np.setdiff1d(np.arange(TEXTS), validation)
+    assert bound(refitted, await trace(refitted, new), 0.2).error_guarantee == 0.2
+
+
+async def test_rows_that_a_new_fit_has_as_examples_too_count_as_errors():
+    fitted, validation = await start(1, 800)
+    own = [int(example.text.split()[0]) for example in fitted.examples]
+    merged = await fit(
+        Dataset(rows([*own, *validation[answers(fitted)[0][validation]]]), rows(validation)), CONFIG
+    )
+    with pytest.raises(InputError, match=r"also examples \(\d+\) count as errors"):
+        bound(merged, max_error=0.03)
+
+
+async def test_the_bound_is_about_rows_and_copies_prove_nothing():
+    fitted, _ = await start(1)
+    wrong, _, confidence = answers(fitted)
+    right, worst = np.flatnonzero(~wrong[:1000]), np.argmax(confidence[:1000] * wrong[:1000])
+    assert bound(fitted, await trace(fitted, [*right[:300], worst])).error_guarantee == MAX_ERROR
+    for repeats in ([*right[:300], *[worst] * 120], [*right[:10]] * 50):
+        with pytest.raises(InputError, match="guarantee"):
+            bound(fitted, await trace(fitted, repeats))
+
+
+async def test_rows_that_fitted_the_weights_stay_known_when_other_traces_replace_them():
+    fitted, validation = await start(1)
+    other = await trace(fitted, np.setdiff1d(np.arange(1000), validation))
+    assert other._trace_set.source == "recorded"
+    assert (await trace(tuned(fitted, {}, other), validation))._trace_set.source == "validation"
+
+
+async def test_python_callers_see_whether_a_bound_is_in_force():
+    fitted, _ = await start(1, 800)
+    granted = bound(fitted)
+    states = [Classifier(each) for each in (fitted, granted, await add(granted, [1499]))]
+    assert [each.error_guarantee for each in states] == [None, MAX_ERROR, None]
+    assert ["at most 10% of accepted answers" in each.summary for each in states[:2]] == [False, True]
+    assert "no longer holds" in states[2].summary
+    assert "at most 10% of accepted answers" not in states[2].summary

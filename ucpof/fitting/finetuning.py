@@ -1,0 +1,117 @@
+"""Fine-tunes the embedder in folds, and keeps the result unless held-out examples speak against it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ucpof.data.texts import normalize
+from ucpof.features.embedding import Embedding, TunedWeights
+from ucpof.fitting.prior import MIN_CASES, CrossFit, Fold, Training, best_features
+from ucpof.system.progress import Progress
+from ucpof.system.threads import compute
+
+if TYPE_CHECKING:
+    from ucpof.features.trainer import Plan, Stage, Trainer
+
+# With fewer in the median label, a fold would lack too much of what there is to learn.
+MIN_EXAMPLES_A_LABEL = 3
+# How many standard errors of log loss the folds may trail by. They saw fewer examples than the final model.
+MAX_LAG = 1.0
+# The final model has seen more examples than the folds, and on spare rows it was surer by about this much.
+FINAL_TEMPERATURE = 1.1
+# A token takes about this many times as long to train on as to embed.
+_TRAINING_COST = 3.5
+
+
+class Tuned(NamedTuple):
+    """Without `weights`, the embedder is the pretrained one again."""
+
+    weights: TunedWeights | None
+    training: Training
+    cross_fit: CrossFit
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
+class FineTuning:
+    """`frozen` has the vectors of `texts` from before."""
+
+    embedding: Embedding
+    texts: Sequence[str]
+    frozen: Training
+    trainer: "Trainer"
+    stages: "Plan"
+
+    @classmethod
+    async def plan(
+        cls,
+        embedding: Embedding,
+        texts: Sequence[str],
+        frozen: Training,
+        near_duplicates: Mapping[int, frozenset[int]],
+        seed: int,
+    ) -> "FineTuning | None":
+        """None where there are too few examples, or the embedder has no layers to train."""
+        from ucpof.features.trainer import Trainer, plan_stages  # Importing torch takes seconds.
+
+        counts = np.bincount(frozen.labels[: frozen.examples])
+        if np.median(counts[counts > 0]) < MIN_EXAMPLES_A_LABEL or not embedding.encoder.weights():
+            return None
+        normalized = [normalize(text) for text in texts]
+        trainer = await compute(lambda: Trainer(embedding.encoder, normalized, frozen.labels, frozen.vectors))
+        stages = plan_stages(frozen.labels, trainer.lengths, frozen.examples, near_duplicates, seed)
+        enough = sum(len(stage.held_out) for stage in stages.folds) >= MIN_CASES
+        return cls(embedding, texts, frozen, trainer, stages) if enough else None
+
+    @property
+    def seconds(self) -> float:
+        """An estimate, from the time that embedding the examples took."""
+        embedding, stages = self.embedding, (*self.stages.folds, self.stages.final)
+        tokens = sum(int(self.trainer.lengths[batch].sum()) for stage in stages for batch in stage.batches)
+        return embedding.seconds * (_TRAINING_COST * tokens / max(embedding.encoder.tokens, 1) + len(stages))
+
+    async def run(self, progress: Progress) -> Tuned:
+        folds, splits, done = list[Fold](), [], 0
+        for stage in self.stages.folds:
+            done = await self._train(stage, done, progress)
+            splits.append((stage.held_out.tolist(), np.isin(np.arange(self.frozen.examples), stage.rows)))
+            training = await self._embedded(progress)
+            folds.append(Fold(splits[-1][0], training, await asyncio.to_thread(training.fit, splits[-1][1])))
+        tuned = await asyncio.to_thread(CrossFit.calibrated, folds)
+        _, frozen = await best_features(self.frozen, splits, progress)
+        before, after = (f"{each.accuracy:.0%}" for each in (frozen, tuned))
+        measured = f"On {len(tuned.truth):,} held-out examples, accuracy went from {before} to {after}."
+        if not await asyncio.to_thread(tuned.lead, frozen) >= -MAX_LAG:
+            progress("Fine-tuning", self.stages.steps, self.stages.steps)
+            await compute(self.trainer.restore)
+            return Tuned(
+                None,
+                self.frozen,
+                frozen,
+                f"Fine-tuning the embedder did not help, and was undone. {measured}",
+            )
+        await self._train(self.stages.final, done, progress)
+        weights, note = (
+            TunedWeights(await compute(self.trainer.finish)),
+            f"The embedder was fine-tuned. {measured}",
+        )
+        if not self.stages.final.batches:  # Rounding the weights moves the vectors too little to embed again.
+            return Tuned(weights, folds[0].training, tuned, note)
+        return Tuned(
+            weights, await self._embedded(progress), replace(tuned, final_factor=FINAL_TEMPERATURE), note
+        )
+
+    async def _train(self, stage: "Stage", done: int, progress: Progress) -> int:
+        """One step at a time, so that a cancelled fit stops within a step."""
+        steps = self.trainer.train(stage)
+        progress("Fine-tuning", done, self.stages.steps)
+        while await compute(lambda: next(steps, None)) is not None:
+            progress("Fine-tuning", done := done + 1, self.stages.steps)
+        return done
+
+    async def _embedded(self, progress: Progress) -> Training:
+        vectors = np.array([each.vector for each in await self.embedding.embed_all(self.texts, progress)])
+        return replace(self.frozen, vectors=vectors, leading=vectors[:, :0])

@@ -1,0 +1,59 @@
+"""What a task's recipe measures, and the classifier that this makes before any weight is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ucpof.config import Config
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelSpec
+from ucpof.data.measurements import Trace
+from ucpof.fitting.corpus import Corpus
+from ucpof.fitting.policy import unfitted_policy
+from ucpof.fitting.tracing import Tracer
+from ucpof.state.fingerprints import examples_fingerprint, prompts_fingerprint
+from ucpof.state.fitted import Fitted
+from ucpof.state.prompts import NO_PROMPTS
+from ucpof.state.scorer import Scorer
+from ucpof.state.trace_set import Source, TraceSet
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Without a language model there is no `tracer`."""
+
+    labels: Sequence[LabelSpec]
+    corpus: Corpus
+    traces: Sequence[Trace]
+    source: Source
+    tracer: Tracer | None = None
+    shots: Sequence[Example] = ()
+    left_out: int = 0
+    notes: Sequence[str] = ()
+
+    def unfitted(self, config: Config) -> Fitted:
+        tracer, corpus = self.tracer, self.corpus
+        prompts, model = (tracer.passes.prompts, tracer.passes.backend.info) if tracer else (NO_PROMPTS, None)
+        scorer = tracer.scorer if tracer else Scorer(tuple(spec.label for spec in self.labels), False, ())
+        fingerprints = (
+            prompts_fingerprint(config, self.labels, prompts, model.top_k if model else 0),
+            examples_fingerprint(config, corpus.examples, corpus.leading_features, corpus.tuned),
+        )
+        return Fitted(
+            config=config,
+            model=model,
+            labels=tuple(self.labels),
+            declared=(),
+            shots=tuple(self.shots),
+            prompts=prompts,
+            policy=unfitted_policy(config, bool(prompts.neighbors)),
+            summary="",
+            notes=tuple(self.notes),
+            scorer=scorer,
+            examples=tuple(corpus.examples),
+            vectors=corpus.vectors,
+            leading_features=corpus.leading_features,
+            prior=corpus.prior,
+            tuned=corpus.tuned,
+            tuned_temperature=corpus.temperature,
+            trace_set=TraceSet(self.source, *fingerprints, scorer, tuple(self.traces), self.left_out),
+        )

@@ -1,0 +1,93 @@
+"""Labelled rows that are not examples: which of them can be measured, and their traces."""
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ucpof.config import Config
+from ucpof.data.examples import Example
+from ucpof.data.labels import LabelFinder, LabelSpec
+from ucpof.data.texts import Item, LabelledRow, text_hash
+from ucpof.errors import InputError
+from ucpof.features.embedding import Embedding
+from ucpof.features.index import ExampleIndex
+from ucpof.features.prior import Prior
+from ucpof.fitting.tracing import Case, Tracer
+from ucpof.inference.passes import Query, make_queries
+from ucpof.inference.pipeline import Pipeline
+from ucpof.state.trace_set import TraceSet
+from ucpof.system.progress import Progress, in_chunks
+from ucpof.tasks import SINGLE_LABEL
+
+logger = logging.getLogger(__name__)
+
+
+class HeldOut(NamedTuple):
+    """`rows` keep their repeats, as real traffic does. `left_out` is that of a `TraceSet`."""
+
+    rows: list[Example]
+    left_out: int
+    notes: list[str]
+
+
+def hold_out(
+    rows: Sequence[LabelledRow],
+    labels: Sequence[LabelSpec],
+    examples: Sequence[Example],
+    removed: Collection[str] = (),
+) -> HeldOut:
+    """Leaves out the texts that were learnt from: `examples`, and those with the hashes `removed`.
+
+    Only one row of such a text can have been moved to the examples. Its other rows will be answered as
+    the example is, so they count as errors only where their label differs.
+    """
+    finder, known = LabelFinder(labels), {text_hash(example.text): example.label for example in examples}
+    known |= dict.fromkeys(removed, -1)
+    kept, met, left_out = [], set(), 0
+    for row in rows:
+        key, label = text_hash(row.text), finder.require(row.label, row.location)
+        if key not in known:
+            kept.append(Example(row.text, label))
+        elif key not in met or label != known[key]:
+            met.add(key)
+            left_out += 1
+    note = f"Left out {len(rows) - len(kept):,} of {len(rows):,} validation rows, which repeat an example."
+    return HeldOut(kept, left_out if kept else 0, [note] if left_out else [])
+
+
+async def held_out_cases(
+    rows: Sequence[Example],
+    embedding: Embedding | None,
+    prior: Prior,
+    index: ExampleIndex,
+    config: Config,
+    progress: Progress,
+) -> list[Case]:
+    async def embed(texts: Sequence[str]) -> list[Query]:
+        return await make_queries(list(map(Item, texts)), SINGLE_LABEL, embedding, prior, config)
+
+    texts = sorted(dict.fromkeys(row.text for row in rows), key=len)
+    queries = dict(zip(texts, await in_chunks("Validation rows", texts, embed, progress, 64), strict=True))
+    return [Case(queries[row.text], row.label, index) for row in rows]
+
+
+async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Progress) -> TraceSet:
+    """New traces for a fitted classifier. Tuning fits no weight, so what has none is not scored."""
+    fitted, scorer = pipeline.fitted, pipeline.fitted.scorer
+    kept, left_out, notes = hold_out(rows, fitted.labels, fitted.examples, fitted.history.removed)
+    if not kept:
+        raise InputError(
+            "There is no text to trace that is not one of the examples. Give other labelled texts."
+        )
+    for note in notes:
+        logger.warning("%s", note)
+    cases = await held_out_cases(
+        kept, pipeline.embedding, fitted.prior, pipeline.index, fitted.config, progress
+    )
+    traces = [case.prior_trace() for case in cases]
+    if fitted.uses_language_model:
+        content_free = scorer.calibrated and fitted.policy.needs_content_free
+        tracer = Tracer(await pipeline.passes(), scorer, fitted.config, content_free)
+        traces = await pipeline.limiter.in_chunks("Traces", cases, tracer.trace, progress)
+    fingerprints = fitted.prompts_fingerprint, fitted.examples_fingerprint
+    return fitted.with_source(TraceSet("recorded", *fingerprints, scorer, tuple(traces), left_out))
