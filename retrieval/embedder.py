@@ -71,12 +71,17 @@ class SentenceModel:
             raise RetrievalError("Expected a list of texts and got one string. Put it in a list.")
         return [self.prefix + text[: self.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
 
+    def lengths(self, prepared: Sequence[str]) -> list[int]:
+        """In tokens, up to one past the limit. A static embedding model has no limit, and counts none."""
+        if not (prepared and callable(tokenizer := self.model.tokenizer)):
+            return [0] * len(prepared)
+        return list(
+            map(len, tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"])
+        )
+
     def truncates(self, texts: Sequence[str]) -> list[bool]:
-        prepared, tokenizer = self.prepare(texts), self.model.tokenizer
-        tokens: list[list[int]] = [[] for _ in prepared]
-        if prepared and callable(tokenizer):  # Static embedding models have no limit of their own.
-            tokens = tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        prepared = self.prepare(texts)
         return [
-            len(ids) > self.max_tokens or len(kept) < len(self.prefix) + len(text)
-            for text, kept, ids in zip(texts, prepared, tokens, strict=True)
+            length > self.max_tokens or len(kept) < len(self.prefix) + len(text)
+            for text, kept, length in zip(texts, prepared, self.lengths(prepared), strict=True)
         ]

@@ -5,11 +5,13 @@ states of its first tokens do, most clearly some layers before the last. Saved p
 constants.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load
 from torch import Tensor, nn
@@ -17,13 +19,15 @@ from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
 from ucpof.errors import BackendError
-from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.arrays import Ints, Vectors
 from ucpof.system.retrieval_package import SentenceModel
 
 _DEPTH = 0.75
 _REACH = 2.0
-# Texts are sorted by length, so small batches have little padding. A CPU gains nothing from larger ones.
-_CPU_BATCH, _GPU_BATCH = 16, 64
+# On a CPU, so many padding tokens cost as much as one more pass, and a larger pass gains nothing.
+MAX_PADDING, MAX_PASS_TOKENS = 48, 1024
+_GPU_BATCH = 64
+_OUTPUTS = ("sentence_embedding", "leading_features")
 
 
 class Encoder:
@@ -38,14 +42,24 @@ class Encoder:
 
     def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
         """The embeddings and the leading-token features, all of unit length."""
-        prepared = self.loaded.prepare(texts)
-        model = self.loaded.model
-        size = _CPU_BATCH if model.device.type == "cpu" else _GPU_BATCH
-        rows = model.encode(prepared, batch_size=size, output_value=None, show_progress_bar=False)
-        self.tokens += sum(int(row["attention_mask"].sum()) for row in rows if "attention_mask" in row)
+        model, prepared = self.loaded.model, self.loaded.prepare(texts)
+        lengths = np.array(self.loaded.lengths(prepared))
+        order, on_cpu = np.argsort(lengths, kind="stable"), model.device.type == "cpu"
+        self.tokens += int(lengths.sum())
+        found: dict[int, dict[str, Tensor]] = {}
+        for group in split_by_length(order, lengths) if on_cpu else [order]:
+            size = math.ceil(MAX_PASS_TOKENS / max(lengths[group[-1]], 1)) if on_cpu else _GPU_BATCH
+            outputs = model.encode(
+                [prepared[at] for at in group], batch_size=size, output_value=None, show_progress_bar=False
+            )
+            found |= {
+                at: {key: row[key] for key in _OUTPUTS if key in row}
+                for at, row in zip(group, outputs, strict=True)
+            }
+        rows = [found[at] for at in range(len(texts))]
         vectors, leading = (
             normalize(torch.stack([row.get(key, torch.zeros(0)) for row in rows])).cpu().numpy()
-            for key in ("sentence_embedding", "leading_features")
+            for key in _OUTPUTS
         )
         return vectors, leading
 
@@ -71,6 +85,14 @@ class Encoder:
         }
         named = ((name, weight) for name, weight in model.named_parameters() if id(weight) not in tables)
         return {re.sub(r"\b(auto_)?model\.", "", name): weight for name, weight in named}
+
+
+def split_by_length(rows: Ints, lengths: Ints) -> list[Ints]:
+    """Splits rows that are sorted by length wherever that saves more than `MAX_PADDING` tokens."""
+    saved = np.arange(1, len(rows) + 1) * (lengths[rows[-1]] - lengths[rows])
+    if saved.max() <= MAX_PADDING:
+        return [rows]
+    return [each for half in np.split(rows, [saved.argmax() + 1]) for each in split_by_length(half, lengths)]
 
 
 def _find_layer(model: nn.Module) -> tuple[nn.Module, int] | None:

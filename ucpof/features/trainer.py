@@ -16,7 +16,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ucpof.features.encoder import Encoder
+from ucpof.features.encoder import Encoder, split_by_length
 from ucpof.scoring.arrays import Ints, Vectors
 
 MAX_TEXT_TOKENS = 64
@@ -24,7 +24,6 @@ MAX_TRAINING_TOKENS = 90_000  # All stages together.
 MAX_SMALL_SET_EPOCHS, MAX_EPOCHS = 5, 3
 MAX_FOLDS = 3
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 150
-MAX_PADDING = 48  # Padding tokens that cost as much as one more forward pass.
 BATCH_SIZE = 16
 LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1e-4, 6e-5, 1e-3
 WARMUP_SHARE = 0.1
@@ -157,7 +156,7 @@ class Trainer:
         """With few labels the pair loss, else cross-entropy over a cosine head on centred embeddings."""
         batch = batch[np.argsort(self.lengths[batch], kind="stable")]
         parts = []
-        for rows in _micro_batches(batch, self.lengths):
+        for rows in split_by_length(batch, self.lengths):
             features = _tokenize(self._model, [self._texts[row] for row in rows])
             features = {key: x.to(head.device) if isinstance(x, Tensor) else x for key, x in features.items()}
             parts.append(self._model(features)["sentence_embedding"][:, : head.shape[1]])
@@ -185,11 +184,3 @@ def _tokenize(model: Any, texts: Sequence[str]) -> dict[str, Any]:
         return dict(preprocess([text[: 32 * MAX_TEXT_TOKENS] for text in texts]))
     finally:
         model.max_seq_length = limit
-
-
-def _micro_batches(rows: Ints, lengths: Ints) -> list[Ints]:
-    """Splits rows that are sorted by length wherever that saves more than MAX_PADDING tokens."""
-    saved = np.arange(1, len(rows) + 1) * (lengths[rows[-1]] - lengths[rows])
-    if saved.max() <= MAX_PADDING:
-        return [rows]
-    return [each for half in np.split(rows, [saved.argmax() + 1]) for each in _micro_batches(half, lengths)]
