@@ -5,6 +5,7 @@ import pickle
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tests.tiny_models import save_embedder
 from ucpof import BackendError, Classifier, Config, Traces
 from ucpof.features import trainer
 from ucpof.fitting import finetuning
+from ucpof.fitting.finetuning import _is_no_worse
 from ucpof.storage.folder import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
@@ -28,7 +30,7 @@ RELEASED = Path(__file__).parents[1] / "fixtures"
 def config(tiny_config, monkeypatch):
     """A tiny model needs a high learning rate. Its tuning is kept, whatever it brings."""
     monkeypatch.setattr(trainer, "PAIR_LEARNING_RATE", 0.01)
-    monkeypatch.setattr(finetuning, "MAX_LAG", math.inf)
+    monkeypatch.setattr(finetuning, "_is_no_worse", lambda *_: True)
     return tiny_config.updated({"embedder.finetune": True, "fast_lane.max_loss": "all"})
 
 
@@ -115,7 +117,7 @@ async def test_an_embedder_of_another_shape_is_named(tuned, tmp_path):
 
 @pytest.mark.parametrize("each", [1, 2, 10])
 async def test_with_too_few_examples_or_no_gain_the_result_is_the_frozen_one(config, monkeypatch, each):
-    monkeypatch.setattr(finetuning, "MAX_LAG", -math.inf if each == 10 else math.inf)
+    monkeypatch.setattr(finetuning, "_is_no_worse", lambda *_: each != 10)
     rows = [row for at, row in enumerate(zip(TEXTS, LABELS, strict=True)) if at % 10 < each]
     asked, frozen = [
         await Classifier.fit(*zip(*rows, strict=True), config=config.updated({"embedder.finetune": finetune}))
@@ -153,3 +155,14 @@ def test_a_released_folder_keeps_its_frozen_embedder_through_a_refit_until_asked
     assert read_folder("old").tuned is None
     ucpof(*refit, "--set=embedder.finetune=true")
     assert read_folder("old").tuned
+
+
+@pytest.mark.parametrize(
+    ("lead", "accuracy", "kept"),
+    [(0.1, 0.7, True), (-0.5, 0.8, True), (-0.5, 0.7, False), (-1.5, 0.9, False), (math.nan, 0.9, False)],
+)
+def test_tuning_is_undone_where_held_out_examples_speak_against_it(lead, accuracy, kept):
+    assert (
+        _is_no_worse(SimpleNamespace(lead=lambda _: lead, accuracy=accuracy), SimpleNamespace(accuracy=0.8))
+        == kept
+    )

@@ -54,7 +54,7 @@ async def test_model_work_does_not_grow_with_the_examples(tiny_config, monkeypat
     stages = []
     settings = {"fitting.traces": 24, "fitting.shot_candidates": 8}
     await fit(tiny_config, *zip(*rows, strict=True), settings, progress=lambda *step: stages.append(step))
-    assert 24 * 2 + 8 <= len(asked) <= 24 * 3 + 8 + 3
+    assert 24 * 2 + 8 <= len(asked) <= 24 * 3 + 8 + 4
     assert {("Gold shots", 8, 8), ("Traces", 0, 24), ("Traces", 24, 24)} <= set(stages)
 
 

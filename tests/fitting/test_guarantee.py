@@ -146,7 +146,7 @@ async def test_rows_that_a_new_fit_has_as_examples_too_count_as_errors():
     merged = await fit(
         Dataset(rows([*own, *validation[answers(fitted)[0][validation]]]), rows(validation)), CONFIG
     )
-    with pytest.raises(InputError, match=r"also examples \(\d+\) count as errors"):
+    with pytest.raises(InputError, match=r"left out of the traces \(\d+\) count as errors"):
         bound(merged, max_error=0.03)
 
 
@@ -175,3 +175,18 @@ async def test_python_callers_see_whether_a_bound_is_in_force():
     assert ["at most 10% of accepted answers" in each.summary for each in states[:2]] == [False, True]
     assert "no longer holds" in states[2].summary
     assert "at most 10% of accepted answers" not in states[2].summary
+
+
+async def test_a_set_is_remembered_after_other_traces_replace_it_and_its_rows_are_known_in_other_case():
+    fitted, validation = await start(1, 800)
+    wrong, others = answers(fitted)[0][validation], np.setdiff1d(np.arange(1000), validation)
+    replaced = tuned(fitted, {}, await trace(fitted, others))
+    retyped = [row._replace(text=f"{row.text.upper()}.") for row in rows(validation[wrong])]
+    edited = await apply_edit(replaced, plan_adding(replaced, retyped), CONFIG, quiet, open_backend)
+    with pytest.raises(InputError, match="no fair sample"):
+        bound(await refit(edited, {}, rows(validation[~wrong]), quiet, open_backend))
+
+
+async def test_a_few_rows_that_fitted_the_weights_leave_the_others_fresh():
+    fitted, validation = await start(1, 30)
+    assert (await trace(fitted, [*validation, *range(500, 900)]))._trace_set.source == "recorded"

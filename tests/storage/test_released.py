@@ -114,3 +114,20 @@ def test_the_newest_schemas_save_every_field():
 
     assert sum(map(check, schemas.FOLDER[max(schemas.FOLDER)].values())) > 20
     assert set(schemas.PRIOR_ARRAYS) == {field.name for field in fields(Prior)}
+
+
+@pytest.mark.parametrize(("dropped", "in_force"), [(1, 0.4), (300, None)])
+def test_a_released_bound_is_not_in_force_where_many_of_its_rows_were_dropped(tmp_path, dropped, in_force):
+    manifest, folder = (
+        stored("choices-3/classifier.json"),
+        shutil.copytree(RELEASED / "choices-3", tmp_path / "old"),
+    )
+    manifest["classifier"]["config"]["abstention"] = {"max_error": 0.4, "review_rate": None}
+    manifest["classifier"]["summary"] += (
+        f"\nLeft out {dropped} of 306 validation rows, which repeat another row."
+    )
+    (folder / "classifier.json").write_text(json.dumps(manifest))
+    assert (read_folder(folder).trace_set.left_out, Classifier.load(folder).error_guarantee) == (
+        dropped,
+        in_force,
+    )

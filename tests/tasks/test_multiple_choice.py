@@ -139,6 +139,7 @@ def test_evaluate_takes_a_column_a_choice_and_answers_as_letters(ucpof, quiz):
         ("classify quiz labelled.csv --out out.csv", "no column looks like the choices"),
         ("classify tickets quiz.jsonl --out out.csv --choices-column choices", "has its own labels"),
         ("add quiz labelled.csv", "multiple-choice classifier cannot"),
+        ("tune quiz --fast-lane all", "can have no fast lane"),
         ("refit quiz", "multiple-choice classifier cannot"),
         ("audit quiz labelled.csv --method calidist", "multiple-choice classifier cannot"),
     ],
@@ -165,3 +166,12 @@ def test_a_passage_is_never_dropped_and_corrections_beat_the_old_answers(ucpof, 
     assert "any of 'passage', 'question'" in ucpof("evaluate", "quiz", "sheet.csv", status=2).err
     figures = ucpof("evaluate", "quiz", "sheet.csv", "--text-column", "question", "--json").json
     assert (figures["texts"], figures["accuracy"]) == (1, 1)
+
+
+async def test_rows_that_share_their_question_are_still_different_evidence():
+    model, choices = ScriptedModel(habit), [["the", f"other{n}"] for n in range(60)]
+    config = Config.load("ncc-paper", {"decision.calibration": "raw", "abstention.max_error": 0.1})
+    classifier = await model.fit(
+        choices=[], validation=(["Which is right?"] * 60, ["the"] * 60, choices), config=config
+    )
+    assert classifier.error_guarantee == 0.1

@@ -21,7 +21,8 @@ class _Version(argparse.Action):
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="ucpof", description="Sort texts into your own labels with a language model and a few examples."
+        prog="ucpof",
+        description="Sort texts into your own labels from a few examples, with or without a language model.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -108,5 +108,6 @@ def batch_texts(texts: Iterable[str]) -> list[str]:
 
 
 def text_hash(text: str) -> str:
-    """Saved folders hold these."""
-    return hashlib.sha256(normalize(text).encode()).hexdigest()[:16]
+    """The same for a text that is typed again in other case or punctuation. Saved folders hold these."""
+    bare = "".join(c for c in text.casefold() if not unicodedata.category(c).startswith("P"))
+    return hashlib.sha256(normalize(bare if bare.strip() else text).encode()).hexdigest()[:16]

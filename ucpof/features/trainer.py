@@ -97,7 +97,8 @@ class Trainer:
     def __init__(self, encoder: Encoder, texts: Sequence[str], labels: Ints, vectors: Vectors) -> None:
         self._encoder, self._model = encoder, encoder.loaded.model
         self._labels, self._vectors = labels, vectors
-        self._texts = encoder.loaded.prepare(texts)
+        prompt = self._model.prompts.get(self._model.default_prompt_name, "")  # As `encode` adds it.
+        self._texts = [prompt + text for text in encoder.loaded.prepare(texts)]
         chunks = (
             _tokenize(self._model, self._texts[start : start + 256]) for start in range(0, len(texts), 256)
         )

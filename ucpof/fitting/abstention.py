@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ucpof.fitting.policy import alternatives, best_of, fit_policy, set_rules
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.policy import ABSTAIN_ALWAYS, Abstention, Policy, TraceTable
 from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
+from ucpof.state.fitted import History
 from ucpof.state.trace_set import TraceSet
 
 _FOLDS = 10
@@ -23,15 +23,12 @@ _OUT_OF_SCOPE_SHARE = 0.02
 
 
 def fit_abstention(
-    trace_set: TraceSet, policy: Policy, config: Config, selected: Collection[str] = ()
+    trace_set: TraceSet, policy: Policy, config: Config, history: History | None = None
 ) -> Abstention | None:
-    """Raises an InputError that says what is lacking where the traces cannot support the rule.
-
-    `selected` has the hashes of the texts that were left when their set lost others by choice.
-    """
+    """Raises an InputError that says what is lacking where the traces cannot support the rule."""
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
-        return _by_risk_bound(trace_set, policy, config, max_error, selected)
+        return _by_risk_bound(trace_set, policy, config, max_error, history or History())
     if not review_rate:
         return None
     if not trace_set.traces:
@@ -47,9 +44,9 @@ def fit_abstention(
 
 
 def _by_risk_bound(
-    trace_set: TraceSet, policy: Policy, config: Config, max_error: float, selected: Collection[str]
+    trace_set: TraceSet, policy: Policy, config: Config, max_error: float, history: History
 ) -> Abstention:
-    copies = Counter(trace_set.hashes)
+    copies, selected = Counter(trace_set.hashes), set(history.selected)
     if sum(key in selected for key in copies) > MAX_SELECTED_SHARE * len(copies):
         raise InputError(
             "Some of the rows that this classifier is measured on were added to the examples or removed. "
@@ -57,7 +54,8 @@ def _by_risk_bound(
             "and pass it to `ucpof refit --validation`. Or use a review rate."
         )
     # A common text comes up in any sample. One that came up once more may be from the same file.
-    fair = np.array([key not in selected or copies[key] > 1 for key in trace_set.hashes], bool)
+    met = selected.union(history.used_for_fitting if trace_set.source == "recorded" else ())
+    fair = np.array([key not in met or copies[key] > 1 for key in trace_set.hashes], bool)
     rows = list(zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True)) if copies else []
     distinct = np.isin(np.arange(len(rows)), list({row: at for at, row in enumerate(rows)}.values()))
     total, fewest = int((fair & distinct).sum()), answers_needed(max_error) or 0
@@ -83,8 +81,8 @@ def _by_risk_bound(
     return Abstention(_threshold(confidence, verdict.accepted), least)
 
 
-_MORE = "Fit with a larger --validation file, or put its `ucpof trace` in place of these."
-_LEFT_OUT = " Rows that are also examples ({:,}) count as errors: they may have been picked for being hard."
+_MORE = "Run `ucpof refit` with a larger --validation file, or tune with its `ucpof trace`."
+_LEFT_OUT = " Rows that were left out of the traces ({:,}) count as errors, as they may be the hard ones."
 
 
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:

@@ -1,11 +1,12 @@
 """What a fit is given."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.texts import LabelledRow, check_collection
+from ucpof.state.fitted import History
 from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
 
@@ -17,7 +18,7 @@ class Dataset:
     validation: Sequence[LabelledRow] = ()
     declared: Sequence[Label | LabelSpec] = ()
     task: Task = SINGLE_LABEL
-    selected: frozenset[str] = frozenset()
+    history: History = field(default_factory=History)
     left_out: int = 0
 
     @classmethod

@@ -50,10 +50,8 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
     known = [str(spec.label) for spec in fitted.labels]
     for spec in labels[len(known) :]:
         close = get_close_matches(str(spec.label), known, n=1, cutoff=0.8)
-        doubt = (
-            f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
-        )
-        notes.append(f"New label: {spec.label!r}.{doubt}")
+        hint = f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
+        notes.append(f"New label: {spec.label!r}.{hint}")
     return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, notes)
 
 

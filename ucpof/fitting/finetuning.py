@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
-# How many standard errors of log loss the folds may trail by. They saw fewer examples than the final model.
+# How many standard errors of log loss the folds may trail the frozen embedder by.
 MAX_LAG = 1.0
 # The final model has seen more examples than the folds, and on spare rows it was surer by about this much.
 FINAL_TEMPERATURE = 1.1
@@ -84,7 +84,7 @@ class FineTuning:
         _, frozen = await best_features(self.frozen, splits, progress)
         before, after = (f"{each.accuracy:.0%}" for each in (frozen, tuned))
         measured = f"On {len(tuned.truth):,} held-out examples, accuracy went from {before} to {after}."
-        if not await asyncio.to_thread(tuned.lead, frozen) >= -MAX_LAG:
+        if not await asyncio.to_thread(_is_no_worse, tuned, frozen):
             progress("Fine-tuning", self.stages.steps, self.stages.steps)
             await compute(self.trainer.restore)
             return Tuned(
@@ -115,3 +115,8 @@ class FineTuning:
     async def _embedded(self, progress: Progress) -> Training:
         vectors = np.array([each.vector for each in await self.embedding.embed_all(self.texts, progress)])
         return replace(self.frozen, vectors=vectors, leading=vectors[:, :0])
+
+
+def _is_no_worse(tuned: CrossFit, frozen: CrossFit) -> bool:
+    """A log loss that trails within chance is forgiven only if accuracy does not trail too."""
+    return tuned.lead(frozen) >= (-MAX_LAG if tuned.accuracy >= frozen.accuracy else 0)

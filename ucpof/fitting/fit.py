@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
-from ucpof.data.texts import LabelledRow, normalize
+from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.fitting.abstention import fit_abstention
@@ -22,7 +22,7 @@ from ucpof.fitting.summary import summarise
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.policy import ABSTAIN_ALWAYS
-from ucpof.state.fitted import Fitted, History, Speeds
+from ucpof.state.fitted import Fitted, Speeds
 from ucpof.system.progress import Progress, quiet
 from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
@@ -57,7 +57,7 @@ async def fit_pipeline(
     dataset: Dataset, config: Config, progress: Progress = quiet, open_backend: OpenBackend = open_backend
 ) -> Pipeline:
     """Leaves the models open, for the caller to use and to close."""
-    recipe = _RECIPES[dataset.task](dataset, config)
+    recipe = await asyncio.to_thread(_RECIPES[dataset.task], dataset, config)
     embedding = await Embedding.open(config.embedder) if recipe.needs_embedder else None
     model = None if config.fast_lane.takes_all else await LanguageModel.open(config, open_backend)
     try:
@@ -84,7 +84,7 @@ def _decide(fitted: Fitted, dataset: Dataset) -> Fitted:
         trace_set = tune_alpha(trace_set, config)
         policy = fit_policy(trace_set.table, config)
     try:
-        abstention, lacking = fit_abstention(trace_set, policy, config, dataset.selected), []
+        abstention, lacking = fit_abstention(trace_set, policy, config, dataset.history), []
     except InputError as error:
         abstention = ABSTAIN_ALWAYS
         lacking = [f"{error} Until `ucpof tune` sets a rule, every answer abstains."]
@@ -94,7 +94,7 @@ def _decide(fitted: Fitted, dataset: Dataset) -> Fitted:
         scorer=trace_set.scorer,
         trace_set=trace_set,
         declared=trace_set.scorer.labels[: len(dataset.declared)],
-        history=History(tuple(sorted(set(trace_set.hashes))), tuple(sorted(dataset.selected))),
+        history=replace(dataset.history, used_for_fitting=tuple(sorted(set(trace_set.hashes))), removed=()),
     )
     return replace(fitted, summary=summarise(fitted, lacking))
 
@@ -117,7 +117,7 @@ async def refit(
         most = max(len(validation), config.fitting.validation_traces)
         config = config.updated({"fitting.validation_traces": most})
     config = _changed(config, overrides)
-    dataset = Dataset(examples, validation, before.labels, selected=before.selected, left_out=left_out)
+    dataset = Dataset(examples, validation, before.labels, history=before.lasting_history, left_out=left_out)
     fitted = await fit(dataset, config, progress, open_backend)
     return replace(
         fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
@@ -126,10 +126,10 @@ async def refit(
 
 def _earlier_rows(before: Fitted) -> list[LabelledRow]:
     """The validation rows, unless so many have become examples that the examples measure better."""
-    trace_set, known = before.trace_set, {normalize(example.text) for example in before.examples}
+    trace_set, known = before.trace_set, {text_hash(example.text) for example in before.examples}
     traces = () if trace_set.source == "examples" else trace_set.traces
     rows = (LabelledRow(trace.text, trace_set.scorer.labels[trace.label], "traces") for trace in traces)
-    kept = [row for row in rows if row.label in before.scorer.labels and normalize(row.text) not in known]
+    kept = [row for row in rows if row.label in before.scorer.labels and text_hash(row.text) not in known]
     return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ucpof.backends.protocol import Prompt, Request
 from ucpof.config import Config
@@ -43,7 +44,11 @@ async def language_model_seconds(
         [" ".join(sample)], min(_PROBE_TOKENS, backend.info.context // 4)
     )
     # With a start of its own, it leaves nothing in a cache that would change the rounding of later prompts.
-    prompt, began = Prompt((), "Reply with yes or no.\n\n", question, chat), time.perf_counter()
+    prompt = Prompt((), "Reply with yes or no.\n\n", question, chat)
+    await backend.score(
+        [Request((replace(prompt, question="Ready?"),), ("yes", "no"), False)]
+    )  # It warms up.
+    began = time.perf_counter()
     await backend.score([Request((prompt,), ("yes", "no"), False)])
     seconds, searched = (
         time.perf_counter() - began,

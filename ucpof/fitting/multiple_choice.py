@@ -4,6 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ucpof.config import Config
 from ucpof.config.settings import PromptSettings
 from ucpof.data.examples import Example
@@ -13,8 +15,10 @@ from ucpof.errors import ConfigError, InputError
 from ucpof.features.embedding import Embedding
 from ucpof.fitting.corpus import empty_corpus
 from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.forecast import announce, language_model_seconds
 from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.fitting.measured import Measured
+from ucpof.fitting.policy import MIN_TRACES, check_fast_lane
 from ucpof.fitting.shots import given_shots
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.inference.models import LanguageModel
@@ -43,8 +47,7 @@ class MultipleChoiceRecipe:
             )
         if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
             raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
-        if config.fast_lane.max_loss:
-            raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
+        check_fast_lane(config, np.zeros(0, np.int64))
         check_texts_suffice(config, len(dataset.rows) + len(dataset.validation))
         given = given_shots(config.shots.texts, [Example(row.text, 0) for row in dataset.rows])
         self._rows, self._validation = _shuffled(dataset.rows, config.seed), dataset.validation
@@ -73,6 +76,11 @@ class MultipleChoiceRecipe:
         pool = random.Random(config.seed).sample(validation, len(validation)) or rows
         pool = [row for row in pool if normalize(row.text) not in answered]
         pool = pool[: config.fitting.validation_traces if validation else config.fitting.traces]
+        if len(pool) >= MIN_TRACES:  # Each row also scores its choices after the probe texts.
+            passes = len(pool) * (1 + len(prompts.probes or prompts.content_free) // 2)
+            announce(
+                0, await language_model_seconds(model, config, [row.text for row in pool], 0, 0, [passes])
+            )
         queries = await make_queries([row.item for row in pool], MULTIPLE_CHOICE, None, corpus.prior, config)
         cases = [
             Case(query, row.choices.index(row.label), corpus.index)

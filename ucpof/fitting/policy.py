@@ -64,6 +64,8 @@ def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
 
 def check_fast_lane(config: Config, counts: Ints) -> None:
     """`counts` has each label's number of examples. The prior alone would never answer one without any."""
+    if config.fast_lane.max_loss and not counts.size:
+        raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
     if config.fast_lane.max_loss and not (config.prior.kind == "embedding" and counts.all()):
         raise ConfigError(
             "The fast lane and the fast preset answer from the examples alone, so they need "

@@ -113,8 +113,7 @@ class SingleLabelRecipe:
         if (prompts := await with_probes(model.backend, tracer.passes.prompts, config, texts)).probes:
             tracer = await Tracer.start(model, prompts, labels, config, progress)
         # Validation rows are the user's evidence, and a rule of theirs needs all the traces that it can get.
-        has_rule = config.abstention.model_dump(exclude_none=True) or config.gate.model_dump(
-            exclude_none=True
-        )
+        rules = config.abstention, config.gate, config.fast_lane
+        has_rule = any(rule.model_dump(exclude_defaults=True) for rule in rules)
         traces = await tracer.record(validation or own, progress, may_stop=not (validation or has_rule))
         return replace(measured, tracer=tracer, shots=[examples[shot] for shot in shots], traces=traces)

@@ -80,6 +80,8 @@ def _alternatives(fitted: Fitted) -> Iterator[str]:
         rights[name] = _right(fitted, policy)
         command = f"ucpof tune DIR --fast-lane {max_loss}{' (as it is now)' * (max_loss == own)}"
         yield f"  {name:<15}{rights[name].mean():>5.0%} right, {_cost(fitted, policy) + ':':<44} {command}"
+    if not Changes.between(rights["fast lane"], rights["whole pipeline"]).gains:
+        yield "The fast lane loses nothing beyond chance."
     changes = Changes.between(rights["prior alone"], rights["whole pipeline"])
     counts = f"it fixes {changes.fixed:,} of the prior's answers and breaks {changes.broken:,}"
     if changes.gains:
@@ -98,7 +100,9 @@ def _reflection(fitted: Fitted, trigger_rate: float) -> Iterator[str]:
     changes = Changes.between(
         first_right, _right(fitted, policy if trigger_rate else replace(policy, threshold=ALWAYS))
     )
-    counts = f"{changes.fixed:,} answers and {'breaks' if trigger_rate else 'break'} {changes.broken:,}"
+    counts = (
+        f"{changes.fixed:,} of the answers and {'breaks' if trigger_rate else 'break'} {changes.broken:,}"
+    )
     chance = "" if changes.gains else " Reflection adds nothing beyond chance."
     if not trigger_rate:
         yield f"No text reflects. On all of them, that would fix {counts}.{chance}"

@@ -124,9 +124,8 @@ def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, object]], traces: Tra
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
     policy = set_rules(trace_set.table, fitted.policy, config)
-    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config, fitted.selected))
-    history = replace(fitted.history, selected=tuple(sorted(fitted.selected)))
-    after = replace(fitted, config=config, trace_set=trace_set, policy=policy, history=history)
+    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config, fitted.lasting_history))
+    after = replace(fitted, config=config, trace_set=trace_set, policy=policy, history=fitted.lasting_history)
     if untested := after.untested_labels:
         logger.warning("%s", untested)
     if after.valid_audits.fitted != fitted.valid_audits.fitted:

@@ -22,7 +22,7 @@ def on_shortlist(evidence: Evidence, truth: Ints) -> tuple[Evidence, Ints]:
 
 def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
     evidence, places = on_shortlist(evidence, truth)
-    centre = np.array(astuple(start)[:5])
+    initial = np.array(astuple(start)[:5])
     true_terms = evidence.terms[np.arange(len(places)), places].sum(axis=0)
 
     def log_loss(values: Floats) -> tuple[float, Floats]:
@@ -41,12 +41,12 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
 
     def objective(values: Floats) -> tuple[float, Floats]:
         loss, gradient = log_loss(values)
-        away = values - centre
+        away = values - initial
         return loss + _SHRINKAGE * float(away @ away), gradient + 2 * _SHRINKAGE * away
 
     def solve(most_kappa: float) -> Floats:
         bounds = [(0, None), (0, None), (0, None if start.reflection else 0), (0, 1), (0, most_kappa)]
-        return np.asarray(minimize(objective, centre, jac=True, bounds=bounds, method="L-BFGS-B").x)
+        return np.asarray(minimize(objective, initial, jac=True, bounds=bounds, method="L-BFGS-B").x)
 
     best = solve(1)
     if start.reflection:

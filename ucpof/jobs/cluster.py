@@ -30,7 +30,8 @@ def score_on_ray(
     """Ray starts a worker that died anew, and gives it the block again."""
     with _connected() as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        count, share = plan_workers(nodes, workers, gpus=fitted.config.model.device != "cpu")
+        largest = fitted.config.model if fitted.uses_language_model else fitted.config.embedder
+        count, share = plan_workers(nodes, workers, gpus=largest.device != "cpu")
         for rows in _rounds(items):
             # Small blocks reach the journal soon, and each still fills a worker's passes.
             blocks = math.ceil(len(rows) / (2 * fitted.config.serving.concurrency))

@@ -69,7 +69,7 @@ class Job:
                 advance(len(batch))
 
     def _write(self, source: Source, scan: InputScan, journal: Journal) -> Summary:
-        summary = Summary(scan.texts, by_label=bool(self.fitted.labels))
+        summary = Summary(scan.texts, by_label=self.fitted.task.shares_labels)
         journal.index()
         with (
             drafted(self.out, self.out.with_name(self.out.name + ".ucpof-partial")) as draft,

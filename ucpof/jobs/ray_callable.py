@@ -43,7 +43,7 @@ def ray_classifier(
 def batch_classifier(
     fitted: Fitted, columns: InputColumns, prefix: str, open_backend: OpenBackend = open_backend
 ) -> type:
-    read = InputColumns(columns.texts) if fitted.labels else columns
+    read = InputColumns(columns.texts) if fitted.task.shares_labels else columns
 
     class RayClassifier(_BatchClassifier):
         def __init__(self) -> None:

@@ -42,10 +42,10 @@ def review_sheet(
         return repr([row.get(column) for column in texts] or id(row))
 
     for position, row in enumerate(table):
-        if (doubt := _doubt(row, prefix)) is not None:
+        if (uncertainty := _uncertainty(row, prefix)) is not None:
             if (text := text_of(row)) not in listed:
                 listed.add(text)
-                if dropped := _keep(doubtful, (doubt, -position, row), limit):
+                if dropped := _keep(doubtful, (uncertainty, -position, row), limit):
                     listed.remove(text_of(dropped))
             _keep(drawn, ((generator.random(),), -position, row), drawn_count)
     first = next((table.head[0].get(column) for column in texts if table.head), None)
@@ -78,7 +78,7 @@ def _text_columns(table: Table, options: TableOptions) -> tuple[str, ...]:
         return ()
 
 
-def _doubt(row: Row, prefix: str) -> tuple[float, float] | None:
+def _uncertainty(row: Row, prefix: str) -> tuple[float, float] | None:
     """None for an error row, which has no answer to check."""
     if row.problem:
         raise InputError(f"{row.location}: {row.problem}")

@@ -11,7 +11,7 @@ _CUTS = 100
 
 
 def b_scores(single: Floats, multi: Floats) -> Floats:
-    """B(a) = P_single(a) - P_multi(a). Each has a row an asking, with the chance of every option."""
+    """B(a) = P_single(a) - P_multi(a). Each has a row a trial, with the probability of every option."""
     return np.asarray(single.mean(axis=0) - multi.mean(axis=0))
 
 
@@ -28,13 +28,13 @@ class Verifier:
 
         A signal that is None is not used.
         """
-        floors = np.array([0.0] if confidence is None else [0.0, *_cuts(confidence), 2.0])
-        ceilings = np.array([1.0] if b_score is None else [1.0, *_cuts(b_score)[::-1], -2.0])
-        sure = (np.zeros(len(right)) if confidence is None else confidence) >= floors[:, None]
-        unbiased = (np.zeros(len(right)) if b_score is None else b_score) <= ceilings[:, None]
+        lower_bounds = np.array([0.0] if confidence is None else [0.0, *_cuts(confidence), 2.0])
+        upper_bounds = np.array([1.0] if b_score is None else [1.0, *_cuts(b_score)[::-1], -2.0])
+        sure = (np.zeros(len(right)) if confidence is None else confidence) >= lower_bounds[:, None]
+        unbiased = (np.zeros(len(right)) if b_score is None else b_score) <= upper_bounds[:, None]
         gains = (unbiased * np.where(right, 1, -1)) @ sure.T
-        ceiling, floor = np.unravel_index(gains.argmax(), gains.shape)
-        return cls(float(floors[floor]), float(ceilings[ceiling]))
+        upper, lower = np.unravel_index(gains.argmax(), gains.shape)
+        return cls(float(lower_bounds[lower]), float(upper_bounds[upper]))
 
     def accepts(self, confidence: Floats, b_score: Floats) -> Bools:
         return (confidence >= self.confidence) & (b_score <= self.b_score)

@@ -48,14 +48,14 @@ def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error:
     first two arguments by log loss.
     """
 
-    def chance(values: Floats, noise: float, sharpness: float) -> Floats:
+    def error_rate(values: Floats, noise: float, sharpness: float) -> Floats:
         return np.asarray(noise + (1 - noise) * expit(-sharpness * logit(np.clip(values, 1e-9, 1 - 1e-9))))
 
     def log_loss(pair: tuple[float, float]) -> float:
-        probabilities = chance(confidence, *pair)
+        probabilities = error_rate(confidence, *pair)
         return float(-np.log(np.where(wrong, probabilities, 1 - probabilities) + 1e-12).sum())
 
-    return chance(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
+    return error_rate(others, *min(product((_NOISE * max_error).tolist(), _SHARPNESS), key=log_loss))
 
 
 def first_count(forecast: Floats, max_error: float, unseen: int = 0) -> int:

@@ -50,11 +50,13 @@ class Speeds:
 class History:
     """Hashes of the texts whose past limits them as evidence.
 
-    Some were `used_for_fitting` the weights. The `selected` ones are what was left of a set that lost
-    other rows by choice. The `removed` ones are no examples any more, but the embedder was tuned on them.
+    Some were `used_for_fitting` the weights. `measured` has each validation set so far, and the `selected`
+    texts are what was left of a set that lost others by choice. The `removed` ones are no examples any
+    more, but the embedder was tuned on them.
     """
 
     used_for_fitting: tuple[str, ...] = ()
+    measured: tuple[tuple[str, ...], ...] = ()
     selected: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
 
@@ -118,24 +120,29 @@ class Fitted(Manifest):
     @property
     def error_guarantee(self) -> float | None:
         """The risk bound, while it is in force."""
-        granted = self.policy.abstention not in (None, ABSTAIN_ALWAYS)
-        return self.config.abstention.max_error if granted and not self.staleness else None
+        bound, trace_set = self.config.abstention.max_error, self.trace_set
+        if not bound or self.policy.abstention in (None, ABSTAIN_ALWAYS) or self.staleness:
+            return None
+        # Only an earlier release can have granted it with that many rows left out.
+        return bound if trace_set.left_out <= bound * len(trace_set.traces) else None
 
     @cached_property
-    def selected(self) -> frozenset[str]:
-        """`history.selected`, and the rest of the traced set if `add` has taken rows from it since."""
-        trace_set, earlier = self.trace_set, frozenset(self.history.selected)
-        if trace_set.examples == self.examples_fingerprint:
-            return earlier
-        examples = frozenset(text_hash(example.text) for example in self.examples)
+    def lasting_history(self) -> History:
+        """What must outlive the present traces: their set, and the sets that `add` has taken rows from."""
+        trace_set, history = self.trace_set, self.history
+        examples = {text_hash(example.text) for example in self.examples}
+        traced, selected = tuple(sorted(set(trace_set.hashes))), set(history.selected)
+        measured = history.measured
         if trace_set.source == "examples":
-            return earlier if examples.issuperset(trace_set.hashes) else earlier | examples
-        labels_stay = {trace_set.target(trace) for trace in trace_set.traces} <= set(self.scorer.labels)
-        return (
-            earlier
-            if labels_stay and examples.isdisjoint(trace_set.hashes)
-            else earlier.union(trace_set.hashes)
-        )
+            selected |= examples if self.examples and not examples.issuperset(traced) else set()
+        else:
+            measured = tuple(dict.fromkeys([*measured, traced]))
+            lost_a_label = self.labels and set(map(trace_set.target, trace_set.traces)) - set(
+                self.scorer.labels
+            )
+            selected.update(traced if lost_a_label else ())
+        selected.update(key for rows in measured if not examples.isdisjoint(rows) for key in rows)
+        return replace(history, measured=measured, selected=tuple(sorted(selected)))
 
     @property
     def task(self) -> Task:
@@ -199,23 +206,26 @@ class Fitted(Manifest):
             return None
         if max_error := self.config.abstention.max_error:
             changed += f", so the guarantee of at most {max_error * 100:g}% errors no longer holds"
-        if self.selected.difference(self.history.selected):
+        if self.lasting_history.selected != self.history.selected:
             changed += ". Rows that it was measured on are gone, so a guarantee needs new --validation rows"
         return f"{changed}. Run `ucpof refit` on the folder."
 
     @property
     def current_summary(self) -> str:
         """`summary`, and what an edit can change: the guarantee, or that a refit is due."""
-        bound = self.error_guarantee
-        guarantee = bound and f"At 90% confidence, at most {bound * 100:g}% of accepted answers are wrong."
+        guarantee = self.error_guarantee and (
+            f"At 90% confidence, at most {self.error_guarantee * 100:g}% of accepted answers are wrong, on "
+            "texts like the traced ones."
+        )
         return "\n".join(filter(None, [self.summary, guarantee or self.staleness]))
 
     def with_source(self, trace_set: TraceSet) -> TraceSet:
         """Rows that fitted the weights are not fresh, however often they are traced again."""
-        fresh = trace_set.source != "recorded" or set(trace_set.hashes).isdisjoint(
-            self.history.used_for_fitting
+        used = set(self.history.used_for_fitting)
+        again = trace_set.source == "recorded" and 2 * sum(key in used for key in trace_set.hashes) > len(
+            trace_set.traces
         )
-        return trace_set if fresh else replace(trace_set, source="validation")
+        return replace(trace_set, source="validation") if again else trace_set
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "Fitted":
         """The same classifier, with changes to where its models run."""

@@ -127,7 +127,7 @@ class Scorer:
         terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
         if first.probes:
             terms.append(baseline(first.probes, *rule))
-        elif self.labels:
+        elif self.task.shares_labels:
             terms.append(self._baseline[candidates])
         if reflection:
             terms.append(label_scores(reflection.logprobs, *rule))

@@ -36,7 +36,12 @@ class TraceSet:
 
     @cached_property
     def hashes(self) -> list[str]:
-        return [text_hash(trace.text) for trace in self.traces]
+        """Of each trace's text, with its choices if it has its own."""
+        choices = (trace.first.choices if isinstance(trace.first, FirstPass) else () for trace in self.traces)
+        return [
+            text_hash(" ".join([trace.text, *map(str, own)]))
+            for trace, own in zip(self.traces, choices, strict=True)
+        ]
 
     @property
     def has_passes(self) -> bool:

@@ -73,9 +73,13 @@ def _folder_to_4(parts: Parts) -> None:
     embedder["finetune"] = False
     if parts["examples"]:
         embedder["prefix"] = released_prefix(embedder["prefix"], embedder["path"] or embedder["name"])
-    traces["left_out"] = 0
+    # Repeated rows were dropped too, and nothing tells which were which.
+    left_out = re.search(r"^Left out ([\d,]+) of", manifest["summary"], re.MULTILINE)
+    traces["left_out"] = (
+        int(left_out[1].replace(",", "")) if left_out and traces["source"] == "validation" else 0
+    )
     used = [text_hash(trace["text"]) for trace in traces["traces"] if traces["source"] != "recorded"]
-    parts["history"] = {"used_for_fitting": used, "selected": [], "removed": []}
+    parts["history"] = {"used_for_fitting": used, "measured": [], "selected": [], "removed": []}
     manifest["prompts"]["canaries"] = [spec["name"] for spec in manifest["labels"] if multiple_choice]
     for scorer in (parts["judge"], parts["traces"]["judge"]):
         _name_task(scorer, multiple_choice)

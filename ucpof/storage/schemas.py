@@ -234,6 +234,7 @@ class SpeedsV4(Schema, builds=Speeds):
 
 class HistoryV4(Schema, builds=History):
     used_for_fitting: tuple[str, ...]
+    measured: tuple[tuple[str, ...], ...]
     selected: tuple[str, ...]
     removed: tuple[str, ...]
 

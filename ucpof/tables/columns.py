@@ -41,8 +41,8 @@ def _possible_texts(table: Table, columns: Sequence[str]) -> list[str]:
     if found := [column for column in free if is_text(column, column)]:
         # A list holds asides, such as replies, unless each row is a page of rows with its description.
         pages = names.ROWS_KEYS if names.METADATA_KEYS.issuperset(map(name_key, found)) else frozenset()
-        rivals = [path for path in paths if ".0." not in path or path.partition(".0.")[0] in pages]
-        return found + [path for path in rivals if name_key(last_key(path)) in names.STANDARD_TEXT_NAMES]
+        others = [path for path in paths if ".0." not in path or path.partition(".0.")[0] in pages]
+        return found + [path for path in others if name_key(last_key(path)) in names.STANDARD_TEXT_NAMES]
     if nested := [path for path in paths if is_text(path, last_key(path))]:
         raise InputError(
             f"{table.name}: the text seems to be nested, in {listing(nested)}. Name its path, as in "
