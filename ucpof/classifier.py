@@ -53,17 +53,19 @@ class Classifier:
         label_set: Iterable[Label | LabelSpec] = (),
         choices: Iterable[Iterable[Label]] | None = None,
         validation: Sequence[Iterable[Any]] | None = None,
+        unlabelled: Iterable[str] = (),
         progress: Progress | None = None,
     ) -> Self:
         """Fit on examples, or zero-shot on `label_set` alone, which may also add labels that have none.
 
         With `choices`, a list for each text, it is a multiple-choice classifier and `labels` are the answers.
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
+        `unlabelled` are texts like those to come, to self-train on.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        dataset = Dataset.from_lists(texts, labels, label_set, choices, validation)
+        dataset = Dataset.from_lists(texts, labels, label_set, choices, validation, unlabelled)
         with fork_unsafe():
             from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
 

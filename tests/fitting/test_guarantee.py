@@ -14,7 +14,8 @@ from ucpof.data.texts import Item, LabelledRow
 from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.editing import apply_edit, plan_adding
-from ucpof.fitting.fit import fit, refit
+from ucpof.fitting.fit import fit
+from ucpof.fitting.refit import refit
 from ucpof.fitting.tuning import tuned
 from ucpof.fitting.validation import record
 from ucpof.inference.passes import Query

@@ -95,9 +95,10 @@ def test_error_coverage_counts_first_pass_errors_from_the_most_uncertain():
 
 
 def test_the_default_threshold_stops_where_reflection_stops_gaining():
-    truth = np.zeros(6, int)
-    assert thresholds.by_gain(outcomes([1, 0, 1, 0, 1, 0], [0, 0, 0, 0, 1, 1]), truth) == -2.5
-    assert thresholds.by_gain(outcomes([0] * 6, [0, 1, 0, 0, 0, 0]), truth) == 1
+    assert thresholds.by_gain(outcomes([1, 0] * 6, [0] * 10 + [1, 1]), np.zeros(12, int)) == -8.5
+    within_chance = outcomes([1, 0] * 3, [0, 0, 0, 0, 1, 1])
+    assert thresholds.by_gain(within_chance, np.zeros(6, int)) == 1
+    assert thresholds.by_gain(outcomes([0] * 6, [0, 1, 0, 0, 0, 0]), np.zeros(6, int)) == 1
 
 
 def test_an_unfamiliar_text_flattens_the_prior():

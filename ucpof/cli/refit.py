@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
         use_fitted_columns(args, before)
     validation = None if args.validation is None else read_rows(args.validation, args, before)
 
-    from ucpof.fitting.fit import refit
+    from ucpof.fitting.refit import refit
 
     with console.progress() as progress:
         fitted = asyncio.run(refit(before, overrides(args), validation, progress, args.open_backend))

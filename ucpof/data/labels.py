@@ -13,6 +13,8 @@ from ucpof.errors import ConfigError, InputError
 
 Label = str | int | float | bool
 
+# In place of a label, this marks a text as out of scope.
+NO_LABEL = "(fits no label)"
 MAX_LABELS = 10_000
 MAX_LABEL_CHARACTERS = 1_000
 
@@ -50,6 +52,11 @@ def label_key(label: Label) -> str:
     """What stays of a label without stray spaces, letter case and a spreadsheet's `.0`."""
     key = " ".join(unicodedata.normalize("NFC", str(label)).split()).casefold()
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+
+
+def fits_no_label(label: Label) -> bool:
+    """Whether it is `NO_LABEL`, however that was typed."""
+    return label_key(label).replace("_", " ").strip("()") == NO_LABEL.strip("()")
 
 
 def derive_name(label: Label) -> str:

@@ -51,6 +51,18 @@ class TunedWeights:
         return hashlib.sha256(self.content).hexdigest()[:16]
 
 
+@dataclass(frozen=True)
+class ExportedEmbedder:
+    """The embedder as the bytes of an ONNX model and of its tokenizer."""
+
+    model: bytes = field(repr=False)
+    tokenizer: bytes = field(repr=False)
+
+    @cached_property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.model + self.tokenizer).hexdigest()[:16]
+
+
 class Embedding:
     """`seconds` is the time that its `texts` have taken so far."""
 
@@ -60,7 +72,12 @@ class Embedding:
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
 
     @classmethod
-    async def open(cls, settings: EmbedderSettings, tuned: TunedWeights | None = None) -> "Embedding":
+    async def open(
+        cls,
+        settings: EmbedderSettings,
+        tuned: TunedWeights | None = None,
+        exported: ExportedEmbedder | None = None,
+    ) -> "Embedding":
         def load() -> "Encoder":
             from ucpof.features.encoder import Encoder  # Importing torch takes seconds.
             from ucpof.system.devices import choose_device

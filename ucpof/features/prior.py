@@ -60,6 +60,7 @@ class Prior:
     idf: Floats = field(default_factory=lambda: np.zeros(0))
     term_weights: Floats = field(default_factory=lambda: np.zeros((0, 1)))
     leading_weights: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    scope_weights: Floats = field(default_factory=lambda: np.zeros(0))
 
     def logits(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
         """(Wx + b)·(1 - f), where f = (q10 - centroid similarity) / 2(q50 - q10), kept within 0 and 0.9.

@@ -168,6 +168,17 @@ class EmbeddedExamples:
         return await asyncio.to_thread(finish)
 
 
+async def with_new_prior(edited: Fitted, before: Fitted, embedding: Embedding, progress: Progress) -> Fitted:
+    """`edited` with the vectors and the prior that its labels, examples and other texts now make."""
+    embedded = await EmbeddedExamples.of(
+        edited.examples, edited.labels, embedding, edited.config, progress, before
+    )
+    corpus = await embedded.edited_corpus(before, progress)
+    return replace(
+        edited, vectors=corpus.vectors, leading_features=corpus.leading_features, prior=corpus.prior
+    )
+
+
 async def _embed(
     texts: Sequence[str], embedding: Embedding, progress: Progress, before: Fitted | None
 ) -> list[Embedded]:

@@ -12,10 +12,10 @@ from ucpof.data.labels import LabelFinder, LabelSpec, label_key, resolve_labels
 from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.corpus import EmbeddedExamples
+from ucpof.fitting.corpus import with_new_prior
 from ucpof.fitting.layout import write_prompts
 from ucpof.fitting.tracing import Tracer
-from ucpof.inference.model_checks import check_embedder, check_model
+from ucpof.inference.model_checks import check_model, open_embedder
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.passes import Passes
 from ucpof.state.fitted import Fitted
@@ -128,27 +128,26 @@ def _settle(
 
 
 async def apply_edit(
-    fitted: Fitted, edit: Edit, where: Config, progress: Progress, open_backend: OpenBackend
+    fitted: Fitted,
+    edit: Edit,
+    where: Config,
+    progress: Progress,
+    open_backend: OpenBackend,
+    embedding: Embedding | None = None,
 ) -> Fitted:
     """`where` says where the models run. The language model is opened only if the prompts change."""
-    embedding = await Embedding.open(where.embedder, fitted.tuned)
-    if fitted.examples:
-        await check_embedder(embedding, fitted)
+    embedding = embedding or await open_embedder(fitted, where)
     config = _without_what_is_gone(fitted.config, edit)
-    config = config if fitted.examples else pin_embedder(config, embedding)
-    embedded = await EmbeddedExamples.of(edit.examples, edit.labels, embedding, config, progress, fitted)
-    corpus = await embedded.edited_corpus(fitted, progress)
+    config = config if fitted.uses_embedder else pin_embedder(config, embedding)
     edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
-    edited = replace(
-        edited, vectors=corpus.vectors, leading_features=corpus.leading_features, prior=corpus.prior
-    )
+    edited = await with_new_prior(edited, fitted, embedding, progress)
     if fitted.tuned:
         before, after = (
             {text_hash(each.text) for each in group} for group in (fitted.examples, edit.examples)
         )
         removed = tuple(sorted(before.union(fitted.history.removed) - after))
         edited = replace(edited, history=replace(fitted.history, removed=removed))
-    if fitted.uses_language_model and not corpus.prior.counts.all():
+    if fitted.uses_language_model and not edited.prior.counts.all():
         # The prior alone would hardly ever answer a label without examples.
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):

@@ -2,21 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
-from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.measured import Measured
 from ucpof.fitting.multiple_choice import MultipleChoiceRecipe
-from ucpof.fitting.policy import MIN_TRACES, fit_policy, tune_alpha
+from ucpof.fitting.policy import fit_policy, tune_alpha
 from ucpof.fitting.single_label import SingleLabelRecipe
 from ucpof.fitting.summary import summarise
 from ucpof.inference.models import LanguageModel, pin_embedder
@@ -97,48 +96,3 @@ def _decide(fitted: Fitted, dataset: Dataset) -> Fitted:
         history=replace(dataset.history, used_for_fitting=tuple(sorted(set(trace_set.hashes))), removed=()),
     )
     return replace(fitted, summary=summarise(fitted, lacking))
-
-
-async def refit(
-    before: Fitted,
-    overrides: Mapping[str, Any],
-    validation: Sequence[LabelledRow] | None,
-    progress: Progress,
-    open_backend: OpenBackend,
-) -> Fitted:
-    before.task.check_supports("refitted")
-    labels = before.scorer.labels
-    examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
-    config = before.config
-    left_out = before.trace_set.left_out if validation is None else 0
-    if validation is None:
-        validation = _earlier_rows(before)
-        # The folder is their only copy, so none may fall to the cap.
-        most = max(len(validation), config.fitting.validation_traces)
-        config = config.updated({"fitting.validation_traces": most})
-    config = _changed(config, overrides)
-    dataset = Dataset(examples, validation, before.labels, history=before.lasting_history, left_out=left_out)
-    fitted = await fit(dataset, config, progress, open_backend)
-    return replace(
-        fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
-    )
-
-
-def _earlier_rows(before: Fitted) -> list[LabelledRow]:
-    """The validation rows, unless so many have become examples that the examples measure better."""
-    trace_set, known = before.trace_set, {text_hash(example.text) for example in before.examples}
-    traces = () if trace_set.source == "examples" else trace_set.traces
-    rows = (LabelledRow(trace.text, trace_set.scorer.labels[trace.label], "traces") for trace in traces)
-    kept = [row for row in rows if row.label in before.scorer.labels and text_hash(row.text) not in known]
-    return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
-
-
-def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:
-    """Another model has other revisions and its own prefix, and is not in the old one's folder."""
-    changed = config.updated(overrides)
-    for table in ("model", "embedder"):
-        if getattr(changed, table).name != getattr(config, table).name:
-            config = config.updated({f"{table}.revision": None, f"{table}.path": None})
-    if changed.embedder.name != config.embedder.name:
-        config = config.updated({"embedder.prefix": "auto"})
-    return config.updated(overrides)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ucpof.backends.protocol import ModelInfo
 from ucpof.backends.servers.drift import drifted, probed_labels
+from ucpof.config import Config
 from ucpof.errors import BackendError
 from ucpof.features.embedding import Embedding
 from ucpof.inference.passes import Passes
@@ -51,6 +52,14 @@ def _check_kind(info: ModelInfo, saved: ModelInfo, fitted: Fitted) -> None:
             "The classifier's prompt needs a chat template, and this model's tokenizer has none. Point "
             "model.path at the model that it was fitted with."
         )
+
+
+async def open_embedder(fitted: Fitted, where: Config | None = None) -> Embedding:
+    """The classifier's own embedder. `where` says where it runs, if not as its settings say."""
+    embedding = await Embedding.open((where or fitted.config).embedder, fitted.tuned, fitted.exported)
+    if fitted.uses_embedder:
+        await check_embedder(embedding, fitted)
+    return embedding
 
 
 async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:

@@ -13,7 +13,7 @@ from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
-from ucpof.inference.model_checks import check_embedder, check_model
+from ucpof.inference.model_checks import check_model, open_embedder
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes, Query, ReflectionInput, make_queries
 from ucpof.state.fitted import Fitted
@@ -111,9 +111,7 @@ class Pipeline:
         """Opens the models that every text needs, and checks that they are the ones that were fitted."""
         if fitted.config.abstention.max_error and fitted.staleness:
             logger.warning("%s", fitted.staleness)
-        embedding = await Embedding.open(fitted.config.embedder, fitted.tuned) if fitted.examples else None
-        if embedding:
-            await check_embedder(embedding, fitted)
+        embedding = await open_embedder(fitted) if fitted.uses_embedder else None
         pipeline = await cls.of(fitted, embedding, None, open_backend)
         try:
             if fitted.policy.fast_lane is None:

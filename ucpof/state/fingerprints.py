@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.features.embedding import TunedWeights
+from ucpof.features.embedding import ExportedEmbedder, TunedWeights
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.policy import Policy
@@ -37,7 +37,10 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
 
 
 def examples_fingerprint(
-    config: Config, examples: Sequence[Example], leading_features: Vectors, tuned: TunedWeights | None
+    config: Config,
+    examples: Sequence[Example],
+    leading_features: Vectors,
+    tuned: TunedWeights | ExportedEmbedder | None,
 ) -> str:
     embedder, prior = config.embedder, config.prior
     leading = ["openings"] if leading_features.size else []

@@ -12,7 +12,7 @@ from ucpof.config import Config, with_overrides
 from ucpof.data.examples import Example
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
-from ucpof.features.embedding import TunedWeights
+from ucpof.features.embedding import ExportedEmbedder, TunedWeights
 from ucpof.features.prior import Prior
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.b_score import Verifier
@@ -59,6 +59,29 @@ class History:
     measured: tuple[tuple[str, ...], ...] = ()
     selected: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A text with a label as users write it, which outlives a change in the list of labels."""
+
+    text: str
+    label: Label
+
+
+@dataclass(frozen=True)
+class OtherTexts:
+    """The texts that a classifier keeps beside its examples. None is ever a shot or a neighbor.
+
+    `unlabelled` are those that it self-trains on, and the language model has `answered` some of them.
+    Those `out_of_scope` were marked as fitting no label. The `sampled` rows were drawn at random for a
+    sheet and labelled there, and wait for a refit to measure on them.
+    """
+
+    unlabelled: tuple[str, ...] = ()
+    answered: tuple[Labelled, ...] = ()
+    out_of_scope: tuple[str, ...] = ()
+    sampled: tuple[Labelled, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +133,15 @@ class Fitted(Manifest):
     prior: Prior
     trace_set: TraceSet
     tuned: TunedWeights | None = None
+    exported: ExportedEmbedder | None = None
     history: History = field(default_factory=History)
+    other_texts: OtherTexts = field(default_factory=OtherTexts)
+    unlabelled_vectors: Vectors = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     batch: tuple[str, ...] = ()
+
+    @property
+    def uses_embedder(self) -> bool:
+        return self.prior.centroids.size > 0
 
     @property
     def uses_language_model(self) -> bool:
@@ -156,7 +186,9 @@ class Fitted(Manifest):
 
     @cached_property
     def examples_fingerprint(self) -> str:
-        return examples_fingerprint(self.config, self.examples, self.leading_features, self.tuned)
+        return examples_fingerprint(
+            self.config, self.examples, self.leading_features, self.exported or self.tuned
+        )
 
     @cached_property
     def answers_fingerprint(self) -> str:

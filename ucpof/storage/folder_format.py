@@ -41,6 +41,7 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
             "judge": fitted.scorer,
             "traces": fitted.trace_set,
             "history": fitted.history,
+            "other_texts": fitted.other_texts,
         }.items()
     }
     contents["examples", "json"] = EXAMPLES.dump_json(EXAMPLES.validate_python(fitted.examples))
@@ -71,6 +72,7 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             scorer=parts["judge"],
             trace_set=parts["traces"],
             history=parts["history"],
+            other_texts=parts["other_texts"],
             tuned=parts.get("embedder"),
             examples=tuple(example.build() for example in EXAMPLES.validate_python(parts["examples"])),
             prior=Prior(**{attribute: parts[part] for attribute, part in PRIOR_ARRAYS.items()}),
@@ -105,5 +107,6 @@ def _check_consistent(fitted: Fitted) -> None:
     count += len(fitted.prompts.canaries)
     known = all(0 <= example.label < count for example in (*fitted.examples, *fitted.shots))
     pairs = (fitted.vectors, fitted.prior.weights), (fitted.leading_features, fitted.prior.leading_weights)
+    known &= len(fitted.unlabelled_vectors) in (0, len(fitted.other_texts.unlabelled))
     if not known or any(rows.shape != (len(fitted.examples), weights.shape[-1]) for rows, weights in pairs):
         raise ValueError("its files do not belong together")

@@ -22,7 +22,7 @@ from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import Abstention, Policy
-from ucpof.state.fitted import Audits, History, Manifest, Speeds
+from ucpof.state.fitted import Audits, History, Labelled, Manifest, OtherTexts, Speeds
 from ucpof.state.prompts import Layout, Prompts
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import TraceSet
@@ -239,6 +239,18 @@ class HistoryV4(Schema, builds=History):
     removed: tuple[str, ...]
 
 
+class LabelledV4(Schema, builds=Labelled):
+    text: str
+    label: SavedLabel
+
+
+class OtherTextsV4(Schema, builds=OtherTexts):
+    unlabelled: tuple[str, ...]
+    answered: tuple[LabelledV4, ...]
+    out_of_scope: tuple[str, ...]
+    sampled: tuple[LabelledV4, ...]
+
+
 class ManifestV4(_Manifest):
     config: Config
     model: ModelV1 | None
@@ -284,7 +296,13 @@ FOLDER: dict[int, dict[str, type[Schema]]] = {
     1: {"classifier": ManifestV1, "judge": ScorerV1, "traces": TraceSetV1},
     2: {"classifier": ManifestV2, "judge": ScorerV1, "traces": TraceSetV1},
     3: {"classifier": ManifestV2, "judge": ScorerV1, "traces": TraceSetV1},
-    4: {"classifier": ManifestV4, "judge": ScorerV4, "traces": TraceSetV4, "history": HistoryV4},
+    4: {
+        "classifier": ManifestV4,
+        "judge": ScorerV4,
+        "traces": TraceSetV4,
+        "history": HistoryV4,
+        "other_texts": OtherTextsV4,
+    },
 }
 # For each version of a file of traces: its keys beside the header.
 TRACES: dict[int, dict[str, type[Schema]]] = {
@@ -293,8 +311,12 @@ TRACES: dict[int, dict[str, type[Schema]]] = {
     3: {"policy": PolicyV4, "recording": TraceSetV4},
 }
 # The .npy files of the newest folder, by the attributes of `Fitted` and of its prior that they hold.
-EXAMPLE_ARRAYS = {"vectors": "vectors", "leading_features": "openings"}
+EXAMPLE_ARRAYS = {
+    "vectors": "vectors",
+    "leading_features": "openings",
+    "unlabelled_vectors": "unlabelled_vectors",
+}
 PRIOR_ARRAYS = {
-    **{name: name for name in ("weights", "bias", "counts", "terms", "idf", "term_weights")},
+    **{name: name for name in ("weights", "bias", "counts", "terms", "idf", "term_weights", "scope_weights")},
     **{"centroids": "centres", "similarity_quantiles": "usual", "leading_weights": "opening_weights"},
 }
