@@ -51,7 +51,7 @@ class Reflection:
 class Trace:
     """Both passes for one labelled row. `reflection` is None where there is nothing to retrieve.
 
-    Without a language model, `first` is a bare `PriorResult`.
+    Without a language model, `first` is a bare `PriorResult`. `label` is -1 for a text that fits none.
     """
 
     text: str

@@ -11,7 +11,7 @@ from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.fitting.policy import alternatives, best_of, fit_policy, set_rules
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.policy import ABSTAIN_ALWAYS, Abstention, Policy, TraceTable
+from ucpof.scoring.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention, Policy, TraceTable
 from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
 from ucpof.state.fitted import History
 from ucpof.state.trace_set import TraceSet
@@ -125,7 +125,10 @@ def _cross_fit(
 
 def _similarity_threshold(table: TraceTable, share: float) -> float:
     """A little under the value that `share` of the traces fall short of, so that rounding cannot matter."""
-    return float(np.sort(table.centroid_similarity)[int(share * len(table))]) - 1e-4
+    ordinary = np.sort(
+        table.centroid_similarity[(table.centroid_similarity != OUT_OF_SCOPE) & (table.truth >= 0)]
+    )
+    return float(ordinary[int(share * len(ordinary))]) - 1e-4 if len(ordinary) else OUT_OF_SCOPE + 1e-4
 
 
 def _threshold(confidence: Floats, accepted: int) -> float:

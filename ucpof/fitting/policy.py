@@ -108,7 +108,7 @@ def best_of(tables: Sequence[TraceTable], config: Config) -> int:
     def log_loss(table: TraceTable) -> float:
         policy = fit_policy(table, config)
         probabilities = pick(table.outcomes(policy).at(policy.threshold).probabilities, table.truth)
-        return round(float(-np.log(np.maximum(probabilities, 1e-12)).mean()), 6)
+        return round(float(-np.log(np.where(table.truth < 0, 1, np.maximum(probabilities, 1e-12))).mean()), 6)
 
     return int(np.argmin([log_loss(table) for table in tables])) if len(tables) > 1 else 0
 

@@ -137,9 +137,9 @@ def describe(fitted: Fitted) -> Tuning:
     policy, table = fitted.policy, fitted.trace_set.table
     points = trade_offs(fitted.trace_set, policy, _SHOWN_RATES)
     decision = table.outcomes(policy).at(policy.threshold)
-    wrong = decision.answers != table.truth
-    if policy.abstention:
-        wrong = wrong[~policy.abstention.abstains(decision.confidence, table.centroid_similarity)]
+    wrong = (decision.answers != table.truth)[
+        ~policy.abstains(decision.confidence, table.centroid_similarity)
+    ]
     return Tuning(
         **vars(next(point for point in points if point.threshold == policy.threshold)),
         abstention_rate=1 - len(wrong) / len(table),

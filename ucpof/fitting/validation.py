@@ -1,12 +1,13 @@
 """Labelled rows that are not examples: which of them can be measured, and their traces."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ucpof.config import Config
 from ucpof.data.examples import Example
-from ucpof.data.labels import LabelFinder, LabelSpec
+from ucpof.data.labels import LabelFinder, LabelSpec, fits_no_label
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
@@ -35,17 +36,21 @@ def hold_out(
     labels: Sequence[LabelSpec],
     examples: Sequence[Example],
     removed: Collection[str] = (),
+    out_of_scope: Collection[str] = (),
 ) -> HeldOut:
-    """Leaves out the texts that were learnt from: `examples`, and those with the hashes `removed`.
+    """Leaves out the texts that were learnt from: `examples`, `out_of_scope`, and the hashes `removed`.
 
     Only one row of such a text can have been moved to the examples. Its other rows will be answered as
     the example is, so they count as errors only where their label differs.
     """
     finder, known = LabelFinder(labels), {text_hash(example.text): example.label for example in examples}
-    known |= dict.fromkeys(removed, -1)
+    known |= dict.fromkeys(removed, len(labels)) | dict.fromkeys(map(text_hash, out_of_scope), -1)
     kept, met, left_out = [], set(), 0
     for row in rows:
-        key, label = text_hash(row.text), finder.require(row.label, row.location)
+        key, label = (
+            text_hash(row.text),
+            -1 if fits_no_label(row.label) else finder.require(row.label, row.location),
+        )
         if key not in known:
             kept.append(Example(row.text, label))
         elif key not in met or label != known[key]:
@@ -74,7 +79,11 @@ async def held_out_cases(
 async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Progress) -> TraceSet:
     """New traces for a fitted classifier. Tuning fits no weight, so what has none is not scored."""
     fitted, scorer = pipeline.fitted, pipeline.fitted.scorer
-    kept, left_out, notes = hold_out(rows, fitted.labels, fitted.examples, fitted.history.removed)
+    others = fitted.other_texts
+    rows = _not_self_trained(rows, others.unlabelled)
+    kept, left_out, notes = hold_out(
+        rows, fitted.labels, fitted.examples, fitted.history.removed, others.out_of_scope
+    )
     if not kept:
         raise InputError(
             "There is no text to trace that is not one of the examples. Give other labelled texts."
@@ -91,3 +100,17 @@ async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Prog
         traces = await pipeline.limiter.in_chunks("Traces", cases, tracer.trace, progress)
     fingerprints = fitted.prompts_fingerprint, fitted.examples_fingerprint
     return fitted.with_source(TraceSet("recorded", *fingerprints, scorer, tuple(traces), left_out))
+
+
+def _not_self_trained(rows: Sequence[LabelledRow], unlabelled: Sequence[str]) -> Sequence[LabelledRow]:
+    """The prior is surer of its own pseudo-labels than of new texts. A common text comes up in any sample."""
+    copies, known = Counter(text_hash(row.text) for row in rows), set(map(text_hash, unlabelled))
+    kept = [row for row in rows if (key := text_hash(row.text)) not in known or copies[key] > 1]
+    advice = "To measure on them, pass them to `ucpof refit --validation`."
+    if rows and not kept:
+        raise InputError(f"The classifier has self-trained on all of these texts. {advice}")
+    if len(kept) < len(rows):
+        logger.warning(
+            "Left out %d rows that the classifier has self-trained on. %s", len(rows) - len(kept), advice
+        )
+    return kept

@@ -16,7 +16,7 @@ _PRICE_OF_CONTENT_FREE = 0.03
 
 def on_shortlist(evidence: Evidence, truth: Ints) -> tuple[Evidence, Ints]:
     """The texts whose label is a candidate, and its place. No weight changes the others' loss."""
-    rows, places = np.nonzero(evidence.candidates == truth[:, None])
+    rows, places = np.nonzero((evidence.candidates == truth[:, None]) & (truth[:, None] >= 0))
     return evidence[rows], places
 
 
@@ -62,6 +62,7 @@ _TEMPERATURE_SHRINKAGE = 2.0
 
 def fit_temperature(scores: Floats, truth: Ints) -> float:
     """The T that minimises Σ -log softmax(scores / T)[truth] + shrinkage·(ln T)²."""
+    scores, truth = scores[truth >= 0], truth[truth >= 0]
     if not len(truth):
         return 1.0
 

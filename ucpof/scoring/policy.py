@@ -13,6 +13,10 @@ from ucpof.scoring.gate import lsfu, triggers
 DEFAULT_THRESHOLD = -0.9
 
 
+# The centroid similarity that stands for "like the texts that were marked as fitting no label".
+OUT_OF_SCOPE = -1.0
+
+
 @dataclass(frozen=True)
 class Abstention:
     """An answer is accepted when it reaches both thresholds."""
@@ -46,6 +50,11 @@ class Policy:
         """Whether each prior, along the last axis, takes the fast lane."""
         return np.asarray(np.max(prior, axis=-1) >= (np.inf if self.fast_lane is None else self.fast_lane))
 
+    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
+        """An out-of-scope text abstains under any rule, and under none."""
+        by_rule = self.abstention.abstains(confidence, centroid_similarity) if self.abstention else False
+        return (centroid_similarity == OUT_OF_SCOPE) | by_rule
+
     @property
     def needs_content_free(self) -> bool:
         """Whether reflection's content-free texts count for anything."""
@@ -67,7 +76,10 @@ UNFITTED = {
 
 @dataclass(frozen=True, eq=False)
 class TraceTable:
-    """Where nothing can be retrieved, `can_reflect` is false and `reflected` repeats `first`."""
+    """Where nothing can be retrieved, `can_reflect` is false and `reflected` repeats `first`.
+
+    `truth` is -1 for a text that fits no label, so that every answer to it is wrong.
+    """
 
     truth: Ints
     entropy: Floats

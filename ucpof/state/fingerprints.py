@@ -41,6 +41,7 @@ def examples_fingerprint(
     examples: Sequence[Example],
     leading_features: Vectors,
     tuned: TunedWeights | ExportedEmbedder | None,
+    other_texts: Sequence[Sequence[str]] = (),
 ) -> str:
     embedder, prior = config.embedder, config.prior
     leading = ["openings"] if leading_features.size else []
@@ -49,6 +50,7 @@ def examples_fingerprint(
         + ([tuned.checksum] if tuned else []),
         [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *leading],
         [[example.text, example.label] for example in examples],
+        *(other_texts if any(other_texts) else ()),
     )
 
 

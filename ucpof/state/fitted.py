@@ -10,7 +10,7 @@ import numpy as np
 from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config, with_overrides
 from ucpof.data.examples import Example
-from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
 from ucpof.features.embedding import ExportedEmbedder, TunedWeights
 from ucpof.features.prior import Prior
@@ -82,6 +82,11 @@ class OtherTexts:
     answered: tuple[Labelled, ...] = ()
     out_of_scope: tuple[str, ...] = ()
     sampled: tuple[Labelled, ...] = ()
+
+    @property
+    def learnt(self) -> tuple[tuple[str, ...], ...]:
+        """Those that shape the prior."""
+        return self.unlabelled, self.out_of_scope
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,15 +166,17 @@ class Fitted(Manifest):
         """What must outlive the present traces: their set, and the sets that `add` has taken rows from."""
         trace_set, history = self.trace_set, self.history
         examples = {text_hash(example.text) for example in self.examples}
+        examples.update(map(text_hash, self.other_texts.out_of_scope))
         traced, selected = tuple(sorted(set(trace_set.hashes))), set(history.selected)
         measured = history.measured
         if trace_set.source == "examples":
             selected |= examples if self.examples and not examples.issuperset(traced) else set()
         else:
             measured = tuple(dict.fromkeys([*measured, traced]))
-            lost_a_label = self.labels and set(map(trace_set.target, trace_set.traces)) - set(
-                self.scorer.labels
-            )
+            lost_a_label = self.labels and set(map(trace_set.target, trace_set.traces)) - {
+                *self.scorer.labels,
+                NO_LABEL,
+            }
             selected.update(traced if lost_a_label else ())
         selected.update(key for rows in measured if not examples.isdisjoint(rows) for key in rows)
         return replace(history, measured=measured, selected=tuple(sorted(selected)))
@@ -187,7 +194,11 @@ class Fitted(Manifest):
     @cached_property
     def examples_fingerprint(self) -> str:
         return examples_fingerprint(
-            self.config, self.examples, self.leading_features, self.exported or self.tuned
+            self.config,
+            self.examples,
+            self.leading_features,
+            self.exported or self.tuned,
+            self.other_texts.learnt,
         )
 
     @cached_property

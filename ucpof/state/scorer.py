@@ -87,7 +87,7 @@ class Scorer:
         else:
             decision = by_prior(np.array([first.prior]), policy.prior_temperature)
             first_answer, uncertainty, tokens = decision.answers[0], None, 0
-        rule, labels = policy.abstention, self.labels_of(first)
+        labels = self.labels_of(first)
         return Prediction(
             label=labels[decision.answers[0]],
             confidence=float(decision.confidence[0]),
@@ -96,9 +96,7 @@ class Scorer:
             reflected=reflection is not None,
             first_label=labels[first_answer],
             neighbors=reflection.neighbors if reflection else (),
-            abstained=bool(
-                rule and rule.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]
-            ),
+            abstained=bool(policy.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]),
             truncated=first.truncated,
             tokens=tokens,
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import text_hash
@@ -49,7 +49,7 @@ class TraceSet:
         return all(isinstance(trace.first, FirstPass) for trace in self.traces)
 
     def target(self, trace: Trace) -> Label:
-        return self.scorer.labels_of(trace.first)[trace.label]
+        return NO_LABEL if trace.label < 0 else self.scorer.labels_of(trace.first)[trace.label]
 
     def replay(self, policy: Policy) -> list[Prediction]:
         """What serving would answer for each text under `policy`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ucpof.data.labels import Label, LabelFinder, LabelSpec
+from ucpof.data.labels import NO_LABEL, Label, LabelFinder, LabelSpec, fits_no_label
 from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_labelled, check_text
 from ucpof.errors import InputError
@@ -61,7 +61,10 @@ class SingleLabel(Task):
         """In the classifier's spelling. A label that it lacks stays as given, and counts as wrong."""
         finder = LabelFinder(labels)
         found = [finder.find(row.label) for row in rows]
-        if unknown := [row for row, at in zip(rows, found, strict=True) if at is None]:
+        rows = [row._replace(label=NO_LABEL) if fits_no_label(row.label) else row for row in rows]
+        if unknown := [
+            row for row, at in zip(rows, found, strict=True) if at is None and row.label != NO_LABEL
+        ]:
             first = f"{unknown[0].location} has {unknown[0].label!r}. {finder.hint(unknown[0].label)}"
             if len(unknown) == len(rows):
                 raise InputError(f"No row has one of the classifier's labels: {first}")
