@@ -18,5 +18,6 @@ from .estimator import UcpofClassifier as UcpofClassifier
 from .fitting.tuning import TradeOff as TradeOff
 from .fitting.tuning import Tuning as Tuning
 from .fitting.tuning import tune as tune
+from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
 from .storage.traces import Traces as Traces

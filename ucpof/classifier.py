@@ -19,6 +19,7 @@ from ucpof.data.texts import Item, check_collection, check_labelled, check_text
 from ucpof.errors import ConfigError, InputError
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.validation import record
+from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.pipeline import Pipeline
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
@@ -26,7 +27,7 @@ from ucpof.storage.traces import Traces
 from ucpof.system.concurrency import Admission, Lazy, deadline, each, in_order
 from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
-from ucpof.system.threads import release_memory
+from ucpof.system.threads import release_memory, run_in_worker
 
 Found = TypeVar("Found")
 
@@ -137,6 +138,16 @@ class Classifier:
             async with aclosing(self._stream(self._items(texts, choices), timeout)) as predictions:
                 async for prediction in predictions:
                     yield prediction
+
+    async def explain(
+        self, text: str, *, choices: Iterable[Label] | None = None, timeout: float | None = None
+    ) -> Explanation:
+        """`classify`'s answer, with what each step added to it, the nearest examples, and the reasons."""
+        with self._admission.call():
+            async with deadline(timeout):
+                item = self._fitted.task.check_item(text, choices)
+                pipeline = await self._pipeline.get()
+                return await run_in_worker(partial(explain, await pipeline.run(item), pipeline.fitted))
 
     async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
         """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""

@@ -1,0 +1,65 @@
+"""`ucpof explain`: say why a text gets its answer."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ucpof.cli import console
+from ucpof.cli.options import Commands, add_folder, add_set_option, overrides
+
+if TYPE_CHECKING:
+    from ucpof.inference.explanation import Explanation
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("explain", help="say why a text gets its answer")
+    add_folder(parser)
+    parser.add_argument("--text", required=True, help="the text to classify and explain")
+    parser.add_argument("--choice", action="append", help="for multiple choice: one of its choices")
+    parser.add_argument("--json", action="store_true", help="print the explanation as JSON")
+    add_set_option(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+    from contextlib import aclosing
+
+    from ucpof.classifier import Classifier
+    from ucpof.data.texts import check_text
+    from ucpof.storage.folder import read_folder
+
+    fitted = read_folder(args.folder).with_overrides(overrides(args))
+    text = check_text(args.text, "--text")
+
+    async def ask() -> "Explanation":
+        # `async with classifier` would open the language model for a text in the fast lane too.
+        async with aclosing(Classifier(fitted, open_backend=args.open_backend)) as classifier:
+            return await classifier.explain(text, choices=args.choice)
+
+    explanation = asyncio.run(ask())
+    if args.json:
+        console.show_json(explanation.to_dict())
+    else:
+        _show(explanation)
+    return 0
+
+
+def _show(explanation: "Explanation") -> None:
+    from ucpof.data.texts import excerpt
+
+    prediction, rows = explanation.prediction, explanation.contributions
+    lead = "Abstained. The best guess is" if prediction.abstained else "The answer is"
+    console.show(f"{lead} {prediction.label!r}, with a confidence of {prediction.confidence:.1%}.\n")
+    columns = {"Label": [str(row.label) for row in rows]}
+    if rows[0].first_pass is not None:
+        columns["Prior"] = [f"{row.prior:.1%}" for row in rows]
+        columns["First pass"] = [f"{row.first_pass:+z.1%}" for row in rows]
+    if rows[0].reflection is not None:
+        columns["Reflection"] = [f"{row.reflection:+z.1%}" for row in rows]
+    columns["Probability"] = [f"{row.probability:.1%}" for row in rows]
+    console.show_table(list(columns), list(zip(*columns.values(), strict=True)))
+    for examples in filter(None, (explanation.answer_examples, explanation.runner_up_examples)):
+        console.show(f"\nNearest examples of {examples[0].label!r}, by cosine similarity:")
+        for example in examples:
+            console.show(f"  {example.similarity:.2f}  {excerpt(example.text)}")
+    console.show("\n" + "\n".join(explanation.reasons))

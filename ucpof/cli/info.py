@@ -1,0 +1,92 @@
+"""`ucpof info`: show a classifier without loading a model, and write out its examples."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ucpof.cli import console
+from ucpof.cli.options import Commands, add_folder
+from ucpof.errors import InputError
+
+if TYPE_CHECKING:
+    from ucpof.state.fitted import Fitted
+    from ucpof.state.info import Info
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("info", help="show a classifier's labels, examples and models")
+    add_folder(parser)
+    parser.add_argument("--json", action="store_true", help="print it as JSON")
+    parser.add_argument("--examples", metavar="FILE", help="write the examples to a table that fit can read")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ucpof.state.info import Info
+    from ucpof.storage.folder import read_folder
+
+    fitted = read_folder(args.folder)
+    written = None if args.examples is None else _write_examples(fitted, args)
+    if args.json:
+        console.show_json(Info.of(fitted).to_dict())
+    else:
+        _show(Info.of(fitted))
+    if written:
+        console.say(written)
+    return 0
+
+
+def _write_examples(fitted: "Fitted", args: argparse.Namespace) -> str:
+    from pathlib import Path
+
+    from ucpof.data.labels import NO_LABEL
+    from ucpof.tables import CORRECT_LABEL, write_table
+
+    if not fitted.task.shares_labels:
+        raise InputError(
+            "A multiple-choice classifier does not keep its examples, so there are none to write."
+        )
+    pairs = [(example.text, fitted.labels[example.label].label) for example in fitted.examples]
+    pairs += [(text, NO_LABEL) for text in fitted.other_texts.out_of_scope]
+    if not pairs:
+        raise InputError("This classifier is zero-shot, so it has no examples to write.")
+    # By this column, readers know a CSV for ucpof's own, and take the guards off texts like formulas.
+    rows = [{"text": text, CORRECT_LABEL: label} for text, label in pairs]
+    out = Path(args.examples).expanduser()
+    write_table(out, ["text", CORRECT_LABEL], rows, overwrite=args.overwrite, notify=console.say)
+    return f"Wrote {len(rows):,} rows to {out}."
+
+
+def _show(info: "Info") -> None:
+    if info.labels:
+        rows = [(str(label.label), f"{label.examples:,}") for label in info.labels]
+        console.show_table(("Label", "Examples"), rows)
+        console.show("")
+    held = {
+        "examples": info.examples,
+        "marked as fitting no label": info.out_of_scope,
+        "unlabelled": info.unlabelled,
+        "sampled at random to measure on": info.sampled,
+        "traces": info.traces,
+    }
+    marks = ", fine-tuned" * info.finetuned + ", exported to ONNX" * info.exported
+    facts = {
+        "Texts": ", ".join(f"{count:,} {kind}" for kind, count in held.items() if count) or "none",
+        "Embedder": info.embedder + marks if info.embedder else "none",
+        "Language model": info.language_model or "none",
+        "Fast lane": info.fast_lane and f"texts with a prior of {info.fast_lane:.1%} or more",
+        "Abstains": _abstains(info),
+        "Fingerprint": info.fingerprint,
+    }
+    for name, fact in facts.items():
+        if fact:
+            console.show(f"{name + ':':<16}{fact}")
+    console.show(f"\n{info.summary}")
+
+
+def _abstains(info: "Info") -> str:
+    if info.min_confidence is None:
+        return "on texts like those that fit no label" if info.out_of_scope else "never"
+    if info.min_confidence > 1:
+        return "always"
+    return f"under a confidence of {info.min_confidence:.1%}, or on a text unlike every label"

@@ -1,0 +1,173 @@
+"""Why a text got its answer: what each step added, the nearest examples, and the rules that applied."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ucpof.data.labels import Label
+from ucpof.data.measurements import FirstPass
+from ucpof.data.prediction import Neighbor, Prediction
+from ucpof.inference.pipeline import Result
+from ucpof.scoring.arrays import Floats, Vectors
+from ucpof.scoring.decision import decide
+from ucpof.scoring.gate import ALWAYS, NEVER
+from ucpof.scoring.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE
+from ucpof.state.fitted import Fitted
+
+LABELS_SHOWN = 5
+EXAMPLES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """How a label came by its probability: `prior + first_pass + reflection = probability`.
+
+    `prior` is the probability from the prior alone, at the weight that it has in this decision. Each pass
+    then raises or lowers it, and is None if it did not run.
+    """
+
+    label: Label
+    probability: float
+    prior: float
+    first_pass: float | None
+    reflection: float | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`prediction` is what `classify` answers. `contributions` has the answer, then the likeliest others."""
+
+    prediction: Prediction
+    runner_up: Label
+    contributions: tuple[Contribution, ...]
+    answer_examples: tuple[Neighbor, ...]
+    runner_up_examples: tuple[Neighbor, ...]
+    reasons: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same fields as plain JSON values."""
+        return {
+            "prediction": self.prediction.to_dict(),
+            "runner_up": self.runner_up,
+            "contributions": list(map(asdict, self.contributions)),
+            "answer_examples": list(map(asdict, self.answer_examples)),
+            "runner_up_examples": list(map(asdict, self.runner_up_examples)),
+            "reasons": list(self.reasons),
+        }
+
+
+def explain(result: Result, fitted: Fitted) -> Explanation:
+    """Blocks while it compares the text with the examples. It runs no model."""
+    prediction, labels = result.prediction, list(result.prediction.probabilities)
+    final = np.array(list(prediction.probabilities.values()))
+    answer = labels.index(prediction.label)
+    others = [at for at in np.argsort(-final, kind="stable")[:LABELS_SHOWN].tolist() if at != answer]
+    steps = np.diff([*_earlier_probabilities(result, fitted), final], axis=0, prepend=0)
+    return Explanation(
+        prediction=prediction,
+        runner_up=labels[others[0]],
+        contributions=tuple(
+            Contribution(labels[at], float(final[at]), *[*steps[:, at].tolist(), None, None][:3])
+            for at in [answer, *others][:LABELS_SHOWN]
+        ),
+        answer_examples=nearest_examples(fitted, result.query.vector, answer),
+        runner_up_examples=nearest_examples(fitted, result.query.vector, others[0]),
+        reasons=(*_source(result, fitted), *_gate(result, fitted), *_abstention(result, fitted)),
+    )
+
+
+def nearest_examples(fitted: Fitted, vector: Vectors, label: int) -> tuple[Neighbor, ...]:
+    """Those of one label, nearest first."""
+    rows = [at for at, example in enumerate(fitted.examples) if example.label == label]
+    if not (rows and vector.size):
+        return ()
+    similarities = (fitted.vectors @ vector)[rows]
+    return tuple(
+        Neighbor(fitted.examples[rows[at]].text, fitted.labels[label].label, float(similarities[at]))
+        for at in np.argsort(-similarities, kind="stable")[:EXAMPLES_SHOWN]
+    )
+
+
+def _earlier_probabilities(result: Result, fitted: Fitted) -> list[Floats]:
+    """The decision with the weight of both passes at 0, and then with only the reflection's at 0."""
+    if not isinstance(result.first, FirstPass):
+        return []
+    weights = fitted.policy.reflected if result.reflection else fitted.policy.first
+    evidence = fitted.scorer.evidence([(result.first, result.reflection)])
+    steps = [replace(weights, first=0.0, reflection=0.0), replace(weights, reflection=0.0)]
+    return [decide(evidence, step).probabilities[0] for step in steps[: 2 if result.reflection else 1]]
+
+
+def _source(result: Result, fitted: Fitted) -> Iterator[str]:
+    if result.prediction.truncated:
+        yield "The text is too long to be read whole, so the answer rests on its start."
+    if not fitted.task.shares_labels:
+        yield "The choices start out equally likely, and the language model scored the words of each."
+    elif not fitted.examples:
+        prior = "comes from the labels' names" if fitted.uses_embedder else "is the same for every label"
+        yield f"There are no examples, so the prior {prior}."
+    if not fitted.uses_language_model:
+        yield "This classifier uses no language model, so the prior answered alone."
+    elif (lane := fitted.policy.fast_lane) is not None:
+        best, needed = _told_apart(max(result.first.prior), lane, "%")
+        if isinstance(result.first, FirstPass):
+            yield f"The language model was asked: the prior of {best} is under the fast lane's {needed}."
+        else:
+            yield f"The language model was skipped: the prior of {best} reaches the fast lane's {needed}."
+
+
+def _gate(result: Result, fitted: Fitted) -> Iterator[str]:
+    prediction, threshold = result.prediction, fitted.policy.threshold
+    if prediction.uncertainty is None or not fitted.task.shares_labels:
+        return
+    own, limit = _told_apart(prediction.uncertainty, threshold, "f")
+    if prediction.reflected:
+        why = f"its uncertainty (LSFU) of {own} is above the threshold of {limit}"
+        first = repr(prediction.first_label)
+        same = prediction.label == prediction.first_label
+        outcome = f"stayed {first}" if same else f"changed from {first} to {prediction.label!r}"
+        yield (
+            f"It reflected, because {'every text does' if threshold <= ALWAYS else why}. The language model "
+            f"read it again after its {len(prediction.neighbors)} nearest examples, and the answer {outcome}."
+        )
+    elif not fitted.prompts.neighbors:
+        yield "It did not reflect, because this classifier retrieves no examples for a second pass."
+    elif threshold >= NEVER:
+        yield "It did not reflect, because the gate is set so that no text does."
+    else:
+        yield f"It did not reflect: its uncertainty (LSFU) of {own} is within the threshold of {limit}."
+
+
+def _abstention(result: Result, fitted: Fitted) -> Iterator[str]:
+    rule, similarity = fitted.policy.abstention, result.first.centroid_similarity
+    if similarity == OUT_OF_SCOPE:
+        yield "It abstained, because it is like the texts that were marked as fitting no label."
+    elif rule is None:
+        yield "It was accepted, because no review rate or error guarantee is set."
+    elif rule.confidence == ABSTAIN_ALWAYS.confidence:
+        yield "It abstained, because this classifier is set to send every text to review."
+    else:
+        own, needed = _told_apart(result.prediction.confidence, rule.confidence, "%")
+        if not result.prediction.abstained:
+            yield f"It was accepted, because its confidence of {own} reaches the threshold of {needed}."
+        if result.prediction.confidence < rule.confidence:
+            yield f"It abstained, because its confidence of {own} is under the threshold of {needed}."
+        if similarity < rule.centroid_similarity:
+            own, needed = _told_apart(similarity, rule.centroid_similarity, "f")
+            yield (
+                f"It abstained, because it is unlike the texts of every label: its similarity to the nearest "
+                f"label is {own}, under the threshold of {needed}."
+            )
+    if fitted.staleness:
+        yield fitted.staleness
+
+
+def _told_apart(value: float, threshold: float, style: str) -> tuple[str, str]:
+    """Both numbers, with as many digits as it takes to see which is larger."""
+    for digits in range(1 if style == "%" else 2, 8):
+        shown = f"{value:.{digits}{style}}", f"{threshold:.{digits}{style}}"
+        if shown[0] != shown[1] or value == threshold:
+            break
+    return shown
