@@ -20,6 +20,8 @@ from ucpof.scoring.calidist import CaliDist
 from ucpof.state.fitted import Audits
 from ucpof.storage.folder import read_folder
 from ucpof.system.batcher import Batcher
+from ucpof.system.concurrency import in_order
+from ucpof.system.fair_queue import FairSemaphore
 
 
 class Door:
@@ -172,6 +174,51 @@ async def test_in_a_batch_a_failing_or_cancelled_item_goes_alone():
     assert max(map(len, batches)) > 1
 
 
+async def test_streams_take_turns_in_a_batch():
+    entered, release, batches, submitted = threading.Event(), threading.Event(), [], asyncio.Queue()
+
+    def run(items):
+        entered.set()
+        release.wait(60)
+        batches.append("".join(items))
+        return items
+
+    async def submit(_, item):
+        submitted.put_nowait(item)
+        return await batcher.submit([item])
+
+    async def stream(items):
+        return [each async for [each] in in_order(submit, items, 10)]
+
+    batcher = Batcher(run, lambda _: 1, 4)
+    calls = [asyncio.create_task(batcher.submit(["-"]))]
+    await asyncio.to_thread(entered.wait, 60)
+    for items in ("abcdefg", "XY"):
+        calls.append(asyncio.create_task(stream(items)))
+        for _ in items:
+            await submitted.get()
+    release.set()
+    assert await asyncio.gather(*calls) == [["-"], list("abcdefg"), list("XY")]
+    assert batches == ["-", "aXbY", "cdef", "g"]
+
+
+@pytest.mark.parametrize("cancelled_after_its_turn_came", [False, True])
+async def test_a_cancelled_waiter_passes_its_slot_on(cancelled_after_its_turn_came):
+    semaphore = FairSemaphore(1)
+
+    async def use():
+        async with semaphore:
+            return semaphore.free
+
+    async with semaphore:
+        first, second = asyncio.create_task(use()), asyncio.create_task(use())
+        await asyncio.sleep(0)
+        if not cancelled_after_its_turn_came:
+            first.cancel()
+    first.cancel()
+    assert (await second, first.cancelled(), semaphore.free) == (0, True, 1)
+
+
 async def test_classifiers_that_open_at_once_load_their_models_in_turn(tiny_folder):
     classifiers = [Classifier.load(tiny_folder) for _ in range(4)]
     predictions = await asyncio.gather(*(each.classify("my parcel has not arrived") for each in classifiers))
@@ -198,7 +245,7 @@ async def test_every_kind_of_call_keeps_to_the_serving_limits(tiny_folder, metho
         async def counting(requests):
             """A text's requests for both passes count once."""
             inside.append(texts := len({asked(request.prompts[0]) for request in requests}))
-            loads.append((sum(inside), 2 - limiter.slot()._value))
+            loads.append((sum(inside), 2 - limiter.slot().free))
             waiting.set()
             await open_door.wait()
             try:

@@ -17,6 +17,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from ucpof.errors import DeadlineError, InputError, OverloadedError
+from ucpof.system.fair_queue import FairSemaphore, become_caller
 from ucpof.system.forks import PerProcess, fork_unsafe
 from ucpof.system.progress import CHUNK_SIZE, Progress, in_chunks
 
@@ -48,13 +49,13 @@ class Admission:
 
 
 class Limiter:
-    """A semaphore for one event loop after another. asyncio's own serves only the first."""
+    """A semaphore for one event loop after another."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._current: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore, asyncio.Lock] | None = None
+        self._current: tuple[asyncio.AbstractEventLoop, FairSemaphore, asyncio.Lock] | None = None
 
-    def slot(self) -> asyncio.Semaphore:
+    def slot(self) -> FairSemaphore:
         return self._for_this_loop()[0]
 
     async def in_chunks(
@@ -76,10 +77,10 @@ class Limiter:
 
         return await in_chunks(stage, items, limited, progress, min(CHUNK_SIZE, self._limit))
 
-    def _for_this_loop(self) -> tuple[asyncio.Semaphore, asyncio.Lock]:
+    def _for_this_loop(self) -> tuple[FairSemaphore, asyncio.Lock]:
         loop, current = asyncio.get_running_loop(), self._current
         if current is None or current[0] is not loop:
-            current = self._current = loop, asyncio.Semaphore(self._limit), asyncio.Lock()
+            current = self._current = loop, FairSemaphore(self._limit), asyncio.Lock()
         return current[1:]
 
 
@@ -143,6 +144,7 @@ async def in_order(
     started: asyncio.Queue[asyncio.Task[Result] | None] = asyncio.Queue()
 
     async def feed() -> None:
+        become_caller()
         try:
             position = 0
             async for item in each(items):
