@@ -19,6 +19,18 @@ def read_rows(path: str, args: argparse.Namespace, fitted: "Fitted") -> list["La
     return fitted.task.read_rows(path, table_options(args), say, fitted.scorer.labels).rows
 
 
+def add_unlabelled_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unlabelled", "--unlabeled", metavar="FILE", help="texts without labels to learn from"
+    )
+
+
+def read_unlabelled(path: str, args: argparse.Namespace) -> list[str]:
+    from ucpof.tables.unlabelled import read_export
+
+    return read_export(path, replace(table_options(args), label_column=None), say, keep_rows=False).texts
+
+
 def remember_columns(fitted: "Fitted", args: argparse.Namespace, table: "Labelled") -> "Fitted":
     """The columns that `fit` was given. One that has only a position says nothing about another table."""
     texts = tuple(args.text_column or ())

@@ -1,14 +1,14 @@
 """Adds, relabels and removes examples. The prior follows at once; the policy waits for a refit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher, get_close_matches
 
 from ucpof.backends import OpenBackend
 from ucpof.config import Config
 from ucpof.data.examples import Example, collapse, listing
-from ucpof.data.labels import LabelFinder, LabelSpec, label_key, resolve_labels
+from ucpof.data.labels import NO_LABEL, LabelFinder, LabelSpec, fits_no_label, label_key, resolve_labels
 from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
@@ -18,7 +18,7 @@ from ucpof.fitting.tracing import Tracer
 from ucpof.inference.model_checks import check_model, open_embedder
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.passes import Passes
-from ucpof.state.fitted import Fitted
+from ucpof.state.fitted import Fitted, OtherTexts
 from ucpof.state.prompts import NO_PROMPTS
 from ucpof.state.scorer import Scorer
 from ucpof.system.progress import Progress
@@ -31,17 +31,49 @@ class Edit:
     labels: tuple[LabelSpec, ...]
     examples: tuple[Example, ...]
     shots: tuple[Example, ...]
+    other_texts: OtherTexts
     notes: list[str]
 
     def changes(self, fitted: Fitted) -> bool:
-        return (self.labels, self.examples) != (fitted.labels, fitted.examples)
+        return self.teaches(fitted) or self.other_texts != fitted.other_texts
+
+    def teaches(self, fitted: Fitted) -> bool:
+        """Whether the prior has to follow."""
+        before = fitted.labels, fitted.examples, fitted.other_texts.out_of_scope
+        return (self.labels, self.examples, self.other_texts.out_of_scope) != before
+
+
+def check_editable(fitted: Fitted, what: str = "given examples") -> None:
+    fitted.task.check_supports(what)
+    if fitted.exported:
+        raise InputError(
+            f"An exported classifier cannot be {what}. Change the one that it was exported from, and run "
+            "`ucpof export` again."
+        )
+
+
+def learnt_texts(fitted: Fitted) -> set[str]:
+    """The hashes of the examples, and of the texts that are marked as fitting no label."""
+    return set(map(text_hash, [*(each.text for each in fitted.examples), *fitted.other_texts.out_of_scope]))
 
 
 def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
-    """A text that is an example already takes the label given here, and keeps its place."""
-    labels = resolve_labels(fitted.labels, (row.label for row in rows), {}, {})
-    given, notes = collapse(rows, labels)
-    old, new = _by_text(fitted.examples), _by_text(given)
+    """A text that is an example already takes the label given here, and keeps its place.
+
+    One that fits no label is marked so instead, and one that is held out stays held out.
+    """
+    check_editable(fitted)
+    held_out = {text_hash(each.text) for each in fitted.other_texts.sampled} - learnt_texts(fitted)
+    free = [row for row in rows if not held_out or text_hash(row.text) not in held_out]
+    labels, new, marked, notes = _read(fitted, free)
+    if count := len(rows) - len(free):
+        notes.append(f"Rows that were not added, because their texts are held out for validation: {count:,}.")
+    old = {text: examples for text, examples in _by_text(fitted.examples).items() if text not in marked}
+    known_marks = {normalize(text): text for text in fitted.other_texts.out_of_scope}
+    marks = [words for text, words in known_marks.items() if text not in new]
+    marks += [words for text, words in marked.items() if text not in known_marks]
+    if marked or len(marks) != len(known_marks):
+        notes.insert(0, f"Texts that fit no label: {len(marks):,} now, {len(known_marks):,} before.")
     added = [text for text in new if text not in old]
     relabelled = [text for text in new if text in old and _labels(new[text]) != _labels(old[text])]
     same = len(new) - len(added) - len(relabelled)
@@ -52,16 +84,33 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
         close = get_close_matches(str(spec.label), known, n=1, cutoff=0.8)
         hint = f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
         notes.append(f"New label: {spec.label!r}.{hint}")
-    return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, notes)
+    others = replace(fitted.other_texts, out_of_scope=tuple(marks))
+    return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, others, notes)
+
+
+def _read(
+    fitted: Fitted, rows: Sequence[LabelledRow]
+) -> tuple[tuple[LabelSpec, ...], dict[str, list[Example]], dict[str, str], list[str]]:
+    """The labels, the examples and the texts that fit no label by their normal form, and notes."""
+    seen = (row.label for row in rows if not fits_no_label(row.label))
+    labels = resolve_labels(fitted.labels, seen, {}, {})
+    rows = [row._replace(label=NO_LABEL) if fits_no_label(row.label) else row for row in rows]
+    given, notes = collapse(rows, [*labels, LabelSpec(NO_LABEL)])
+    examples = _by_text([each for each in given if each.label < len(labels)])
+    marked = {text: group[0].text for text, group in _by_text(given).items() if text not in examples}
+    return labels, examples, marked, notes
 
 
 def refuse_misspelt_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirmed: Sequence[str]) -> None:
     """For labels that were typed by hand. The `confirmed` ones are meant to be new."""
     finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), []
+    spellings = [(label_key(spec.label), spec.label) for spec in fitted.labels]
+    spellings += [("fits no label", NO_LABEL), ("no label", NO_LABEL)]
     for row in rows:
-        if (key := label_key(row.label)) not in seen and finder.find(row.label) is None:
+        key = label_key(row.label)
+        if key not in seen and finder.find(row.label) is None and not fits_no_label(row.label):
             seen.add(key)
-            if meant := [spec.label for spec in fitted.labels if _is_typo(key, label_key(spec.label))]:
+            if meant := [label for spelling, label in spellings if _is_typo(key, spelling)]:
                 found.append(f"{row.location}: {row.label!r}. Did you mean {meant[0]!r}?")
     if found:
         raise InputError(
@@ -72,7 +121,7 @@ def refuse_misspelt_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirme
 
 def _is_typo(typed: str, label: str) -> bool:
     """One letter differs, or two in a long label. Labels with other numbers, as in `tier_3`, are others."""
-    typed, label = (re.sub(r"[\s_-]", "", each) for each in (typed, label))
+    typed, label = (re.sub(r"[\s_()-]", "", each) for each in (typed, label))
     length = max(len(typed), len(label))
     if re.findall(r"\d+", typed) != re.findall(r"\d+", label) or length < 3:
         return False
@@ -81,15 +130,32 @@ def _is_typo(typed: str, label: str) -> bool:
 
 
 def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
-    old, gone = _by_text(fitted.examples), {normalize(text) for text in texts}
+    """From the examples and the marked texts. A text that is neither goes from the held-out rows."""
+    check_editable(fitted)
+    old, gone, others = _by_text(fitted.examples), {normalize(text) for text in texts}, fitted.other_texts
     kept = {text: examples for text, examples in old.items() if text not in gone}
     if old and not kept:
         raise InputError(
             "That would remove every example. For a zero-shot classifier, run `ucpof fit --labels`."
         )
+    marks = tuple(text for text in others.out_of_scope if normalize(text) not in gone)
+    released = set(map(text_hash, gone)) - learnt_texts(fitted)
+    sampled = tuple(each for each in others.sampled if text_hash(each.text) not in released)
     removed = len(old) - len(kept)
-    note = f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."
-    return _settle(fitted, fitted.labels, kept, [note])
+    notes = [f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."]
+    if count := len(others.out_of_scope) - len(marks):
+        notes.append(f"Texts that fit no label: {count:,} removed.")
+    if count := len(others.sampled) - len(sampled):
+        unfair = f" The other {len(sampled):,} are no fair sample now, and can support no error guarantee."
+        notes.append(f"Held-out rows: {count:,} removed.{unfair * bool(sampled)}")
+    return _settle(fitted, fitted.labels, kept, replace(others, out_of_scope=marks, sampled=sampled), notes)
+
+
+def plan_unlearning(fitted: Fitted, hashes: Collection[str]) -> Edit:
+    """Takes the texts with these hashes from the examples and the marked texts, even the last."""
+    kept = [example for example in fitted.examples if text_hash(example.text) not in hashes]
+    marks = tuple(text for text in fitted.other_texts.out_of_scope if text_hash(text) not in hashes)
+    return _settle(fitted, fitted.labels, _by_text(kept), replace(fitted.other_texts, out_of_scope=marks), [])
 
 
 def _by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
@@ -104,7 +170,11 @@ def _labels(examples: Sequence[Example]) -> set[int]:
 
 
 def _settle(
-    fitted: Fitted, labels: Sequence[LabelSpec], by_text: dict[str, list[Example]], notes: list[str]
+    fitted: Fitted,
+    labels: Sequence[LabelSpec],
+    by_text: dict[str, list[Example]],
+    others: OtherTexts,
+    notes: list[str],
 ) -> Edit:
     """Gold shots follow their examples. A label goes with its last example, unless the user listed it."""
     examples = [example for group in by_text.values() for example in group]
@@ -124,7 +194,7 @@ def _settle(
         notes.append(f"Gold shots changed with them: {changed} of {len(fitted.shots)}.")
     moved = {old: new for new, old in enumerate(kept)}
     examples, shots = ([Example(e.text, moved[e.label]) for e in group] for group in (examples, shots))
-    return Edit(tuple(labels[at] for at in kept), tuple(examples), tuple(shots), notes)
+    return Edit(tuple(labels[at] for at in kept), tuple(examples), tuple(shots), others, notes)
 
 
 async def apply_edit(
@@ -136,17 +206,20 @@ async def apply_edit(
     embedding: Embedding | None = None,
 ) -> Fitted:
     """`where` says where the models run. The language model is opened only if the prompts change."""
+    edited = _with_other_texts(fitted, edit.other_texts)
+    if not edit.teaches(fitted):
+        return edited
     embedding = embedding or await open_embedder(fitted, where)
     config = _without_what_is_gone(fitted.config, edit)
     config = config if fitted.uses_embedder else pin_embedder(config, embedding)
-    edited = replace(fitted, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
+    edited = replace(edited, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
     edited = await with_new_prior(edited, fitted, embedding, progress)
     if fitted.tuned:
         before, after = (
             {text_hash(each.text) for each in group} for group in (fitted.examples, edit.examples)
         )
         removed = tuple(sorted(before.union(fitted.history.removed) - after))
-        edited = replace(edited, history=replace(fitted.history, removed=removed))
+        edited = replace(edited, history=replace(edited.history, removed=removed))
     if fitted.uses_language_model and not edited.prior.counts.all():
         # The prior alone would hardly ever answer a label without examples.
         edited = replace(edited, policy=replace(edited.policy, fast_lane=None))
@@ -156,6 +229,19 @@ async def apply_edit(
         scorer = Scorer(tuple(spec.label for spec in edit.labels), False, ())
         return replace(edited, model=None, prompts=NO_PROMPTS, shots=(), scorer=scorer)
     return await _with_new_prompts(edited, fitted, await LanguageModel.open(where, open_backend), progress)
+
+
+def _with_other_texts(fitted: Fitted, others: OtherTexts) -> Fitted:
+    """A sample that loses rows is no fair one, and traces no longer hold once their labels are corrected."""
+    before, trace_set, history = fitted.other_texts.sampled, fitted.trace_set, fitted.history
+    kept = {text_hash(each.text) for each in others.sampled}
+    if len(others.sampled) < len(before):
+        history = replace(history, selected=tuple(sorted(kept.union(history.selected))))
+    changed = {text_hash(each.text) for each in set(before).difference(others.sampled)}
+    if trace_set.source != "examples" and not changed.isdisjoint(trace_set.hashes):
+        traces = tuple(trace for trace in trace_set.traces if text_hash(trace.text) not in changed - kept)
+        trace_set = replace(trace_set, traces=traces, examples="")
+    return replace(fitted, other_texts=others, history=history, trace_set=trace_set)
 
 
 async def _with_new_prompts(

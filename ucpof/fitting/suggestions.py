@@ -1,0 +1,132 @@
+"""Chooses the texts that are most worth labelling next, by the embedder and the prior alone."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ucpof.data.labels import Label
+from ucpof.data.texts import normalize, text_hash
+from ucpof.errors import InputError
+from ucpof.features.cache import Halves, embed_cached
+from ucpof.features.embedding import Embedding
+from ucpof.features.prior import hash_terms
+from ucpof.inference.model_checks import open_embedder
+from ucpof.scoring.arrays import Floats, Ints
+from ucpof.scoring.coverage import cover
+from ucpof.scoring.decision import by_prior
+from ucpof.state.fingerprints import digest
+from ucpof.state.fitted import Fitted
+from ucpof.system.progress import Progress, in_chunks, quiet
+
+# Coverage compares every two of these, so a larger file gives a sample.
+MAX_CANDIDATES = 4000
+# With fewer examples than this, or than there are labels, the prior's doubt says little.
+MIN_EXAMPLES = 20
+
+Reason = Literal["varied", "doubtful"]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A text to label, and its `index` among those given.
+
+    `label`, `runner_up` and `confidence` are the prior's, and None where that does not read the text.
+    """
+
+    index: int
+    text: str
+    label: Label | None
+    runner_up: Label | None
+    confidence: float | None
+    reason: Reason
+
+
+class Guess(NamedTuple):
+    """`margin` is the lead in probability over the runner-up."""
+
+    label: Label | None = None
+    runner_up: Label | None = None
+    confidence: float | None = None
+    margin: float = 0.0
+
+
+async def suggest(
+    fitted: Fitted,
+    texts: Sequence[str],
+    limit: int,
+    embedding: Embedding | None = None,
+    progress: Progress = quiet,
+    *,
+    seed: int = 0,
+) -> list[Suggestion]:
+    """At most `limit` texts, the most useful first. None is a repeat, or has been labelled before."""
+    fitted.task.check_supports("given examples")
+    if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
+        raise InputError(f"limit must be a whole number of 1 or more, not {limit!r}.")
+    positions = await asyncio.to_thread(_new_texts, fitted, texts)
+    if not positions:
+        return []
+    embedding = embedding or await open_embedder(fitted)
+    new = [texts[at] for at in positions]
+    vectors, guesses = await embed_and_guess(fitted, new, embedding, progress)
+    warm = reads_texts(fitted) and len(fitted.examples) >= max(MIN_EXAMPLES, len(fitted.labels))
+    margins = np.array([guess.margin for guess in guesses]) if warm else None
+    chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
+    reason: Reason = "doubtful" if warm else "varied"
+    return [Suggestion(positions[at], new[at], *guesses[at][:3], reason) for at in chosen]
+
+
+def reads_texts(fitted: Fitted) -> bool:
+    """Whether the prior depends on the text."""
+    return fitted.uses_embedder and fitted.config.prior.kind == "embedding"
+
+
+async def embed_and_guess(
+    fitted: Fitted, texts: Sequence[str], embedding: Embedding, progress: Progress
+) -> tuple[Halves, list[Guess]]:
+    weights = [each.checksum for each in (fitted.tuned, fitted.exported) if each]
+    identity = digest(fitted.config.embedder.name, embedding.revision, embedding.prefix, weights)
+    vectors, leading = await embed_cached(texts, embedding, identity, progress)
+    if not reads_texts(fitted):
+        return vectors, [Guess()] * len(texts)
+
+    def guess(rows: Sequence[int]) -> list[Guess]:
+        terms = (hash_terms(normalize(texts[at])) for at in rows)
+        features = (each[list(rows)].astype(np.float32) for each in (vectors, leading))
+        prior = np.array(list(map(fitted.prior.probabilities, *features, terms)))
+        probabilities, labels = (
+            by_prior(prior, fitted.policy.prior_temperature).probabilities,
+            fitted.scorer.labels,
+        )
+        ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
+        return [
+            Guess(labels[best], labels[second], float(row[best]), float(row[best] - row[second]))
+            for row, (best, second) in zip(probabilities, ranked, strict=True)
+        ]
+
+    rows = range(len(texts))
+    return vectors, await in_chunks("Prior", rows, lambda some: asyncio.to_thread(guess, some), progress, 512)
+
+
+def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
+    """Where each text first appears. Validation rows are left out too: as examples they could not measure."""
+    others, trace_set = fitted.other_texts, fitted.trace_set
+    labelled = [each.text for each in (*fitted.examples, *others.sampled)] + list(others.out_of_scope)
+    known = {*map(text_hash, labelled), *(trace_set.hashes if trace_set.source != "examples" else ())}
+    first: dict[str, int] = {}
+    for at, text in enumerate(texts):
+        first.setdefault(text_hash(text), at)
+    return [at for key, at in first.items() if key not in known]
+
+
+def _choose(fitted: Fitted, vectors: Halves, margins: Floats | None, limit: int, seed: int) -> list[int]:
+    order: Ints = np.random.default_rng(seed).permutation(len(vectors))
+    if margins is not None:
+        order = np.argsort(margins, kind="stable")
+    candidates = order[:MAX_CANDIDATES]
+    weights = np.ones(len(candidates)) if margins is None else 1 - margins[candidates]
+    picked = cover(vectors[candidates].astype(np.float32), weights, fitted.vectors, limit)
+    return [*candidates[picked].tolist(), *order[len(candidates) : limit].tolist()]

@@ -1,0 +1,41 @@
+"""Reads an export of texts that nobody has labelled. A row without a text is of no use, and is left out."""
+
+from dataclasses import dataclass
+
+from ucpof.data.texts import check_text
+from ucpof.errors import InputError
+from ucpof.tables.columns import describe, find_text_columns, row_text
+from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.reading import open_table
+from ucpof.tables.schema import Values
+from ucpof.tables.source import StrPath
+
+
+@dataclass(frozen=True)
+class Export:
+    """`rows` has the cells of each of `texts`, if they were asked for."""
+
+    name: str
+    columns: tuple[str, ...]
+    texts: list[str]
+    rows: list[Values]
+
+
+def read_export(path: StrPath, options: TableOptions, notify: Notify, *, keep_rows: bool = True) -> Export:
+    texts, rows, bad, first_problem = list[str](), list[Values](), 0, ""
+    with open_table(path, options, notify) as table:
+        table.require_rows()
+        columns = find_text_columns(table, options, notify)
+        for row in table:
+            try:
+                texts.append(check_text(row_text(row, columns), row.location))
+            except InputError as error:
+                bad, first_problem = bad + 1, first_problem or str(error)
+            else:
+                rows += [row.values] * keep_rows
+    if not texts:
+        raise InputError(f"No row has a text. {first_problem}")
+    notify(describe(table, len(texts), columns, texts[0]))
+    if bad:
+        notify(f"Rows without a readable text are left out, {bad:,} in all. {first_problem}")
+    return Export(table.name, table.columns, texts, rows)
