@@ -1,7 +1,8 @@
 """Adds, relabels and removes examples. The prior follows at once; the policy waits for a refit."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher, get_close_matches
 
@@ -204,8 +205,12 @@ async def apply_edit(
     progress: Progress,
     open_backend: OpenBackend,
     embedding: Embedding | None = None,
+    borrow_model: Callable[[], Awaitable[LanguageModel]] | None = None,
 ) -> Fitted:
-    """`where` says where the models run. The language model is opened only if the prompts change."""
+    """`where` says where the models run. The language model is opened only if the prompts change.
+
+    `borrow_model` gives one that is open, and stays open.
+    """
     edited = _with_other_texts(fitted, edit.other_texts)
     if not edit.teaches(fitted):
         return edited
@@ -228,7 +233,11 @@ async def apply_edit(
     if not fitted.uses_language_model:  # What one once measured does not hold for these labels.
         scorer = Scorer(tuple(spec.label for spec in edit.labels), False, ())
         return replace(edited, model=None, prompts=NO_PROMPTS, shots=(), scorer=scorer)
-    return await _with_new_prompts(edited, fitted, await LanguageModel.open(where, open_backend), progress)
+    if borrow_model:
+        return await _with_new_prompts(edited, fitted, await borrow_model(), progress)
+    model = await LanguageModel.open(where, open_backend)
+    async with aclosing(model.backend):
+        return await _with_new_prompts(edited, fitted, model, progress)
 
 
 def _with_other_texts(fitted: Fitted, others: OtherTexts) -> Fitted:
@@ -248,21 +257,18 @@ async def _with_new_prompts(
     edited: Fitted, before: Fitted, model: LanguageModel, progress: Progress
 ) -> Fitted:
     backend, old = model.backend, before.prompts
-    try:
-        await check_model(Passes(model, old, before.labels, end_token=False), before)
-        prompts = await write_prompts(
-            backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
-        )
-        prompts = replace(
-            prompts,
-            question=old.question,
-            first_answer_note=old.first_answer_note,
-            content_free=old.content_free,
-            probes=old.probes,
-        )
-        tracer = await Tracer.start(model, prompts, edited.labels, edited.config, progress)
-    finally:
-        await backend.aclose()
+    await check_model(Passes(model, old, before.labels, end_token=False), before)
+    prompts = await write_prompts(
+        backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
+    )
+    prompts = replace(
+        prompts,
+        question=old.question,
+        first_answer_note=old.first_answer_note,
+        content_free=old.content_free,
+        probes=old.probes,
+    )
+    tracer = await Tracer.start(model, prompts, edited.labels, edited.config, progress)
     return replace(edited, prompts=prompts, scorer=replace(tracer.scorer, penalty=before.scorer.penalty))
 
 
