@@ -1,0 +1,104 @@
+"""`ucpof serve` as a process: its messages, its signals and its exit status."""
+
+import asyncio
+import itertools
+import os
+import re
+import signal
+import sys
+from collections import Counter
+from contextlib import asynccontextmanager
+
+import httpx
+import pytest
+
+from tests.sample_data import NEW_TEXTS
+from tests.service.running import Running, client_for, retune, until
+from ucpof.service.server import announce, bind
+
+KEY = "sesame-1234"
+
+
+@asynccontextmanager
+async def serving(folder, *python_flags):
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, *python_flags, "-m", "ucpof", "serve", folder, "--port", "0"),
+        stderr=asyncio.subprocess.PIPE,
+        env=os.environ | {"UCPOF_SERVE_KEY": KEY},
+    )
+    try:
+        port = re.match(rb"Listening on http://127\.0\.0\.1:(\d+)", await process.stderr.readline())[1]
+        async with client_for(int(port)) as client:
+            client.headers["Authorization"] = f"Bearer {KEY}"
+            yield process, Running(client)
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder):
+    answered, texts = Counter(), itertools.cycle(NEW_TEXTS)
+
+    async def caller(size):
+        """It keeps asking until the port is closed. A connection that breaks is an error."""
+        async with client_for(running.client.base_url.port) as client:
+            client.headers = running.client.headers
+            while True:
+                try:
+                    reply = await Running(client).classify(*itertools.islice(texts, size))
+                except httpx.ConnectError:
+                    return reply.headers["connection"]
+                assert len(reply.json()["predictions"]) == size
+                answered[reply.json()["version"]] += 1
+
+    async with serving(own_folder) as (process, running):
+        callers = asyncio.gather(*map(caller, (1, 1, 1, 2, 8)))
+        assert (await running.client.get("/health")).status_code == 200
+        await running.client.get("/v1/info")
+        for count in range(1, 6):
+            if count % 2:
+                version = retune(own_folder, count)
+            else:
+                process.send_signal(signal.SIGHUP)
+            await running.reaches(count, "ucpof_reloads_total", outcome="ok")
+            await until(lambda version=version: answered[version] or callers.done())
+        before = answered.total()
+        process.send_signal(signal.SIGTERM)
+        assert await callers == ["close"] * 5
+        log = (await process.communicate())[1].decode()
+    assert (process.returncode, len(answered)) == (0, 4)
+    assert answered.total() >= before + 5
+    assert [line.split()[0] for line in log.splitlines()] == ["Serving"] * 6 + ["Stopping,"]
+    assert KEY not in log
+
+
+def test_it_says_why_it_cannot_start(ucpof, monkeypatch, tmp_path):
+    monkeypatch.setattr(signal, "signal", lambda *_: signal.SIG_DFL)
+    assert "does not exist" in ucpof("serve", "nowhere", status=2).err
+    assert "is not a port" in ucpof("serve", "tickets", "--port", "70000", status=2).err
+    with bind("127.0.0.1", 0) as taken:
+        error = ucpof("serve", "tickets", "--port", taken.getsockname()[1], status=2).err
+    assert re.search(r"Cannot listen on 127.0.0.1:\d+: .* Choose another --host or --port", error)
+    error = ucpof("serve", "tickets", "--port", 0, "--set", f"model.path={tmp_path}", status=3).err
+    assert error.splitlines()[-1].startswith("error: ")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert 'pip install "ucpof[serve]"' in ucpof("serve", "tickets", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("host", "has_key", "warns"),
+    [
+        ("127.0.0.1", False, False),
+        ("::1", False, False),
+        ("0.0.0.0", False, True),
+        ("::", False, True),
+        ("192.0.2.7", False, True),
+        ("0.0.0.0", True, False),
+    ],
+)
+def test_it_warns_of_an_address_beyond_loopback_without_a_key(caplog, host, has_key, warns):
+    """No socket is opened."""
+    announce((host, 8000), has_key)
+    assert ("Set UCPOF_SERVE_KEY" in caplog.text) == warns

@@ -1,0 +1,92 @@
+"""A changed folder comes into service, and keeps the models that are the same."""
+
+import asyncio
+import shutil
+import weakref
+from dataclasses import replace
+
+import pytest
+
+from tests.service.running import retune, until
+from ucpof.features.embedding import TunedWeights
+from ucpof.fitting.tuning import tuned
+from ucpof.storage.folder import read_folder, write_folder
+
+
+def reloaded(running, count, outcome="ok"):
+    return running.reaches(count, "ucpof_reloads_total", outcome=outcome)
+
+
+async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_version(serve, own_folder):
+    running = await serve(own_folder)
+    reloader, go_on = running.service.reloader, running.models.hold("slow")
+    old, embedding, slow = (
+        reloader.current.name,
+        reloader.current.pipeline.embedding,
+        running.classify("slow"),
+    )
+    await until(lambda: running.models.texts)
+    new = retune(own_folder, 1e9)
+    await until(lambda: reloader.current.name == new)
+    assert (await running.classify("quick")).json()["version"] == new != old
+    go_on.set()
+    assert (await slow).json()["version"] == (await slow).headers["x-classifier-version"] == old
+    await reloaded(running, 1)
+    assert (len(running.models.opened), running.models.closed) == (1, [])
+    assert reloader.current.pipeline.embedding is embedding
+    assert await running.metric("ucpof_classifier_info", version=new) == 1
+
+
+async def test_a_model_that_changed_is_replaced_and_freed_after_its_last_request(serve, own_folder):
+    from safetensors.torch import save
+
+    running = await serve(own_folder)
+    reloader, go_on = running.service.reloader, running.models.hold("slow")
+    embedding, slow = weakref.ref(reloader.current.pipeline.embedding), running.classify("slow")
+    await until(lambda: running.models.texts)
+    name, weight = next(iter(embedding().encoder.weights().items()))
+    fitted = tuned(read_folder(own_folder), {"fast_lane": {"max_loss": "all"}}, None)
+    write_folder(replace(fitted, tuned=TunedWeights(save({name: weight.detach() + 1e-4}))), own_folder)
+    await until(lambda: reloader.current.backend is None)
+    assert (await running.classify("quick")).json()["predictions"][0]["tokens"] == 0
+    assert not running.models.closed
+    go_on.set()
+    assert (await slow).json()["predictions"][0]["tokens"] > 0
+    await reloaded(running, 1)
+    assert running.models.closed == running.models.opened
+    assert embedding() is None
+
+
+@pytest.mark.parametrize("damage", ["cut short", "gone", "another model"])
+async def test_a_damaged_folder_leaves_the_old_version_until_it_is_mended(
+    serve, own_folder, tmp_path, caplog, damage
+):
+    running = await serve(own_folder)
+    old, mended = running.service.reloader.current.name, shutil.copytree(own_folder, tmp_path / "mended")
+    new = retune(mended, 1e9)
+    if damage == "cut short":
+        next(own_folder.glob("vectors-*")).write_bytes(b"")
+    elif damage == "gone":
+        shutil.rmtree(own_folder)
+    else:
+        fitted = read_folder(own_folder)
+        write_folder(replace(fitted, model=replace(fitted.model, top_k=3)), own_folder)
+    await reloaded(running, 1, "failed")
+    await asyncio.sleep(0.1)
+    assert (await running.classify("a")).json()["version"] == old
+    assert caplog.text.count(f"so version {old} goes on serving") == 1
+    assert not running.models.closed
+
+    shutil.copytree(mended, own_folder, dirs_exist_ok=True)
+    await reloaded(running, 1)
+    assert (await running.classify("a")).json()["version"] == new
+
+
+async def test_pointing_a_link_at_another_folder_reloads(serve, tiny_folder, own_folder, tmp_path):
+    new = retune(own_folder, 1e9)
+    (tmp_path / "current").symlink_to(tiny_folder)
+    running = await serve(tmp_path / "current")
+    (tmp_path / "next").symlink_to(own_folder)
+    (tmp_path / "next").replace(tmp_path / "current")
+    await reloaded(running, 1)
+    assert (await running.classify("a")).json()["version"] == new

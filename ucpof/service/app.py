@@ -1,0 +1,179 @@
+"""The routes, and the steps that every request takes: key, admission, deadline, body, answer."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from functools import partial
+from typing import Any, TypeVar
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from ucpof.inference.explanation import explain
+from ucpof.inference.pipeline import Result
+from ucpof.service.api_key import ApiKey
+from ucpof.service.body import read_body
+from ucpof.service.errors import CLIENT_GONE, HttpError, as_http_error, unavailable
+from ucpof.service.limits import Limits
+from ucpof.service.metrics import Metrics
+from ucpof.service.openapi import declare_key, describe
+from ucpof.service.reloader import Reloader
+from ucpof.service.shapes import ClassifyReply, ExplainReply, InfoReply, PredictRequest, Score, TextsRequest
+from ucpof.service.version import Version
+from ucpof.service.work_queue import WorkQueue
+from ucpof.system.concurrency import deadline
+from ucpof.system.threads import run_in_worker
+
+VERSION_HEADER = "X-Classifier-Version"
+
+Body = TypeVar("Body", TextsRequest, PredictRequest)
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+class Service:
+    """While it is `stopping`, it still answers, and asks each client to close its connection."""
+
+    def __init__(self, reloader: Reloader, limits: Limits) -> None:
+        self.reloader, self.key, self.stopping = reloader, ApiKey(), False
+        self._limits, self._queue = limits, WorkQueue(reloader.serving, limits.timeout / 2)
+        self._metrics = Metrics(self._queue, reloader)
+        self.app = FastAPI(title="ucpof", version="1", redoc_url=None, lifespan=self._lifespan)
+        self.app.add_exception_handler(HTTPException, self._no_route)
+        self._add("/v1/classify", self.classify, ClassifyReply, TextsRequest)
+        self._add("/v1/explain", self.explain, ExplainReply, TextsRequest)
+        self._add("/predict", self.predict, list[Score] | list[list[Score]], PredictRequest)
+        self._add("/v1/info", self.info, InfoReply)
+        self._add("/metrics", self.metrics, str)
+        self._add("/health", self.health, dict[str, str], probe=True)
+        self._add("/ready", self.ready, dict[str, str], probe=True)
+        if self.key.required:
+            declare_key(self.app)
+
+    async def classify(self, request: Request) -> Response:
+        """One prediction a text, in order."""
+        _, results, version = await self._run(request, TextsRequest)
+        predictions = [result.prediction.to_dict() for result in results]
+        return _json({"predictions": predictions, "version": version.name}, version)
+
+    async def explain(self, request: Request) -> Response:
+        """Each prediction with what each step added to it, the nearest examples, and the reasons."""
+        _, results, version = await self._run(request, TextsRequest)
+        fitted = version.pipeline.fitted
+        explanations = [(await run_in_worker(partial(explain, each, fitted))).to_dict() for each in results]
+        return _json({"explanations": explanations, "version": version.name}, version)
+
+    async def predict(self, request: Request) -> Response:
+        """Every label's score, highest first, as Hugging Face's text-embeddings-inference gives them."""
+        body, results, version = await self._run(request, PredictRequest)
+        return _json(body.reply([result.prediction for result in results]), version)
+
+    async def info(self, _: Request) -> Response:
+        """The classifier's labels and models, and the limits on a request."""
+        version = await self.reloader.ready()
+        return _json(
+            version.info.to_dict() | {"version": version.name, "limits": asdict(self._limits)}, version
+        )
+
+    async def metrics(self, _: Request) -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def health(self, _: Request) -> Response:
+        """Answers as soon as the process listens."""
+        return JSONResponse({"status": "ok"})
+
+    async def ready(self, _: Request) -> Response:
+        """Answers 200 once the models are open."""
+        if self.stopping:
+            raise unavailable("The service is stopping.", "Unhealthy")
+        if not self.reloader.current:
+            failed = "The models could not be opened. /v1/info says why."
+            raise unavailable(failed if self.reloader.failed else "The models are loading.", "Unhealthy")
+        return JSONResponse({"status": "ok"})
+
+    async def _run(self, request: Request, shape: type[Body]) -> tuple[Body, list[Result], Version]:
+        """All texts of a request are checked before any is scored, and get the same version."""
+        with self._queue.admit() as ticket:
+            body = await read_body(request, shape, self._limits)
+            async with _while_connected(request):
+                with (await self.reloader.ready()).in_use() as version:
+                    task = version.pipeline.fitted.task
+                    results = await self._queue.run(ticket, version.pipeline, body.items(task))
+        self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)
+        return body, results, version
+
+    def _add(self, path: str, handler: Handler, reply: Any, body: Any = None, *, probe: bool = False) -> None:
+        """A `probe` needs no key, and is not counted."""
+
+        async def endpoint(request: Request) -> Response:
+            began = time.perf_counter()
+            self.reloader.start()
+            try:
+                if not probe:
+                    self.key.check(request.headers.get("authorization", ""))
+                async with deadline(self._limits.timeout):
+                    response = await handler(request)
+            except Exception as error:
+                response = _error(as_http_error(error))
+            if not probe:
+                self._metrics.count_request(path, response.status_code, time.perf_counter() - began)
+            return self._with_headers(response)
+
+        described = describe(reply, body, self.key.required and not probe)
+        self.app.add_api_route(
+            path, endpoint, name=handler.__name__, description=handler.__doc__, **described
+        )
+
+    async def _no_route(self, _: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        message = f"{error.detail}. /docs lists the routes."
+        return self._with_headers(_error(HttpError(error.status_code, message, headers=error.headers)))
+
+    def _with_headers(self, response: Response) -> Response:
+        if self.reloader.current:
+            response.headers.setdefault(VERSION_HEADER, self.reloader.current.name)
+        if self.stopping:
+            response.headers["Connection"] = "close"
+        return response
+
+    @asynccontextmanager
+    async def _lifespan(self, _: object) -> AsyncIterator[None]:
+        self.reloader.start()
+        try:
+            yield
+        finally:
+            await self.reloader.aclose()
+
+
+def _json(content: Any, version: Version) -> Response:
+    return JSONResponse(content, headers={VERSION_HEADER: version.name})
+
+
+def _error(error: HttpError) -> Response:
+    return JSONResponse({"error": str(error), "error_type": error.kind}, error.status, error.headers)
+
+
+@asynccontextmanager
+async def _while_connected(request: Request) -> AsyncIterator[None]:
+    """Cancels the work if the client goes away. The body must have been read."""
+
+    async def watch(timer: asyncio.Timeout) -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        timer.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as timer:
+            watcher = asyncio.create_task(watch(timer))
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if not timer.expired():
+            raise
+        raise HttpError(CLIENT_GONE, "The client went away.") from None

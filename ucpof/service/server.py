@@ -1,0 +1,122 @@
+"""Runs the service as a process of its own: its socket, its signals and its garbage collector."""
+
+import asyncio
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+import uvicorn
+
+from ucpof.errors import ConfigError
+from ucpof.service.api_key import VARIABLE
+from ucpof.service.app import Service
+from ucpof.system.threads import release_memory
+
+logger = logging.getLogger(__name__)
+
+# Load balancers keep an idle connection for a minute, and fail a request if the server closes it first.
+KEEP_ALIVE_SECONDS = 75
+# For a request that is on its way over an open connection when the signal comes.
+GRACE_SECONDS = 0.5
+MAX_OPEN_FILES = 10_240
+
+
+class Server(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        super().__init__(
+            uvicorn.Config(
+                service.app,
+                log_config=None,
+                access_log=False,  # A mistaken client may put its text or its key in the address.
+                ws="none",
+                proxy_headers=False,
+                timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            )
+        )
+
+    async def serve_on(self, listener: socket.socket) -> None:
+        """Until it is told to exit. If the models cannot be opened, it stops and raises their error."""
+
+        def stop_on_failure(task: asyncio.Task[None]) -> None:
+            self.should_exit |= not task.cancelled() and task.exception() is not None
+
+        async def open_models() -> None:
+            await self._service.reloader.ready()
+
+        opening = asyncio.create_task(open_models())
+        opening.add_done_callback(stop_on_failure)
+        await self.serve([listener])
+        if not opening.cancel():
+            opening.result()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        logger.info("Stopping, once the running requests are answered.")
+        for server in self.servers:
+            server.close()
+        self._service.stopping = True
+        await asyncio.sleep(GRACE_SECONDS if self.server_state.connections else 0)
+        await super().shutdown(sockets)
+
+
+def run(service: Service, host: str, port: int) -> None:
+    _allow_many_connections()
+    with bind(host, port) as listener:
+        announce(listener.getsockname()[:2], service.key.required)
+        # uvicorn raises SIGTERM again once it has stopped, and a clean stop should exit with 0.
+        server = Server(service)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        if sys.platform != "win32":
+            signal.signal(signal.SIGHUP, lambda *_: service.reloader.reload_soon())
+        asyncio.run(server.serve_on(listener))
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = min(found, key=lambda each: each[0])  # IPv4, where a name has both.
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise ConfigError(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
+        ) from None
+    # asyncio does this only for a socket of its own. Without it, a reply's body waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def announce(address: tuple[str, int], has_key: bool) -> None:
+    host, port = address
+    logger.info(
+        "Listening on http://%s:%d. The models are loading.", f"[{host}]" if ":" in host else host, port
+    )
+    if not (has_key or ipaddress.ip_address(host).is_loopback):
+        logger.warning(
+            "Other machines can reach %s, and there is no key, so anyone there can use the classifier and "
+            "read its examples. Set %s.",
+            host,
+            VARIABLE,
+        )
+
+
+async def collect_and_freeze() -> None:
+    """With torch loaded, a full collection stops every request for 0.25 s. It skips frozen objects."""
+    gc.unfreeze()
+    await release_memory()
+    gc.freeze()
+
+
+def _allow_many_connections() -> None:
+    """A shell's limit is often below `serving.max_pending`, and then a client gets no 429, but nothing."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
