@@ -8,7 +8,21 @@ from ucpof.backends import OpenBackend, open_backend
 from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
 
-_COMMANDS = ("fit", "classify", "evaluate", "tune", "trace", "review", "add", "refit", "audit", "prompt")
+_COMMANDS = (
+    "fit",
+    "classify",
+    "explain",
+    "info",
+    "evaluate",
+    "tune",
+    "trace",
+    "review",
+    "add",
+    "refit",
+    "serve",
+    "audit",
+    "prompt",
+)
 
 
 class _Version(argparse.Action):

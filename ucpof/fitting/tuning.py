@@ -157,6 +157,12 @@ def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
         raise InputError(
             "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
         )
+    if fitted.exported:
+        anew = "Record new traces with `ucpof trace`, and pass them with --traces."
+        if not config.fast_lane.takes_all:
+            raise InputError("An export has no language model. Tune the folder that it was exported from.")
+        if trace_set.source == "examples" and config.abstention.max_error:
+            raise InputError(f"These traces are from before the export, and guarantee nothing for it. {anew}")
     if not config.fast_lane.takes_all and not (fitted.model and trace_set.has_passes):
         raise InputError(
             "No language model has scored these traces, so every text must take the fast lane. To bring one "

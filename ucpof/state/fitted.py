@@ -14,7 +14,7 @@ from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
 from ucpof.features.embedding import ExportedEmbedder, TunedWeights
 from ucpof.features.prior import Prior
-from ucpof.scoring.arrays import Vectors
+from ucpof.scoring.arrays import Ints, Vectors
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.policy import ABSTAIN_ALWAYS, Policy
@@ -62,11 +62,21 @@ class History:
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """A text with a label as users write it, which outlives a change in the list of labels."""
+class Sampled:
+    """A row of a sheet's random slice. `row_id` tells it from other rows with the same text."""
 
     text: str
     label: Label
+    row_id: str
+
+
+@dataclass(frozen=True)
+class Answered:
+    """An unlabelled text, and the language model's calibrated scores for some labels, with a mean of 0."""
+
+    text: str
+    labels: tuple[Label, ...]
+    scores: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -75,13 +85,13 @@ class OtherTexts:
 
     `unlabelled` are those that it self-trains on, and the language model has `answered` some of them.
     Those `out_of_scope` were marked as fitting no label. The `sampled` rows were drawn at random for a
-    sheet and labelled there, and wait for a refit to measure on them.
+    sheet and labelled there, and are only ever measured on.
     """
 
     unlabelled: tuple[str, ...] = ()
-    answered: tuple[Labelled, ...] = ()
+    answered: tuple[Answered, ...] = ()
     out_of_scope: tuple[str, ...] = ()
-    sampled: tuple[Labelled, ...] = ()
+    sampled: tuple[Sampled, ...] = ()
 
     @property
     def learnt(self) -> tuple[tuple[str, ...], ...]:
@@ -142,6 +152,8 @@ class Fitted(Manifest):
     history: History = field(default_factory=History)
     other_texts: OtherTexts = field(default_factory=OtherTexts)
     unlabelled_vectors: Vectors = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    unlabelled_leading: Vectors = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    unlabelled_neighbors: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     batch: tuple[str, ...] = ()
 
     @property

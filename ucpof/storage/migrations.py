@@ -81,7 +81,8 @@ def _folder_to_4(parts: Parts) -> None:
     used = [text_hash(trace["text"]) for trace in traces["traces"] if traces["source"] != "recorded"]
     parts["history"] = {"used_for_fitting": used, "measured": [], "selected": [], "removed": []}
     parts["other_texts"] = {"unlabelled": [], "answered": [], "out_of_scope": [], "sampled": []}
-    parts |= {"unlabelled_vectors": np.zeros((0, 0), np.float32), "scope_weights": np.zeros(0)}
+    parts["unlabelled_vectors"] = parts["unlabelled_leading"] = np.zeros((0, 0), np.float32)
+    parts |= {"unlabelled_neighbors": np.zeros((0, 0), np.int64), "scope_weights": np.zeros(0)}
     manifest["prompts"]["canaries"] = [spec["name"] for spec in manifest["labels"] if multiple_choice]
     for scorer in (parts["judge"], parts["traces"]["judge"]):
         _name_task(scorer, multiple_choice)

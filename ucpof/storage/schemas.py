@@ -22,7 +22,7 @@ from ucpof.scoring.calidist import CaliDist
 from ucpof.scoring.decision import Weights
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import Abstention, Policy
-from ucpof.state.fitted import Audits, History, Labelled, Manifest, OtherTexts, Speeds
+from ucpof.state.fitted import Answered, Audits, History, Manifest, OtherTexts, Sampled, Speeds
 from ucpof.state.prompts import Layout, Prompts
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import TraceSet
@@ -239,16 +239,23 @@ class HistoryV4(Schema, builds=History):
     removed: tuple[str, ...]
 
 
-class LabelledV4(Schema, builds=Labelled):
+class SampledV4(Schema, builds=Sampled):
     text: str
     label: SavedLabel
+    row_id: str
+
+
+class AnsweredV4(Schema, builds=Answered):
+    text: str
+    labels: tuple[SavedLabel, ...]
+    scores: tuple[float, ...]
 
 
 class OtherTextsV4(Schema, builds=OtherTexts):
     unlabelled: tuple[str, ...]
-    answered: tuple[LabelledV4, ...]
+    answered: tuple[AnsweredV4, ...]
     out_of_scope: tuple[str, ...]
-    sampled: tuple[LabelledV4, ...]
+    sampled: tuple[SampledV4, ...]
 
 
 class ManifestV4(_Manifest):
@@ -314,7 +321,7 @@ TRACES: dict[int, dict[str, type[Schema]]] = {
 EXAMPLE_ARRAYS = {
     "vectors": "vectors",
     "leading_features": "openings",
-    "unlabelled_vectors": "unlabelled_vectors",
+    **{name: name for name in ("unlabelled_vectors", "unlabelled_leading", "unlabelled_neighbors")},
 }
 PRIOR_ARRAYS = {
     **{name: name for name in ("weights", "bias", "counts", "terms", "idf", "term_weights", "scope_weights")},
