@@ -76,6 +76,7 @@ async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder)
 
 def test_it_says_why_it_cannot_start(ucpof, monkeypatch, tmp_path):
     monkeypatch.setattr(signal, "signal", lambda *_: signal.SIG_DFL)
+    monkeypatch.setattr(sys, "setswitchinterval", lambda _: None)
     assert "does not exist" in ucpof("serve", "nowhere", status=2).err
     assert "is not a port" in ucpof("serve", "tickets", "--port", "70000", status=2).err
     with bind("127.0.0.1", 0) as taken:

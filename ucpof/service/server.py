@@ -23,6 +23,8 @@ KEEP_ALIVE_SECONDS = 75
 # For a request that is on its way over an open connection when the signal comes.
 GRACE_SECONDS = 0.5
 MAX_OPEN_FILES = 10_240
+# After each read or write, the event loop waits this long for a busy thread. Python's own is 5 ms.
+SWITCH_SECONDS = 0.001
 
 
 class Server(uvicorn.Server):
@@ -65,6 +67,7 @@ class Server(uvicorn.Server):
 
 def run(service: Service, host: str, port: int) -> None:
     _allow_many_connections()
+    sys.setswitchinterval(SWITCH_SECONDS)
     with bind(host, port) as listener:
         announce(listener.getsockname()[:2], service.key.required)
         # uvicorn raises SIGTERM again once it has stopped, and a clean stop should exit with 0.

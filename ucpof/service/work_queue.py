@@ -65,7 +65,8 @@ class WorkQueue:
 
     def answered(self, ticket: Ticket) -> None:
         now, kept = self._clock(), 1 - 1 / PACE_TEXTS
-        self._busy_seconds = kept * self._busy_seconds + now - self._since
+        took = min(now - self._since, self._max_wait)  # More is an outage, and says nothing of the pace.
+        self._busy_seconds = kept * self._busy_seconds + took
         self._answered, self._since = kept * self._answered + 1, now
         ticket.texts, self.texts = ticket.texts - 1, self.texts - 1
 

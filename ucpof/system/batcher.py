@@ -25,7 +25,7 @@ class Batcher(Generic[Item, Result]):
     def __init__(
         self, run: Callable[[list[Item]], list[Result]], size: Callable[[Item], int], limit: int
     ) -> None:
-        self._run, self._size, self._limit = run, size, limit
+        self._run, self.size, self.limit = run, size, limit
         self._waiting = FairQueue[tuple[Item, Future[Result]]]()
         self._lock = threading.Lock()
         self._running = threading.Lock()  # `thread` may change while a batch runs on the old one.
@@ -55,11 +55,11 @@ class Batcher(Generic[Item, Result]):
     def _take(self) -> list[tuple[Item, Future[Result]]]:
         batch, total = [], 0
         with self._lock:
-            while self._waiting and total < self._limit:
+            while self._waiting and total < self.limit:
                 item, future = self._waiting.pop()
                 if future.set_running_or_notify_cancel():
                     batch.append((item, future))
-                    total += self._size(item)
+                    total += self.size(item)
         return batch
 
     def _answer(self, batch: list[tuple[Item, Future[Result]]]) -> None:
