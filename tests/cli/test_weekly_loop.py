@@ -25,7 +25,7 @@ def test_the_sheet_has_the_most_doubtful_rows_and_a_marked_random_slice(ucpof):
     ucpof.write("answers.csv", [*rows[::-1], ("bad", "an error row", "", "", "")], ANSWERS)
     ucpof("review", "answers.csv", "--limit", 20, "--out", "sheet.csv")
     sheet = ucpof.read("sheet.csv")
-    assert list(sheet[0]) == [*ANSWERS, "review_reason", "correct_label"]
+    assert list(sheet[0]) == [*ANSWERS, "review_sample", "review_reason", "correct_label"]
     assert [row["review_reason"] for row in sheet] == ["doubtful"] * 16 + ["random"] * 4
     assert {row["correct_label"] for row in sheet} == {""}
 
@@ -123,6 +123,68 @@ def test_a_zero_shot_classifier_takes_its_first_examples(ucpof):
     ucpof("add", "tickets", "examples.csv")
     assert [label_of(ucpof, text) for text in TEXTS[::10]] == LABELS[::10]
     assert "4 labels on 30 examples" in ucpof("refit", "tickets").out
+
+
+def test_a_refit_compares_before_and_after_on_rows_that_neither_has_learnt_from(ucpof):
+    assert "no labelled rows are held out from both" in ucpof("refit", "tickets").out
+
+    # Every label is moved on by one, so that the refit has something to repair.
+    moved = dict(zip(LABELS[::10], [*LABELS[10::10], LABELS[0]], strict=True))
+    ucpof("add", "tickets", ucpof.write("wrong.csv", zip(TEXTS, map(moved.get, LABELS), strict=True)))
+    before = ucpof.saved()
+    refit = [
+        "refit",
+        "tickets",
+        "--validation",
+        "labelled.csv",
+        "--set",
+        "prior.kind=frequency",
+        "--out",
+        "new",
+    ]
+    said = ucpof(*refit).out
+    assert ucpof.saved() == before
+    old, new = (
+        ucpof("evaluate", each, "labelled.csv", "--json").json["accuracy"] for each in ("tickets", "new")
+    )
+    assert f"On the same 24 held-out texts: {old:.1%} right before, and {new:.1%} after." in said
+    assert "--overwrite" in ucpof(*refit, status=2).err
+
+    said = ucpof("refit", "new", "--out", "tickets", "--overwrite").out
+    assert "fixes 0 and breaks 0, which is within chance" in said
+
+
+def test_a_refit_to_another_preset_keeps_the_rule_and_an_embedder_that_the_preset_does_not_name(ucpof):
+    ucpof("tune", "tickets", "--review-rate", 0.2)
+    before = read_folder("tickets").config
+    ucpof.write("pool.csv", [(text,) for text in [*NEW_TEXTS, " "]], ["text"])
+    ucpof(
+        "refit", "tickets", "--config", "fast", "--set", "embedder.finetune=false", "--unlabeled", "pool.csv"
+    )
+    after = read_folder("tickets")
+    assert not after.uses_language_model
+    assert (after.config.embedder, after.config.abstention) == (before.embedder, before.abstention)
+    assert after.config.retrieval.neighbors != before.retrieval.neighbors
+    assert set(after.other_texts.unlabelled) <= set(NEW_TEXTS)
+
+
+def test_a_text_moves_between_the_examples_and_those_that_fit_no_label(ucpof):
+    def marked():
+        return read_folder("tickets").other_texts.out_of_scope
+
+    text = next(text for text in TEXTS if text not in [shot.text for shot in read_folder("tickets").shots])
+    rows = [(text, "Fits no label"), ("zebra zoo", "(fits no label)")]
+    ucpof("add", "tickets", ucpof.write("marks.csv", rows, ("text", "verdict")))
+    assert (marked(), text in examples()) == ((text, "zebra zoo"), False)
+    assert "Nothing changed" in ucpof("add", "tickets", "marks.csv").out
+
+    ucpof("add", "tickets", ucpof.write("back.csv", [(text, "billing")]))
+    assert (marked(), examples()[text]) == (("zebra zoo",), "billing")
+    ucpof("add", "tickets", ucpof.write("gone.csv", [("zebra zoo", "")]), "--remove")
+    assert marked() == ()
+
+    ucpof.write("typo.csv", [("zebra", "fits no lable")], ("text", "correct_label"))
+    assert "Did you mean '(fits no label)'?" in ucpof("add", "tickets", "typo.csv", status=2).err
 
 
 def test_a_repeated_text_takes_one_place_among_the_doubtful(ucpof):

@@ -17,8 +17,14 @@ from ucpof.cli.options import (
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("add", help="add, relabel or remove examples")
     add_folder(parser)
-    parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in review sheet")
-    parser.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
+    parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in sheet")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
+    what.add_argument(
+        "--hold-out",
+        action="store_true",
+        help="keep a sheet's random rows for validation, and not as examples",
+    )
     parser.add_argument("--dry-run", action="store_true", help="only say what would change")
     parser.add_argument(
         "--new-label",
@@ -35,13 +41,14 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing, refuse_misspelt_labels
+    from ucpof.fitting.editing import apply_edit, check_editable, plan_removing, refuse_misspelt_labels
+    from ucpof.fitting.sampled import error_rates, plan_sheet
     from ucpof.storage.folder import check_writable, read_folder, write_folder
     from ucpof.tables import read_texts
     from ucpof.tables.names import is_reviewed
 
     fitted = before = read_folder(args.folder)
-    before.task.check_supports("given examples")
+    check_editable(before)
     use_fitted_columns(args, before)
     where = before.with_overrides(overrides(args)).config
     if args.remove:
@@ -50,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
         table = before.task.read_rows(args.examples, table_options(args), console.say, before.scorer.labels)
         if is_reviewed(table.label_column):
             refuse_misspelt_labels(before, table.rows, args.new_label)
-        edit = plan_adding(before, table.rows)
+        edit = plan_sheet(before, table.rows, table.drawn, hold_out=args.hold_out)
+        edit.notes[:0] = error_rates(table.drawn)
     if args.dry_run:
         edit.notes.append("Nothing was saved.")
     elif edit.changes(before):

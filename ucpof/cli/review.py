@@ -1,43 +1,38 @@
 """`ucpof review`: write the rows of a classified file that are worth a person's time."""
 
 import argparse
-from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.options import Commands, add_table_options, count, share, table_options
+from ucpof.cli.files import use_fitted_columns
+from ucpof.cli.options import Commands, add_table_options, table_options
+from ucpof.cli.sheets import add_sheet_options, check_sheet_path, write_sheet
 
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("review", help="write a sheet of doubtful answers to correct")
     parser.add_argument("classified", metavar="CLASSIFIED", help="a file that `ucpof classify` wrote")
+    add_sheet_options(parser, limit=100, random_share=0.2)
     parser.add_argument(
-        "--out", metavar="FILE", required=True, help="the sheet to write, such as review.xlsx"
+        "--classifier",
+        metavar="DIR",
+        help="its folder, for the labels and the rows that are held out already",
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace that file")
-    parser.add_argument("--limit", type=count, default=100, metavar="N", help="how many rows in all (100)")
-    parser.add_argument(
-        "--random-share", type=share, default=0.2, metavar="X", help="the share drawn at random (0.2)"
-    )
-    parser.add_argument("--seed", type=int, default=0, help="for the random rows (0)")
     add_table_options(parser, labelled=False)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.errors import InputError
-    from ucpof.jobs.review import REASON, review_sheet
-    from ucpof.tables import CORRECT_LABEL, open_table, write_table
+    from ucpof.jobs.review import review_sheet
+    from ucpof.tables import open_table
 
-    if Path(args.out).resolve() == Path(args.classified).resolve():
-        raise InputError(f"{args.out} is the input. Choose another name for the sheet.")
-    with open_table(args.classified, table_options(args), console.say) as table:
-        columns, rows = review_sheet(
-            table, table_options(args), args.limit, args.random_share, args.seed, console.say
-        )
-    write_table(args.out, columns, rows, overwrite=args.overwrite, notify=console.say)
-    drawn = sum(row[REASON] == "random" for row in rows)
-    console.say(
-        f"Wrote {len(rows) - drawn:,} doubtful and {drawn:,} random rows to {args.out}. "
-        f"Fill in {CORRECT_LABEL}, and pass the file to `ucpof add`, or for multiple choice to `ucpof fit`."
-    )
+    check_sheet_path(args, args.classified)
+    fitted = None
+    if args.classifier is not None:
+        from ucpof.storage.folder import read_folder
+
+        use_fitted_columns(args, fitted := read_folder(args.classifier))
+    options = table_options(args)
+    with open_table(args.classified, options, console.say) as table:
+        sheet = review_sheet(table, options, args.limit, args.random_share, args.seed, console.say, fitted)
+    write_sheet(sheet, args, args.classifier)
     return 0

@@ -1,17 +1,32 @@
-"""Fits a classifier again, on its own examples and with its own settings."""
+"""Fits a classifier again, on its own examples and with its own settings or another preset's."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ucpof.backends import OpenBackend
-from ucpof.config import Config
+from ucpof.config import Config, flatten
+from ucpof.config.presets import read_settings
+from ucpof.data.labels import NO_LABEL, LabelFinder
 from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.editing import check_editable, learnt_texts
 from ucpof.fitting.fit import fit
 from ucpof.fitting.policy import MIN_TRACES
+from ucpof.fitting.validation import hold_out
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress
+
+# Fewer sampled rows than this would calibrate worse than more examples do.
+MIN_SAMPLED = 100
+
+
+class Evidence(NamedTuple):
+    """The rows to measure on. `left_out` is that of a `TraceSet`, for rows that are no longer among them."""
+
+    rows: Sequence[LabelledRow]
+    left_out: int = 0
 
 
 async def refit(
@@ -20,39 +35,97 @@ async def refit(
     validation: Sequence[LabelledRow] | None,
     progress: Progress,
     open_backend: OpenBackend,
+    *,
+    preset: str | None = None,
+    unlabelled: Sequence[str] | None = None,
 ) -> Fitted:
-    before.task.check_supports("refitted")
-    labels = before.scorer.labels
+    """`validation` and `unlabelled` take the place of the earlier rows and texts."""
+    check_editable(before, "refitted")
+    labels, others = before.scorer.labels, before.other_texts
     examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
-    config = before.config
-    left_out = before.trace_set.left_out if validation is None else 0
-    if validation is None:
-        validation = _earlier_rows(before)
-        # The folder is their only copy, so none may fall to the cap.
-        most = max(len(validation), config.fitting.validation_traces)
+    config = before.config if preset is None else _with_preset(before.config, preset)
+    evidence = _earlier_evidence(before) if validation is None else Evidence(validation)
+    if validation is None:  # The folder is their only copy, so none may fall to the cap.
+        most = max(len(evidence.rows), config.fitting.validation_traces)
         config = config.updated({"fitting.validation_traces": most})
-    config = _changed(config, overrides)
     dataset = Dataset(
         examples,
-        validation,
+        evidence.rows,
         before.labels,
         history=before.lasting_history,
-        left_out=left_out,
-        other_texts=before.other_texts,
+        left_out=evidence.left_out,
+        other_texts=others if unlabelled is None else replace(others, unlabelled=tuple(unlabelled)),
     )
-    fitted = await fit(dataset, config, progress, open_backend)
+    fitted = await fit(dataset, _changed(config, overrides), progress, open_backend)
     return replace(
-        fitted, declared=before.declared, text_columns=before.text_columns, label_column=before.label_column
+        fitted,
+        other_texts=replace(fitted.other_texts, sampled=others.sampled),
+        declared=before.declared,
+        text_columns=before.text_columns,
+        label_column=before.label_column,
     )
 
 
-def _earlier_rows(before: Fitted) -> list[LabelledRow]:
-    """The validation rows, unless so many have become examples that the examples measure better."""
-    trace_set, known = before.trace_set, {text_hash(example.text) for example in before.examples}
-    traces = () if trace_set.source == "examples" else trace_set.traces
-    rows = (LabelledRow(trace.text, trace_set.scorer.labels[trace.label], "traces") for trace in traces)
-    kept = [row for row in rows if row.label in before.scorer.labels and text_hash(row.text) not in known]
-    return [] if len(kept) < MIN_TRACES <= len(before.examples) else kept
+def sampled_rows_needed(fitted: Fitted) -> int:
+    """How many it takes before a refit measures on them, where it has no other validation rows."""
+    return min(MIN_SAMPLED, len(fitted.examples)) if len(fitted.examples) >= MIN_TRACES else 0
+
+
+def _earlier_evidence(before: Fitted) -> Evidence:
+    """The validation rows and the sampled ones, unless they are so few that the examples measure better."""
+    finder, labels = LabelFinder(before.labels), before.scorer.labels
+    # No answer can be right for a label that the classifier lacks.
+    sampled = [
+        LabelledRow(each.text, NO_LABEL if (at := finder.find(each.label)) is None else labels[at], "sample")
+        for each in before.other_texts.sampled
+    ]
+    own, enough = _own_evidence(before, sampled), len(sampled) >= max(sampled_rows_needed(before), 1)
+    unfair = set(before.lasting_history.selected).issuperset(text_hash(row.text) for row in own.rows)
+    if enough and unfair:
+        return Evidence(sampled)
+    rows = [*own.rows, *sampled] if own.rows else []
+    return Evidence([]) if len(rows) < MIN_TRACES <= len(before.examples) else own._replace(rows=rows)
+
+
+def _own_evidence(before: Fitted, sampled: Sequence[LabelledRow]) -> Evidence:
+    """The part of the traces that came from a validation file, and that can still be measured.
+
+    Sampled rows are only ever appended, so those that the last refit traced are the first ones.
+    """
+    trace_set, learnt = before.trace_set, learnt_texts(before)
+    keys, left, traced = [text_hash(row.text) for row in sampled], Counter(trace_set.hashes), 0
+    if trace_set.source == "examples" or left <= Counter(keys):
+        return Evidence([])
+    for key in keys:
+        if key not in learnt and left[key] <= 0:
+            break
+        left[key], traced = left[key] - 1, traced + 1
+    rows, labels = [], {*before.scorer.labels, NO_LABEL}
+    for key, trace in zip(trace_set.hashes, trace_set.traces, strict=True):
+        if left[key] > 0 and key not in learnt and trace_set.target(trace) in labels:
+            left[key] -= 1
+            rows.append(LabelledRow(trace.text, trace_set.target(trace), "traces"))
+    marked = before.other_texts.out_of_scope
+    counted_anew = hold_out(sampled[:traced], before.labels, before.examples, (), marked).left_out
+    return Evidence(rows, max(trace_set.left_out - counted_anew, 0))
+
+
+def _with_preset(config: Config, preset: str) -> Config:
+    """What describes the user's task stays, where the preset has only the default for it.
+
+    So does the embedder, which has to read the texts' language, unless the preset names another.
+    """
+    new, own, default = Config.load(preset), config.model_dump(), flatten(Config().model_dump())
+    old = flatten(own)
+    keys = ["seed", "prompt.task", "labels.names", "labels.descriptions", "shots.texts"]
+    keys += ["model.device", "embedder.device"]
+    if not any("name" in layer.get("embedder", {}) for layer in read_settings(preset)):
+        keys += [f"embedder.{key}" for key in ("name", "revision", "path", "prefix")]
+    values = flatten(new.model_dump())
+    kept = {key: old[key] for key in keys if values[key] == default[key]}
+    if new.abstention == Config().abstention:
+        kept["abstention"] = own["abstention"]
+    return new.updated(kept)
 
 
 def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:

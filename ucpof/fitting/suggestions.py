@@ -14,15 +14,15 @@ from ucpof.features.cache import Halves, embed_cached
 from ucpof.features.embedding import Embedding
 from ucpof.features.prior import hash_terms
 from ucpof.inference.model_checks import open_embedder
-from ucpof.scoring.arrays import Floats, Ints
+from ucpof.scoring.arrays import Floats
 from ucpof.scoring.coverage import cover
 from ucpof.scoring.decision import by_prior
 from ucpof.state.fingerprints import digest
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress, in_chunks, quiet
 
-# Coverage compares every two of these, so a larger file gives a sample.
-MAX_CANDIDATES = 4000
+# Coverage compares every two of these, so a larger file gives a sample of its most doubtful share.
+MAX_CANDIDATES, _DOUBTFUL_SHARE = 4000, 0.3
 # With fewer examples than this, or than there are labels, the prior's doubt says little.
 MIN_EXAMPLES = 20
 
@@ -123,10 +123,11 @@ def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
 
 
 def _choose(fitted: Fitted, vectors: Halves, margins: Floats | None, limit: int, seed: int) -> list[int]:
-    order: Ints = np.random.default_rng(seed).permutation(len(vectors))
-    if margins is not None:
-        order = np.argsort(margins, kind="stable")
-    candidates = order[:MAX_CANDIDATES]
-    weights = np.ones(len(candidates)) if margins is None else 1 - margins[candidates]
-    picked = cover(vectors[candidates].astype(np.float32), weights, fitted.vectors, limit)
-    return [*candidates[picked].tolist(), *order[len(candidates) : limit].tolist()]
+    """Covers the texts, each weighted by the prior's doubt. Past the candidates, the most doubtful follow."""
+    generator = np.random.default_rng(seed)
+    doubt = np.ones(len(vectors)) if margins is None else 1 - margins
+    order = np.lexsort([generator.random(len(vectors)), -doubt])
+    wider = order[: max(MAX_CANDIDATES, int(_DOUBTFUL_SHARE * len(order)))]
+    candidates = np.sort(generator.permutation(wider)[:MAX_CANDIDATES])
+    picked = cover(vectors[candidates].astype(np.float32), doubt[candidates], fitted.vectors, limit)
+    return [*candidates[picked].tolist(), *order[~np.isin(order, candidates)][: limit - len(picked)].tolist()]

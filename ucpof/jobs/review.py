@@ -1,28 +1,37 @@
 """Picks the rows of a classified table that a person should look at."""
 
 import heapq
+import json
 import math
-import random
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from ucpof.data.labels import MAX_LABELS, Label
 from ucpof.errors import InputError
-from ucpof.tables import CORRECT_LABEL, Row, Table, TableOptions, answer_prefix, find_text_columns
+from ucpof.jobs.sheet import Sheet, check_no_sheet, sheet_cells
+from ucpof.tables import Row, Table, TableOptions, answer_prefix, find_text_columns, row_text
 from ucpof.tables.columns import describe
-from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL
+from ucpof.tables.names import ANSWER_COLUMNS, CHOICES_NAMES, PREDICTED_LABEL, name_key
 from ucpof.tables.options import Notify, ignore
+from ucpof.tables.random_slice import FLAGS, RANDOM, Draw
+from ucpof.tables.schema import as_text
 from ucpof.tables.table import is_blank
 
-REASON = "review_reason"
-
-# Best first: (abstained, 1 - confidence) or a random number, and then the row's position.
-_Heap = list[tuple[tuple[float, ...], int, Row]]
+if TYPE_CHECKING:
+    from ucpof.state.fitted import Fitted
 
 
 def review_sheet(
-    table: Table, options: TableOptions, limit: int, random_share: float, seed: int, notify: Notify
-) -> tuple[list[str], list[dict[str, Any]]]:
-    """The columns and at most `limit` rows: the most doubtful texts, and then a random slice of all rows.
+    table: Table,
+    options: TableOptions,
+    limit: int,
+    random_share: float,
+    seed: int,
+    notify: Notify,
+    fitted: "Fitted | None" = None,
+) -> Sheet:
+    """At most `limit` rows: the most doubtful texts, and then a random slice of all rows.
 
     The slice is drawn without regard to confidence, so its error rate estimates the whole table's.
     """
@@ -31,42 +40,48 @@ def review_sheet(
         raise InputError(
             f"{table.name} lacks {PREDICTED_LABEL} or confidence. Give a file that `ucpof classify` wrote."
         )
-    if taken := {CORRECT_LABEL, REASON}.intersection(table.columns):
-        raise InputError(f"{table.name} has a column {min(taken)!r} already. Rename it first.")
-    drawn_count = min(math.ceil(limit * random_share), limit - (random_share < 1))
-    generator, doubtful, drawn = random.Random(seed), _Heap(), _Heap()
-    texts, listed, position = _text_columns(table, options), set[str](), -1
-
-    def text_of(row: Row) -> str:
-        """What makes two rows the same text. Where the column is not plain, no two are."""
-        return repr([row.get(column) for column in texts] or id(row))
-
+    check_no_sheet(table.name, table.columns)
+    taken = {each.row_id for each in fitted.other_texts.sampled} if fitted else ()
+    draw = Draw[tuple[Row, str]](limit, random_share, seed, taken)
+    doubtful = list[tuple[tuple[bool, float], int, Row, str]]()
+    texts, listed, answered, position = _text_columns(table, options), set[str](), set[str](), -1
     for position, row in enumerate(table):
-        if (uncertainty := _uncertainty(row, prefix)) is not None:
-            if (text := text_of(row)) not in listed:
-                listed.add(text)
-                if dropped := _keep(doubtful, (uncertainty, -position, row), limit):
-                    listed.remove(text_of(dropped))
-            _keep(drawn, ((generator.random(),), -position, row), drawn_count)
+        if (confidence := _confidence(row, prefix)) is None:
+            continue
+        text = _text(row, texts, position)
+        draw.offer((row, text), text)
+        doubt = _abstained(row, prefix), 1 - confidence
+        if text not in listed:
+            listed.add(text)
+            heapq.heappush(doubtful, (doubt, -position, row, text))
+            if len(doubtful) > limit:
+                listed.remove(heapq.heappop(doubtful)[-1])
+        if len(answered) <= MAX_LABELS:
+            answered.add(as_text(row.values.get(prefix + PREDICTED_LABEL)))
     first = next((table.head[0].get(column) for column in texts if table.head), None)
     notify(describe(table, position + 1, texts, first))
 
-    in_slice = {position for _, position, _ in drawn}
-    ranked = [row for _, position, row in sorted(doubtful, reverse=True) if position not in in_slice]
-    chosen = [(row, "doubtful") for row in ranked[: limit - len(drawn)]]
-    chosen += [(row, "random") for _, _, row in sorted(drawn, reverse=True)]
+    drawn = draw.rows()
+    in_slice = {text for (_, text), _ in drawn}
+    ranked = [row for *_, row, text in sorted(doubtful, reverse=True) if text not in in_slice]
+    chosen = [(row, "doubtful", "") for row in ranked[: limit - len(drawn)]]
+    chosen += [(row, RANDOM, code) for (row, _), code in drawn]
     if not chosen:
         raise InputError(f"{table.name} has no answered rows to review.")
+    rankings = [_ranking(row, prefix) for row, *_ in chosen]
+    rows = [
+        row.values
+        | {f"{prefix}confidence": _confidence(row, prefix)}
+        | sheet_cells(reason, _runner_up(ranking, row.values.get(prefix + PREDICTED_LABEL)), code)
+        for (row, reason, code), ranking in zip(chosen, rankings, strict=True)
+    ]
     answers = [prefix + name for name in (PREDICTED_LABEL, "confidence", "abstained")]
-    own = _own_columns(table, (row for row, _ in chosen), prefix)
-    columns = [*own, *(column for column in answers if column in table.columns), REASON, CORRECT_LABEL]
-    return columns, [row.values | {REASON: why, CORRECT_LABEL: ""} for row, why in chosen]
-
-
-def _keep(heap: _Heap, entry: tuple[tuple[float, ...], int, Row], size: int) -> Row | None:
-    """Returns the row that there is no more room for."""
-    heapq.heappush(heap, entry)
-    return heapq.heappop(heap)[2] if len(heap) > size else None
+    return Sheet(
+        _own_columns(table, (row for row, *_ in chosen), prefix),
+        [column for column in answers if column in table.columns],
+        rows,
+        fitted.scorer.labels if fitted else _labels(table, rankings, answered - {""}, notify),
+    )
 
 
 def _text_columns(table: Table, options: TableOptions) -> tuple[str, ...]:
@@ -78,7 +93,15 @@ def _text_columns(table: Table, options: TableOptions) -> tuple[str, ...]:
         return ()
 
 
-def _uncertainty(row: Row, prefix: str) -> tuple[float, float] | None:
+def _text(row: Row, columns: Sequence[str], position: int) -> str:
+    """What makes two rows the same text. Where the column is not plain, no two are."""
+    try:
+        return row_text(row, columns)
+    except InputError:
+        return repr((position, row.values))
+
+
+def _confidence(row: Row, prefix: str) -> float | None:
     """None for an error row, which has no answer to check."""
     if row.problem:
         raise InputError(f"{row.location}: {row.problem}")
@@ -94,16 +117,50 @@ def _uncertainty(row: Row, prefix: str) -> tuple[float, float] | None:
         raise InputError(
             f"{row.location}: the confidence {str(value)[:40]!r} is not a number between 0 and 1."
         )
+    return confidence
+
+
+def _abstained(row: Row, prefix: str) -> bool:
     flag = str(row.values.get(f"{prefix}abstained") or "").strip().casefold()
-    if flag not in _FLAGS:
+    if flag not in FLAGS:
         raise InputError(f"{row.location}: abstained is {flag[:40]!r}, and must be true or false.")
-    return _FLAGS[flag], 1 - confidence
+    return FLAGS[flag]
 
 
-# As ucpof writes them, and as spreadsheets in some other languages save them again.
-_FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero"), 1.0) | dict.fromkeys(
-    ("", "false", "0", "0.0", "no", "falsch", "faux", "falso"), 0.0
-)
+def _ranking(row: Row, prefix: str) -> list[str]:
+    """The labels in the row's probabilities, the likeliest first. Empty where those are gone or were cut."""
+    value = row.values.get(f"{prefix}probabilities")
+    with suppress(ValueError, TypeError, RecursionError):
+        probabilities = json.loads(value) if isinstance(value, str) else value
+        if isinstance(probabilities, dict):
+            return sorted(probabilities, key=lambda label: -float(probabilities[label]))
+    return []
+
+
+def _runner_up(ranking: Sequence[str], best: object) -> Label | None:
+    """A number where the best guess is one. The keys of probabilities are always text."""
+    label: Label | None = next((each for each in ranking if each not in (str(best), as_text(best))), None)
+    if isinstance(label, str) and isinstance(best, int | float):
+        with suppress(ValueError):
+            label = type(best)(label) if not isinstance(best, bool) else not best
+    return label
+
+
+def _labels(table: Table, rankings: Sequence[list[str]], answered: set[str], notify: Notify) -> list[str]:
+    """As far as the table shows them. Questions with their own choices have none in common."""
+    sets = {frozenset(ranking) for ranking in rankings if ranking}
+    if (
+        len(sets) > 1
+        or len(answered) > MAX_LABELS
+        or any(name_key(c) in CHOICES_NAMES for c in table.columns)
+    ):
+        return []
+    if not sets:
+        notify(
+            f"{table.name} has no probabilities, so only the {len(answered):,} labels that were answered "
+            "are known. For all of them, name the classifier's folder with --classifier."
+        )
+    return list(sets.pop() if sets else answered)
 
 
 def _own_columns(table: Table, rows: Iterable[Row], prefix: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ucpof.data.labels import MAX_LABELS, Label, check_label, label_key
+from ucpof.data.labels import MAX_LABELS, Label, check_label, fits_no_label, label_key
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
 from ucpof.tables.columns import (
@@ -20,6 +20,7 @@ from ucpof.tables.columns import (
 )
 from ucpof.tables.names import LABEL_NAMES, is_reviewed, name_key
 from ucpof.tables.options import Notify, TableOptions
+from ucpof.tables.random_slice import RandomRow, SliceReader
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
 from ucpof.tables.table import Row, Table, excerpt, is_blank
@@ -30,11 +31,15 @@ MAX_LABELS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows of a labelled table, and the columns that their texts and labels were in."""
+    """The rows of a labelled table, and the columns that their texts and labels were in.
+
+    `drawn` is the random slice of a review sheet, with the rows that have no label.
+    """
 
     rows: list[LabelledRow]
     text_columns: tuple[str, ...]
     label_column: str
+    drawn: Sequence[RandomRow] = ()
 
 
 def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
@@ -55,19 +60,23 @@ def read_labelled(
     """
     texts, labels, locations = [], [], []
     keys, known_keys = set(), set(map(label_key, known))
-    unreviewed = 0
+    unreviewed, drawn = 0, list[RandomRow]()
     with open_table(path, options, notify) as table:
         table.require_rows()
         text_columns = find_text_columns(table, options, notify)
         column = find_label_column(table, options, text_columns, notify)
         class_names = _class_names(table, column, known_keys)
+        random_slice = SliceReader(table) if is_reviewed(column) else None
         for row in table:
-            if is_reviewed(column) and is_blank(row.get(column)) and not row.problem:
+            if random_slice and is_blank(row.get(column)) and not row.problem:
                 unreviewed += 1
+                drawn += random_slice.read(row, None)
                 continue
             texts.append(row_text(row, text_columns))
             labels.append(row_label(row, column, class_names))
             locations.append(row.location)
+            if random_slice:
+                drawn += random_slice.read(row, LabelledRow(texts[-1], labels[-1], row.location))
             keys.add(label_key(labels[-1]))
             if len(keys) > MAX_LABELS:
                 raise InputError(
@@ -76,7 +85,12 @@ def read_labelled(
                 )
     if not texts:
         raise InputError(f"{table.name}: the column {column!r} is empty in every row. Fill it in first.")
-    if known and keys.isdisjoint(known_keys) and _is_guess(table, options, column):
+    if (
+        known
+        and keys.isdisjoint(known_keys)
+        and not any(map(fits_no_label, keys))
+        and _is_guess(table, options, column)
+    ):
         raise InputError(
             f"{table.name}: the column {column!r} has none of the classifier's labels. If it does hold new "
             "ones, name it with --label-column."
@@ -90,7 +104,7 @@ def read_labelled(
     more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
     notify(describe(table, len(texts), text_columns, texts[0]))
     notify(f"Labels in {excerpt(column)}: {', '.join(shown)}{more}.")
-    return Labelled(list(map(LabelledRow, texts, labels, locations)), text_columns, column)
+    return Labelled(list(map(LabelledRow, texts, labels, locations)), text_columns, column, drawn)
 
 
 def row_label(row: Row, column: str, class_names: Sequence[str] = ()) -> Label:

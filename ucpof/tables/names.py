@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 PREDICTED_LABEL = "predicted_label"
 CORRECT_LABEL = "correct_label"
+RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE = "runner_up_label", "review_reason", "review_sample"
 ANSWER_COLUMNS = (
     PREDICTED_LABEL,
     "confidence",
@@ -58,10 +59,11 @@ def answer_prefix(columns: Iterable[str]) -> str | None:
 
 
 def answer_columns(columns: Iterable[str]) -> set[str]:
-    """The names that `classify` may have added to a table with these columns."""
+    """The names that `classify`, `review` or `suggest` may have added to a table with these columns."""
     keys = [name_key(column).replace(" ", "_") for column in columns]
     prefixes = [key.removesuffix(PREDICTED_LABEL) for key in keys if key.endswith(PREDICTED_LABEL)]
-    return {name_key(prefix + name) for prefix in prefixes for name in ANSWER_COLUMNS}
+    sheet = [RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE] if CORRECT_LABEL in keys else []
+    return set(map(name_key, [*sheet, *(prefix + name for prefix in prefixes for name in ANSWER_COLUMNS)]))
 
 
 def is_reviewed(column: str) -> bool:

@@ -31,9 +31,18 @@ WRITERS: dict[str, Writer] = {
 
 
 def write_table(
-    path: StrPath, columns: Sequence[str], rows: Iterable[Values], *, overwrite: bool, notify: Notify = ignore
+    path: StrPath,
+    columns: Sequence[str],
+    rows: Iterable[Values],
+    *,
+    overwrite: bool,
+    notify: Notify = ignore,
+    form: Sequence[str] | None = None,
 ) -> None:
-    """Writes a table that fits in memory, for a person to open: CSV gets the mark that Excel looks for."""
+    """Writes a table that fits in memory, for a person to open: CSV gets the mark that Excel looks for.
+
+    With `form`, a workbook is laid out for filling in, and offers these labels.
+    """
     out = Path(path)
     check_output(out, overwrite=overwrite)
     kept = [{column: values.get(column) for column in columns} for values in rows]
@@ -42,7 +51,12 @@ def write_table(
     for values in kept:
         schema.see(values)
     with drafted(out) as file:
-        write_rows(file, out, schema, kept, notify)
+        if form is not None and output_format(out) == "xlsx":
+            from ucpof.tables.form import Form  # It imports openpyxl.
+
+            write_xlsx(file, schema, kept, notify, Form(columns, kept, form))
+        else:
+            write_rows(file, out, schema, kept, notify)
         check_output(out, overwrite=overwrite)
 
 

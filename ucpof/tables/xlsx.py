@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime, time, timedelta
 from itertools import islice
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ucpof.errors import InputError
 from ucpof.system.files import in_temporary_folder
@@ -20,6 +20,9 @@ from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.schema import Schema, Values, as_text
 from ucpof.tables.source import Source
 from ucpof.tables.table import HEAD_ROWS, Table, excerpt, listing
+
+if TYPE_CHECKING:
+    from ucpof.tables.form import Form
 
 MAX_ROWS = 1_048_576
 SHEET_ROWS = MAX_ROWS - 1  # Below the header.
@@ -132,7 +135,9 @@ def _explained(name: str) -> Iterator[None]:
         ) from None
 
 
-def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: Notify) -> None:
+def write_xlsx(
+    file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: Notify, form: "Form | None" = None
+) -> None:
     """Text is always text, and no limit of the format loses a row."""
     import openpyxl
     from openpyxl.writer.excel import ExcelWriter
@@ -141,12 +146,18 @@ def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: 
     truncated: list[int] = []
 
     def append(values: Iterable[Any], number: int) -> None:
-        cells = [_cell(book.worksheets[-1], value) for value in values]
-        book.worksheets[-1].append([cell for cell, _ in cells])
-        truncated.extend(number for _, whole in cells if not whole)
+        sheet, cells = book.worksheets[-1], []
+        for column, value in zip(schema.kinds, values, strict=True):
+            cell, whole = _cell(sheet, value)
+            cells.append(form.styled(sheet, cell, column, header=number == 1) if form else cell)
+            if not whole:
+                truncated.append(number)
+        sheet.append(cells)
 
     def add_sheet() -> None:
         book.create_sheet(f"Sheet{len(book.worksheets) + 1}").freeze_panes = "A2"
+        if form:
+            form.lay_out(book.worksheets[-1], SHEET_ROWS)
         append(schema.kinds, 1)
 
     try:
@@ -156,6 +167,11 @@ def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: 
                 if position and position % SHEET_ROWS == 0:
                     add_sheet()
                 append(map(values.get, schema.kinds), position + 2)
+            sheets = len(book.worksheets)
+            if form and form.labels:
+                listed = form.labels_sheet(book)
+                for label in form.labels:
+                    listed.append([_cell(listed, label)[0]])
             for sheet in book.worksheets:
                 sheet.close()
         # Workbook.save leaves its archive open when the disk is full.
@@ -166,8 +182,8 @@ def write_xlsx(file: IO[bytes], schema: Schema, rows: Iterable[Values], notify: 
             with suppress(Exception):
                 sheet.close()
         raise
-    if len(book.worksheets) > 1:
-        notify(f"A sheet holds {SHEET_ROWS:,} rows, so the workbook has {len(book.worksheets)} sheets.")
+    if sheets > 1:
+        notify(f"A sheet holds {SHEET_ROWS:,} rows, so the workbook has {sheets} sheets.")
     if truncated:
         notify(
             f"A cell holds {MAX_CELL_CHARACTERS:,} characters, so longer ones end in{TRUNCATION_MARK}: "

@@ -1,0 +1,124 @@
+"""The rows of a sheet that were drawn at random: drawing them, their codes, and reading them back.
+
+A code names the slice, its size and the row. It shows whether a filled-in slice is whole, and whether a
+row has been counted before.
+"""
+
+import hashlib
+import heapq
+import math
+import random
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from ucpof.data.texts import LabelledRow
+from ucpof.errors import InputError
+from ucpof.tables.names import PREDICTED_LABEL, REVIEW_REASON, REVIEW_SAMPLE, answer_prefix, name_key
+from ucpof.tables.schema import as_text
+from ucpof.tables.table import Row, Table
+
+Drawn = TypeVar("Drawn")
+
+RANDOM = "random"
+_CODE = re.compile(r"(s[0-9a-f]{6})-(\d{1,9})-([0-9a-f]{16})")
+# As ucpof writes them, and as spreadsheets in some other languages save them again.
+FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero"), True) | dict.fromkeys(
+    ("", "false", "0", "0.0", "no", "falsch", "faux", "falso"), False
+)
+
+
+class Draw(Generic[Drawn]):
+    """A uniform sample of the rows that it is offered, of `share` of `limit`, without the ids in `taken`.
+
+    A row's id is a hash of all texts up to its own. So it stays when a file grows, and a common text has
+    another in each of its rows.
+    """
+
+    def __init__(self, limit: int, share: float, seed: int, taken: Collection[str] = ()) -> None:
+        self._size = min(math.ceil(limit * share), limit - (share < 1))
+        self._generator, self._taken = random.Random(seed), taken
+        self._hash = hashlib.sha256()
+        self._heap: list[tuple[float, str, Drawn]] = []
+
+    def offer(self, row: Drawn, text: str) -> float:
+        """Returns the row's random number. The highest are drawn."""
+        self._hash.update(text.encode("utf-8", "backslashreplace") + b"\0")
+        number, row_id = self._generator.random(), self._hash.hexdigest()[:16]
+        if row_id not in self._taken:
+            heapq.heappush(self._heap, (number, row_id, row))
+            if len(self._heap) > self._size:
+                heapq.heappop(self._heap)
+        return number
+
+    def rows(self) -> list[tuple[Drawn, str]]:
+        """Each with its code."""
+        name = _slice_name(row_id for _, row_id, _ in self._heap)
+        ranked = sorted(self._heap, reverse=True)
+        return [(row, f"{name}-{len(ranked)}-{row_id}") for _, row_id, row in ranked]
+
+
+def _slice_name(row_ids: Iterable[str]) -> str:
+    return "s" + hashlib.sha256("".join(sorted(row_ids)).encode()).hexdigest()[:6]
+
+
+class RandomRow(NamedTuple):
+    """As it came back. `labelled` is None where nobody filled it in. `guess` and `code` may be empty."""
+
+    location: str
+    labelled: LabelledRow | None
+    guess: str
+    abstained: bool
+    code: str
+
+    @property
+    def row_id(self) -> str:
+        return self.code.rpartition("-")[2]
+
+
+class SliceReader:
+    def __init__(self, table: Table) -> None:
+        prefix = answer_prefix(name_key(column).replace(" ", "_") for column in table.columns) or ""
+        names = REVIEW_REASON, REVIEW_SAMPLE, prefix + PREDICTED_LABEL, prefix + "abstained"
+        columns = {name_key(column): column for column in table.columns}
+        self._columns = [columns.get(name_key(name), name) for name in names]
+
+    def read(self, row: Row, labelled: LabelledRow | None) -> list[RandomRow]:
+        """Nothing for a row that is not one of the slice."""
+        reason, code, guess, abstained = (as_text(row.values.get(each)).strip() for each in self._columns)
+        code = code.lower() if _CODE.fullmatch(code.lower()) else ""
+        if reason.casefold() != RANDOM and not code:
+            return []
+        return [RandomRow(row.location, labelled, guess, FLAGS.get(abstained.casefold(), False), code)]
+
+
+def missing_rows(rows: Sequence[RandomRow]) -> int:
+    """How many have been deleted from their slices."""
+    found = (parts for code in {row.code for row in rows} if (parts := _CODE.fullmatch(code)))
+    slices = [(parts[1], int(parts[2])) for parts in found]
+    return max(sum(size for _, size in set(slices)) - len(slices), 0)
+
+
+def check_whole(rows: Sequence[RandomRow]) -> None:
+    """Only a slice with a label in every row is a fair sample."""
+    if not rows:
+        raise InputError(
+            "This table has no random rows to hold out. `ucpof review` and `ucpof suggest --random-share` "
+            "write them. A random sample of your own goes to `ucpof refit --validation`."
+        )
+    if bare := [row for row in rows if not row.code]:
+        raise InputError(
+            f"{bare[0].location}: this random row has lost its {REVIEW_SAMPLE}, which shows that the slice "
+            "is whole. Restore that column (a workbook hides it), or write a new sheet."
+        )
+    if blank := [row for row in rows if not row.labelled]:
+        problem = f"{blank[0].location}: {len(blank):,} of the {len(rows):,} random rows have no label"
+        remedy = "Fill them in"
+    elif count := missing_rows(rows):
+        problem, remedy = f"The sheet has lost {count:,} of its random rows", "Put them back"
+    else:
+        return
+    raise InputError(
+        f"{problem}. They may be the hard ones, so the rest is no fair sample, and nothing was saved. "
+        f"{remedy}, or leave out --hold-out."
+    )
