@@ -1,6 +1,7 @@
 """The error guarantee through whole workflows, on a population whose true error rate can be counted."""
 
 import asyncio
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,15 +14,17 @@ from ucpof.backends import open_backend
 from ucpof.data.texts import Item, LabelledRow
 from ucpof.features.embedding import NO_VECTOR, Embedded, Embedding
 from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.editing import apply_edit, plan_adding
+from ucpof.fitting.editing import apply_edit, plan_adding, plan_removing
 from ucpof.fitting.fit import fit
 from ucpof.fitting.refit import refit
+from ucpof.fitting.sampled import plan_sheet
 from ucpof.fitting.tuning import tuned
 from ucpof.fitting.validation import record
 from ucpof.inference.passes import Query
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.decision import by_prior
 from ucpof.system.progress import quiet
+from ucpof.tables.random_slice import Draw, RandomRow
 
 TEXTS, NAMES, MAX_ERROR = 1500, ("a", "b", "c"), 0.1
 CONFIG = Config.load("fast", {"embedder.finetune": False, "prior.words": False})
@@ -83,6 +86,18 @@ async def trace(fitted, positions):
     return Traces(await record(rows(positions), await Pipeline.open(fitted), quiet), fitted.policy)
 
 
+async def add_sheet(fitted, traffic, size, doubtful=()):
+    """With --hold-out. The same traffic gives the same sheet."""
+    draw = Draw(size, 1, 0)
+    for at in traffic:
+        draw.offer(at, name(at))
+    drawn = [
+        RandomRow(code, rows([at])[0]._replace(location=code), "a", False, code) for at, code in draw.rows()
+    ]
+    edit = plan_sheet(fitted, [*rows(doubtful), *(row.labelled for row in drawn)], drawn, hold_out=True)
+    return await apply_edit(fitted, edit, fitted.config, quiet, open_backend)
+
+
 async def start(seed, count=500):
     generator = np.random.default_rng(seed)
     validation = generator.choice(TEXTS, count, p=SHARES)
@@ -120,6 +135,55 @@ async def test_granted_bounds_hold_at_their_confidence_through_random_workflows(
             fitted = replace(granted, config=CONFIG)
     assert len(broken) >= 12
     assert sum(broken) <= binom.ppf(0.95, len(broken), 0.1)
+
+
+async def test_slices_of_weekly_sheets_build_up_to_bounds_that_hold():
+    broken = []
+    for seed in range(6):
+        generator, (fitted, _) = np.random.default_rng(seed), await start(seed, 0)
+        for week in range(1, 5):
+            traffic, (wrong, _, confidence) = generator.choice(TEXTS, 1000, p=SHARES), answers(fitted)
+            doubtful = traffic[np.argsort(confidence[traffic])[:10]]
+            for _ in range(generator.integers(1, 3)):
+                fitted = await add_sheet(fitted, traffic, 150, doubtful)
+            if generator.random() < 0.5:  # Somebody tries to teach it the held-out rows that it gets wrong.
+                held = np.array([int(each.text.split()[0]) for each in fitted.other_texts.sampled])
+                fitted = await add(fitted, held[wrong[held]])
+            assert len(fitted.other_texts.sampled) == 150 * week
+            if week % 2 == 0:
+                fitted = await refit(fitted, {}, None, quiet, open_backend)
+        try:
+            wrong, accepted, _ = answers(bound(fitted, max_error=0.15))
+        except InputError:
+            continue
+        broken.append(np.average(wrong[accepted], weights=SHARES[accepted]) > 0.15)
+    assert len(broken) >= 4
+    assert sum(broken) <= binom.ppf(0.95, len(broken), 0.1)
+
+
+async def test_refits_count_each_validation_row_and_each_held_out_row_once():
+    fitted, validation = await start(1, 200)
+    example, expected = int(fitted.examples[0].text.split()[0]), [*validation]
+    for traffic in ([example, *range(30)], [*range(20, 50), 0, 0]):
+        fitted, expected = await add_sheet(fitted, traffic, 100), expected + traffic
+        for _ in range(2):
+            fitted = await refit(fitted, {}, None, quiet, open_backend)
+            traced = Counter(trace.text for trace in fitted.trace_set.traces)
+            given = Counter(name(at) for at in expected if at != example)
+            assert set(traced) == set(given)
+            assert traced <= given
+            assert traced.total() >= given.total() - 2  # A text that is in both may lose a copy.
+            assert fitted.trace_set.left_out == 1
+
+
+async def test_held_out_rows_that_lost_their_mistakes_support_no_bound():
+    fitted, _ = await start(1, 0)
+    fitted = await add_sheet(fitted, range(600), 600)
+    assert bound(await refit(fitted, {}, None, quiet, open_backend), max_error=0.2).error_guarantee == 0.2
+    edit = plan_removing(fitted, [name(at) for at in np.flatnonzero(answers(fitted)[0][:600])])
+    fitted = await apply_edit(fitted, edit, CONFIG, quiet, open_backend)
+    with pytest.raises(InputError, match="no fair sample"):
+        bound(await refit(fitted, {}, None, quiet, open_backend), max_error=0.2)
 
 
 async def test_a_validation_set_that_lost_its_mistakes_supports_no_bound_by_any_way():

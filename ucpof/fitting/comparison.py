@@ -10,13 +10,13 @@ import numpy as np
 
 from ucpof.backends import OpenBackend
 from ucpof.data.labels import Label, label_key
-from ucpof.data.texts import Item, text_hash
+from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import UcpofError
 from ucpof.fitting.editing import learnt_texts
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.arrays import Bools
 from ucpof.scoring.thresholds import MAX_P_VALUE, Changes
-from ucpof.state.fitted import Fitted, Labelled
+from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress, in_chunks
 
 # Where a language model may have to answer them, the comparison takes a sample of so many.
@@ -50,18 +50,19 @@ async def compare(before: Fitted, after: Fitted, progress: Progress, open_backen
     ) + " Some are left from a set that lost rows by choice, so both figures may be too high." * unfair
 
 
-def _held_out(before: Fitted, after: Fitted) -> list[Labelled]:
+def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
     """The new validation rows, or else the old ones and the sampled rows."""
-    rows = _validation(after) or [*_validation(before), *after.other_texts.sampled]
+    sampled = [LabelledRow(each.text, each.label, "sample") for each in after.other_texts.sampled]
+    rows = _validation(after) or _validation(before) + sampled
     seen = {*learnt_texts(before), *learnt_texts(after), *before.history.removed}
     distinct = {text_hash(row.text): row for row in rows}
     return [row for key, row in distinct.items() if key not in seen]
 
 
-def _validation(fitted: Fitted) -> list[Labelled]:
+def _validation(fitted: Fitted) -> list[LabelledRow]:
     trace_set = fitted.trace_set
     traces = () if trace_set.source == "examples" else trace_set.traces
-    return [Labelled(trace.text, trace_set.target(trace)) for trace in traces]
+    return [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in traces]
 
 
 def _replayed(fitted: Fitted) -> dict[str, Label]:
@@ -76,7 +77,7 @@ def _replayed(fitted: Fitted) -> dict[str, Label]:
 async def _right(
     fitted: Fitted,
     known: dict[str, Label],
-    rows: Sequence[Labelled],
+    rows: Sequence[LabelledRow],
     progress: Progress,
     open_backend: OpenBackend,
 ) -> Bools:

@@ -90,7 +90,8 @@ def _earlier_evidence(before: Fitted) -> Evidence:
 def _own_evidence(before: Fitted, sampled: Sequence[LabelledRow]) -> Evidence:
     """The part of the traces that came from a validation file, and that can still be measured.
 
-    Sampled rows are only ever appended, so those that the last refit traced are the first ones.
+    Sampled rows are only ever appended, so those that the last refit traced are the first ones. Where the
+    next has a text of the file's, the two count as one.
     """
     trace_set, learnt = before.trace_set, learnt_texts(before)
     keys, left, traced = [text_hash(row.text) for row in sampled], Counter(trace_set.hashes), 0
