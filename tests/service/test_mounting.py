@@ -17,6 +17,7 @@ BODY = {"texts": ["my parcel has not arrived"]}
 
 async def test_mounted_apps_open_at_their_first_request_and_reload(own_folder, tiny_folder):
     app = FastAPI()
+    app.middleware("http")(lambda request, call_next: call_next(request))
     app.mount("/one", create_app(own_folder))
     app.mount("/two", create_app(tiny_folder))
     async with listening(app) as client:

@@ -25,7 +25,7 @@ from ucpof.service.reloader import Reloader
 from ucpof.service.shapes import ClassifyReply, ExplainReply, InfoReply, PredictRequest, Score, TextsRequest
 from ucpof.service.version import Version
 from ucpof.service.work_queue import WorkQueue
-from ucpof.system.concurrency import deadline
+from ucpof.system.concurrency import deadline, each
 from ucpof.system.threads import run_in_worker
 
 VERSION_HEADER = "X-Classifier-Version"
@@ -63,7 +63,7 @@ class Service:
         """Each prediction with what each step added to it, the nearest examples, and the reasons."""
         _, results, version = await self._run(request, TextsRequest)
         fitted = version.pipeline.fitted
-        explanations = [(await run_in_worker(partial(explain, each, fitted))).to_dict() for each in results]
+        explanations = [(await run_in_worker(partial(explain, one, fitted))).to_dict() for one in results]
         return _json({"explanations": explanations, "version": version.name}, version)
 
     async def predict(self, request: Request) -> Response:
@@ -102,7 +102,8 @@ class Service:
             async with _while_connected(request):
                 with (await self.reloader.ready()).in_use() as version:
                     task = version.pipeline.fitted.task
-                    results = await self._queue.run(ticket, version.pipeline, body.items(task))
+                    items = [item async for item in each(body.items(task))]
+                    results = await self._queue.run(ticket, version.pipeline, items)
         self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)
         return body, results, version
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -29,12 +30,12 @@ class TextsRequest(BaseModel):
         None, description="For a multiple-choice classifier: a list for each text."
     )
 
-    def items(self, task: Task) -> list[Item]:
+    def items(self, task: Task) -> Iterator[Item]:
         lists = [None] * len(self.texts) if self.choices is None else self.choices
         if len(lists) != len(self.texts):
             raise InputError(f"There are {len(self.texts)} texts and {len(lists)} lists of choices.")
         pairs = zip(self.texts, lists, strict=True)
-        return [task.check_item(text, choices, f"[{at}]") for at, (text, choices) in enumerate(pairs)]
+        return (task.check_item(text, choices, f"[{at}]") for at, (text, choices) in enumerate(pairs))
 
 
 @dataclass
@@ -79,10 +80,10 @@ class PredictRequest(BaseModel):
     def _in_any_case(cls, direction: object) -> object:
         return direction.lower() if isinstance(direction, str) else direction
 
-    def items(self, task: Task) -> list[Item]:
+    def items(self, task: Task) -> Iterator[Item]:
         if not task.shares_labels:
             raise InputError("This is a multiple-choice classifier. Send texts and choices to /v1/classify.")
-        return [Item(_joined(parts, location)) for location, parts in self._located().items()]
+        return (Item(_joined(parts, location)) for location, parts in self._located().items())
 
     def reply(self, predictions: list[Prediction]) -> Any:
         for location, prediction in zip(self._located(), predictions, strict=True):
