@@ -1,34 +1,15 @@
 """evaluate, and the report."""
 
 import asyncio
-import base64
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
+from tests.evaluation.page import Page
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier
-
-
-class Page(HTMLParser):
-    def __init__(self, name):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(Path(name).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-    @property
-    def charts(self):
-        sources = [attributes["src"] for tag, attributes in self.tags if tag == "img"]
-        return [base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")) for source in sources]
 
 
 def test_the_figures_are_scikit_learns_on_the_classifiers_answers(ucpof):
@@ -57,8 +38,8 @@ def test_the_figures_are_scikit_learns_on_the_classifiers_answers(ucpof):
 
 
 def test_the_table_sets_the_prior_and_the_first_pass_beside_the_result(ucpof):
-    result = ucpof("evaluate", "tickets", "labelled.csv", "--limit", 5)
-    for words in ("5 texts", "prior alone", "first pass alone", "Reflection: fixed", "ECE"):
+    result = ucpof("evaluate", "tickets", "labelled.csv", "--limit", 8)
+    for words in ("8 texts", "prior alone", "first pass alone", "Reflection: fixed", "ECE", "automated"):
         assert words in result.out
     assert "Shuffle the file" in result.err
 
@@ -83,11 +64,12 @@ def test_a_label_is_found_in_any_case_and_an_unknown_one_counts_as_wrong(ucpof):
 
 def test_the_report_is_self_contained_and_shows_users_text_as_text(ucpof):
     text, label = f"{TEXTS[0]} <script>alert(1)</script> $x^$", "<b onclick=go()>&amp;"
-    ucpof.write("<i>.csv", [(text, label), *zip(NEW_TEXTS[:6], NEW_LABELS, strict=False)])
+    ucpof.write("<i>.csv", [(text, label), *zip(NEW_TEXTS, NEW_LABELS, strict=True)])
     ucpof("evaluate", "tickets", "<i>.csv", "--report", "report.html")
     page = Page("report.html")
-    assert {text, label, "Evaluation on <i>.csv", "Most confused pairs"} <= set(page.texts)
+    assert {text, label, "Evaluation on <i>.csv", "Confusion matrix"} <= set(page.texts)
     assert TEXTS[0] in page.texts  # The mistake's nearest example.
+    assert not any(name.startswith("on") for _, attributes in page.tags for name in attributes)
     assert not {"script", "link", "i", "a"} & {tag for tag, _ in page.tags}
     assert [b"<svg" in chart for chart in page.charts] == [True] * 6
 
@@ -107,7 +89,7 @@ def test_a_report_takes_150_labels_one_row_and_no_traces(ucpof):
         ucpof.write("topics.csv", [(f"about {number}", f"topic {number}") for number in range(count)])
         ucpof("evaluate", "zero", "topics.csv", "--report", "report.html")
         page = Page("report.html")
-        assert len(page.charts) == 6
+        assert bool(page.charts) == (count > 1)
         assert {f"topic {number}" for number in range(count)} <= set(page.texts)
 
 

@@ -1,7 +1,6 @@
 """`ucpof evaluate`: classify a labelled file and say how well that went."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from ucpof.cli import console
@@ -38,13 +37,14 @@ def run(args: argparse.Namespace) -> int:
         answers = asyncio.run(classified(fitted, rows, progress, args.open_backend))
     metrics = compute_metrics(answers)
     if args.json:
-        console.show_json(asdict(metrics))
+        console.show_json(metrics.to_dict())
     else:
-        for table in (wording.by_label(metrics), wording.stages(metrics)):
+        for table in (wording.by_label(metrics), wording.automation(metrics), wording.stages(metrics)):
             if table.rows:
                 console.show_table(table.header, table.rows)
                 console.show("")
-        console.show("\n".join(f"{name}: {fact}." for name, fact in wording.facts(metrics).items()))
+        facts = wording.outcomes(metrics) | wording.internals(metrics, fitted)
+        console.show("\n".join(f"{name}: {fact}." for name, fact in facts.items()))
     if report:
         write_report(report, f"Evaluation on {Path(args.labelled).name}", answers, fitted)
     return 0

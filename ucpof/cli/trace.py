@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.classifier import Classifier
-    from ucpof.data.labels import LabelFinder
+    from ucpof.data.labels import LabelFinder, fits_no_label
     from ucpof.storage.folder import read_folder
     from ucpof.system.files import check_result_path
 
@@ -39,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     out = check_result_path(args.out, ".json", overwrite=args.overwrite)
     rows, finder = read_rows(args.labelled, args, fitted)[: args.limit], LabelFinder(fitted.labels)
     for row in rows:
-        finder.require(row.label, row.location)
+        if not fits_no_label(row.label):
+            finder.require(row.label, row.location)
     texts, labels = [row.text for row in rows], [row.label for row in rows]
 
     async def record() -> "Traces":

@@ -1,12 +1,15 @@
 """The metrics that `evaluate` prints and the report shows."""
 
+import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import NO_LABEL, Label
+from ucpof.evaluation.automation import Automation, Bound, automation, supported_bounds
 from ucpof.evaluation.results import Results, RowResult
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints
@@ -18,7 +21,8 @@ Interval = tuple[float, float]
 class ResultArrays:
     """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
 
-    `uncertainty` is -inf in the fast lane, whose texts no threshold triggers.
+    `uncertainty` is -inf in the fast lane, whose texts no threshold triggers. A row that fits no label is
+    not `labelled`, and where it abstains, all its answers count as right.
     """
 
     labels: list[Label]
@@ -30,6 +34,7 @@ class ResultArrays:
     uncertainty: Floats
     reflected: Bools
     abstained: Bools
+    labelled: Bools
 
     @classmethod
     def of(cls, answers: Results) -> "ResultArrays":
@@ -40,13 +45,14 @@ class ResultArrays:
         return cls(
             labels=labels,
             truth=np.array([at[row.truth] for row in answers.rows]),
-            prior=np.array([at[row.prior_label] for row in answers.rows]),
-            first=np.array([at[each.first_label] for each in predictions]),
-            final=np.array([at[each.label] for each in predictions]),
+            prior=np.array([at[row.scored(row.prior_label)] for row in answers.rows]),
+            first=np.array([at[row.scored(row.prediction.first_label)] for row in answers.rows]),
+            final=np.array([at[row.scored(row.prediction.label)] for row in answers.rows]),
             confidence=np.array([each.confidence for each in predictions]),
             uncertainty=np.array([-np.inf if p.uncertainty is None else p.uncertainty for p in predictions]),
             reflected=np.array([each.reflected for each in predictions]),
             abstained=np.array([each.abstained for each in predictions]),
+            labelled=np.array([row.truth != NO_LABEL for row in answers.rows]),
         )
 
     @property
@@ -58,18 +64,25 @@ class ResultArrays:
     def right(self) -> Bools:
         return np.asarray(self.final == self.truth)
 
+    @property
+    def confusions(self) -> Counter[tuple[int, int]]:
+        """How often each true label got each wrong answer."""
+        wrong = ~self.right
+        return Counter(zip(self.truth[wrong].tolist(), self.final[wrong].tolist(), strict=True))
+
 
 @dataclass(frozen=True)
 class Quality:
     accuracy: float
     accuracy_interval: Interval
-    macro_f1: float
-    macro_f1_interval: Interval
+    macro_f1: float | None
+    macro_f1_interval: Interval | None
 
     @staticmethod
-    def of(truth: Ints, answers: Ints) -> "Quality":
-        right = int((truth == answers).sum())
-        f1 = metrics.macro_f1(truth, answers), metrics.macro_f1_interval(truth, answers)
+    def of(columns: ResultArrays, answers: Ints) -> "Quality":
+        truth, rows = columns.truth, columns.labelled
+        right, pair = int((truth == answers).sum()), (truth[rows], answers[rows])
+        f1 = (metrics.macro_f1(*pair), metrics.macro_f1_interval(*pair)) if rows.any() else (None, None)
         return Quality(right / len(truth), metrics.wilson(right, len(truth)), *f1)
 
 
@@ -102,8 +115,8 @@ class Metrics(Quality):
     gate_auroc: float | None
     fixed: int
     broken: int
-    ece: float
-    brier: float
+    ece: float | None
+    brier: float | None
     abstention_rate: float
     accepted_error: float | None
     out_of_scope_auroc: float | None
@@ -112,37 +125,50 @@ class Metrics(Quality):
     overlap: int
     labels: tuple[LabelMetrics, ...]
     confusions: tuple[Confusion, ...]
+    out_of_scope_texts: int
+    out_of_scope_recall: float | None
+    automation: tuple[Automation, ...]
+    supported_bounds: tuple[Bound, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same fields as plain JSON values."""
+        return dict(json.loads(json.dumps(asdict(self))))
 
 
 def compute_metrics(answers: Results) -> Metrics:
     columns, count = ResultArrays.of(answers), len(answers.rows)
     right, first_wrong = columns.right, columns.first != columns.truth
-    asked = columns.asked
-    mistakes = Counter(zip(columns.truth[~right].tolist(), columns.final[~right].tolist(), strict=True))
+    asked, labelled = columns.asked, columns.labelled
+    briers = [_brier(row) for row in answers.rows if row.truth != NO_LABEL]
+    in_scope = np.where([row.out_of_scope for row in answers.rows], 0, columns.confidence)
     return Metrics(
-        **vars(Quality.of(columns.truth, columns.final)),
+        **vars(Quality.of(columns, columns.final)),
         texts=count,
-        prior_alone=Quality.of(columns.truth, columns.prior),
-        first_pass_alone=Quality.of(columns.truth, columns.first),
+        prior_alone=Quality.of(columns, columns.prior),
+        first_pass_alone=Quality.of(columns, columns.first),
         skip_rate=float(1 - asked.mean()),
         trigger_rate=float(columns.reflected.mean()),
         error_coverage=_share(columns.reflected[first_wrong]),
         gate_auroc=metrics.auroc(columns.uncertainty[asked], first_wrong[asked]),
         fixed=int((first_wrong & right).sum()),
         broken=int((~first_wrong & ~right).sum()),
-        ece=metrics.ece(columns.confidence, right),
-        brier=float(np.mean([_brier(row) for row in answers.rows])),
+        ece=metrics.ece(columns.confidence[labelled], right[labelled]) if labelled.any() else None,
+        brier=float(np.mean(briers)) if briers else None,
         abstention_rate=float(columns.abstained.mean()),
         accepted_error=_share(~right[~columns.abstained]),
-        out_of_scope_auroc=metrics.auroc(columns.confidence, columns.truth < len(answers.labels)),
+        out_of_scope_auroc=metrics.auroc(in_scope, columns.truth < len(answers.labels)),
         tokens_per_text=float(np.mean([row.prediction.tokens for row in answers.rows])),
         texts_per_second=count / answers.seconds if answers.seconds else None,
         overlap=answers.overlap,
-        labels=_by_label(columns) if answers.labels else (),
+        labels=_by_label(columns) if answers.labels and labelled.any() else (),
         confusions=tuple(
             Confusion(columns.labels[true], columns.labels[answered], texts)
-            for (true, answered), texts in mistakes.most_common(15 if answers.labels else 0)
+            for (true, answered), texts in columns.confusions.most_common(15 if answers.labels else 0)
         ),
+        out_of_scope_texts=int((~labelled).sum()),
+        out_of_scope_recall=_share(columns.abstained[~labelled]),
+        automation=automation(answers),
+        supported_bounds=supported_bounds(answers),
     )
 
 
@@ -158,13 +184,14 @@ def _share(flags: Bools) -> float | None:
 
 def _by_label(columns: ResultArrays) -> tuple[LabelMetrics, ...]:
     """The labels that are true or answered at least once, the worst first."""
-    seen = np.union1d(columns.truth, columns.final)
-    scores = precision_recall_fscore_support(columns.truth, columns.final, labels=seen, zero_division=np.nan)
+    pair = columns.truth[columns.labelled], columns.final[columns.labelled]
+    seen = np.union1d(*pair)
+    scores = precision_recall_fscore_support(*pair, labels=seen, zero_division=np.nan)
     found = [
         LabelMetrics(columns.labels[at], int(texts), _defined(precision), _defined(recall), float(f1))
         for at, precision, recall, f1, texts in zip(seen, *scores, strict=True)
     ]
-    return tuple(sorted(found, key=lambda each: each.f1))
+    return tuple(sorted(found, key=lambda each: (each.f1, -each.texts)))
 
 
 def _defined(value: float) -> float | None:

@@ -1,27 +1,28 @@
 """Gets a classifier's answers for labelled texts, by classifying them or from its traces."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from ucpof.backends import OpenBackend, open_backend
-from ucpof.data.labels import Label
+from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import FirstPass, PriorResult
 from ucpof.data.prediction import Neighbor, Prediction
-from ucpof.data.texts import LabelledRow, normalize
+from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import ScoringError
 from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.calibration import UNPENALISED, label_scores
-from ucpof.scoring.policy import UNFITTED
+from ucpof.scoring.policy import OUT_OF_SCOPE, UNFITTED
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
-from ucpof.system.concurrency import in_order
+from ucpof.system.concurrency import Lazy, in_order
 from ucpof.system.progress import Progress, collect
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ class Lengths:
 class RowResult:
     """`neighbors` are there for at least the most confident mistakes, also where those did not reflect.
 
-    A text that the model never read has no `lengths`.
+    A text that the model never read has no `lengths`. One that is taken to be `out_of_scope` abstains at any
+    confidence. A `fresh` one is new to the classifier, and so can be evidence for a bound.
     """
 
     text: str
@@ -65,12 +67,19 @@ class RowResult:
     prior_label: Label
     neighbors: tuple[Neighbor, ...]
     lengths: Lengths | None
+    out_of_scope: bool = False
+    fresh: bool = False
 
     @classmethod
     def of(cls, text: str, truth: Label, first: PriorResult, prediction: Prediction, scorer: Scorer) -> Self:
         lengths = Lengths.of(truth, first, prediction, scorer) if isinstance(first, FirstPass) else None
         prior_label = scorer.labels_of(first)[int(np.argmax(first.prior))]
-        return cls(text, truth, prediction, prior_label, prediction.neighbors, lengths)
+        outside = first.centroid_similarity == OUT_OF_SCOPE
+        return cls(text, truth, prediction, prior_label, prediction.neighbors, lengths, outside)
+
+    def scored(self, answer: Label) -> Label:
+        """What is compared with `truth`. To abstain is the right answer to a text that fits no label."""
+        return NO_LABEL if self.truth == NO_LABEL and self.prediction.abstained else answer
 
 
 @dataclass(frozen=True)
@@ -81,9 +90,10 @@ class Results:
     rows: tuple[RowResult, ...]
     seconds: float | None = None
     overlap: int = 0
+    replayed: bool = False
 
     def confident_mistakes(self) -> list[int]:
-        wrong = [at for at, row in enumerate(self.rows) if row.prediction.label != row.truth]
+        wrong = [at for at, row in enumerate(self.rows) if row.scored(row.prediction.label) != row.truth]
         return sorted(wrong, key=lambda at: -self.rows[at].prediction.confidence)[:MISTAKES_SHOWN]
 
 
@@ -92,47 +102,57 @@ def replayed(fitted: Fitted) -> Results:
     for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.policy), strict=True):
         row = RowResult.of(trace.text, trace_set.target(trace), trace.first, prediction, scorer)
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
-    return Results(scorer.labels, tuple(rows))
+    return Results(scorer.labels, tuple(rows), replayed=True)
 
 
 async def classified(
     fitted: Fitted, rows: Sequence[LabelledRow], progress: Progress, open_backend: OpenBackend = open_backend
 ) -> Results:
-    """Serves every row for real. The time leaves out opening the models."""
-    truths = fitted.task.targets(fitted.labels, rows)
-    overlap = _overlap(fitted, rows)
-    async with aclosing(
-        await Pipeline.open(fitted.for_batch(row.text for row in rows), open_backend)
-    ) as pipeline:
+    """As `served`, with models of its own."""
+    pipeline = Lazy(partial(Pipeline.open, fitted, open_backend))
+    try:
+        return await served(fitted, pipeline, rows, progress)
+    finally:
+        if opened := await pipeline.release():
+            await opened.aclose()
 
-        async def answer(at: int, row: LabelledRow) -> RowResult:
-            try:
-                result = await pipeline.run(row.item)
-            except ScoringError as error:
-                raise ScoringError(f"{row.location}: {error}") from error
-            return RowResult.of(row.text, truths[at], result.first, result.prediction, pipeline.scorer)
 
-        start = time.perf_counter()
-        loading = pipeline.language_model.seconds
-        results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
-        done = await collect("Evaluating", results, len(rows), progress)
-        answers = Results(
-            fitted.scorer.labels,
-            tuple(done),
-            time.perf_counter() - start - pipeline.language_model.seconds + loading,
-            overlap,
-        )
+async def served(
+    fitted: Fitted, models: Lazy[Pipeline], rows: Sequence[LabelledRow], progress: Progress
+) -> Results:
+    """Classifies every row for real, once all are checked. The time leaves out opening the models."""
+    truths = await asyncio.to_thread(fitted.task.targets, fitted.labels, rows)
+    overlap, fresh = await asyncio.to_thread(_overlap, fitted, rows)
+    batch = (await asyncio.to_thread(fitted.for_batch, (row.text for row in rows))).batch
+    pipeline = await (await models.get()).calibrated_on(batch)
 
-        for at in answers.confident_mistakes():
-            found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
-            done[at] = replace(done[at], neighbors=as_neighbors(found, fitted.labels))
+    async def answer(at: int, row: LabelledRow) -> RowResult:
+        try:
+            result = await pipeline.run(row.item)
+        except ScoringError as error:
+            raise ScoringError(f"{row.location}: {error}") from error
+        found = RowResult.of(row.text, truths[at], result.first, result.prediction, pipeline.scorer)
+        return replace(found, fresh=fresh[at])
+
+    start = time.perf_counter() - pipeline.language_model.seconds
+    results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
+    done = await collect("Evaluating", results, len(rows), progress)
+    seconds = time.perf_counter() - pipeline.language_model.seconds - start
+    answers = Results(fitted.scorer.labels, tuple(done), seconds, overlap)
+
+    for at in answers.confident_mistakes():
+        found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
+        done[at] = replace(done[at], neighbors=as_neighbors(found, fitted.labels))
     return replace(answers, rows=tuple(done))
 
 
-def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> int:
-    examples = {normalize(example.text).casefold() for example in (*fitted.examples, *fitted.shots)}
-    examples |= {text.casefold() for text in fitted.traced_texts}
-    if overlap := sum(normalize(row.text).casefold() in examples for row in rows):
+def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> tuple[int, list[bool]]:
+    """How many rows are labelled texts that the classifier has met, and which rows it has not met at all."""
+    others = fitted.other_texts
+    examples = (example.text for example in (*fitted.examples, *fitted.shots))
+    labelled = set(map(text_hash, (*examples, *others.out_of_scope, *fitted.traced_texts)))
+    keys, self_trained = [text_hash(row.text) for row in rows], set(map(text_hash, others.unlabelled))
+    if overlap := sum(key in labelled for key in keys):
         words = "%d of the %d rows overlap the classifier's examples or traces, so the metrics flatter it."
         logger.warning(words, overlap, len(rows))
-    return overlap
+    return overlap, [key not in labelled and key not in self_trained for key in keys]

@@ -2,39 +2,42 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 
+from markupsafe import Markup, escape
+
 from ucpof.errors import InputError
-from ucpof.evaluation.metrics import compute_metrics
-from ucpof.evaluation.report import wording
-from ucpof.evaluation.report.wording import percent
+from ucpof.evaluation.metrics import ResultArrays, compute_metrics
+from ucpof.evaluation.report import overview, wording
 from ucpof.evaluation.results import Results
 from ucpof.state.fitted import Fitted
 from ucpof.system.files import check_result_path, write_atomically
 
+logger = logging.getLogger(__name__)
+
+_GENERATOR = b'<meta name="generator" content="ucpof">'
+
 
 def write_report(path: Path, title: str, answers: Results, fitted: Fitted) -> None:
-    from ucpof.evaluation.report.charts import draw_charts  # matplotlib is slow to import.
+    from ucpof.evaluation.report.charts import Charts  # matplotlib is slow to import.
 
-    found = compute_metrics(answers)
+    metrics, columns = compute_metrics(answers), ResultArrays.of(answers)
     write_page(
         path,
         "report.html",
         title=title,
         fitted=fitted,
-        metrics=found,
-        stages=wording.stages(found),
-        facts=wording.facts(found),
-        by_label=wording.by_label(found),
-        charts=draw_charts(answers, found, fitted),
+        metrics=metrics,
+        wording=wording,
+        caveats=overview.caveats(answers, metrics),
+        headlines=overview.headlines(metrics, fitted),
+        labels=overview.label_rows(columns, metrics),
+        matrix=overview.Matrix.of(columns) if metrics.confusions else None,
         mistakes=[answers.rows[at] for at in answers.confident_mistakes()],
+        wrong=int((~columns.right).sum()),
+        charts=Charts(answers, columns, metrics, fitted),
     )
-
-
-logger = logging.getLogger(__name__)
-
-_GENERATOR = b'<meta name="generator" content="ucpof">'
-_TEXT_CHARACTERS = 400
 
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:
@@ -52,7 +55,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
 
     loader = PackageLoader("ucpof.evaluation.report", "templates")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"percent": percent, "start": _start}
+    environment.filters |= {"percent": wording.percent, "start": _start, "label": _label, "code": _code}
     try:
         write_atomically(path, environment.get_template(template).render(values).encode(errors="replace"))
     except OSError as error:
@@ -68,5 +71,16 @@ def _is_report(path: Path) -> bool:
     return not start or _GENERATOR in start
 
 
-def _start(text: str) -> str:
-    return text if len(text) <= _TEXT_CHARACTERS else text[:_TEXT_CHARACTERS] + "…"
+def _start(text: str, characters: int = 400) -> str:
+    return text if len(text) <= characters else text[:characters] + "…"
+
+
+def _label(label: object) -> Markup:
+    """A long name may wrap between its words, also where `_` or `/` parts them."""
+    parts = re.split(r"(?<=[_/.:])(?=[^\W_])", str(label))
+    return Markup('<bdi class="label">{}</bdi>').format(Markup("<wbr>").join(parts))
+
+
+def _code(message: str) -> Markup:
+    """Sets what a message has in backticks as code."""
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(message)))

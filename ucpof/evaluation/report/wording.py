@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from ucpof.evaluation.metrics import Interval, Metrics, Quality
+from ucpof.scoring.metrics import wilson
+from ucpof.scoring.risk_bound import answers_needed
+from ucpof.state.fitted import Fitted
 
 
 @dataclass(frozen=True)
@@ -15,10 +18,30 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def with_interval(share: float | None, interval: Interval | None) -> str:
+    return f"{percent(share)} ({interval[0] * 100:.1f} to {interval[1] * 100:.1f})" if interval else "-"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def asked(metrics: Metrics) -> int:
+    """How many texts the language model read."""
+    return round((1 - metrics.skip_rate) * metrics.texts)
+
+
+def has_gate(metrics: Metrics, fitted: Fitted) -> bool:
+    return bool(asked(metrics) and fitted.prompts.neighbors)
+
+
 def stages(metrics: Metrics) -> TextTable:
+    """A stage is there only if it can differ from the whole. Multiple choice has one pass and no prior."""
     named: dict[str, Quality] = {"ucpof": metrics}
-    if metrics.labels:  # Multiple choice has one pass and no prior.
-        named |= {"first pass alone": metrics.first_pass_alone, "prior alone": metrics.prior_alone}
+    if metrics.trigger_rate:
+        named["first pass alone"] = metrics.first_pass_alone
+    if metrics.labels and asked(metrics):
+        named["prior alone"] = metrics.prior_alone
     rows = [
         [
             name,
@@ -27,7 +50,9 @@ def stages(metrics: Metrics) -> TextTable:
         ]
         for name, each in named.items()
     ]
-    return TextTable([f"{metrics.texts:,} texts", "accuracy (95% interval)", "macro-F1 (95% interval)"], rows)
+    header = [counted(metrics.texts, "text"), "accuracy (95% interval)", "macro-F1 (95% interval)"]
+    width = 3 if metrics.labels else 2
+    return TextTable(header[:width], [row[:width] for row in rows])
 
 
 def by_label(metrics: Metrics) -> TextTable:
@@ -38,32 +63,75 @@ def by_label(metrics: Metrics) -> TextTable:
     return TextTable(["label", "texts", "precision", "recall", "F1"], rows)
 
 
-def facts(metrics: Metrics) -> dict[str, str]:
-    gate = f"{percent(metrics.trigger_rate)} of texts triggered"
-    if metrics.gate_auroc is not None:
-        coverage = percent(metrics.error_coverage)
-        gate += f", with {coverage} of first-pass errors; AUROC {metrics.gate_auroc:.3f}"
-    speed = f", {metrics.texts_per_second:.1f} texts a second" if metrics.texts_per_second else ""
-    found = {
-        "Gate": gate,
-        "Reflection": f"fixed {metrics.fixed:,} answers and broke {metrics.broken:,}",
-        "Confidence": f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}",
-        "Cost": f"{metrics.tokens_per_text:.0f} tokens a text{speed}",
-    }
-    if metrics.skip_rate == 1:
-        del found["Gate"], found["Reflection"]
-    if metrics.skip_rate:
-        found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
+def automation(metrics: Metrics) -> TextTable:
+    rows = [
+        [
+            f"{each.coverage:.0%}",
+            percent(each.min_confidence),
+            f"{each.errors:,} of {each.texts:,}",
+            with_interval(each.error_rate, each.error_interval),
+        ]
+        for each in metrics.automation
+    ]
+    return TextTable(["automated", "confidence from", "wrong", "error rate (95% interval)"], rows)
+
+
+def bounds(metrics: Metrics) -> TextTable:
+    """A bound that is not supported is either beyond so few texts, or beyond these answers."""
+
+    def lacking(max_error: float) -> str:
+        needed = answers_needed(max_error) or 0
+        return f"too few texts: needs {needed:,} or more" if metrics.texts < needed else "not supported"
+
+    rows = [
+        [f"{each.max_error:.0%}", percent(each.coverage) if each.coverage else lacking(each.max_error)]
+        for each in metrics.supported_bounds
+    ]
+    return TextTable(["errors at most", "share automated"], rows)
+
+
+def accepted_errors(metrics: Metrics) -> str:
+    """Of the answers that do not abstain, as the classifier is set."""
+    if metrics.accepted_error is None:
+        return "every answer abstains"
+    accepted = round((1 - metrics.abstention_rate) * metrics.texts)
+    errors = round(metrics.accepted_error * accepted)
+    low, high = wilson(errors, accepted)
+    share = f"{metrics.accepted_error:.1%} (95% interval {low:.1%} to {high:.1%})"
+    return f"wrong in {errors:,} of {counted(accepted, 'accepted answer')}, or {share}"
+
+
+def outcomes(metrics: Metrics) -> dict[str, str]:
+    found = {}
     if metrics.abstention_rate:
-        error = metrics.accepted_error
-        others = "" if error is None else f"; {percent(error)} of the others are wrong"
-        found["Abstention"] = f"{percent(metrics.abstention_rate)} of texts{others}"
-    if (auroc := metrics.out_of_scope_auroc) is not None:
-        found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
+        found["Abstention"] = f"{percent(metrics.abstention_rate)} of texts; {accepted_errors(metrics)}"
+    if supported := [each for each in metrics.supported_bounds if each.coverage]:
+        pairs = (f"{each.coverage:.1%} with at most {each.max_error:.0%} errors" for each in supported)
+        found["At 90% confidence"] = f"these texts support automating {', or '.join(pairs)}"
+    if count := metrics.out_of_scope_texts:
+        found["Fits no label"] = f"{counted(count, 'text')}; {percent(metrics.out_of_scope_recall)} abstain"
     if metrics.overlap:
         found["Overlap"] = f"{metrics.overlap:,} texts are examples or traces, which flatters these metrics"
     return found
 
 
-def with_interval(share: float, interval: Interval) -> str:
-    return f"{share:.1%} ({interval[0] * 100:.1f} to {interval[1] * 100:.1f})"
+def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
+    found = {}
+    if fitted.uses_language_model and metrics.skip_rate:
+        found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
+    if has_gate(metrics, fitted):
+        found["Gate"] = f"{percent(metrics.trigger_rate)} of texts triggered"
+        if metrics.gate_auroc is not None:
+            found["Gate"] += (
+                f", with {percent(metrics.error_coverage)} of first-pass errors; "
+                f"AUROC {metrics.gate_auroc:.3f} on {counted(asked(metrics), 'text')}"
+            )
+    if metrics.trigger_rate:
+        found["Reflection"] = f"fixed {counted(metrics.fixed, 'answer')} and broke {metrics.broken:,}"
+    if metrics.ece is not None:
+        found["Confidence"] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
+    if (auroc := metrics.out_of_scope_auroc) is not None:
+        found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
+    costs = [f"{metrics.tokens_per_text:.0f} tokens a text"] if fitted.uses_language_model else []
+    costs += [f"{metrics.texts_per_second:.1f} texts a second"] if metrics.texts_per_second else []
+    return found | ({"Cost": ", ".join(costs)} if costs else {})

@@ -1,0 +1,118 @@
+"""What the report leads with: the headline figures, what limits them, and the confusion matrix."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ucpof.data.labels import Label
+from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
+from ucpof.evaluation.report.wording import accepted_errors, counted, percent
+from ucpof.evaluation.results import Results
+from ucpof.state.fitted import Fitted
+
+MAX_MATRIX_LABELS = 16
+# Under this many texts, the interval of an accuracy can be over 20 points wide.
+_FEW_TEXTS = 100
+_USUAL_MAX_ERROR = 0.05
+
+
+class Headline(NamedTuple):
+    name: str
+    value: str
+    detail: str
+
+
+def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
+    low, high = metrics.accuracy_interval
+    right = f"{round(metrics.accuracy * metrics.texts):,} of {counted(metrics.texts, 'text')} right"
+    found = [
+        Headline("Accuracy", percent(metrics.accuracy), f"{right} (95% interval {low:.1%} to {high:.1%})")
+    ]
+    if metrics.abstention_rate or fitted.policy.abstention:
+        detail = accepted_errors(metrics)
+        if bound := fitted.error_guarantee:
+            detail += f"; the guarantee is {bound * 100:g}%"
+        found.append(Headline("Automated as it is set", percent(1 - metrics.abstention_rate), detail))
+    if supported := [each for each in metrics.supported_bounds if each.coverage]:
+        best = min(supported, key=lambda each: abs(each.max_error - _USUAL_MAX_ERROR))
+        detail = f"can be automated with at most {best.max_error:.0%} errors, at 90% confidence"
+        found.append(Headline(f"What {metrics.texts:,} texts support", percent(best.coverage), detail))
+    elif len(found) == 1 and metrics.automation:
+        half = min(metrics.automation, key=lambda each: abs(each.coverage - 0.5))
+        low, high = half.error_interval
+        detail = f"{half.errors:,} of {counted(half.texts, 'answer')} (95% interval {low:.1%} to {high:.1%})"
+        found.append(
+            Headline(f"Errors if {half.coverage:.0%} is automated", percent(half.error_rate), detail)
+        )
+    if count := metrics.out_of_scope_texts:
+        caught = f"{round((metrics.out_of_scope_recall or 0) * count):,} of {count:,}"
+        found.append(Headline("Texts that fit no label", caught, "abstain, and any other is a mistake"))
+    return found
+
+
+def caveats(answers: Results, metrics: Metrics) -> list[str]:
+    found = []
+    if answers.replayed:
+        found.append(
+            "These are the traces that the classifier was tuned on, so the figures may flatter it. "
+            "Run `ucpof evaluate` on other labelled texts before you rely on them."
+        )
+    if metrics.overlap:
+        found.append(
+            f"The classifier has met {metrics.overlap:,} of the {counted(metrics.texts, 'text')} as examples "
+            "or traces, so the figures flatter it."
+        )
+    if metrics.texts < _FEW_TEXTS:
+        found.append(
+            f"With only {counted(metrics.texts, 'text')}, the figures are rough. Go by the intervals."
+        )
+    return found
+
+
+class LabelRow(NamedTuple):
+    """A label's figures, and the wrong answer that its texts get most often, with its count."""
+
+    metrics: LabelMetrics
+    mistaken_for: tuple[Label, int] | None
+
+
+def label_rows(columns: ResultArrays, metrics: Metrics) -> list[LabelRow]:
+    """The weakest first. A label that no text has cannot be judged, and comes last."""
+    worst: dict[Label, tuple[Label, int]] = {}
+    for (true, answered), count in columns.confusions.most_common():
+        worst.setdefault(columns.labels[true], (columns.labels[answered], count))
+    ordered = sorted(metrics.labels, key=lambda each: not each.texts)
+    return [LabelRow(each, worst.get(each.label)) for each in ordered]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """`counts` has a row for each true label, and a column for each answer.
+
+    Where labels are `left_out`, a last column has the answers among those.
+    """
+
+    labels: list[Label]
+    counts: list[list[int]]
+    left_out: int
+
+    @classmethod
+    def of(cls, columns: ResultArrays) -> "Matrix":
+        """Of many labels, it takes those of the most confused pairs, which then stand side by side."""
+        pairs = Counter(zip(columns.truth.tolist(), columns.final.tolist(), strict=True))
+        shown = seen = sorted({at for pair in pairs for at in pair})
+        if len(seen) > MAX_MATRIX_LABELS:
+            confused = (at for pair, _ in columns.confusions.most_common() for at in pair)
+            shown = list(dict.fromkeys(confused))[:MAX_MATRIX_LABELS]
+        counts = [[pairs[true, answered] for answered in shown] for true in shown]
+        if left_out := len(seen) - len(shown):
+            counts = [
+                [*row, int((columns.truth == true).sum()) - sum(row)]
+                for true, row in zip(shown, counts, strict=True)
+            ]
+        return cls([columns.labels[at] for at in shown], counts, left_out)
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the names are too many or too long to head the columns."""
+        return sum(max(len(str(label)), 6) for label in self.labels) > 70
