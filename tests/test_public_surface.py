@@ -12,8 +12,8 @@ from ucpof.config import flatten
 from ucpof.tables import ANSWER_COLUMNS
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "surface.json").read_bytes())
-# Users get these from `fit` and `load`.
-NOT_CONSTRUCTED = ("Classifier", "Traces")
+# Users get these from methods.
+NOT_CONSTRUCTED = ("Classifier", "Traces", "Explanation", "Metrics", "Suggestion")
 
 
 def parameters(function):
@@ -31,6 +31,9 @@ def python_api():
     for module in (ucpof, retrieval):
         for name in module.__all__:
             value = getattr(module, name)
+            if not callable(value):
+                yield name, {"value": repr(value)}
+                continue
             if inspect.isclass(value) and issubclass(value, Exception):
                 yield name, {base.__name__: "base" for base in value.__mro__}
                 continue

@@ -2,6 +2,7 @@ from .audit.running import audit_b_score as audit_b_score
 from .audit.running import audit_calidist as audit_calidist
 from .classifier import Classifier as Classifier
 from .config import Config as Config
+from .data.labels import NO_LABEL as NO_LABEL
 from .data.labels import LabelSpec as LabelSpec
 from .data.prediction import Neighbor as Neighbor
 from .data.prediction import Prediction as Prediction
@@ -15,6 +16,8 @@ from .errors import ScoringError as ScoringError
 from .errors import SetupError as SetupError
 from .errors import UcpofError as UcpofError
 from .estimator import UcpofClassifier as UcpofClassifier
+from .evaluation.metrics import Metrics as Metrics
+from .fitting.suggestions import Suggestion as Suggestion
 from .fitting.tuning import TradeOff as TradeOff
 from .fitting.tuning import Tuning as Tuning
 from .fitting.tuning import tune as tune

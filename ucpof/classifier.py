@@ -1,11 +1,13 @@
 """The public async classifier. It checks and admits a call, and hands the work to the pipeline."""
 
 import asyncio
+import logging
 import os
+import warnings
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,19 +17,26 @@ from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.prediction import Prediction
-from ucpof.data.texts import Item, check_collection, check_labelled, check_text
+from ucpof.data.texts import Item, LabelledRow, check_collection, check_text, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.fitting.dataset import Dataset
+from ucpof.fitting.suggestions import Suggestion, suggest
 from ucpof.fitting.validation import record
 from ucpof.inference.explanation import Explanation, explain
+from ucpof.inference.model_checks import open_embedder
 from ucpof.inference.pipeline import Pipeline
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.storage.traces import Traces
-from ucpof.system.concurrency import Admission, Lazy, deadline, each, in_order
+from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
 from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
 from ucpof.system.threads import release_memory, run_in_worker
+
+if TYPE_CHECKING:
+    from ucpof.evaluation.metrics import Metrics
+
+logger = logging.getLogger(__name__)
 
 Found = TypeVar("Found")
 
@@ -40,9 +49,10 @@ class Classifier:
     def __init__(
         self, fitted: Fitted, opened: Pipeline | None = None, open_backend: OpenBackend = open_backend
     ) -> None:
-        self._fitted = fitted
-        self._pipeline = Lazy(partial(Pipeline.open, fitted, open_backend), opened)
+        self._open_backend = open_backend
         self._admission = Admission(fitted.config.serving.max_pending)
+        self._changing = Limiter(1)  # Held by `add` and `aclose`.
+        self._become(fitted, opened)
 
     @classmethod
     async def fit(
@@ -123,7 +133,10 @@ class Classifier:
             async with deadline(timeout):
                 items = [item async for item in self._items(check_collection(texts, "texts"), choices)]
                 fitted = await asyncio.to_thread(self._fitted.for_batch, (item.text for item in items))
-                async with aclosing(self._stream(items, None, fitted.batch)) as predictions:
+                models = self._pipeline  # An `add` meanwhile must not change the labels within one list.
+                if fitted.batch:
+                    models = Lazy(models.get, await (await models.get()).calibrated_on(fitted.batch))
+                async with aclosing(self._stream(items, None, models)) as predictions:
                     return [prediction async for prediction in predictions]
 
     async def stream(
@@ -148,6 +161,72 @@ class Classifier:
                 item = self._fitted.task.check_item(text, choices)
                 pipeline = await self._pipeline.get()
                 return await run_in_worker(partial(explain, await pipeline.run(item), pipeline.fitted))
+
+    async def evaluate(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Label],
+        *,
+        choices: Iterable[Iterable[Label]] | None = None,
+        report: str | os.PathLike[str] | None = None,
+        progress: Progress | None = None,
+    ) -> "Metrics":
+        """Classify labelled texts and measure the answers. `report` names an HTML file to write."""
+        with fork_unsafe():
+            from ucpof.evaluation.metrics import compute_metrics
+            from ucpof.evaluation.report import check_report_path, write_report
+            from ucpof.evaluation.results import served
+
+        with self._admission.call():
+            path = None if report is None else check_report_path(report)
+            if not (rows := await self._rows(texts, labels, choices)):
+                raise InputError("There are no texts to evaluate on.")
+            fitted = self._fitted
+            answers = await served(fitted, self._pipeline, rows, progress or quiet)
+            if path:
+                await asyncio.to_thread(write_report, path, "Evaluation", answers, fitted)
+            return await asyncio.to_thread(compute_metrics, answers)
+
+    async def suggest(
+        self, texts: Iterable[str], limit: int = 50, *, seed: int = 0, progress: Progress | None = None
+    ) -> list[Suggestion]:
+        """The `limit` texts that are most worth labelling next. No language model is opened or called."""
+        self._fitted.task.check_supports("given examples")
+        with self._admission.call():
+            checked = await asyncio.to_thread(check_texts, await _read(texts, "texts"))
+            pipeline = await self._pipeline.get()
+            return await suggest(
+                pipeline.fitted, checked, limit, pipeline.embedding, progress or quiet, seed=seed
+            )
+
+    async def add(
+        self, texts: Iterable[str], labels: Iterable[Label], *, progress: Progress | None = None
+    ) -> str:
+        """Add or relabel examples, and say what changed. `save` keeps them.
+
+        Other calls go on meanwhile. It takes effect at once and whole, or on an error not at all. An error
+        guarantee is void afterwards, with a warning.
+        """
+        with fork_unsafe():
+            from ucpof.fitting.editing import plan_adding
+            from ucpof.fitting.live_editing import edited_pipeline
+
+        self._fitted.task.check_supports("given examples")
+        with self._admission.call():
+            rows = await self._rows(texts, labels)
+            async with self._changing.slot():
+                before = self._fitted
+                edit = await asyncio.to_thread(plan_adding, before, rows)
+                if not edit.changes(before):
+                    return "\n".join([*edit.notes, "Nothing changed."])
+                pipeline = await edited_pipeline(
+                    await self._pipeline.get(), edit, progress or quiet, self._open_backend
+                )
+                staleness = await asyncio.to_thread(lambda: pipeline.fitted.staleness)
+                self._become(pipeline.fitted, pipeline)
+        if before.error_guarantee and staleness:
+            warnings.warn(staleness, stacklevel=2)
+        return "\n".join(filter(None, [*edit.notes, staleness]))
 
     async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
         """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""
@@ -178,12 +257,8 @@ class Classifier:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
         self._fitted.task.check_supports("traced")
         with self._admission.call():
-            # They are read here, since a source such as a database cursor may belong to this thread.
-            texts = [text async for text in each(check_collection(texts, "texts"))]
-            labels = [label async for label in each(check_collection(labels, "labels"))]
-            rows = await asyncio.to_thread(check_labelled, texts, labels)
-            trace_set = await record(rows, await self._pipeline.get(), progress or quiet)
-        return Traces(trace_set, self._fitted.policy)
+            rows, pipeline = await self._rows(texts, labels), await self._pipeline.get()
+            return Traces(await record(rows, pipeline, progress or quiet), pipeline.fitted.policy)
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
@@ -200,10 +275,11 @@ class Classifier:
 
     async def aclose(self) -> None:
         """Close the models, and give their memory back. A later call opens them again."""
-        if pipeline := await self._pipeline.release():
-            await pipeline.aclose()
-            del pipeline
-            await release_memory()
+        async with self._changing.slot():
+            if pipeline := await self._pipeline.release():
+                await pipeline.aclose()
+                del pipeline
+                await release_memory()
 
     async def __aenter__(self) -> Self:
         pipeline = await self._pipeline.get()
@@ -213,6 +289,21 @@ class Classifier:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _become(self, fitted: Fitted, opened: Pipeline | None) -> None:
+        """Nothing is awaited here, so no call can see one without the other."""
+        self._fitted = fitted
+        self._pipeline = Lazy(partial(_open_lazily, fitted, self._open_backend), opened)
+
+    async def _rows(
+        self, texts: Iterable[Any], labels: Iterable[Any], choices: Iterable[Any] | None = None
+    ) -> list[LabelledRow]:
+        task, columns = self._fitted.task, [await _read(texts, "texts"), await _read(labels, "labels")]
+        if choices is not None:
+            columns.append(await _read(choices, "choices"))
+        if task.shares_labels != (choices is None):
+            task.check_item(task.canary.text, choices, "[0]")  # It refuses them as `classify_many` does.
+        return await asyncio.to_thread(task.check_rows, columns)
 
     async def _items(
         self, texts: Iterable[Any] | AsyncIterable[Any], choices: Iterable[Any] | None
@@ -228,16 +319,31 @@ class Classifier:
             raise InputError(f"There are {row} texts, and more lists of choices than that.")
 
     async def _stream(
-        self, items: Iterable[Item] | AsyncIterable[Item], timeout: float | None, batch: tuple[str, ...] = ()
+        self,
+        items: Iterable[Item] | AsyncIterable[Item],
+        timeout: float | None,
+        models: Lazy[Pipeline] | None = None,
     ) -> AsyncGenerator[Prediction, None]:
         async def predict(_: int, item: Item) -> Prediction:
             async with deadline(timeout):
-                return (await (calibrated or await self._pipeline.get()).run(item)).prediction
+                return (await (await (models or self._pipeline).get()).run(item)).prediction
 
-        calibrated = await (await self._pipeline.get()).calibrated_on(batch) if batch else None
         async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
             async for prediction in predictions:
                 yield prediction
+
+
+async def _open_lazily(fitted: Fitted, open_backend: OpenBackend) -> Pipeline:
+    """Leaves the language model to the first text that needs it, since `suggest` and `add` do without."""
+    if fitted.config.abstention.max_error and fitted.staleness:
+        logger.warning("%s", fitted.staleness)
+    embedding = await open_embedder(fitted) if fitted.uses_embedder else None
+    return await Pipeline.of(fitted, embedding, None, open_backend)
+
+
+async def _read(values: Iterable[Any], name: str) -> list[Any]:
+    """On the event loop, since a source such as a database cursor may belong to this thread."""
+    return [value async for value in each(check_collection(values, name))]
 
 
 def _require_audit(found: Found | None, method: str) -> Found:

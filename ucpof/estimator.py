@@ -2,9 +2,10 @@
 
 import os
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +15,25 @@ from sklearn.utils.validation import check_is_fitted
 from ucpof.classifier import Classifier
 from ucpof.config import Config
 from ucpof.data.labels import Label, LabelSpec
-from ucpof.data.texts import check_texts
+from ucpof.data.prediction import Prediction
+from ucpof.data.texts import check_collection, check_text, check_texts
 from ucpof.errors import InputError
+from ucpof.evaluation.metrics import Metrics
+from ucpof.fitting.suggestions import Suggestion
+from ucpof.inference.explanation import Explanation
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
+
+Value = TypeVar("Value")
 
 
 class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`config` is a `Config`, a preset's name or a TOML file, and `overrides` go on top of it.
 
     `label_set` is as in `Classifier.fit`. X is texts, or a table whose columns are joined into texts.
+    With `answer_blank`, a blank text is no error when predicting: it abstains, with the labels' base rates.
     """
 
     def __init__(
@@ -34,31 +42,68 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         overrides: Mapping[str, Any] | None = None,
         label_set: Sequence[Label | LabelSpec] = (),
+        answer_blank: bool = False,
     ) -> None:
         self.config = config
         self.overrides = overrides
         self.label_set = label_set
+        self.answer_blank = answer_blank
 
-    def fit(self, X: Any, y: Any) -> Self:
-        texts, labels = _texts(X), _one_column(y)
+    def fit(self, X: Any, y: Any, *, unlabelled: Any = ()) -> Self:
+        """`unlabelled` are texts like those to come, in any form that X may have, to self-train on."""
+        texts, labels, pool = _texts(X), _labels(y), _texts(unlabelled, "unlabelled")
         config = self.config if isinstance(self.config, Config) else Config.load(self.config)
         config = config.updated(self.overrides or {})
         return self._adopt(
-            blocking.wait(Classifier.fit(texts, labels, config=config, label_set=self.label_set))
+            blocking.wait(
+                Classifier.fit(texts, labels, config=config, label_set=self.label_set, unlabelled=pool)
+            )
         )
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The best guess for each text, also where the classifier would abstain."""
-        return self._classify(X)[0]
+        return np.array(self._answers(X, lambda each: each.label), self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A row a text, and a column for each of `classes_`."""
-        return self._classify(X)[1]
+        check_is_fitted(self)
+        classes = self.classes_.tolist()
+        rows = self._answers(
+            X, lambda each: np.array([each.probabilities.get(label, 0.0) for label in classes])
+        )
+        return np.array(rows, np.float64).reshape(len(rows), len(classes))
+
+    def abstains(self, X: Any) -> NDArray[np.bool_]:
+        """Whether a person should check each text's answer."""
+        return np.array(self._answers(X, lambda each: each.abstained), bool)
+
+    def classify(self, X: Any) -> list[Prediction]:
+        """The label, the probabilities, the abstention and the rest, from one run of the model."""
+        return self._answers(X, lambda each: each)
+
+    def explain(self, text: str) -> Explanation:
+        return blocking.wait(self._classifier.explain(text))
+
+    def evaluate(self, X: Any, y: Any, *, report: str | os.PathLike[str] | None = None) -> Metrics:
+        """`report` names an HTML file to write."""
+        return blocking.wait(self._classifier.evaluate(_texts(X), _labels(y), report=report))
+
+    def suggest(self, X: Any, limit: int = 50, *, seed: int = 0) -> list[Suggestion]:
+        """The texts that are most worth labelling next. Each has its position in X as `index`."""
+        return blocking.wait(self._classifier.suggest(_texts(X), limit, seed=seed))
+
+    def add(self, X: Any, y: Any) -> Self:
+        """Add or relabel examples without a new fit. That voids an error guarantee, with a warning."""
+        classifier = self._classifier
+        try:
+            blocking.wait(classifier.add(_texts(X), _labels(y)))
+        finally:  # That warning may be raised as an error, after the change.
+            self._describe()
+        return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the same folder as `ucpof fit`."""
-        check_is_fitted(self)
-        self._held.classifier.save(path)
+        self._classifier.save(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
@@ -73,29 +118,37 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.string = tags.input_tags.one_d_array = True
         return tags
 
+    @property
+    def _classifier(self) -> Classifier:
+        check_is_fitted(self)
+        return self._held.classifier
+
     def _adopt(self, classifier: Classifier) -> Self:
         self._held = _Held(classifier)
+        return self._describe()
+
+    def _describe(self) -> Self:
+        classifier = self._held.classifier
+        self.summary_, self.error_guarantee_ = classifier.summary, classifier.error_guarantee
         labels = sorted(classifier.labels, key=lambda label: (isinstance(label, str), label))
         numbers = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
         self.classes_ = np.array(labels, dtype=None if numbers else object)
         return self
 
-    def _classify(self, X: Any) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        check_is_fitted(self)
-        texts, classes = _texts(X), self.classes_.tolist()
-        labels = np.empty(len(texts), self.classes_.dtype)
-        probabilities = np.empty((len(texts), len(classes)))
+    def _answers(self, X: Any, keep: Callable[[Prediction], Value]) -> list[Value]:
+        """Only what `keep` takes of each prediction stays in memory."""
+        classifier, check = self._classifier, _text_or_blank if self.answer_blank else check_text
+        texts = [check(value, f"X[{row}]") for row, value in enumerate(_values(X, "X"))]
 
-        async def fill() -> None:
-            row = 0
-            async with aclosing(self._held.classifier.stream(texts)) as predictions:
-                async for prediction in predictions:
-                    labels[row] = prediction.label
-                    probabilities[row] = [prediction.probabilities[label] for label in classes]
-                    row += 1
+        async def classify() -> list[Value]:
+            async with aclosing(classifier.stream(filter(None, texts))) as predictions:
+                return [keep(prediction) async for prediction in predictions]
 
-        blocking.wait(fill())
-        return labels, probabilities
+        answers = blocking.wait(classify())
+        if all(texts):
+            return answers
+        blank, answered = keep(_base_rates(classifier._fitted)), iter(answers)
+        return [next(answered) if text else blank for text in texts]
 
 
 class _Held:
@@ -109,22 +162,58 @@ class _Held:
         return _Held, (self.classifier._fitted,)
 
 
-def _texts(X: Any) -> list[str]:
+def _texts(X: Any, name: str = "X") -> list[str]:
+    return check_texts(_values(X, name), name)
+
+
+def _values(X: Any, name: str) -> Iterable[Any]:
     if hasattr(X, "toarray"):
-        raise InputError("X must be the texts themselves, not vectors. Leave the vectorizer out.")
-    return check_texts(map(_joined, _rows(X)) if _is_table(X) else X, "X")
+        raise InputError(f"{name} must be the texts themselves, not vectors. Leave the vectorizer out.")
+    return map(_joined, _rows(X)) if _is_table(X) else check_collection(X, name)
+
+
+def _text_or_blank(value: Any, location: str) -> str:
+    try:
+        return check_text(value, location)
+    except InputError:
+        if isinstance(value, str) or _is_missing(value):
+            return ""
+        raise
+
+
+def _base_rates(fitted: Fitted) -> Prediction:
+    """The answer to a text that says nothing: each label's share of the examples, with one more of each."""
+    counts, labels = Counter(example.label for example in fitted.examples), fitted.scorer.labels
+    shares = {label: (counts[at] + 1) / (counts.total() + len(labels)) for at, label in enumerate(labels)}
+    best = max(shares, key=shares.__getitem__)
+    return Prediction(
+        label=best,
+        confidence=shares[best],
+        probabilities=shares,
+        uncertainty=None,
+        reflected=False,
+        first_label=best,
+        neighbors=(),
+        abstained=True,
+        truncated=False,
+        tokens=0,
+    )
+
+
+def _is_missing(cell: Any) -> bool:
+    return repr(cell) == "<NA>" or is_blank(cell)
 
 
 def _joined(cells: Sequence[Any]) -> Any:
     """One line a column. A cell that is not text is handed on as it is, to be refused with its place."""
-    filled = [cell for cell in cells if repr(cell) != "<NA>" and not is_blank(cell)]
+    filled = [cell for cell in cells if not _is_missing(cell)]
     odd = [cell for cell in filled if not isinstance(cell, str)]
     return odd[0] if odd else "\n".join(filled)
 
 
-def _one_column(y: Any) -> Iterable[Any]:
+def _labels(y: Any) -> list[Any]:
     if not _is_table(y):
-        return y  # type: ignore[no-any-return]
+        return list(check_collection(y, "labels"))
     rows = _rows(y)
     if any(len(row) != 1 for row in rows):
         raise InputError("y must have one label a text, and so one column.")
