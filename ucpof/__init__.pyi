@@ -23,4 +23,5 @@ from .fitting.tuning import Tuning as Tuning
 from .fitting.tuning import tune as tune
 from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
+from .service import create_app as create_app
 from .storage.traces import Traces as Traces

@@ -65,13 +65,15 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     answer = labels.index(prediction.label)
     others = [at for at in np.argsort(-final, kind="stable")[:LABELS_SHOWN].tolist() if at != answer]
     steps = np.diff([*_earlier_probabilities(result, fitted), final], axis=0, prepend=0)
+
+    def contribution(at: int) -> Contribution:
+        prior, *passes = steps[:, at].tolist()
+        return Contribution(labels[at], float(final[at]), prior, *[*passes, None, None][:2])
+
     return Explanation(
         prediction=prediction,
         runner_up=labels[others[0]],
-        contributions=tuple(
-            Contribution(labels[at], float(final[at]), *[*steps[:, at].tolist(), None, None][:3])
-            for at in [answer, *others][:LABELS_SHOWN]
-        ),
+        contributions=tuple(map(contribution, [answer, *others][:LABELS_SHOWN])),
         answer_examples=nearest_examples(fitted, result.query.vector, answer),
         runner_up_examples=nearest_examples(fitted, result.query.vector, others[0]),
         reasons=(*_source(result, fitted), *_gate(result, fitted), *_abstention(result, fitted)),

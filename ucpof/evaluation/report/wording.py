@@ -117,7 +117,7 @@ def outcomes(metrics: Metrics) -> dict[str, str]:
 
 def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
     found = {}
-    if fitted.uses_language_model and metrics.skip_rate:
+    if fitted.model and metrics.skip_rate:
         found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
     if has_gate(metrics, fitted):
         found["Gate"] = f"{percent(metrics.trigger_rate)} of texts triggered"
