@@ -11,7 +11,7 @@ from retrieval.errors import RetrievalError, first_line
 from retrieval.hub import locate, quiet_loading
 
 # No tokenizer averages this many characters a token, so the rest of a huge text is never read.
-_CHARACTERS_PER_TOKEN = 32
+CHARACTERS_PER_TOKEN = 32
 
 
 class Embedder:
@@ -65,11 +65,13 @@ class SentenceModel:
             raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
         self.max_tokens = int(min(self.model.max_seq_length or 8192, 8192))
         self.prefix = prefix
+        # sentence-transformers itself puts this one before every prepared text.
+        self.default_prompt: str = self.model.prompts.get(self.model.default_prompt_name) or ""
 
     def prepare(self, texts: Sequence[str]) -> list[str]:
         if isinstance(texts, str):
             raise RetrievalError("Expected a list of texts and got one string. Put it in a list.")
-        return [self.prefix + text[: self.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
+        return [self.prefix + text[: self.max_tokens * CHARACTERS_PER_TOKEN] for text in texts]
 
     def lengths(self, prepared: Sequence[str]) -> list[int]:
         """In tokens, up to one past the limit. A static embedding model has no limit, and counts none."""

@@ -1,10 +1,11 @@
 """Cosine search with FAISS: exact for most sizes, and approximate for the largest."""
 
 import os
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from retrieval.clusters import cluster
 from retrieval.errors import RetrievalError, first_line
 from retrieval.files import atomic_file
-from retrieval.openmp import import_faiss
+from retrieval.openmp import faiss_brings_torch, import_faiss
 
 # Up to here an exact search takes a few milliseconds.
 MAX_EXACT = 50_000
@@ -26,6 +27,26 @@ class Hit:
     similarity: float
 
 
+class _NumpyIndex:
+    """What `Index` uses of FAISS's exact search, for a process that is to stay without torch."""
+
+    def __init__(self, dimension: int) -> None:
+        self._rows, self.ntotal = np.zeros((0, dimension), np.float32), 0
+
+    def add(self, rows: NDArray[np.float32]) -> None:
+        if (total := self.ntotal + len(rows)) > len(self._rows):
+            self._rows = np.pad(self._rows, ((0, total), (0, 0)))
+        self._rows[self.ntotal : total], self.ntotal = rows, total
+
+    def search(self, queries: NDArray[np.float32], k: int) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+        similarities = queries @ self._rows[: self.ntotal].T
+        positions = np.argsort(-similarities, kind="stable")[:, :k]
+        return np.take_along_axis(similarities, positions, 1), positions
+
+    def reconstruct_n(self, start: int, count: int) -> NDArray[np.float32]:
+        return self._rows[start : start + count]
+
+
 class Index:
     """Vectors of one dimension. Searches may run side by side, but not beside `add`.
 
@@ -34,8 +55,9 @@ class Index:
 
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension
-        self._index = import_faiss().IndexFlatIP(dimension)
-        self._cluster_past = MAX_EXACT
+        plain = faiss_brings_torch()
+        self._index: Any = _NumpyIndex(dimension) if plain else import_faiss().IndexFlatIP(dimension)
+        self._cluster_past = sys.maxsize if plain else MAX_EXACT
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
@@ -55,7 +77,7 @@ class Index:
         wanted = min(k + len(excluded), len(self))
         if k <= 0 or wanted == 0:
             return []
-        faiss = import_faiss()
+        faiss: Any = None if isinstance(self._index, _NumpyIndex) else import_faiss()
         similarities, positions = self._index.search(query, wanted)
         if positions.min() < 0:  # The nearest groups hold too few vectors.
             everywhere = faiss.SearchParametersIVF(nprobe=self._index.nlist)

@@ -10,6 +10,11 @@ from importlib import import_module
 from types import ModuleType
 
 
+def faiss_brings_torch() -> bool:
+    """Whether `import_faiss` would load torch into a process that has done without it so far."""
+    return sys.platform == "darwin" and "torch" not in sys.modules
+
+
 def import_faiss() -> ModuleType:
     """FAISS, ready for use on the calling thread: OpenMP keeps its thread count for each thread."""
     if sys.platform != "darwin":

@@ -5,14 +5,16 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ucpof.config.settings import EmbedderSettings
 from ucpof.data.texts import normalize
-from ucpof.errors import BackendError, ScoringError
+from ucpof.errors import BackendError, ConfigError, InputError, ScoringError
+from ucpof.features.onnx_encoder import ExportedEmbedder as ExportedEmbedder
+from ucpof.features.onnx_encoder import OnnxEncoder
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.batcher import Batcher
 from ucpof.system.progress import Progress
@@ -51,23 +53,11 @@ class TunedWeights:
         return hashlib.sha256(self.content).hexdigest()[:16]
 
 
-@dataclass(frozen=True)
-class ExportedEmbedder:
-    """The embedder as the bytes of an ONNX model and of its tokenizer."""
-
-    model: bytes = field(repr=False)
-    tokenizer: bytes = field(repr=False)
-
-    @cached_property
-    def checksum(self) -> str:
-        return hashlib.sha256(self.model + self.tokenizer).hexdigest()[:16]
-
-
 class Embedding:
     """`seconds` is the time that its `texts` have taken so far."""
 
-    def __init__(self, encoder: "Encoder") -> None:
-        self.encoder, self.revision, self.prefix = encoder, encoder.loaded.revision, encoder.loaded.prefix
+    def __init__(self, encoder: "Encoder | OnnxEncoder", revision: str | None, prefix: str) -> None:
+        self._encoder, self.revision, self.prefix = encoder, revision, prefix
         self.seconds, self.texts = 0.0, 0
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
 
@@ -78,6 +68,15 @@ class Embedding:
         tuned: TunedWeights | None = None,
         exported: ExportedEmbedder | None = None,
     ) -> "Embedding":
+        if exported:
+            if settings.device not in ("auto", "cpu"):
+                raise ConfigError(
+                    f"An export runs on the CPU, so embedder.device cannot be {settings.device}."
+                )
+            return cls(
+                await in_own_thread(partial(OnnxEncoder, exported)), settings.revision, settings.prefix
+            )
+
         def load() -> "Encoder":
             from ucpof.features.encoder import Encoder  # Importing torch takes seconds.
             from ucpof.system.devices import choose_device
@@ -92,13 +91,21 @@ class Embedding:
             return encoder
 
         try:
-            return cls(await in_own_thread(load))
+            encoder = await in_own_thread(load)
         except RetrievalError as error:
             raise BackendError(str(error)) from error
+        return cls(encoder, encoder.loaded.revision, encoder.loaded.prefix)
+
+    @property
+    def encoder(self) -> "Encoder":
+        """The model in torch, to train or to export."""
+        if isinstance(self._encoder, OnnxEncoder):
+            raise InputError("An export cannot be changed. Use the folder that it was exported from.")
+        return self._encoder
 
     def use_own_thread(self) -> None:
         """So that embedding never waits for the language model. MPS cannot be used from two threads."""
-        if self.encoder.loaded.model.device.type != "mps":
+        if isinstance(self._encoder, OnnxEncoder) or self._encoder.loaded.model.device.type != "mps":
             self._batcher.thread = FAST_LANE
 
     async def embed(self, texts: Sequence[str]) -> list[Embedded]:
@@ -128,12 +135,11 @@ class Embedding:
         began = time.perf_counter()
         normalized = [normalize(text) for text in texts]
         try:
-            vectors, leading_features = self.encoder.encode(normalized)
+            vectors, leading_features, truncated = self._encoder.read(normalized)
         except (RuntimeError, MemoryError) as error:
             raise ScoringError(f"The embedder failed on this text: {first_line(error)}") from error
         if not (np.isfinite(vectors).all() and np.isfinite(leading_features).all()):
             raise ScoringError("The embedder gave NaN or infinity for this text.")
-        truncated = self.encoder.loaded.truncates(normalized)
         self.seconds, self.texts = self.seconds + time.perf_counter() - began, self.texts + len(texts)
         return list(map(Embedded, vectors, leading_features, truncated))
 

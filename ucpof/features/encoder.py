@@ -40,6 +40,10 @@ class Encoder:
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
             loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
 
+    def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
+        """What `encode` gives, and whether only the start of each text was read."""
+        return *self.encode(texts), self.loaded.truncates(texts)
+
     def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:
         """The embeddings and the leading-token features, all of unit length."""
         model, prepared = self.loaded.model, self.loaded.prepare(texts)

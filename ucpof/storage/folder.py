@@ -4,12 +4,13 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from ucpof.errors import FolderError
 from ucpof.state.fitted import Fitted
-from ucpof.storage.folder_format import MANIFEST, PART, decode, encode
+from ucpof.storage.folder_format import MANIFEST, PART, decode, encode, plain_files, plain_name
 from ucpof.system.files import write_atomically
 
 _LOCK = ".ucpof-lock"
@@ -26,22 +27,34 @@ def read_folder(path: str | os.PathLike[str]) -> Fitted:
         while True:
             manifest = (folder / MANIFEST).read_bytes()
             try:
-                return decode(lambda name: (folder / name).read_bytes())
+                return decode(partial(_read_part, folder))
             except FileNotFoundError as error:
-                if manifest == (folder / MANIFEST).read_bytes():  # Otherwise it was saved anew meanwhile.
-                    missing = Path(error.filename).name
-                    raise FolderError(
-                        f"{folder} is damaged: {missing} is missing. Restore it from a copy."
-                    ) from None
+                problem = f"is damaged: {Path(error.filename).name} is missing. Restore it from a copy"
             except ValueError as error:
-                raise FolderError(f"{folder} {error}.") from None
+                problem = str(error)
+            if manifest == (folder / MANIFEST).read_bytes():  # Otherwise it was saved anew meanwhile.
+                raise FolderError(f"{folder} {problem}.")
+
+
+def _read_part(folder: Path, name: str) -> bytes:
+    """A part has its checksum for a name until the save ends, and after a save that was cut short."""
+    try:
+        return (folder / name).read_bytes()
+    except FileNotFoundError:
+        return (folder / plain_name(name)).read_bytes()
 
 
 def write_folder(fitted: Fitted, path: str | os.PathLike[str], *, replacing: Fitted | None = None) -> None:
     """With `replacing`, refuses where another program has changed the folder since that was read."""
     folder = Path(path).expanduser()
-    known = replacing.fingerprint if replacing else None
-    if not _write(fitted, folder, lambda there: not known or read_folder(there).fingerprint == known):
+
+    def is_unchanged(there: Path) -> bool:
+        if replacing is None:
+            return True
+        now = read_folder(there)
+        return (now.fingerprint, now.other_texts) == (replacing.fingerprint, replacing.other_texts)
+
+    if not _write(fitted, folder, is_unchanged):
         raise FolderError(f"Another command changed {folder} meanwhile, so nothing was saved. Run again.")
 
 
@@ -50,14 +63,14 @@ def write_new_fit(fitted: Fitted, path: str | os.PathLike[str], before: bytes | 
     folder = Path(path).expanduser()
     if _write(fitted, folder, lambda there: read_manifest(there) in (None, before)):
         return
-    problem = f"Another command saved a classifier in {folder} during this fit, and that one was kept."
+    problem = f"Another command saved a classifier in {folder} meanwhile, and that one was kept."
     try:
         for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
             if not spare.exists() and _write(fitted, spare, lambda there: not holds_classifier(there)):
                 break
     except FolderError as error:
         raise FolderError(
-            f"{problem} This one was not saved: {error} Fit again with another --out."
+            f"{problem} This one was not saved: {error} Run again with another --out."
         ) from None
     raise FolderError(f"{problem} This one was saved in {spare}. Use it from there, or swap the two folders.")
 
@@ -80,14 +93,27 @@ def _write(fitted: Fitted, folder: Path, may_write: Callable[[Path], bool]) -> b
         with FileLock(folder / _LOCK):
             if not may_write(folder):
                 return False
-            for name, content in files.items():
-                if not (folder / name).is_file() or (folder / name).read_bytes() != content:
-                    write_atomically(folder / name, content)
-            for file in folder.iterdir():
-                if _is_ours(file.name) and file.name not in (*files, _LOCK):
-                    with suppress(OSError):
-                        file.unlink()
+            _replace_files(folder, files)
     return True
+
+
+def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
+    claimed, kept = plain_files(read_manifest(folder) or b""), {_LOCK, *map(plain_name, files)}
+    for name in plain_files(files[MANIFEST]):
+        if name not in claimed and (folder / name).exists():
+            raise FolderError(f"{folder} holds a {name} that is not its classifier's. Move that away.")
+    written = []
+    for name, content in files.items():
+        if not (file := folder / plain_name(name)).is_file() or file.read_bytes() != content:
+            write_atomically(folder / name, content)
+            written.append(name)
+    for name in written:
+        if name != plain_name(name):
+            (folder / name).replace(folder / plain_name(name))
+    for file in folder.iterdir():
+        if (_is_ours(file.name) or file.name in claimed) and file.name not in kept:
+            with suppress(OSError):
+                file.unlink()
 
 
 def holds_classifier(path: str | os.PathLike[str]) -> bool:

@@ -12,6 +12,7 @@ from pydantic import Field
 from pydantic_core import from_json
 
 from ucpof.features.embedding import TunedWeights
+from ucpof.features.onnx_encoder import MODEL_FILE, ExportedEmbedder
 from ucpof.features.prior import Prior
 from ucpof.state.fitted import Fitted
 from ucpof.storage.migrations import Header, check_header, explain, upgrade_folder
@@ -19,7 +20,10 @@ from ucpof.storage.schemas import EXAMPLE_ARRAYS, EXAMPLES, FOLDER, PRIOR_ARRAYS
 
 MANIFEST = "classifier.json"
 # A part is named by its checksum, so a new one never touches a file that the old manifest lists.
-PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy|safetensors)$")
+PART = re.compile(r"^[a-z_]+-([0-9a-f]{16})\.(json|npy|safetensors|onnx|bin)$")
+# Other programs read these parts of an export, so they take a plain name once the manifest is saved.
+_PLAIN = {"model": MODEL_FILE, "tokenizer": "tokenizer.json"}
+_EXPORTED = {"model": "onnx", "tokenizer": "json", "outline": "bin"}
 
 _HEADER = Header(format="ucpof-classifier", version=max(FOLDER))
 
@@ -30,6 +34,18 @@ class _Contents(Header):
     embedder_precision: Literal["float32"] = "float32"
     files: dict[str, Annotated[str, Field(pattern=PART.pattern)]]
     classifier: Any
+
+
+def plain_name(name: str) -> str:
+    """What the file of this name is called in the end."""
+    return _PLAIN.get(name.partition("-")[0], name)
+
+
+def plain_files(manifest: bytes) -> list[str]:
+    """The plain names that a manifest claims, even a damaged one. Any other such file is the user's."""
+    return [
+        name for part, name in _PLAIN.items() if re.search(rf'"{part}-[0-9a-f]{{16}}\.'.encode(), manifest)
+    ]
 
 
 def encode(fitted: Fitted) -> dict[str, bytes]:
@@ -51,6 +67,8 @@ def encode(fitted: Fitted) -> dict[str, bytes]:
             contents[part, "npy"] = buffer.getvalue()
     if fitted.tuned:
         contents["embedder", "safetensors"] = fitted.tuned.content
+    if fitted.exported:
+        contents |= {(part, suffix): getattr(fitted.exported, part) for part, suffix in _EXPORTED.items()}
     names = {part: f"{part}-{_checksum(content)}.{suffix}" for (part, suffix), content in contents.items()}
     classifier = schemas["classifier"].model_validate(fitted)
     manifest = _Contents(**dict(_HEADER), files=names, classifier=classifier)
@@ -66,6 +84,7 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
         contents = _Contents.model_validate_json(content)
         parts = {part: _parse(name, read(name)) for part, name in contents.files.items()}
         parts = upgrade_folder(parts | {"classifier": contents.classifier}, contents.version)
+        is_export = any(part in parts for part in _EXPORTED)
         fitted = Fitted(
             **vars(parts["classifier"]),
             **{attribute: parts[part] for attribute, part in EXAMPLE_ARRAYS.items()},
@@ -74,6 +93,7 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             history=parts["history"],
             other_texts=parts["other_texts"],
             tuned=parts.get("embedder"),
+            exported=ExportedEmbedder(*(parts[part] for part in _EXPORTED)) if is_export else None,
             examples=tuple(example.build() for example in EXAMPLES.validate_python(parts["examples"])),
             prior=Prior(**{attribute: parts[part] for attribute, part in PRIOR_ARRAYS.items()}),
         )
@@ -86,7 +106,9 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
 
 def _parse(name: str, content: bytes) -> Any:
     if _checksum(content) not in name:
-        raise ValueError(f"{name} was cut short or changed")
+        raise ValueError(f"{plain_name(name)} was cut short or changed")
+    if name.partition("-")[0] in _EXPORTED:
+        return content
     if name.endswith(".safetensors"):
         return TunedWeights(content)
     if name.endswith(".json"):

@@ -1,8 +1,6 @@
 """Which device and precision this machine is best at, and how it runs out of memory and gives it back."""
 
-import ctypes
 import logging
-import sys
 from functools import cache
 
 import psutil
@@ -71,10 +69,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def free_cached_memory() -> None:
-    """Hands back to the system what torch's allocators and glibc's keep for reuse."""
+    """Hands back to the system what torch's allocators keep for reuse."""
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.empty_cache()
     elif torch.backends.mps.is_available():
         torch.mps.empty_cache()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)

@@ -6,6 +6,7 @@ that ends with it. A forked process starts threads of its own, and so new pools.
 """
 
 import asyncio
+import ctypes
 import gc
 import sys
 import threading
@@ -58,11 +59,13 @@ async def release_memory() -> None:
     """Gives the system back what the models that nothing refers to any more have held."""
 
     def free() -> None:
-        if "torch" in sys.modules:
+        gc.collect()
+        if sys.modules.get("torch"):
             from ucpof.system.devices import free_cached_memory
 
-            gc.collect()
             free_cached_memory()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
 
     await compute(free)  # There it follows any batch that still uses them.
 

@@ -1,0 +1,1 @@
+"""Writes a classifier for ONNX Runtime."""

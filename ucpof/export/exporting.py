@@ -1,0 +1,149 @@
+"""From a classifier to its export: trace the embedder, quantize, calibrate, add the head, and compare."""
+
+import json
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ucpof.data.texts import normalize
+from ucpof.errors import BackendError, InputError
+from ucpof.export.body import trace_body
+from ucpof.export.graph import pack
+from ucpof.export.head import PROBABILITIES, add_head
+from ucpof.export.int8 import quantize
+from ucpof.export.rules import calibrated, what_is_lost, with_abstention
+from ucpof.export.tokenizer import Spellings, export_tokenizer
+from ucpof.features.embedding import Embedded, Embedding
+from ucpof.features.onnx_encoder import INPUTS, ExportedEmbedder, OnnxEncoder
+from ucpof.features.prior import hash_terms
+from ucpof.fitting.summary import summarise
+from ucpof.inference.model_checks import open_embedder
+from ucpof.scoring.arrays import Ints
+from ucpof.state.fitted import Fitted, Speeds
+from ucpof.system.progress import Progress
+from ucpof.system.retrieval_package import first_line
+from ucpof.system.threads import compute
+
+# One ONNX file holds 2 GiB, and the head needs some of that.
+MAX_BYTES = 2_000_000_000
+_COMPARED_TEXTS, _SPELLING_TEXTS = 500, 20_000
+# Squared distances between unit vectors. In float32 they are under 1e-9, and in int8 mostly under 0.02.
+_MAX_DISTANCE = {"float32": 1e-4, "int8": 0.2}
+
+
+async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progress) -> Fitted:
+    """`alone` is `prior_alone(source)`. The result's summary says what the export lost."""
+    precision, texts = "int8" if int8 else "float32", _own_texts(source)
+    long = " ".join(texts)[:20_000]  # A graph may hold only for the lengths that it was traced with.
+    original = await open_embedder(source, source.config.updated({"embedder.device": "cpu"}))
+    model, tokenizer = await compute(partial(_convert, original, source, int8))
+    content = tokenizer.to_str().encode()
+    *before, long_before = await original.embed_all([*texts, long], progress, "Source", leading=True)
+    del original
+
+    embedding = await Embedding.open(alone.config.embedder, exported=pack(model, content))
+    *after, long_after = await embedding.embed_all([*texts, long], progress, "Export", leading=True)
+    _check_reproduced([*before, long_before], [*after, long_after], source, precision)
+    fitted = await calibrated(alone, source, embedding, progress)
+    speeds = Speeds(embedding.seconds / embedding.texts)
+    del embedding
+
+    spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.prior.terms)
+    add_head(model, source.prior, spellings, fitted.policy.prior_temperature)
+    onnx.helper.set_model_props(model, {"labels": json.dumps(source.scorer.labels)})
+    exported = pack(model, content)
+    fitted = replace(fitted, exported=exported, speeds=speeds)
+    prompts, examples = fitted.prompts_fingerprint, fitted.examples_fingerprint
+    fitted = replace(fitted, trace_set=replace(fitted.trace_set, prompts=prompts, examples=examples))
+    fitted, notices = with_abstention(fitted, source)
+
+    expected, answers = (_answers(source, texts, embedded) for embedded in (before, after))
+    standalone = await compute(lambda: _standalone_answers(exported, tokenizer, texts, progress))
+    known = {example.text for example in source.examples}
+    agreement = (
+        f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "
+        f"({sum(text in known for text in texts):,} of them examples), it gives the source prior's label for "
+        f"{np.mean(answers == expected):.1%}. Without ucpof, model.onnx gives the export's label for "
+        f"{np.mean(standalone == answers):.1%}."
+    )
+    fitted = replace(fitted, notes=(*fitted.notes, agreement, *what_is_lost(source)))
+    return replace(fitted, summary="\n".join([summarise(fitted), *notices]))
+
+
+def _convert(embedding: Embedding, source: Fitted, int8: bool) -> tuple[onnx.ModelProto, Any]:
+    encoder, name = embedding.encoder, source.config.embedder.name
+    if (size := 4 * sum(each.numel() for each in encoder.loaded.model.parameters())) > MAX_BYTES:
+        raise InputError(
+            f"The embedder {name!r} has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2 GB, also on "
+            "the way to int8. Fit with a smaller embedder.name."
+        )
+    try:
+        tokenizer = export_tokenizer(encoder.loaded)
+        model = trace_body(encoder, leading=source.prior.leading_weights.size > 0)
+    except Exception as error:  # An unusual architecture fails in many ways.
+        raise BackendError(
+            f"The embedder {name!r} cannot be converted to ONNX ({first_line(error)}). Fit with another "
+            "embedder.name, such as the default."
+        ) from error
+    if int8:
+        quantize(model)
+    return model, tokenizer
+
+
+def _own_texts(source: Fitted) -> list[str]:
+    """Examples come last: the classifier is sure of those, so they flatter an agreement."""
+    shuffle, known = random.Random(source.config.seed), {example.text for example in source.examples}
+    others = source.other_texts
+    texts = {*known, *(each.text for each in (*source.trace_set.traces, *others.sampled)), *others.unlabelled}
+    ranked = sorted(sorted(texts), key=lambda text: (text in known, shuffle.random()))
+    return ranked[:_COMPARED_TEXTS] or _learnt_texts(source)
+
+
+def _learnt_texts(source: Fitted) -> list[str]:
+    """Those that the prior's terms came from."""
+    texts = [words for spec in source.labels for words in (spec.name, spec.description) if words]
+    texts += [example.text for example in source.examples]
+    texts += [text for some in source.other_texts.learnt for text in some]
+    return list(
+        map(normalize, random.Random(source.config.seed).sample(texts, min(len(texts), _SPELLING_TEXTS)))
+    )
+
+
+def _check_reproduced(
+    before: Sequence[Embedded], after: Sequence[Embedded], source: Fitted, precision: str
+) -> None:
+    distance = max(
+        float(np.sum((new - old) ** 2))
+        for one, other in zip(before, after, strict=True)
+        for old, new in zip(one[:2], other[:2], strict=True)
+        if new.size
+    )
+    if distance > _MAX_DISTANCE[precision]:
+        advice = "Export without --int8" if precision == "int8" else "Fit with another embedder.name"
+        raise BackendError(
+            f"In ONNX and {precision}, {source.config.embedder.name!r} gives other embeddings than in torch "
+            f"(a cosine of {1 - distance / 2:.4f}), so nothing was saved. {advice}."
+        )
+
+
+def _answers(source: Fitted, texts: Sequence[str], embedded: Sequence[Embedded]) -> Ints:
+    rows = zip(embedded, map(hash_terms, map(normalize, texts)), strict=True)
+    return np.array([source.prior.probabilities(e.vector, e.leading, terms).argmax() for e, terms in rows])
+
+
+def _standalone_answers(
+    exported: ExportedEmbedder, tokenizer: Any, texts: Sequence[str], progress: Progress
+) -> Ints:
+    session, answers = OnnxEncoder(exported).session, list[int]()
+    for text in texts:
+        progress("model.onnx alone", len(answers), len(texts))
+        encoding = tokenizer.encode(text)
+        inputs = np.array([[encoding.ids], [encoding.attention_mask]], np.int64)
+        answers.append(session.run([PROBABILITIES], dict(zip(INPUTS, inputs, strict=True)))[0].argmax())
+    progress("model.onnx alone", len(texts), len(texts))
+    return np.array(answers)

@@ -1,0 +1,81 @@
+"""`Prior.probabilities` as ONNX operators, so that model.onnx classifies without ucpof."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+
+from ucpof.export.graph import Graph
+from ucpof.export.tokenizer import START, Spellings
+from ucpof.features.onnx_encoder import INPUTS, OUTPUTS
+from ucpof.features.prior import MAX_FLATTENING, Prior
+
+PROBABILITIES = "probabilities"
+
+
+def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, temperature: float) -> None:
+    """The probabilities become the model's first output."""
+    graph, count = Graph(model, "head"), len(prior.bias)
+    parts = [(OUTPUTS[0], prior.weights.T)]
+    if prior.leading_weights.size:
+        parts.append((OUTPUTS[1], prior.leading_weights.T))
+    if spellings.links:
+        parts.append((_tf_idf(graph, prior, spellings), prior.term_weights))
+    features = graph("Concat", *(name for name, _ in parts), axis=1)
+    weights = np.concatenate([matrix for _, matrix in parts])
+    logits = graph("Gemm", features, weights.astype(float), prior.bias.astype(float))
+
+    low, middle = prior.similarity_quantiles
+    similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], prior.centroids, transB=1), axes=[1])
+    shortfall = graph("Div", graph("Sub", low, similarity), 2 * max(middle - low, 0.01))
+    flattened = graph("Mul", logits, graph("Sub", 1.0, graph("Clip", shortfall, 0.0, MAX_FLATTENING)))
+    floor = (prior.counts == 0) / count
+    probabilities = graph("Add", graph("Mul", graph("Softmax", flattened), 1 - floor.sum()), floor)
+
+    if prior.scope_weights.size:
+        bias, row = prior.scope_weights[:1], prior.scope_weights[1 : 1 + len(weights), None]
+        odds = graph("Sub", graph("Gemm", features, row, bias), graph("ReduceLogSumExp", logits, axes=[1]))
+        pull = graph("Mul", graph("Sigmoid", odds), graph("Sub", 1 / count, probabilities))
+        probabilities = graph("Add", probabilities, pull)
+    logarithms = graph("Log", graph("Max", probabilities, 1e-30))
+    graph("Softmax", graph("Div", logarithms, float(temperature)), output=PROBABILITIES)
+    output = onnx.helper.make_tensor_value_info(PROBABILITIES, onnx.TensorProto.FLOAT, ["texts", count])
+    model.graph.output.insert(0, output)
+
+
+def _tf_idf(graph: Graph, prior: Prior, spellings: Spellings) -> str:
+    """`features.prior.tf_idf` of each text, with a column for each of the prior's terms."""
+    ids, mask = INPUTS
+
+    def onward(rows: str, start: int) -> str:
+        return graph("Slice", rows, [start], [np.iinfo(np.int64).max], [1])
+
+    joins = graph(
+        "Mul",
+        graph("Cast", graph("Gather", spellings.joins.astype(np.int8), ids), to=onnx.TensorProto.INT64),
+        mask,
+    )
+    symbols = graph("Add", graph("Mul", ids, 2), graph("Pad", onward(joins, 1), [0, 0, 0, 1]))
+    symbols = graph("Where", graph("Equal", mask, 1), symbols, START - 1)
+    symbols = graph("Pad", onward(symbols, spellings.skipped), [0, 1, 0, 0], START)
+
+    places = {ngram: at for at, ngram in enumerate(dict.fromkeys(ngram for ngram, _ in spellings.links))}
+    sizes = Counter(map(len, places))
+    found = graph(
+        "TfIdfVectorizer",
+        symbols,
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=max(sizes),
+        max_skip_count=0,
+        pool_int64s=[symbol for ngram in places for symbol in ngram],
+        ngram_counts=np.cumsum([size * sizes[size] for size in range(max(sizes))]).tolist(),
+        ngram_indexes=list(places.values()),
+    )
+    found = graph("Gather", found, [places[ngram] for ngram, _ in spellings.links], axis=1)
+    terms = graph("Expand", [term for _, term in spellings.links], graph("Shape", found))
+    zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", ids, end=1), [len(prior.terms)], axis=0))
+    counts = graph("ScatterElements", zeros, terms, found, axis=1, reduction="add")
+    tf = graph("Add", graph("Sign", counts), graph("Log", graph("Max", counts, 1.0)))
+    values = graph("Mul", tf, prior.idf)
+    return graph("Div", values, graph("Max", graph("ReduceL2", values, axes=[1]), 1e-12))
