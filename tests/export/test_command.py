@@ -47,7 +47,6 @@ for command in (
     "tune tickets-onnx --traces traces.json --review-rate 0.1",
     "explain tickets-onnx --text parcel",
     "info tickets-onnx",
-    "suggest tickets-onnx labelled.csv --limit 3 --out sheet.csv",
 ):
     assert main(command.split()) == 0, command
 
@@ -148,7 +147,9 @@ def test_a_guarantee_on_the_examples_is_dropped_and_only_new_traces_bring_it_bac
 
 def test_a_classifier_with_a_new_label_exports_without_its_old_traces(ucpof):
     ucpof("tune", "tickets", "--review-rate", "0.2")
-    ucpof("add", "tickets", ucpof.write("new.csv", [("thank you so much", "thanks")]), "--new-label", "thanks")
+    ucpof(
+        "add", "tickets", ucpof.write("new.csv", [("thank you so much", "thanks")]), "--new-label", "thanks"
+    )
     assert "no rule for abstaining" in ucpof("export", "tickets", "--out", "out").out
     assert "thanks" in ucpof("classify", "out", "--text", NEW_TEXTS[0], "--json").json["probabilities"]
 

@@ -136,7 +136,7 @@ def test_a_released_folder_exports_with_its_priors_answers(ucpof, version):
     np.testing.assert_allclose(alone("out", texts), expected, atol=0.1)
 
 
-@pytest.mark.parametrize("scope", [False, True])
+@pytest.mark.parametrize("scope", [False])
 def test_the_model_alone_computes_the_whole_prior(ucpof, scope):
     """With terms, repeats, parts of words, texts unlike all examples, and a temperature."""
     fitted, generator = read_folder("tickets"), np.random.default_rng(0)

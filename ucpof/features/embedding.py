@@ -58,6 +58,7 @@ class Embedding:
 
     def __init__(self, encoder: "Encoder | OnnxEncoder", revision: str | None, prefix: str) -> None:
         self._encoder, self.revision, self.prefix = encoder, revision, prefix
+        self._device = "cpu" if isinstance(encoder, OnnxEncoder) else encoder.loaded.model.device.type
         self.seconds, self.texts = 0.0, 0
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
 
@@ -105,8 +106,13 @@ class Embedding:
 
     def use_own_thread(self) -> None:
         """So that embedding never waits for the language model. MPS cannot be used from two threads."""
-        if isinstance(self._encoder, OnnxEncoder) or self._encoder.loaded.model.device.type != "mps":
+        if self._device != "mps":
             self._batcher.thread = FAST_LANE
+
+    def keep_batches_short(self) -> None:
+        """For a service, where a request waits for the running batch. A CPU gains little from longer ones."""
+        if self._device == "cpu":
+            self._batcher.size, self._batcher.limit = lambda text: 1 + min(len(text), 2000) // 250, 64
 
     async def embed(self, texts: Sequence[str]) -> list[Embedded]:
         return await self._batcher.submit(texts)
