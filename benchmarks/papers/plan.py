@@ -15,6 +15,7 @@ from ucpof.fitting.corpus import Corpus, EmbeddedExamples
 from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes
+from ucpof.state.fitted import OtherTexts
 from ucpof.state.prompts import Prompts
 from ucpof.system.progress import Progress
 
@@ -56,9 +57,9 @@ class Bench:
             model,
             embedding,
             labels,
-            await (await EmbeddedExamples.of(examples, labels, embedding, config, plan.progress)).corpus(
-                plan.progress
-            ),
+            await (
+                await EmbeddedExamples.of(examples, labels, OtherTexts(), embedding, config, plan.progress)
+            ).corpus(plan.progress),
             tests,
         )
 

@@ -19,8 +19,7 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder
 from ucpof import BackendError, Classifier, Config, Traces
 from ucpof.features import trainer
-from ucpof.fitting import finetuning
-from ucpof.fitting.finetuning import _is_no_worse
+from ucpof.fitting.prior import CrossFit
 from ucpof.storage.folder import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
@@ -30,7 +29,7 @@ RELEASED = Path(__file__).parents[1] / "fixtures"
 def config(tiny_config, monkeypatch):
     """A tiny model needs a high learning rate. Its tuning is kept, whatever it brings."""
     monkeypatch.setattr(trainer, "PAIR_LEARNING_RATE", 0.01)
-    monkeypatch.setattr(finetuning, "_is_no_worse", lambda *_: True)
+    monkeypatch.setattr(CrossFit, "is_no_worse", lambda *_: True)
     return tiny_config.updated({"embedder.finetune": True, "fast_lane.max_loss": "all"})
 
 
@@ -117,7 +116,7 @@ async def test_an_embedder_of_another_shape_is_named(tuned, tmp_path):
 
 @pytest.mark.parametrize("each", [1, 2, 10])
 async def test_with_too_few_examples_or_no_gain_the_result_is_the_frozen_one(config, monkeypatch, each):
-    monkeypatch.setattr(finetuning, "_is_no_worse", lambda *_: each != 10)
+    monkeypatch.setattr(CrossFit, "is_no_worse", lambda *_: each != 10)
     rows = [row for at, row in enumerate(zip(TEXTS, LABELS, strict=True)) if at % 10 < each]
     asked, frozen = [
         await Classifier.fit(*zip(*rows, strict=True), config=config.updated({"embedder.finetune": finetune}))
@@ -163,6 +162,8 @@ def test_a_released_folder_keeps_its_frozen_embedder_through_a_refit_until_asked
 )
 def test_tuning_is_undone_where_held_out_examples_speak_against_it(lead, accuracy, kept):
     assert (
-        _is_no_worse(SimpleNamespace(lead=lambda _: lead, accuracy=accuracy), SimpleNamespace(accuracy=0.8))
+        CrossFit.is_no_worse(
+            SimpleNamespace(lead=lambda _: lead, accuracy=accuracy), SimpleNamespace(accuracy=0.8)
+        )
         == kept
     )

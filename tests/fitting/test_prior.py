@@ -35,7 +35,7 @@ def chosen_prior(vectors, leading_features, truth):
     rows = training(vectors, leading_features, truth)
     splits = split(rows, dict.fromkeys(range(len(truth)), frozenset()))
     chosen, calibration = asyncio.run(best_features(rows, splits, quiet))
-    return calibration.final(chosen)
+    return calibration.final(chosen.fit())
 
 
 def noise(count, seed):
@@ -62,9 +62,9 @@ def test_the_choice_compares_each_examples_own_log_probability():
     rows = training(vectors, noise(12, 1), truth)
     prior = rows.fit(np.ones(12, bool))
     expected = [prior.probabilities(vectors[at], rows.leading[at], NO_TERMS)[truth[at]] for at in (7, 2)]
-    assert CrossFit([Fold([7, 2], rows, prior)]).log_probabilities().tolist() == pytest.approx(
-        np.log(expected).tolist()
-    )
+    assert CrossFit(
+        [Fold([7, 2], np.ones(rows.examples, bool), rows, prior)]
+    ).log_probabilities().tolist() == pytest.approx(np.log(expected).tolist())
 
 
 def test_too_few_examples_to_judge_by_go_without_leading_features():

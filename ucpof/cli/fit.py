@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import remember_columns
+from ucpof.cli.files import add_unlabelled_option, read_unlabelled, remember_columns
 from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, table_options
 from ucpof.errors import FolderError, InputError
 
@@ -25,6 +25,7 @@ def add_parser(commands: Commands) -> None:
         "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
     )
     parser.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
+    add_unlabelled_option(parser)
     add_table_options(parser, labelled=True, choices=True)
     parser.set_defaults(run=run)
 
@@ -52,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
         for path in (args.examples, args.validation)
     ]
     examples, validation = (table.rows if table else [] for table in tables)
+    unlabelled = () if args.unlabelled is None else tuple(read_unlabelled(args.unlabelled, args))
     if args.config is None:
         preset, why = choose_preset(config.model)
         console.say(why)
@@ -59,11 +61,11 @@ def run(args: argparse.Namespace) -> int:
 
     from ucpof.fitting.dataset import Dataset
     from ucpof.fitting.fit import fit
+    from ucpof.state.fitted import OtherTexts
 
+    dataset = Dataset(examples, validation, declared, task, other_texts=OtherTexts(unlabelled))
     with console.progress() as progress:
-        fitted = asyncio.run(
-            fit(Dataset(examples, validation, declared, task), config, progress, args.open_backend)
-        )
+        fitted = asyncio.run(fit(dataset, config, progress, args.open_backend))
     if tables[0]:
         fitted = remember_columns(fitted, args, tables[0])
     write_new_fit(fitted, args.out, manifest)

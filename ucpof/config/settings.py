@@ -184,6 +184,7 @@ class FittingSettings(Section):
     layout_texts: int = Field(default=32, ge=0)
     traces: int = Field(default=200, ge=0)
     validation_traces: int = Field(default=1000, ge=1)
+    unlabelled_answers: int = Field(default=100, ge=0)
 
 
 class ServingSettings(Section):

@@ -105,6 +105,10 @@ def resolve_labels(
     for position, entry in enumerate(declared):
         spec = entry if isinstance(entry, LabelSpec) else LabelSpec(entry)
         specs.append(replace(spec, label=check_label(spec.label, f"label_set[{position}]")))
+        if fits_no_label(spec.label):
+            raise InputError(
+                f"{spec.label!r} marks a text that has no label. Take it off the list of labels."
+            )
     finder = LabelFinder(specs)
     specs += [LabelSpec(label) for label in dict.fromkeys(seen) if finder.find(label) is None]
     if len(specs) < 2:

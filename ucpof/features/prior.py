@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
+from ucpof.scoring.policy import OUT_OF_SCOPE
 
 _CHARACTERS = 1500
 # Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
@@ -46,9 +47,11 @@ MAX_FLATTENING = 0.9
 class Prior:
     """A linear model over a text's embedding, leading-token features and terms. Other kinds have only a bias.
 
-    `counts` has each label's number of examples, and `centroids` the direction of their mean embedding.
+    `counts` has each label's number of examples, and 1 where its name stands in for them. `centroids` has the
+    direction of their mean embedding.
     `similarity_quantiles` are the 10th and 50th percentiles of centroid similarity among texts that fit a
     label. `term_weights` has a row for each of `terms`. `leading_weights` is empty where those did not help.
+    `scope_weights` score "fits no label": the bias, then the weights of the three kinds of feature.
     """
 
     weights: Floats
@@ -62,32 +65,70 @@ class Prior:
     leading_weights: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     scope_weights: Floats = field(default_factory=lambda: np.zeros(0))
 
+    def scores(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
+        """Wx + b for each label, and then for "fits no label" if texts were marked so."""
+        positions, values = tf_idf(terms, self.terms, self.idf)
+        scores = self.weights @ vector + values @ self.term_weights[positions] + self.bias
+        leading = leading[: self.leading_weights.shape[1] if self.leading_weights.size else 0]
+        if leading.size:
+            scores += self.leading_weights @ leading
+        if not self.scope_weights.size:
+            return np.asarray(scores)
+        dense, by_term = np.split(self.scope_weights, [1 + len(vector) + len(leading)])
+        return np.append(scores, dense @ np.concatenate([[1], vector, leading]) + values @ by_term[positions])
+
     def logits(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
-        """(Wx + b)·(1 - f), where f = (q10 - centroid similarity) / 2(q50 - q10), kept within 0 and 0.9.
+        return self._flattened(self.scores(vector, leading, terms), vector)
+
+    def probabilities(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
+        return self.assess(vector, leading, terms)[0]
+
+    def assess(self, vector: Vectors, leading: Vectors, terms: Ints) -> tuple[Floats, float]:
+        """The labels' probabilities, and the centroid similarity or else `OUT_OF_SCOPE`.
+
+        They are softmax(logits), scaled down to give each label with a count of 0 another 1/L. The
+        probability of fitting no label is shared evenly among all.
+        """
+        scores, count = self.scores(vector, leading, terms), len(self.counts)
+        floor, stray = (self.counts == 0) / count, float(softmax(scores)[count:].sum())
+        in_scope = (1 - floor.sum()) * softmax(self._flattened(scores, vector)) + floor
+        similarity = OUT_OF_SCOPE if stray > 0.5 else self.centroid_similarity(vector)
+        return (1 - stray) * in_scope + stray / count, similarity
+
+    def _flattened(self, scores: Floats, vector: Vectors) -> Floats:
+        """The labels' scores·(1 - f), where f = (q10 - centroid similarity) / 2(q50 - q10), from 0 to 0.9.
 
         A linear model can be sure of a text unlike all its examples, and f takes that back.
         """
-        positions, values = tf_idf(terms, self.terms, self.idf)
         low, middle = self.similarity_quantiles
         shortfall = low - self.centroid_similarity(vector)
         flattening = np.clip(shortfall / (2 * max(middle - low, 0.01)), 0, MAX_FLATTENING)
-        logits = self.weights @ vector + values @ self.term_weights[positions] + self.bias
-        if self.leading_weights.size:
-            logits += self.leading_weights @ leading
-        return np.asarray(logits * (1 - flattening))
-
-    def probabilities(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
-        """softmax(logits), scaled down to give each label without examples 1/L more."""
-        floor = (self.counts == 0) / len(self.counts)
-        return np.asarray((1 - floor.sum()) * softmax(self.logits(vector, leading, terms)) + floor)
+        return np.asarray(scores[: len(self.bias)] * (1 - flattening))
 
     def centroid_similarity(self, vector: Vectors) -> float:
         """The cosine similarity to the nearest label's centroid. It is low for a text that fits no label."""
         return float((self.centroids @ vector).max())
 
     def tempered(self, temperature: float) -> "Prior":
-        names = "weights", "leading_weights", "term_weights", "bias"
+        names = "weights", "leading_weights", "term_weights", "bias", "scope_weights"
         return replace(self, **{name: getattr(self, name) / temperature for name in names})
+
+    def plus(self, weights: Floats, bias: Floats) -> "Prior":
+        """With another linear model over the embedding added. It has a row for each of `scores`."""
+        count, scope = len(self.bias), self.scope_weights.copy()
+        if scope.size:
+            scope[: 1 + weights.shape[1]] += np.append(bias[count], weights[count])
+        return replace(
+            self, weights=self.weights + weights[:count], bias=self.bias + bias[:count], scope_weights=scope
+        )
+
+    def with_last_label_as_scope(self) -> "Prior":
+        """For a model that was fitted with "fits no label" as one more label."""
+        last = [self.bias[-1:], self.weights[-1], *self.leading_weights[-1:], self.term_weights[:, -1]]
+        names = "weights", "leading_weights", "bias", "counts", "centroids"
+        term_weights = self.term_weights[:, :-1] if self.terms.size else np.zeros((0, 1))
+        others = {name: getattr(self, name)[:-1] for name in names}
+        return replace(self, **others, term_weights=term_weights, scope_weights=np.concatenate(last))
 
 
 def shortlist(prior: Floats, counts: Ints, mass: float, cap: int) -> tuple[int, ...]:

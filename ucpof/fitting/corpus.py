@@ -3,8 +3,9 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,20 @@ from ucpof.features.embedding import Embedded, Embedding, TunedWeights
 from ucpof.features.index import ExampleIndex
 from ucpof.features.prior import Prior, hash_terms, uniform_prior
 from ucpof.fitting.finetuning import FineTuning
-from ucpof.fitting.prior import CrossFit, Training, best_features, cross_fit, split
+from ucpof.fitting.prior import (
+    MIN_CASES,
+    CrossFit,
+    Training,
+    best_features,
+    cross_fit,
+    has_few_examples,
+    split,
+)
+from ucpof.fitting.self_training import Answers, Pool, check, self_train
 from ucpof.fitting.tracing import Case
 from ucpof.inference.passes import Query
 from ucpof.scoring.arrays import Vectors
-from ucpof.state.fitted import Fitted
+from ucpof.state.fitted import Answered, Fitted, OtherTexts
 from ucpof.system.progress import Progress
 
 # A frozen embedder's prior gets its temperature from this many examples.
@@ -30,10 +40,16 @@ MAX_FOR_LEADING_FEATURES = 20_000
 # An example looks mislabelled where a prior that never saw it is this sure of another label.
 _OTHER_LABEL, _OWN_LABEL = 0.7, 0.05
 
+# Given the texts' prior, a language model answers some of them.
+Teacher = Callable[[Pool, Prior], Awaitable[tuple[Answered, ...]]]
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """`order` is a seeded shuffle of the examples' positions. `cases` are a sample of them, in that order."""
+    """`order` is a seeded shuffle of the examples' positions. `cases` are a sample of them, in that order.
+
+    Where no example could check self-training, `fallback` is the prior from before it.
+    """
 
     examples: Sequence[Example]
     vectors: Vectors
@@ -45,6 +61,24 @@ class Corpus:
     tuned: TunedWeights | None = None
     temperature: float = 1.0
     notes: Sequence[str] = ()
+    pool: Pool | None = None
+    answered: tuple[Answered, ...] = ()
+    fallback: Prior | None = None
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The fields of `Fitted` that hold vectors, and the prior."""
+        nothing = np.zeros((0, 0), np.float32)
+        pool = self.pool or Pool((), nothing, nothing, np.zeros((0, 0), np.int64))
+        may_need_leading = not self.pool or self.leading_features.size or _are_few(self.examples, self.prior)
+        return {
+            "vectors": self.vectors,
+            "leading_features": self.leading_features,
+            "prior": self.prior,
+            "unlabelled_vectors": pool.vectors,
+            "unlabelled_leading": pool.leading if may_need_leading else pool.leading[:, :0],
+            "unlabelled_neighbors": pool.neighbors,
+        }
 
     def cases_apart_from(self, shots: Sequence[int]) -> dict[int, Case]:
         """Those that would not meet themselves in a prompt with these shots."""
@@ -78,6 +112,8 @@ class EmbeddedExamples:
     truncated: Sequence[bool]
     order: list[int]
     near_duplicates: Mapping[int, frozenset[int]]
+    pool: Pool | None
+    answers: Answers
     finetuning: FineTuning | None = None
 
     @classmethod
@@ -85,6 +121,7 @@ class EmbeddedExamples:
         cls,
         examples: Sequence[Example],
         labels: Sequence[LabelSpec],
+        others: OtherTexts,
         embedding: Embedding,
         config: Config,
         progress: Progress,
@@ -95,11 +132,32 @@ class EmbeddedExamples:
             (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
         ]
         texts = [example.text for example in examples] + [words for words, _ in names]
-        embedded = await _embed(texts, embedding, progress, before if before and before.examples else None)
+        strays = others.out_of_scope if config.prior.kind == "embedding" else ()
+        texts += strays
+        embedded = await _embed(
+            texts, embedding, progress, before if before and _has_chosen(before) else None
+        )
         vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
-        truth = np.array([example.label for example in examples] + [at for _, at in names])
+        truth = np.array(
+            [example.label for example in examples] + [at for _, at in names] + [len(labels)] * len(strays)
+        )
         terms = await asyncio.to_thread(lambda: [hash_terms(normalize(text)) for text in texts])
-        training = Training(config.prior, len(examples), vectors, leading, terms, truth)
+        training = Training(
+            config.prior,
+            len(examples),
+            vectors,
+            leading,
+            terms,
+            truth,
+            len(strays),
+            config.fast_lane.takes_all,
+        )
+        pool = Pool.saved_in(before) if before else None
+        if others.unlabelled and not before:
+            pool = await Pool.embed(others.unlabelled, embedding, progress)
+        if has_few_examples(training.counts) or (pool and not pool.leading.size):
+            training = replace(training, leading=leading[:, :0])
+        answers = Answers(others.answered, [spec.label for spec in labels])
 
         order = random.Random(config.seed).sample(range(len(examples)), len(examples))
         copies = Counter(normalize(each.text) for each in examples)  # A text with two labels has no truth.
@@ -110,30 +168,77 @@ class EmbeddedExamples:
         finetuning = None
         if config.embedder.finetune and config.prior.kind == "embedding" and not before:
             finetuning = await FineTuning.plan(embedding, texts, training, near, config.seed)
-        return cls(examples, config, training, [each.truncated for each in embedded], order, near, finetuning)
+        return cls(
+            examples,
+            config,
+            training,
+            [each.truncated for each in embedded],
+            order,
+            near,
+            pool,
+            answers,
+            finetuning,
+        )
 
-    async def corpus(self, progress: Progress) -> Corpus:
-        """With a fine-tuned embedder, unless held-out examples speak against that."""
-        tuned = await self.finetuning.run(progress) if self.finetuning else None
+    async def corpus(self, progress: Progress, teacher: Teacher | None = None) -> Corpus:
+        """With a fine-tuned embedder and self-trained, unless held-out examples speak against either."""
+        tuned = await self.finetuning.run(progress, self.pool) if self.finetuning else None
         if tuned and tuned.weights:
-            corpus = await self._finish(tuned.training, tuned.cross_fit)
-            temperature = tuned.cross_fit.temperature * tuned.cross_fit.final_factor
-            return replace(corpus, tuned=tuned.weights, temperature=temperature, notes=[tuned.note])
-        splits = split(self.training, self.near_duplicates)
-        corpus = await self._finish(*await best_features(self.training, splits, progress))
-        return replace(corpus, notes=[tuned.note] if tuned else [])
+            corpus = await self._learn(tuned.training, tuned.cross_fit, tuned.pools, progress, teacher)
+            return replace(corpus, tuned=tuned.weights, notes=[tuned.note, *corpus.notes])
+        training, folds = await best_features(
+            self.training, split(self.training, self.near_duplicates), progress
+        )
+        corpus = await self._learn(training, folds, (), progress, teacher)
+        return replace(corpus, notes=[tuned.note, *corpus.notes]) if tuned else corpus
 
     async def edited_corpus(self, before: Fitted, progress: Progress) -> Corpus:
         """A tuned embedder knows its examples by heart, so it keeps the calibration from when it did not."""
         if before.tuned:
             calibration = CrossFit([], before.tuned_temperature, before.prior.similarity_quantiles)
-            return await self._finish(self.training, calibration)
-        if not before.examples:
+            prior = await asyncio.to_thread(self._prior, self.training, self.pool, self.answers)
+            return replace(await self._finish(self.training, calibration, prior), pool=self.pool)
+        if not _has_chosen(before):
             return await self.corpus(progress)
-        splits = split(self.training, self.near_duplicates)
-        return await self._finish(self.training, await cross_fit(self.training, splits, progress))
+        folds = await cross_fit(self.training, split(self.training, self.near_duplicates), progress)
+        return await self._learn(self.training, folds, (), progress, None)
 
-    async def _finish(self, training: Training, calibration: CrossFit) -> Corpus:
+    async def _learn(
+        self,
+        training: Training,
+        plain: CrossFit,
+        tuned_pools: Sequence[Pool],
+        progress: Progress,
+        teacher: Teacher | None,
+    ) -> Corpus:
+        """Self-trains, if there are unlabelled texts. With a frozen embedder, all folds see them alike."""
+        prior = await asyncio.to_thread(training.fit)
+        if not self.pool:
+            return await self._finish(training, plain, prior)
+        *pools, pool = tuned_pools or [self.pool] * (len(plain.folds) + 1)
+        answers = self.answers
+        trained = await asyncio.to_thread(self_train, prior, training, None, pool, answers)
+        if teacher:
+            answers = replace(answers, answered=await teacher(pool, trained))
+            trained = await asyncio.to_thread(self_train, prior, training, None, pool, answers)
+        folds, figures = await check(plain, pools, answers, progress)
+        what = f"{len(pool.texts):,} unlabelled texts"
+        what += f", of which the language model answered {len(answers.answered):,}" * bool(answers.answered)
+        if folds is None:
+            # An edit can check it again only with a frozen embedder.
+            corpus = replace(await self._finish(training, plain, prior), pool=None if tuned_pools else pool)
+            note = f"Self-training did not help, and was undone: {what}. {figures}"
+        else:
+            fallback = plain.final(prior) if len(plain.truth) < MIN_CASES else None
+            corpus = replace(await self._finish(training, folds, trained), pool=pool, fallback=fallback)
+            note = f"Self-trained on {what}. {figures}"
+        return replace(corpus, answered=tuple(answers.answered), notes=[note])
+
+    @staticmethod
+    def _prior(training: Training, pool: Pool | None, answers: Answers) -> Prior:
+        return self_train(training.fit(), training, None, pool, answers) if pool else training.fit()
+
+    async def _finish(self, training: Training, calibration: CrossFit, prior: Prior) -> Corpus:
         examples, count = self.examples, len(self.examples)
 
         def finish() -> Corpus:
@@ -151,18 +256,15 @@ class EmbeddedExamples:
                     )
                     query = Query.of(Item(examples[at].text), embedded, fold.prior, self.config)
                     cases[at] = Case(query, examples[at].label, own, self.near_duplicates[at])
-            prior, ordered = (
-                calibration.final(training),
-                {at: cases[at] for at in self.order if at in cases},
-            )
             return Corpus(
                 examples,
                 training.vectors[:count],
                 training.leading[:count],
-                prior,
+                calibration.final(prior),
                 index,
                 self.order,
-                ordered,
+                {at: cases[at] for at in self.order if at in cases},
+                temperature=calibration.temperature * calibration.final_factor,
             )
 
         return await asyncio.to_thread(finish)
@@ -171,12 +273,18 @@ class EmbeddedExamples:
 async def with_new_prior(edited: Fitted, before: Fitted, embedding: Embedding, progress: Progress) -> Fitted:
     """`edited` with the vectors and the prior that its labels, examples and other texts now make."""
     embedded = await EmbeddedExamples.of(
-        edited.examples, edited.labels, embedding, edited.config, progress, before
+        edited.examples, edited.labels, edited.other_texts, embedding, edited.config, progress, before
     )
-    corpus = await embedded.edited_corpus(before, progress)
-    return replace(
-        edited, vectors=corpus.vectors, leading_features=corpus.leading_features, prior=corpus.prior
-    )
+    return replace(edited, **(await embedded.edited_corpus(before, progress)).arrays)
+
+
+def _has_chosen(fitted: Fitted) -> bool:
+    """Whether it had the examples to choose its features."""
+    return bool(fitted.tuned) or not _are_few(fitted.examples, fitted.prior)
+
+
+def _are_few(examples: Sequence[Example], prior: Prior) -> bool:
+    return has_few_examples(np.bincount([each.label for each in examples], minlength=len(prior.counts)))
 
 
 async def _embed(

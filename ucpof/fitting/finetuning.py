@@ -9,7 +9,16 @@ import numpy as np
 
 from ucpof.data.texts import normalize
 from ucpof.features.embedding import Embedding, TunedWeights
-from ucpof.fitting.prior import MIN_CASES, CrossFit, Fold, Training, best_features
+from ucpof.fitting.prior import (
+    MIN_CASES,
+    CrossFit,
+    Fold,
+    Training,
+    best_features,
+    change_in_accuracy,
+    has_few_examples,
+)
+from ucpof.fitting.self_training import MIN_TEXTS, Pool
 from ucpof.system.progress import Progress
 from ucpof.system.threads import compute
 
@@ -18,8 +27,6 @@ if TYPE_CHECKING:
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
-# How many standard errors of log loss the folds may trail the frozen embedder by.
-MAX_LAG = 1.0
 # The final model has seen more examples than the folds, and on spare rows it was surer by about this much.
 FINAL_TEMPERATURE = 1.1
 # A token takes about this many times as long to train on as to embed.
@@ -27,12 +34,16 @@ _TRAINING_COST = 3.5
 
 
 class Tuned(NamedTuple):
-    """Without `weights`, the embedder is the pretrained one again."""
+    """Without `weights`, the embedder is the pretrained one again.
+
+    With them, `pools` has the unlabelled texts as each fold's embedder sees them, and as the final one does.
+    """
 
     weights: TunedWeights | None
     training: Training
     cross_fit: CrossFit
     note: str
+    pools: Sequence[Pool] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +69,11 @@ class FineTuning:
         from ucpof.features.trainer import Trainer, plan_stages  # Importing torch takes seconds.
 
         counts = np.bincount(frozen.labels[: frozen.examples])
-        if np.median(counts[counts > 0]) < MIN_EXAMPLES_A_LABEL or not embedding.encoder.weights():
+        if (
+            has_few_examples(frozen.counts)
+            or np.median(counts[counts > 0]) < MIN_EXAMPLES_A_LABEL
+            or not embedding.encoder.weights()
+        ):
             return None
         normalized = [normalize(text) for text in texts]
         trainer = await compute(lambda: Trainer(embedding.encoder, normalized, frozen.labels, frozen.vectors))
@@ -68,23 +83,26 @@ class FineTuning:
 
     @property
     def seconds(self) -> float:
-        """An estimate, from the time that embedding the examples took."""
+        """An estimate, from the time that embedding the examples and any unlabelled texts took."""
         embedding, stages = self.embedding, (*self.stages.folds, self.stages.final)
         tokens = sum(int(self.trainer.lengths[batch].sum()) for stage in stages for batch in stage.batches)
         return embedding.seconds * (_TRAINING_COST * tokens / max(embedding.encoder.tokens, 1) + len(stages))
 
-    async def run(self, progress: Progress) -> Tuned:
-        folds, splits, done = list[Fold](), [], 0
+    async def run(self, progress: Progress, pool: Pool | None = None) -> Tuned:
+        folds, splits, pools, done = list[Fold](), [], [], 0
+        # The folds share one pass over the unlabelled texts.
+        step = min(len(self.stages.folds), len(pool.texts) // MIN_TEXTS) if pool else 1
+        sample = pool and await asyncio.to_thread(pool.every, step)
         for stage in self.stages.folds:
             done = await self._train(stage, done, progress)
             splits.append((stage.held_out.tolist(), np.isin(np.arange(self.frozen.examples), stage.rows)))
             training = await self._embedded(progress)
-            folds.append(Fold(splits[-1][0], training, await asyncio.to_thread(training.fit, splits[-1][1])))
+            folds.append(Fold(*splits[-1], training, await asyncio.to_thread(training.fit, splits[-1][1])))
+            pools += [await sample.embedded_again(self.embedding, progress)] if sample else []
         tuned = await asyncio.to_thread(CrossFit.calibrated, folds)
         _, frozen = await best_features(self.frozen, splits, progress)
-        before, after = (f"{each.accuracy:.0%}" for each in (frozen, tuned))
-        measured = f"On {len(tuned.truth):,} held-out examples, accuracy went from {before} to {after}."
-        if not await asyncio.to_thread(_is_no_worse, tuned, frozen):
+        measured = change_in_accuracy(len(tuned.truth), "held-out examples", frozen.accuracy, tuned.accuracy)
+        if not await asyncio.to_thread(tuned.is_no_worse, frozen):
             progress("Fine-tuning", self.stages.steps, self.stages.steps)
             await compute(self.trainer.restore)
             return Tuned(
@@ -99,9 +117,14 @@ class FineTuning:
             f"The embedder was fine-tuned. {measured}",
         )
         if not self.stages.final.batches:  # Rounding the weights moves the vectors too little to embed again.
-            return Tuned(weights, folds[0].training, tuned, note)
+            return Tuned(weights, folds[0].training, tuned, note, pools * 2)
+        pools += [await pool.embedded_again(self.embedding, progress)] if pool else []
         return Tuned(
-            weights, await self._embedded(progress), replace(tuned, final_factor=FINAL_TEMPERATURE), note
+            weights,
+            await self._embedded(progress),
+            replace(tuned, final_factor=FINAL_TEMPERATURE),
+            note,
+            pools,
         )
 
     async def _train(self, stage: "Stage", done: int, progress: Progress) -> int:
@@ -115,8 +138,3 @@ class FineTuning:
     async def _embedded(self, progress: Progress) -> Training:
         vectors = np.array([each.vector for each in await self.embedding.embed_all(self.texts, progress)])
         return replace(self.frozen, vectors=vectors, leading=vectors[:, :0])
-
-
-def _is_no_worse(tuned: CrossFit, frozen: CrossFit) -> bool:
-    """A log loss that trails within chance is forgiven only if accuracy does not trail too."""
-    return tuned.lead(frozen) >= (-MAX_LAG if tuned.accuracy >= frozen.accuracy else 0)

@@ -28,8 +28,9 @@ async def language_model_seconds(
     labels: int,
     neighbors: int,
     traces: Sequence[int],
+    answers: int = 0,
 ) -> list[float]:
-    """For each number of `traces`, from the time that one prompt of these texts takes."""
+    """For each number of `traces`, and `answers` to unlabelled texts, from the time of one prompt."""
     backend, budgets = model.backend, config.prompt
     chat = "plain" not in backend.info.formats
     sample = [normalize(text) for text in texts[:: 1 + len(texts) // _SAMPLE]]
@@ -52,7 +53,7 @@ async def language_model_seconds(
     await backend.score([Request((prompt,), ("yes", "no"), False)])
     seconds, searched = (
         time.perf_counter() - began,
-        config.fitting.shot_candidates + config.fitting.layout_texts,
+        config.fitting.shot_candidates + config.fitting.layout_texts + answers,
     )
     if not getattr(backend, "on_cpu", False):  # Prompts run side by side, so their number counts.
         return [seconds * 2 * (2 * count + searched) / model.chunk for count in traces]

@@ -1,7 +1,7 @@
 """What a task's recipe measures, and the classifier that this makes before any weight is fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ucpof.config import Config
 from ucpof.data.examples import Example
@@ -11,7 +11,7 @@ from ucpof.fitting.corpus import Corpus
 from ucpof.fitting.policy import unfitted_policy
 from ucpof.fitting.tracing import Tracer
 from ucpof.state.fingerprints import examples_fingerprint, prompts_fingerprint
-from ucpof.state.fitted import Fitted
+from ucpof.state.fitted import Fitted, OtherTexts
 from ucpof.state.prompts import NO_PROMPTS
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import Source, TraceSet
@@ -29,6 +29,7 @@ class Measured:
     shots: Sequence[Example] = ()
     left_out: int = 0
     notes: Sequence[str] = ()
+    other_texts: OtherTexts = field(default_factory=OtherTexts)
 
     def unfitted(self, config: Config) -> Fitted:
         tracer, corpus = self.tracer, self.corpus
@@ -36,7 +37,9 @@ class Measured:
         scorer = tracer.scorer if tracer else Scorer(tuple(spec.label for spec in self.labels), False, ())
         fingerprints = (
             prompts_fingerprint(config, self.labels, prompts, model.top_k if model else 0),
-            examples_fingerprint(config, corpus.examples, corpus.leading_features, corpus.tuned),
+            examples_fingerprint(
+                config, corpus.examples, corpus.leading_features, corpus.tuned, self.other_texts.learnt
+            ),
         )
         return Fitted(
             config=config,
@@ -50,10 +53,9 @@ class Measured:
             notes=tuple(self.notes),
             scorer=scorer,
             examples=tuple(corpus.examples),
-            vectors=corpus.vectors,
-            leading_features=corpus.leading_features,
-            prior=corpus.prior,
+            **corpus.arrays,
+            other_texts=self.other_texts,
             tuned=corpus.tuned,
-            tuned_temperature=corpus.temperature,
+            tuned_temperature=corpus.temperature if corpus.tuned else 1.0,
             trace_set=TraceSet(self.source, *fingerprints, scorer, tuple(self.traces), self.left_out),
         )

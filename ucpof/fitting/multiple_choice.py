@@ -40,6 +40,8 @@ class MultipleChoiceRecipe:
             raise InputError(
                 "Give either a list of labels or choices: a multiple-choice row has its own labels."
             )
+        if dataset.other_texts.unlabelled:
+            raise InputError("A multiple-choice classifier cannot learn from unlabelled texts.")
         if config.decision.method.probes == "batch":
             raise ConfigError(
                 f"decision.calibration={config.decision.calibration} averages over texts that "

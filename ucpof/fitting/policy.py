@@ -68,9 +68,9 @@ def check_fast_lane(config: Config, counts: Ints) -> None:
         raise ConfigError("A multiple-choice classifier has no prior, so it can have no fast lane.")
     if config.fast_lane.max_loss and not (config.prior.kind == "embedding" and counts.all()):
         raise ConfigError(
-            "The fast lane and the fast preset answer from the examples alone, so they need "
-            "prior.kind=embedding and examples of every label. Give those, or turn the fast lane off with "
-            "--set fast_lane.max_loss=0, or `ucpof tune --fast-lane 0`."
+            "The fast lane answers from the examples alone, so it needs prior.kind=embedding and examples of "
+            "every label. Give those, or turn it off with --set fast_lane.max_loss=0 or `ucpof tune "
+            "--fast-lane 0`. A fit with the fast preset needs only the labels' names."
         )
 
 

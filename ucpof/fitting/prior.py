@@ -4,12 +4,13 @@ import asyncio
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
 from ucpof.features.prior import Prior, tf_idf, vocabulary
-from ucpof.fitting.regression import regress
+from ucpof.fitting.regression import label_sums, prototypes, regress, unit
 from ucpof.fitting.weights import fit_temperature
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
 from ucpof.scoring.decision import pick
@@ -26,11 +27,23 @@ _FOLD_SHARE = 0.1
 # Fewer examples cannot say how near a text usually is to a centroid, or which features help.
 MIN_CASES = 20
 _STANDARD_ERRORS = 2
+MIN_EXAMPLES_TO_REGRESS = 2
+# By how many standard errors of log loss a change may trail, and still be kept.
+MAX_LAG = 1.0
+
+
+def has_few_examples(counts: Ints) -> bool:
+    """Whether a regression would do worse than the nearest prototype. `counts` are by label."""
+    return bool(np.median(counts) < MIN_EXAMPLES_TO_REGRESS)
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The examples, and after the first `examples` rows the label names and descriptions, which count too."""
+    """The first `examples` rows are the examples. The label names and descriptions follow, and count too.
+
+    The last `out_of_scope` rows fit no label, and are learnt as one more. With `trusts_names`, a label
+    without examples is left to its name, and gets no share of the prior for a language model to work with.
+    """
 
     settings: PriorSettings
     examples: int
@@ -38,27 +51,55 @@ class Training:
     leading: Vectors
     terms: Sequence[Ints]
     labels: Ints
+    out_of_scope: int = 0
+    trusts_names: bool = False
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Each label's number of examples."""
+        count = int(self.labels[: len(self.labels) - self.out_of_scope].max()) + 1
+        return np.bincount(self.labels[: self.examples], minlength=count)
 
     def logits(self, prior: Prior, row: int) -> Floats:
         return prior.logits(self.vectors[row], self.leading[row], self.terms[row])
 
+    def rows(self, kept: Bools | None = None) -> tuple[Ints, Bools]:
+        """The `kept` examples and all other rows, and which of those are names or descriptions."""
+        examples = np.arange(self.examples) if kept is None else np.flatnonzero(kept)
+        rows = np.append(examples, np.arange(self.examples, len(self.labels)))
+        return rows, (rows >= self.examples) & (rows < len(self.labels) - self.out_of_scope)
+
     def fit(self, kept: Bools | None = None) -> Prior:
         """Even the vocabulary comes only from the `kept` examples, which are all unless given."""
-        kept = np.ones(self.examples, bool) if kept is None else kept
-        count = int(self.labels.max()) + 1
-        counts = np.bincount(self.labels[: self.examples][kept], minlength=count)
-        rows = np.append(np.flatnonzero(kept), np.arange(self.examples, len(self.labels))).tolist()
-        vectors, labels, width = self.vectors[rows], self.labels[rows], self.vectors.shape[1]
-        centroids = np.zeros((count, width))
-        np.add.at(centroids, labels, vectors)
-        centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-12)
+        (rows, named), count = self.rows(kept), int(self.labels.max()) + 1
+        vectors, labels = self.vectors[rows], self.labels[rows]
+        counts = np.bincount(labels[~named], minlength=count)
+        centroids = unit(label_sums(vectors, labels, count))
         if self.settings.kind == "frequency":
             return Prior(np.zeros_like(centroids), np.log(counts + 1.0), counts, centroids)
 
+        few = has_few_examples(self.counts)
+        prior = Prior(centroids, np.zeros(count), np.maximum(counts, few or self.trusts_names), centroids)
+        if few:
+            weights, bias = prototypes(vectors, labels, named, len(self.counts))
+            prior = replace(prior, weights=weights, bias=bias)
+        else:
+            if self.trusts_names:  # A name lies apart from all texts, so its label would never win.
+                vectors[named & (counts[labels] == 0)] += vectors[~named].mean(0) - vectors[named].mean(0)
+            prior = self._regress(prior, rows.tolist(), vectors)
+        if not self.out_of_scope:
+            return prior
+        # People mark far more texts than they give any one label.
+        excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1)) * (not few)
+        return replace(
+            prior, bias=prior.bias - excess * (np.arange(count) == count - 1)
+        ).with_last_label_as_scope()
+
+    def _regress(self, prior: Prior, rows: Sequence[int], vectors: Vectors) -> Prior:
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
         parts = [part for part in (vectors, self.leading[rows]) if part.size]
-        dense = sum(part.shape[1] for part in parts)
+        dense, width = sum(part.shape[1] for part in parts), vectors.shape[1]
         features = np.zeros((len(rows), dense + len(terms)), np.float32)
         mean, scale = _standardisation(parts)
         np.concatenate(parts, axis=1, out=features[:, :dense])
@@ -67,9 +108,9 @@ class Training:
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
             features[at, dense + positions] = _TERM_SCALE * values
-        weights, bias = regress(features, labels)
+        weights, bias = regress(features, self.labels[rows])
         weights, term_weights = scale * weights[:, :dense], _TERM_SCALE * weights[:, dense:].T
-        prior = Prior(weights[:, :width], bias - weights @ mean, counts, centroids, terms=terms, idf=idf)
+        prior = replace(prior, weights=weights[:, :width], bias=bias - weights @ mean, terms=terms, idf=idf)
         return replace(prior, term_weights=term_weights, leading_weights=weights[:, width:])
 
 
@@ -85,6 +126,7 @@ class Fold:
     """Examples that neither `prior` nor the embedder behind `training` has learnt from."""
 
     held_out: Sequence[int]
+    kept: Bools
     training: Training
     prior: Prior
 
@@ -118,8 +160,8 @@ class CrossFit:
         prior = prior if self.quantiles is None else replace(prior, similarity_quantiles=self.quantiles)
         return prior.tempered(self.temperature)
 
-    def final(self, training: Training) -> Prior:
-        return self.apply(training.fit()).tempered(self.final_factor)
+    def final(self, prior: Prior) -> Prior:
+        return self.apply(prior).tempered(self.final_factor)
 
     def applied(self) -> list[Fold]:
         return [replace(fold, prior=self.apply(fold.prior)) for fold in self.folds]
@@ -140,6 +182,14 @@ class CrossFit:
         gains = self.log_probabilities() - other.log_probabilities()
         return float(gains.mean() / max(gains.std() / math.sqrt(len(gains)), 1e-12))
 
+    def is_no_worse(self, other: "CrossFit") -> bool:
+        """A log loss that trails within chance is forgiven only if accuracy does not trail too."""
+        return self.lead(other) >= (-MAX_LAG if self.accuracy >= other.accuracy else 0)
+
+
+def change_in_accuracy(count: int, rows: str, before: float, after: float) -> str:
+    return f"On {count:,} {rows}, accuracy went from {before:.0%} to {after:.0%}."
+
 
 Split = tuple[Sequence[int], Bools]
 
@@ -152,7 +202,7 @@ def split(training: Training, near_duplicates: Mapping[int, frozenset[int]]) -> 
     """
     total, splits = training.examples, list[Split]()
     by_label = sorted(near_duplicates, key=lambda row: training.labels[row])
-    folds = min(len(by_label), math.ceil(len(by_label) / (_FOLD_SHARE * total)))
+    folds = min(len(by_label), math.ceil(len(by_label) / (_FOLD_SHARE * max(total, 1))))
     for members in (by_label[fold::folds] for fold in range(folds)):
         kept = np.ones(total, bool)
         kept[[*members, *(row for group in {near_duplicates[each] for each in members} for row in group)]] = (
@@ -168,7 +218,9 @@ async def cross_fit(
     training: Training, splits: Sequence[Split], progress: Progress, stage: str = "Prior"
 ) -> CrossFit:
     async def fit(some: Sequence[Split]) -> list[Fold]:
-        return [Fold(rows, training, await asyncio.to_thread(training.fit, kept)) for rows, kept in some]
+        return [
+            Fold(rows, kept, training, await asyncio.to_thread(training.fit, kept)) for rows, kept in some
+        ]
 
     return await asyncio.to_thread(CrossFit.calibrated, await in_chunks(stage, splits, fit, progress, 1))
 
@@ -179,7 +231,12 @@ async def best_features(
     """With leading-token features only where they clearly lower the log loss. On topics they are noise."""
     plain = replace(training, leading=training.leading[:, :0])
     without = await cross_fit(plain, splits, progress)
-    if training.settings.kind != "embedding" or not training.leading.size or len(without.truth) < MIN_CASES:
+    if (
+        training.settings.kind != "embedding"
+        or has_few_examples(training.counts)
+        or not training.leading.size
+        or len(without.truth) < MIN_CASES
+    ):
         return plain, without
     richer = await cross_fit(training, splits, progress, "Prior with leading-token features")
     return (

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, in memory that does not grow with rows times labels."""
+"""The linear models behind a prior. Each returns the weights, with a row a label, and the biases."""
 
 import math
 import warnings
@@ -8,16 +8,21 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from ucpof.scoring.arrays import Floats, Ints, Vectors
+from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors
 
 _INVERSE_REGULARISATION = 30
 # L-BFGS holds several arrays of rows by labels, and reads all rows at every step.
 MAX_SCORES = 10_000_000
 _BATCH, _STEPS, _RATE = 512, 1000, 0.02
+# Without examples no temperature can be fitted. These suited spare training rows of eight sets.
+_NAME_SHARPNESS, _PROTOTYPE_SHARPNESS = 9.0, 12.0
+# The names' mean stands in for the mean of the texts with the weight of so many examples.
+_NAMES_AS_EXAMPLES = 3
+MIN_VARIANCE = 0.05
 
 
 def regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
-    """The weights, with a row a label, and the biases. Every label from 0 up must occur."""
+    """Logistic regression, in memory that does not grow with rows times labels. Every label must occur."""
     solve = _at_once if len(labels) * (labels.max() + 1) <= MAX_SCORES else _in_batches
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -44,3 +49,44 @@ def _in_batches(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
         for rows in np.resize(generator.permutation(count), (batches, _BATCH)):
             model.partial_fit(features[rows], labels[rows], classes=classes)
     return model.coefs_[0].T, model.intercepts_[0]
+
+
+def prototypes(vectors: Vectors, labels: Ints, named: Bools, count: int) -> tuple[Floats, Floats]:
+    """Similarity to the sum of a label's name and examples. Rows that are `named` hold the names.
+
+    Names lie apart from texts, so each kind is centred on its own mean. Texts that fit none of the `count`
+    labels point every way, and their mean is left as short as that makes it.
+    """
+    names, texts = unit(label_sums(vectors[named], labels[named], count)), vectors[~named]
+    variance = max(names.var(axis=0, ddof=1).sum(), MIN_VARIANCE)
+    if not len(texts):
+        return _NAME_SHARPNESS * (names - names.mean(0)) / variance, np.zeros(count)
+    centre = (texts.sum(0) + _NAMES_AS_EXAMPLES * names.mean(0)) / (len(texts) + _NAMES_AS_EXAMPLES)
+    sums = label_sums(unit(texts - centre), labels[~named], int(labels.max()) + 1)
+    sums[:count] = unit(sums[:count] + unit(names - names.mean(0)))
+    sums[count:] /= max((labels == count).sum(), 1)
+    weights = _PROTOTYPE_SHARPNESS * sums / np.sqrt(variance)
+    return weights, -weights @ centre
+
+
+def discriminant(vectors: Floats, labels: Ints, count: int, shrinkage: float) -> tuple[Floats, Floats]:
+    """Linear discriminant analysis with equal class priors: w = Σ⁻¹μ and b = -w·μ/2.
+
+    scikit-learn's builds a covariance for each label, and warns of one with a single row.
+    """
+    means = label_sums(vectors, labels, count) / np.bincount(labels, minlength=count)[:, None]
+    residuals, width = vectors - means[labels], vectors.shape[1]
+    covariance = residuals.T @ residuals / len(labels)
+    sphere = max(np.trace(covariance) / width, 1e-9) * np.eye(width)
+    weights = np.linalg.solve((1 - shrinkage) * covariance + shrinkage * sphere, means.T).T
+    return weights, -(weights * means).sum(1) / 2
+
+
+def label_sums(vectors: Floats | Vectors, labels: Ints, count: int) -> Floats:
+    sums = np.zeros((count, vectors.shape[1]))
+    np.add.at(sums, labels, vectors)
+    return sums
+
+
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))

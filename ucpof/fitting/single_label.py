@@ -8,51 +8,65 @@ from functools import partial
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.data.examples import collapse
-from ucpof.data.labels import resolve_labels
+from ucpof.data.examples import Example, collapse
+from ucpof.data.labels import fits_no_label, resolve_labels
+from ucpof.data.texts import normalize
+from ucpof.errors import ConfigError
 from ucpof.features.embedding import Embedding
-from ucpof.fitting.corpus import EmbeddedExamples, empty_corpus
+from ucpof.fitting.corpus import Corpus, EmbeddedExamples, empty_corpus
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.forecast import announce, language_model_seconds
 from ucpof.fitting.layout import first_layout, search_layout, write_prompts
 from ucpof.fitting.measured import Measured
 from ucpof.fitting.policy import MIN_TRACES, check_fast_lane
+from ucpof.fitting.prior import change_in_accuracy, has_few_examples
+from ucpof.fitting.self_training import MIN_TEXTS, UNCHECKED, draw
 from ucpof.fitting.shots import given_shots, pick_shots
+from ucpof.fitting.teacher import answer_unsure
 from ucpof.fitting.tracing import MIN_SHARE, Case, Tracer
 from ucpof.fitting.validation import held_out_cases, hold_out
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.probe_texts import check_texts_suffice, with_probes
+from ucpof.scoring.thresholds import Changes
+from ucpof.state.fitted import OtherTexts
 from ucpof.state.prompts import Layout
 from ucpof.system.progress import Progress
 
 
 class SingleLabelRecipe:
     def __init__(self, dataset: Dataset, config: Config) -> None:
-        seen, rows = (row.label for row in dataset.rows), dataset.validation
+        given, rows = [row for row in dataset.rows if not fits_no_label(row.label)], dataset.validation
+        seen = (row.label for row in given)
         labels = resolve_labels(dataset.declared, seen, config.labels.names, config.labels.descriptions)
-        examples, notes = collapse(dataset.rows, labels)
+        examples, notes = collapse(given, labels)
         given_shots(config.shots.texts, examples)
+        others = _other_texts(dataset, examples, config, notes)
         hold_out(rows, labels, ())  # Every row's label is checked, traced or not.
         most = len(rows) if config.fast_lane.takes_all else config.fitting.validation_traces
         if len(rows) > most:
             notes.append(f"Traced {most:,} of {len(rows):,} rows, as fitting.validation_traces says.")
-        held_out = hold_out(random.Random(config.seed).sample(rows, min(len(rows), most)), labels, examples)
+        drawn = random.Random(config.seed).sample(rows, min(len(rows), most))
+        held_out = hold_out(drawn, labels, examples, out_of_scope=others.out_of_scope)
         check_texts_suffice(config, len(examples) + len(held_out.rows))
-        check_fast_lane(config, np.bincount([example.label for example in examples], minlength=len(labels)))
-        self._labels, self._examples, self._held_out = labels, examples, held_out.rows
+        counts = np.bincount([example.label for example in examples], minlength=len(labels))
+        check_fast_lane(config, counts + (config.fast_lane.takes_all or has_few_examples(counts)))
+        self._labels, self._examples, self._held_out, self._others = labels, examples, held_out.rows, others
         self._left_out, self._notes = held_out.left_out + dataset.left_out, notes + held_out.notes
-        self.needs_embedder = bool(examples)
+        self.needs_embedder = bool(examples) or config.prior.kind == "embedding"
 
     async def measure(
         self, embedding: Embedding | None, model: LanguageModel | None, config: Config, progress: Progress
     ) -> Measured:
-        labels, examples = self._labels, self._examples
+        labels, examples, others = self._labels, self._examples, self._others
         start = model and await first_layout(model.backend, config, labels, len(examples))
-        embedded = embedding and await EmbeddedExamples.of(examples, labels, embedding, config, progress)
+        embedded = embedding and await EmbeddedExamples.of(
+            examples, labels, others, embedding, config, progress
+        )
         finetuning = embedded.finetuning.seconds if embedded and embedded.finetuning else 0.0
         announce(finetuning, await self._seconds(model, config) if model else [])
-        corpus = await embedded.corpus(progress) if embedded else empty_corpus(len(labels))
-        cases = await held_out_cases(self._held_out, embedding, corpus.prior, corpus.index, config, progress)
+        teacher = model and partial(answer_unsure, model, labels, others.answered, config, progress)
+        corpus = await embedded.corpus(progress, teacher) if embedded else empty_corpus(len(labels))
+        corpus, cases = await self._validated(corpus, embedding, config, progress)
         suspects = corpus.suspects(labels) if config.prior.kind == "embedding" else []
         measured = Measured(
             labels=labels,
@@ -61,12 +75,32 @@ class SingleLabelRecipe:
             source="validation" if cases else "examples",
             left_out=self._left_out if cases else 0,
             notes=[*corpus.notes, *self._notes, *suspects],
+            other_texts=replace(others, answered=corpus.answered),
         )
         return (
             await self._trace(measured, cases, model, *start, config, progress)
             if model and start
             else measured
         )
+
+    async def _validated(
+        self, corpus: Corpus, embedding: Embedding | None, config: Config, progress: Progress
+    ) -> tuple[Corpus, list[Case]]:
+        """With the validation rows. They are evidence, so only a loss beyond chance undoes self-training."""
+        cases = await held_out_cases(self._held_out, embedding, corpus.prior, corpus.index, config, progress)
+        if not (cases and corpus.fallback):
+            return corpus, cases
+        plain = await held_out_cases(
+            self._held_out, embedding, corpus.fallback, corpus.index, config, progress
+        )
+        after, before = (
+            np.array([np.argmax(c.query.prior) == c.label for c in each]) for each in (cases, plain)
+        )
+        figures = change_in_accuracy(len(cases), "validation rows", before.mean(), after.mean())
+        if Changes.between(after, before).gains:
+            notes = [f"Self-training did not help, and was undone. {figures}"]
+            return replace(corpus, prior=corpus.fallback, pool=None, notes=notes), plain
+        return replace(corpus, notes=[note.replace(UNCHECKED, figures) for note in corpus.notes]), cases
 
     async def _seconds(self, model: LanguageModel, config: Config) -> list[float]:
         texts, most = [each.text for each in self._held_out or self._examples], config.fitting.traces
@@ -75,10 +109,16 @@ class SingleLabelRecipe:
             if self._held_out
             else [min(len(texts), n) for n in (round(MIN_SHARE * most) + 8, most)]
         )
-        if max(counts) < MIN_TRACES:
+        asked = min(config.fitting.unlabelled_answers, len(self._others.unlabelled)) - len(
+            self._others.answered
+        )
+        if max(counts) < MIN_TRACES > asked:
             return []
+        texts = texts or list(self._others.unlabelled)
         neighbors = min(config.retrieval.neighbors, len(self._examples))
-        return await language_model_seconds(model, config, texts, len(self._labels), neighbors, counts)
+        return await language_model_seconds(
+            model, config, texts, len(self._labels), neighbors, counts, max(asked, 0)
+        )
 
     async def _trace(
         self,
@@ -102,7 +142,9 @@ class SingleLabelRecipe:
         own = list(corpus.cases_apart_from(shots).values())[: config.fitting.traces]
         # Where the examples can choose the layout, the validation rows stay fresh for the risk bound.
         pool, size = (
-            own if len(own) >= MIN_TRACES or not validation else validation,
+            own
+            if len(own) >= MIN_TRACES or not validation
+            else [case for case in validation if case.label >= 0],
             config.fitting.layout_texts,
         )
         # A layout shows on the texts that the prior is unsure of. Those that come first are traced anyway.
@@ -117,3 +159,30 @@ class SingleLabelRecipe:
         has_rule = any(rule.model_dump(exclude_defaults=True) for rule in rules)
         traces = await tracer.record(validation or own, progress, may_stop=not (validation or has_rule))
         return replace(measured, tracer=tracer, shots=[examples[shot] for shot in shots], traces=traces)
+
+
+def _other_texts(
+    dataset: Dataset, examples: Sequence[Example], config: Config, notes: list[str]
+) -> OtherTexts:
+    """No text with a label is self-trained on, least of all one that is measured. It adds to `notes`."""
+    others, known = dataset.other_texts, {normalize(example.text) for example in examples}
+    marked = [*others.out_of_scope, *(row.text for row in dataset.rows if fits_no_label(row.label))]
+    strays = tuple(
+        text for key, text in {normalize(text): text for text in marked}.items() if key not in known
+    )
+    if config.prior.kind != "embedding" and (others.unlabelled or strays):
+        raise ConfigError(
+            "Only the embedding prior can learn from unlabelled texts, or from texts that fit no label. "
+            "Leave them out, or use --set prior.kind=embedding."
+        )
+    if strays:
+        notes.append(f"Texts like the {len(strays):,} that fit no label will abstain.")
+    labelled = [each.text for each in (*dataset.rows, *dataset.validation, *others.sampled)]
+    unlabelled = draw(others.unlabelled, [*labelled, *strays], config.seed) if others.unlabelled else ()
+    if others.unlabelled and len(unlabelled) < MIN_TEXTS:
+        notes.append(
+            f"Self-training needs {MIN_TEXTS} different unlabelled texts, and has {len(unlabelled)}."
+        )
+        unlabelled = ()
+    answered = tuple(each for each in others.answered if each.text in unlabelled)
+    return replace(others, unlabelled=unlabelled, answered=answered, out_of_scope=strays)

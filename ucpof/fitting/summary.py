@@ -9,7 +9,7 @@ from ucpof.data.examples import listing
 from ucpof.fitting.policy import MIN_TRACES, set_rules
 from ucpof.scoring.arrays import Bools
 from ucpof.scoring.calibration import FORMS
-from ucpof.scoring.gate import ALWAYS
+from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.metrics import auroc, wilson
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.thresholds import Changes
@@ -29,6 +29,11 @@ def _setup(fitted: Fitted) -> Iterator[str]:
     count, config = len(fitted.examples), fitted.config
     model = config.model.name if fitted.uses_language_model else "no language model"
     yield f"Fitted {fitted.task.describe(len(fitted.labels), count)}, with {model}."
+    if fitted.labels and not count and len(fitted.trace_set.traces) < MIN_TRACES:
+        yield (
+            "It knows the labels only by their names and descriptions, so many answers may be wrong. "
+            "`ucpof suggest` picks the texts to label first."
+        )
     if fitted.leading_features.size:
         yield "First words tell these labels apart, so the prior also has leading-token features."
     if not (fitted.model and fitted.uses_language_model):
@@ -70,7 +75,7 @@ def _findings(fitted: Fitted) -> Iterator[str]:
 def _alternatives(fitted: Fitted) -> Iterator[str]:
     """The three ways to serve, where the prior can answer alone."""
     config, table, own = fitted.config, fitted.trace_set.table, fitted.config.fast_lane.max_loss
-    if not (fitted.examples and config.prior.kind == "embedding" and fitted.prior.counts.all()):
+    if not (fitted.uses_embedder and config.prior.kind == "embedding" and fitted.prior.counts.all()):
         return
     lane = _USUAL_FAST_LANE if own in (0, "all") else own
     rights = {}
@@ -96,7 +101,7 @@ def _alternatives(fitted: Fitted) -> Iterator[str]:
 def _reflection(fitted: Fitted, trigger_rate: float) -> Iterator[str]:
     table, policy = fitted.trace_set.table, fitted.policy
     outcomes = table.outcomes(policy)
-    first_right = outcomes.first.answers == table.truth
+    first_right = _right(fitted, replace(policy, threshold=NEVER))
     changes = Changes.between(
         first_right, _right(fitted, policy if trigger_rate else replace(policy, threshold=ALWAYS))
     )
@@ -114,8 +119,11 @@ def _reflection(fitted: Fitted, trigger_rate: float) -> Iterator[str]:
 
 
 def _right(fitted: Fitted, policy: Policy) -> Bools:
+    """For a text that fits no label, abstaining is right."""
     table = fitted.trace_set.table
-    return np.asarray(table.outcomes(policy).at(policy.threshold).answers == table.truth)
+    decision = table.outcomes(policy).at(policy.threshold)
+    abstains = policy.abstains(decision.confidence, table.centroid_similarity)
+    return np.where(table.truth < 0, abstains, decision.answers == table.truth)
 
 
 def _cost(fitted: Fitted, policy: Policy) -> str:

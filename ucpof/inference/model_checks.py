@@ -63,10 +63,19 @@ async def open_embedder(fitted: Fitted, where: Config | None = None) -> Embeddin
 
 
 async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
-    [now] = await embedding.embed([fitted.examples[0].text])
-    pairs = [(now.vector, fitted.vectors[0])]
-    if fitted.leading_features.size:
-        pairs.append((now.leading, fitted.leading_features[0]))
+    """Embeds a text again whose vector was saved. With none, the first centroid is that of a label's name."""
+    if fitted.examples:
+        [now] = await embedding.embed([fitted.examples[0].text])
+        pairs = [(now.vector, fitted.vectors[0])]
+        if fitted.leading_features.size:
+            pairs.append((now.leading, fitted.leading_features[0]))
+    elif fitted.unlabelled_vectors.size:
+        [now] = await embedding.embed(fitted.other_texts.unlabelled[:1])
+        pairs = [(now.vector, fitted.unlabelled_vectors[0])]
+    else:
+        spec = fitted.labels[0]
+        total = (await embedding.vectors([words for words in (spec.name, spec.description) if words])).sum(0)
+        pairs = [(total / max(np.linalg.norm(total), 1e-12), fitted.prior.centroids[0].astype(np.float32))]
     if any(new.shape != old.shape or np.sum((new - old) ** 2) > MAX_SQUARED_DISTANCE for new, old in pairs):
         raise BackendError(
             f"The embedder gives other vectors than {fitted.config.embedder.name!r} gave when this "

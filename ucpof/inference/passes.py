@@ -33,11 +33,10 @@ class Query(PriorResult):
     @classmethod
     def of(cls, item: Item, embedded: Embedded, prior: Prior, config: Config) -> "Query":
         (vector, leading, truncated), settings = embedded, config.prior
-        probabilities = prior.probabilities(vector, leading, hash_terms(normalize(item.text)))
+        probabilities, similarity = prior.assess(vector, leading, hash_terms(normalize(item.text)))
         labels = tuple(range(len(probabilities)))
         if settings.kind == "embedding":
             labels = shortlist(probabilities, prior.counts, settings.shortlist_mass, settings.shortlist_cap)
-        similarity = prior.centroid_similarity(vector)
         return cls(tuple(probabilities.tolist()), similarity, truncated, *item, vector, labels)
 
 
