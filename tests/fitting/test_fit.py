@@ -32,8 +32,8 @@ async def test_one_or_two_examples_a_label_are_enough(tiny_config, each):
     assert "confidence is not calibrated" in classifier.summary
 
 
-async def test_zero_shot_needs_no_embedder_and_never_reflects(tiny_config, tmp_path):
-    config = tiny_config.updated({"embedder.name": tmp_path / "absent"})
+async def test_zero_shot_with_a_frequency_prior_needs_no_embedder_and_never_reflects(tiny_config, tmp_path):
+    config = tiny_config.updated({"embedder.name": tmp_path / "absent", "prior.kind": "frequency"})
     (await Classifier.fit(label_set=LABELS[::10], config=config, validation=(TEXTS, LABELS))).save(
         tmp_path / "z"
     )

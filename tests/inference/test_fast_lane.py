@@ -119,7 +119,7 @@ async def test_its_answers_abstain_too_and_no_distractor_moves_them(model, tmp_p
 @pytest.mark.parametrize(
     ("arguments", "settings"),
     [
-        ({"label_set": ["a", "b"]}, {}),
+        ({"label_set": ["a", "b"]}, {"prior.kind": "frequency"}),
         ({"texts": TEXTS, "labels": LABELS, "label_set": ["unseen"]}, {}),
         ({"texts": TEXTS, "labels": LABELS}, {"prior.kind": "frequency"}),
         ({"choices": []}, {}),
