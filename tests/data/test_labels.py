@@ -53,7 +53,7 @@ def test_the_labels_here_have_the_shapes_that_the_tests_are_about():
     ],
 )
 async def test_each_label_can_win(taught, labels):
-    classifier = await Classifier.fit(label_set=labels, config=taught)
+    classifier = await Classifier.fit(label_set=labels, config=taught.updated({"prior.kind": "frequency"}))
     predictions = await classifier.classify_many(CUES[label] for label in labels)
     assert tuple(prediction.label for prediction in predictions) == labels
 

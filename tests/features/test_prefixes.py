@@ -32,7 +32,17 @@ async def test_a_declared_prompt_goes_before_each_text_once(tiny_config, tmp_pat
 def test_a_zero_shot_folder_saves_the_prefix_that_its_first_examples_were_embedded_with(ucpof, tiny_config):
     Path("labels.txt").write_text("shipping\nbilling\naccount_access\n")
     Path("e5-small-v2").symlink_to(tiny_config.embedder.name)
-    ucpof("fit", "--labels", "labels.txt", "--out", "zero", "--config", "tiny.toml")
+    ucpof(
+        "fit",
+        "--labels",
+        "labels.txt",
+        "--out",
+        "zero",
+        "--config",
+        "tiny.toml",
+        "--set",
+        "prior.kind=frequency",
+    )
     ucpof("add", "zero", "examples.csv", "--set", "embedder.path=e5-small-v2")
     assert read_folder("zero").config.embedder.prefix == "query: "
     assert ucpof("classify", "zero", "--text", TEXTS[0]).out == f"{LABELS[0]}\n"

@@ -9,19 +9,8 @@ from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
 
 _COMMANDS = (
-    "fit",
-    "classify",
-    "explain",
-    "info",
-    "evaluate",
-    "tune",
-    "trace",
-    "review",
-    "add",
-    "refit",
-    "serve",
-    "audit",
-    "prompt",
+    *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
+    *("suggest", "review", "add", "refit", "serve", "export", "audit", "prompt"),
 )
 
 

@@ -20,7 +20,7 @@ BATCH_TEXTS = 100
 # The mean over fewer texts says more about them than about the model: one text alone would cancel itself.
 MIN_BATCH_TEXTS = 20
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -51,14 +51,14 @@ def check_text(value: object, location: str) -> str:
         problem = f"is missing ({value!r})" if missing else f"must be a string, not {type(value).__name__}"
         raise InputError(f"{location}: the text {problem}.")
     text = _SURROGATE.sub("\ufffd", value[:MAX_TEXT_CHARACTERS])
-    if not _INVISIBLE.sub("", text).strip():
+    if not INVISIBLE.sub("", text).strip():
         raise InputError(f"{location}: the text is empty.")
     return str(text)
 
 
 def normalize(text: str) -> str:
     """One line in one Unicode form: a text cannot then pose as a `Label:` line, and CRLF changes nothing."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", text)).split())
 
 
 def check_collection(values: Iterable[Value], name: str) -> Iterable[Value]:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Regex, Tokenizer, normalizers
 
-from ucpof.data.texts import _INVISIBLE
-from ucpof.features.prior import _CHARACTERS, _WORD, hash_terms
+from ucpof.data.texts import INVISIBLE
+from ucpof.features.prior import MAX_TERM_CHARACTERS, WORD, hash_terms
 from ucpof.scoring.arrays import Ints
 from ucpof.system.retrieval_package import SentenceModel
 
@@ -29,7 +29,7 @@ def export_tokenizer(loaded: SentenceModel) -> Tokenizer:
         tokenizer.post_processor = None
     prefix = loaded.default_prompt + loaded.prefix
     steps = [
-        normalizers.Replace(Regex(_INVISIBLE.pattern.encode("unicode_escape").decode()), ""),
+        normalizers.Replace(Regex(INVISIBLE.pattern.encode("unicode_escape").decode()), ""),
         normalizers.NFC(),
         normalizers.Replace(Regex(r"[\s\x1c-\x1f]+"), " "),
         normalizers.Strip(),
@@ -62,11 +62,11 @@ class Spellings:
         ids = range(max(tokenizer.get_vocab().values()) + 1)
         pairs = tokenizer.decode_batch([[*one[skipped : skipped + 1], each] for each in ids])
         joins = np.array(
-            [bool(_WORD.fullmatch("a" + pair[len(stem) :][:1])) and pair != stem for pair in pairs], np.int64
+            [bool(WORD.fullmatch("a" + pair[len(stem) :][:1])) and pair != stem for pair in pairs], np.int64
         )
         special = {id_ for id_, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         positions, links = {term: at for at, term in enumerate(terms.tolist())}, set()
-        for text in (text[:_CHARACTERS] for text in texts):
+        for text in (text[:MAX_TERM_CHARACTERS] for text in texts):
             encoding = tokenizer.encode(text)
             own = encoding.ids[skipped:]
             symbols = [START, *(2 * np.array(own, np.int64) + np.append(joins[own[1:]], 0)).tolist()]
@@ -79,7 +79,7 @@ class Spellings:
 
 def _runs(text: str, offsets: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
     """Each term with the places of its first and last symbol, unless the tokenizer has cut it off."""
-    spans, terms = [word.span() for word in _WORD.finditer(text)], hash_terms(text).tolist()
+    spans, terms = [word.span() for word in WORD.finditer(text)], hash_terms(text).tolist()
     if len(terms) != 2 * len(spans) or not offsets:  # Case folding has moved a word's bounds.
         return
     starts, ends = np.array(offsets).T

@@ -12,15 +12,15 @@ import numpy as np
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
 from ucpof.scoring.policy import OUT_OF_SCOPE
 
-_CHARACTERS = 1500
+MAX_TERM_CHARACTERS = 1500
 # Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
+WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
 
 
 def hash_terms(text: str) -> Ints:
     """The CRC-32 of each word and pair, the start counting as a word. Saved priors hold these."""
-    words = _WORD.findall(unicodedata.normalize("NFC", text[:_CHARACTERS]).casefold())
+    words = WORD.findall(unicodedata.normalize("NFC", text[:MAX_TERM_CHARACTERS]).casefold())
     terms = [*words, *map(" ".join, pairwise(["^", *words]))]
     return np.array([zlib.crc32(term.encode()) for term in terms], np.int64)
 
