@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import re
+import shutil
 import signal
 import sys
 from collections import Counter
@@ -20,11 +21,11 @@ KEY = "sesame-1234"
 
 
 @asynccontextmanager
-async def serving(folder, *python_flags):
+async def serving(folder, **variables):
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, *python_flags, "-m", "ucpof", "serve", folder, "--port", "0"),
+        *(sys.executable, "-m", "ucpof", "serve", folder, "--port", "0"),
         stderr=asyncio.subprocess.PIPE,
-        env=os.environ | {"UCPOF_SERVE_KEY": KEY},
+        env=os.environ | {"UCPOF_SERVE_KEY": KEY} | variables,
     )
     try:
         port = re.match(rb"Listening on http://127\.0\.0\.1:(\d+)", await process.stderr.readline())[1]
@@ -38,7 +39,7 @@ async def serving(folder, *python_flags):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
-async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder):
+async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder, tmp_path):
     answered, texts = Counter(), itertools.cycle(NEW_TEXTS)
 
     async def caller(size):
@@ -53,13 +54,16 @@ async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder)
                 assert len(reply.json()["predictions"]) == size
                 answered[reply.json()["version"]] += 1
 
-    async with serving(own_folder) as (process, running):
+    (current := tmp_path / "current").symlink_to(own_folder)
+    async with serving(current) as (process, running):
         callers = asyncio.gather(*map(caller, (1, 1, 1, 2, 8)))
         assert (await running.client.get("/health")).status_code == 200
         await running.client.get("/v1/info")
         for count in range(1, 6):
             if count % 2:
-                version = retune(own_folder, count)
+                version = retune(folder := shutil.copytree(own_folder, tmp_path / str(count)), count)
+                (tmp_path / "next").symlink_to(folder)
+                (tmp_path / "next").replace(current)
             else:
                 process.send_signal(signal.SIGHUP)
             await running.reaches(count, "ucpof_reloads_total", outcome="ok")
@@ -72,6 +76,21 @@ async def test_under_load_five_reloads_and_a_sigterm_lose_no_request(own_folder)
     assert answered.total() >= before + 5
     assert [line.split()[0] for line in log.splitlines()] == ["Serving"] * 6 + ["Stopping,"]
     assert KEY not in log
+
+
+def test_it_serves_an_export_where_torch_cannot_be_imported(ucpof, tmp_path, pytestconfig):
+    ucpof("export", "tickets", "--out", "exported")
+    expected = ucpof("classify", "exported", "--text", NEW_TEXTS[0], "--json").json
+    for name in ("torch", "transformers"):
+        (tmp_path / f"{name}.py").write_text("raise SystemError")
+
+    async def ask():
+        path = os.pathsep.join(map(str, [tmp_path, pytestconfig.rootpath]))
+        async with serving("exported", PYTHONPATH=path) as (_, running):
+            explained = await running.client.post("/v1/explain", json={"texts": NEW_TEXTS[:1]})
+            return explained.json()["explanations"][0]["prediction"]
+
+    assert asyncio.run(ask())["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-4)
 
 
 def test_it_says_why_it_cannot_start(ucpof, monkeypatch, tmp_path):

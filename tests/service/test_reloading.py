@@ -80,13 +80,3 @@ async def test_a_damaged_folder_leaves_the_old_version_until_it_is_mended(
     shutil.copytree(mended, own_folder, dirs_exist_ok=True)
     await reloaded(running, 1)
     assert (await running.classify("a")).json()["version"] == new
-
-
-async def test_pointing_a_link_at_another_folder_reloads(serve, tiny_folder, own_folder, tmp_path):
-    new = retune(own_folder, 1e9)
-    (tmp_path / "current").symlink_to(tiny_folder)
-    running = await serve(tmp_path / "current")
-    (tmp_path / "next").symlink_to(own_folder)
-    (tmp_path / "next").replace(tmp_path / "current")
-    await reloaded(running, 1)
-    assert (await running.classify("a")).json()["version"] == new

@@ -78,7 +78,9 @@ async def _embedding(fitted: Fitted, old: Version | None) -> Embedding:
     if old and (embedding := old.pipeline.embedding) and _embedder(old.pipeline.fitted) == _embedder(fitted):
         await check_embedder(embedding, fitted)
         return embedding
-    return await open_embedder(fitted)
+    embedding = await open_embedder(fitted)
+    embedding.keep_batches_short()
+    return embedding
 
 
 def _embedder(fitted: Fitted) -> object:
