@@ -114,11 +114,12 @@ def test_the_matrix_is_scikit_learns_and_loses_no_text_of_its_rows(pairs):
 
 
 def test_the_page_leads_with_the_outcome_and_says_when_its_texts_are_few(fitted, tmp_path):
-    answers = results([row("a_long/name", "a"), *[row("a", "a")] * 9], ("a", "a_long/name"))
+    answers = results([row("a_long/name", "a"), *[row("a", "a")] * 9], ("a", "a_long/name"), replayed=True)
     write_report(out := tmp_path / "report.html", "", answers, fitted)
     parts = "only 10 texts", "90.0%", "How much can be", "weakest", "Confusion", "Mistakes", "Inside"
     positions = [Page(out).text.index(part) for part in parts]
     assert positions == sorted(positions)
+    assert "ucpof evaluate" in Page(out).texts  # As code, in the warning that these are traces.
     assert "supports no limit" in Page(out).text
     assert "a_<wbr>long/<wbr>name" in out.read_text(encoding="utf-8")
 

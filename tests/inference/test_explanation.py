@@ -77,9 +77,9 @@ async def test_a_pass_without_weight_adds_nothing(explained):
 
 async def test_the_reasons_name_the_rule_that_applied(explained):
     for policy, words in [
-        ({"fast_lane": 0.01}, "The language model was skipped"),
+        ({"fast_lane": 0.01}, "The model was skipped"),
         ({"fast_lane": 0.0}, "uses no language model"),
-        ({"fast_lane": 1.5, "threshold": NEVER}, "The language model was asked"),
+        ({"fast_lane": 1.5, "threshold": NEVER}, "The model was asked"),
         ({"threshold": 0.99}, "is within the threshold of 0.99"),
         ({"threshold": -9.5}, "is above the threshold of -9.50"),
         ({"abstention": Abstention(0.01, -0.5)}, "It was accepted, because its confidence"),
@@ -125,6 +125,17 @@ async def test_every_released_folder_is_explained(name):
             await classifier.explain(" ", choices=choices)
     check_sums(explanation)
     assert bool(explanation.answer_examples) == (choices is None)
+
+
+async def test_a_label_that_the_prior_favoured_is_shown_however_far_it_fell(tiny_config):
+    model = ScriptedModel(lambda prompt, name: [1e-6 if (name, asked(prompt)) == ("a", TEXT) else 0.1])
+    config = tiny_config.updated({"prior.kind": "frequency", "retrieval.neighbors": 0, "fitting.traces": 0})
+    classifier = await model.fit(
+        TEXTS[:12], ["a", "a", "a", "a", "a", "a", "b", "c", "d", "e", "f", "g"], config=config
+    )
+    *likeliest, fallen = (await classifier.explain(TEXT)).contributions
+    assert (len(likeliest), fallen.label) == (5, "a")
+    assert fallen.first_pass < -0.3
 
 
 async def test_a_zero_shot_classifier_has_no_examples_to_show(tiny_config):

@@ -37,7 +37,10 @@ class Contribution:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`prediction` is what `classify` answers. `contributions` has the answer, then the likeliest others."""
+    """`prediction` is what `classify` answers.
+
+    `contributions` has the answer, the likeliest other labels, and any that an earlier step favoured.
+    """
 
     prediction: Prediction
     runner_up: Label
@@ -64,6 +67,7 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     final = np.array(list(prediction.probabilities.values()))
     answer = labels.index(prediction.label)
     others = [at for at in np.argsort(-final, kind="stable")[:LABELS_SHOWN].tolist() if at != answer]
+    overruled = [labels.index(prediction.first_label), int(np.argmax(result.first.prior))]
     steps = np.diff([*_earlier_probabilities(result, fitted), final], axis=0, prepend=0)
 
     def contribution(at: int) -> Contribution:
@@ -73,7 +77,9 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     return Explanation(
         prediction=prediction,
         runner_up=labels[others[0]],
-        contributions=tuple(map(contribution, [answer, *others][:LABELS_SHOWN])),
+        contributions=tuple(
+            map(contribution, dict.fromkeys([*[answer, *others][:LABELS_SHOWN], *overruled]))
+        ),
         answer_examples=nearest_examples(fitted, result.query.vector, answer),
         runner_up_examples=nearest_examples(fitted, result.query.vector, others[0]),
         reasons=(*_source(result, fitted), *_gate(result, fitted), *_abstention(result, fitted)),
@@ -115,9 +121,9 @@ def _source(result: Result, fitted: Fitted) -> Iterator[str]:
     elif (lane := fitted.policy.fast_lane) is not None:
         best, needed = _told_apart(max(result.first.prior), lane, "%")
         if isinstance(result.first, FirstPass):
-            yield f"The language model was asked: the prior of {best} is under the fast lane's {needed}."
+            yield f"The model was asked: the prior's best, {best}, is under the fast lane's {needed}."
         else:
-            yield f"The language model was skipped: the prior of {best} reaches the fast lane's {needed}."
+            yield f"The model was skipped: the prior's best, {best}, reaches the fast lane's {needed}."
 
 
 def _gate(result: Result, fitted: Fitted) -> Iterator[str]:

@@ -83,4 +83,4 @@ def _label(label: object) -> Markup:
 
 def _code(message: str) -> Markup:
     """Sets what a message has in backticks as code."""
-    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(message))))
