@@ -130,9 +130,7 @@ async def test_every_released_folder_is_explained(name):
 async def test_a_label_that_the_prior_favoured_is_shown_however_far_it_fell(tiny_config):
     model = ScriptedModel(lambda prompt, name: [1e-6 if (name, asked(prompt)) == ("a", TEXT) else 0.1])
     config = tiny_config.updated({"prior.kind": "frequency", "retrieval.neighbors": 0, "fitting.traces": 0})
-    classifier = await model.fit(
-        TEXTS[:12], ["a", "a", "a", "a", "a", "a", "b", "c", "d", "e", "f", "g"], config=config
-    )
+    classifier = await model.fit(TEXTS[:12], list("aaaaaabcdefg"), config=config)
     *likeliest, fallen = (await classifier.explain(TEXT)).contributions
     assert (len(likeliest), fallen.label) == (5, "a")
     assert fallen.first_pass < -0.3

@@ -69,7 +69,7 @@ def _show(info: "Info") -> None:
         "sampled at random to measure on": info.sampled,
         "traces": info.traces,
     }
-    marks = ", fine-tuned" * info.finetuned + ", exported to ONNX" * info.exported
+    marks = ", fine-tuned" * bool(info.finetuned) + ", exported to ONNX" * info.exported
     facts = {
         "Texts": ", ".join(f"{count:,} {kind}" for kind, count in held.items() if count) or "none",
         "Embedder": info.embedder + marks if info.embedder else "none",

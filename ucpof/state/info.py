@@ -28,7 +28,7 @@ class Info:
     sampled: int
     traces: int
     embedder: str | None
-    finetuned: bool
+    finetuned: bool | None
     exported: bool
     language_model: str | None
     fast_lane: float | None
@@ -56,7 +56,7 @@ class Info:
             sampled=len(others.sampled),
             traces=len(fitted.trace_set.traces),
             embedder=config.embedder.name if fitted.uses_embedder else None,
-            finetuned=fitted.tuned is not None,
+            finetuned=None if fitted.exported else fitted.tuned is not None,
             exported=fitted.exported is not None,
             language_model=config.model.name if fitted.uses_language_model else None,
             fast_lane=policy.fast_lane if fitted.uses_language_model else None,
