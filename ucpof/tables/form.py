@@ -15,7 +15,8 @@ from ucpof.tables.schema import Values, as_text
 _LABELS = "Labels"
 MAX_WIDTH = 70
 _BUTTON = 4  # The characters that a filter's or a dropdown's button covers.
-_BOLD, _WRAPPED = Font(bold=True), Alignment(wrap_text=True, vertical="top")
+_BOLD = Font("Calibri", 11, bold=True)
+_WRAPPED, _LEFT = Alignment(wrap_text=True, vertical="top"), Alignment("left", "top")
 _TO_FILL = PatternFill("solid", fgColor="FFF2CC")
 
 
@@ -40,7 +41,7 @@ class Form:
 
     def styled(self, sheet: Any, value: Any, column: str, *, header: bool) -> Cell:
         cell = value if isinstance(value, Cell) else WriteOnlyCell(sheet, value)
-        cell.alignment = _WRAPPED
+        cell.alignment = _WRAPPED if isinstance(cell.value, str | None) else _LEFT
         if header:
             cell.font = _BOLD
         elif column == CORRECT_LABEL:
@@ -50,6 +51,8 @@ class Form:
             )  # Or a spreadsheet makes 7 of 007, and a date of 1-2.
         elif column.endswith("confidence") and isinstance(value, float):
             cell.number_format = "0.00"
+        elif isinstance(value, bool):
+            cell.number_format = '"TRUE";"TRUE";"FALSE"'  # LibreOffice would show 1 and 0.
         return cell
 
     def labels_sheet(self, book: Any) -> Any:
