@@ -11,9 +11,14 @@ from scipy.stats import chisquare
 
 from tests.sample_data import NEW_TEXTS, TEXTS
 from ucpof import InputError
+from ucpof.backends import open_backend
+from ucpof.data.labels import NO_LABEL
+from ucpof.data.texts import LabelledRow
 from ucpof.fitting import suggestions
+from ucpof.fitting.editing import apply_edit, plan_adding
 from ucpof.scoring.coverage import cover
 from ucpof.storage.folder import read_folder
+from ucpof.system.progress import quiet
 from ucpof.tables.random_slice import Draw
 
 NONE = np.zeros((0, 0), np.float32)
@@ -58,6 +63,15 @@ async def test_a_limit_past_the_candidates_still_lists_each_new_text_once(tiny_f
     assert {(each.reason, each.label is None) for each in found} == {expected}
     with pytest.raises(InputError, match="limit"):
         await suggestions.suggest(fitted, texts, 0)
+
+
+async def test_texts_like_the_marked_ones_are_guessed_to_fit_no_label_and_do_not_come_first(tiny_folder):
+    fitted, strays = read_folder(tiny_folder), [f"zzz qqq xxx {n}" for n in range(30)]
+    edit = plan_adding(fitted, [LabelledRow(text, NO_LABEL, "") for text in strays[:15]])
+    fitted = await apply_edit(fitted, edit, fitted.config, quiet, open_backend)
+    found = await suggestions.suggest(fitted, strays + NEW_TEXTS, 100)
+    assert {each.label for each in found if each.text in strays} == {NO_LABEL}
+    assert sum(each.text in strays for each in found[:10]) <= 1
 
 
 def test_a_slice_is_uniform_over_rows_whatever_their_texts():

@@ -186,7 +186,7 @@ def _settle(
     gone = (spec.label for at, spec in enumerate(labels) if at not in kept)
     notes += [f"The label {label!r} has no examples left, and is gone." for label in gone]
     if bare := [repr(labels[at].label) for at in kept if at not in used]:
-        notes.append(listing("These labels have no examples, so each keeps a full share of the prior:", bare))
+        notes.append(listing("These labels have no examples yet, and are known only by name:", bare))
         if fitted.policy.fast_lane is not None and fitted.uses_language_model:
             notes.append("The fast lane is off until they have some and you run `ucpof refit`.")
     groups = ((shot, by_text.get(normalize(shot.text), [])) for shot in fitted.shots)

@@ -23,7 +23,7 @@ def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
 
 
 def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
-    wrong = [label_key(row.guess) != label_key(row.labelled.label) for row in rows if row.labelled]
+    wrong = [_key(row.guess) != _key(row.labelled.label) for row in rows if row.labelled]
     errors, total = sum(wrong), len(rows) + missing
     unknown = total - len(wrong)
     low, high = wilson(errors, total)[0], wilson(errors + unknown, total)[1]
@@ -33,6 +33,10 @@ def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
     ) + f" The interval allows for {unknown:,} more without a label, which may be the hard ones." * bool(
         unknown
     )
+
+
+def _key(label: Label) -> str:
+    return NO_LABEL if fits_no_label(label) else label_key(label)
 
 
 def plan_sheet(

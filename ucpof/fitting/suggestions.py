@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.texts import normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.cache import Halves, embed_cached
 from ucpof.features.embedding import Embedding
 from ucpof.features.prior import hash_terms
 from ucpof.inference.model_checks import open_embedder
-from ucpof.scoring.arrays import Floats
+from ucpof.scoring.arrays import Floats, Vectors, softmax
 from ucpof.scoring.coverage import cover
 from ucpof.scoring.decision import by_prior
 from ucpof.state.fingerprints import digest
@@ -34,6 +34,7 @@ class Suggestion:
     """A text to label, and its `index` among those given.
 
     `label`, `runner_up` and `confidence` are the prior's, and None where that does not read the text.
+    Once texts have been marked so, a guess can be "(fits no label)".
     """
 
     index: int
@@ -94,21 +95,26 @@ async def embed_and_guess(
         return vectors, [Guess()] * len(texts)
 
     def guess(rows: Sequence[int]) -> list[Guess]:
-        terms = (hash_terms(normalize(texts[at])) for at in rows)
-        features = (each[list(rows)].astype(np.float32) for each in (vectors, leading))
-        prior = np.array(list(map(fitted.prior.probabilities, *features, terms)))
-        probabilities, labels = (
-            by_prior(prior, fitted.policy.prior_temperature).probabilities,
-            fitted.scorer.labels,
-        )
-        ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
         return [
-            Guess(labels[best], labels[second], float(row[best]), float(row[best] - row[second]))
-            for row, (best, second) in zip(probabilities, ranked, strict=True)
+            _guess(fitted, texts[at], vectors[at].astype(np.float32), leading[at].astype(np.float32))
+            for at in rows
         ]
 
     rows = range(len(texts))
     return vectors, await in_chunks("Prior", rows, lambda some: asyncio.to_thread(guess, some), progress, 512)
+
+
+def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Guess:
+    """Fitting no label is one more answer. Else a text like the marked ones would seem the most doubtful."""
+    prior, labels, terms = fitted.prior, fitted.scorer.labels, hash_terms(normalize(text))
+    stray = softmax(prior.scores(vector, leading, terms))[-1] if prior.scope_weights.size else 0.0
+    in_scope = np.maximum(prior.probabilities(vector, leading, terms) - stray / len(labels), 0)
+    [tempered] = by_prior(in_scope[None], fitted.policy.prior_temperature).probabilities
+    probabilities = np.append((1 - stray) * tempered / max(tempered.sum(), 1e-300), stray)
+    ranked = np.argsort(-probabilities, kind="stable")[:2]
+    best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)
+    confidence, next_highest = probabilities[ranked].tolist()
+    return Guess(best, second, confidence, confidence - next_highest)
 
 
 def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
