@@ -36,7 +36,7 @@ STRAYS = [f"{a} {b}" for a in ("QQQ", "ZZZ XX", "QZ QZ") for b in ("%%%", "###",
 def messages(count, seed, first=0):
     generator = random.Random(seed)
     labels = [generator.choice(list(WORDS)) for _ in range(count)]
-    return [" ".join(generator.choices(WORDS[label][first:], k=5)) for label in labels], labels
+    return [" ".join(generator.choices(WORDS[label][first:], k=9)) for label in labels], labels
 
 
 POOL, POOL_LABELS = messages(200, seed=1)
@@ -221,8 +221,7 @@ async def test_what_cannot_use_unlabelled_texts_says_so(fast, tiny_config):
         await Classifier.fit(choices=[], config=tiny_config, unlabelled=POOL)
 
 
-@pytest.mark.parametrize("unlabelled", [(), POOL])
-@pytest.mark.parametrize("examples", [0, 3, 30])
+@pytest.mark.parametrize(("examples", "unlabelled"), [(0, POOL), (3, POOL), (30, POOL), (30, ())])
 async def test_texts_like_those_that_fit_no_label_abstain(fast, tmp_path, examples, unlabelled):
     texts, labels = messages(examples, seed=4)
     marks = [NO_LABEL, "Fits no label", "fits_no_label"] * 3

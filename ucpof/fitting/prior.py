@@ -90,7 +90,7 @@ class Training:
         if not self.out_of_scope:
             return prior
         # People mark far more texts than they give any one label.
-        excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1)) * (not few)
+        excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1))
         return replace(
             prior, bias=prior.bias - excess * (np.arange(count) == count - 1)
         ).with_last_label_as_scope()

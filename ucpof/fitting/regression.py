@@ -19,6 +19,7 @@ _NAME_SHARPNESS, _PROTOTYPE_SHARPNESS = 9.0, 12.0
 # The names' mean stands in for the mean of the texts with the weight of so many examples.
 _NAMES_AS_EXAMPLES = 3
 MIN_VARIANCE = 0.05
+_NEVER = -1000.0
 
 
 def regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
@@ -55,18 +56,18 @@ def prototypes(vectors: Vectors, labels: Ints, named: Bools, count: int) -> tupl
     """Similarity to the sum of a label's name and examples. Rows that are `named` hold the names.
 
     Names lie apart from texts, so each kind is centred on its own mean. Texts that fit none of the `count`
-    labels point every way, and their mean is left as short as that makes it.
+    labels have no prototype, as they point every way, so their row never wins.
     """
-    names, texts = unit(label_sums(vectors[named], labels[named], count)), vectors[~named]
-    variance = max(names.var(axis=0, ddof=1).sum(), MIN_VARIANCE)
-    if not len(texts):
-        return _NAME_SHARPNESS * (names - names.mean(0)) / variance, np.zeros(count)
-    centre = (texts.sum(0) + _NAMES_AS_EXAMPLES * names.mean(0)) / (len(texts) + _NAMES_AS_EXAMPLES)
-    sums = label_sums(unit(texts - centre), labels[~named], int(labels.max()) + 1)
-    sums[:count] = unit(sums[:count] + unit(names - names.mean(0)))
-    sums[count:] /= max((labels == count).sum(), 1)
-    weights = _PROTOTYPE_SHARPNESS * sums / np.sqrt(variance)
-    return weights, -weights @ centre
+    names, own = unit(label_sums(vectors[named], labels[named], count)), ~named & (labels < count)
+    variance, texts = max(names.var(axis=0, ddof=1).sum(), MIN_VARIANCE), vectors[own]
+    weights, bias = _NAME_SHARPNESS * (names - names.mean(0)) / variance, np.zeros(count)
+    if len(texts):
+        centre = (texts.sum(0) + _NAMES_AS_EXAMPLES * names.mean(0)) / (len(texts) + _NAMES_AS_EXAMPLES)
+        sums = label_sums(unit(texts - centre), labels[own], count) + unit(names - names.mean(0))
+        weights = _PROTOTYPE_SHARPNESS * unit(sums) / np.sqrt(variance)
+        bias = -weights @ centre
+    extra = int(labels.max()) + 1 - count
+    return np.pad(weights, [(0, extra), (0, 0)]), np.append(bias, [_NEVER] * extra)
 
 
 def discriminant(vectors: Floats, labels: Ints, count: int, shrinkage: float) -> tuple[Floats, Floats]:

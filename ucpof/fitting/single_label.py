@@ -176,7 +176,7 @@ def _other_texts(
             "Leave them out, or use --set prior.kind=embedding."
         )
     if strays:
-        notes.append(f"Texts like the {len(strays):,} that fit no label will abstain.")
+        notes.append(f"Texts that are marked as fitting no label: {len(strays):,}.")
     labelled = [each.text for each in (*dataset.rows, *dataset.validation, *others.sampled)]
     unlabelled = draw(others.unlabelled, [*labelled, *strays], config.seed) if others.unlabelled else ()
     if others.unlabelled and len(unlabelled) < MIN_TEXTS:
