@@ -164,18 +164,15 @@ def test_blank_texts_get_the_base_rates_only_when_asked_for(tiny_folder):
         clone(estimator).add(*ZOO)
 
 
-def test_the_estimator_fits_on_unlabelled_texts_in_any_form_of_x(tiny_config, tmp_path):
-    estimator = UcpofClassifier(tiny_config, overrides={"fast_lane.max_loss": "all"})
+def test_the_estimator_starts_from_unlabelled_texts_and_add_keeps_them(tiny_config, tmp_path):
+    estimator = UcpofClassifier(
+        tiny_config, overrides={"fast_lane.max_loss": "all"}, label_set=sorted(set(LABELS))
+    )
     with pytest.raises(InputError, match=r"unlabelled\[1\]"):
-        estimator.fit(TEXTS, LABELS, unlabelled=["fine", 3])
-    seen = []
-
-    async def fit(*lists, unlabelled, **named):
-        seen.extend(unlabelled)
-        return await real(*lists, unlabelled=unlabelled, **named)
-
-    with pytest.MonkeyPatch.context() as patch:
-        real = Classifier.fit
-        patch.setattr(Classifier, "fit", fit)
-        estimator.fit(TEXTS, LABELS, unlabelled=pd.DataFrame({"title": ["parcel"], "body": ["it is late"]}))
-    assert seen == ["parcel\nit is late"]
+        estimator.fit([], [], unlabelled=["fine", 3])
+    estimator.fit([], [], unlabelled=pd.DataFrame({"body": [*TEXTS, *NEW_TEXTS]}))
+    assert "the labels' names" in estimator.explain("late").reasons[0]
+    estimator.add(TEXTS[::5], LABELS[::5]).save(tmp_path / "saved")
+    assert set(read_folder(tmp_path / "saved").other_texts.unlabelled) >= set(NEW_TEXTS)
+    assert estimator.explain("late").answer_examples
+    assert estimator.evaluate(NEW_TEXTS, NEW_LABELS).supported_bounds == ()  # It has self-trained on them.
