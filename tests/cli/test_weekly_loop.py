@@ -6,6 +6,7 @@ import pytest
 
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, Traces
+from ucpof.data.labels import NO_LABEL
 from ucpof.storage.folder import read_folder
 
 ANSWERS = ("id", "text", "predicted_label", "confidence", "abstained")
@@ -263,3 +264,18 @@ def test_a_refit_says_which_labels_its_risk_bound_never_met_and_fails_where_it_h
     refit = ["refit", "tickets", "--validation", "labelled.csv", "--set"]
     assert "No trace has the label 'animals'" in ucpof(*refit, "abstention.max_error=0.7").out
     assert "every answer abstains" in ucpof(*refit, "abstention.max_error=0.01", status=1).out
+
+
+def test_a_refits_comparison_and_summary_agree_on_texts_that_fit_no_label(ucpof):
+    rows = [*zip(NEW_TEXTS, NEW_LABELS, strict=True), *((f"zebra {at} zoo", NO_LABEL) for at in range(6))]
+    rule = "--set", "abstention.review_rate=0.9"
+    said = ucpof("refit", "tickets", "--validation", ucpof.write("strays.csv", rows), *rule).out
+    answers = Traces.load("tickets").replay()
+    truth = Traces.load("tickets").labels
+    caught = [each.abstained for each, label in zip(answers, truth, strict=True) if label == NO_LABEL]
+    right = (sum(each.label == label for each, label in zip(answers, truth, strict=True)) + sum(caught)) / 30
+    assert any(caught)
+    assert f"On 30 validation rows: {right:.0%} right" in said
+    assert "That includes 6 that fit no label" in said
+    assert f"and {right:.1%} after" in said
+    assert "That includes 6 that fit no label" in ucpof("tune", "tickets", "--dry-run").out

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from ucpof.backends import OpenBackend
-from ucpof.data.labels import Label, label_key
+from ucpof.data.labels import fits_no_label, label_key
+from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import UcpofError
 from ucpof.fitting.editing import learnt_texts
@@ -65,18 +66,16 @@ def _validation(fitted: Fitted) -> list[LabelledRow]:
     return [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in traces]
 
 
-def _replayed(fitted: Fitted) -> dict[str, Label]:
+def _replayed(fitted: Fitted) -> dict[str, Prediction]:
     """The answers that its traces give, where those still hold."""
     if fitted.staleness or not (rows := _validation(fitted)):
         return {}
-    return {
-        row.text: each.label for row, each in zip(rows, fitted.trace_set.replay(fitted.policy), strict=True)
-    }
+    return {row.text: each for row, each in zip(rows, fitted.trace_set.replay(fitted.policy), strict=True)}
 
 
 async def _right(
     fitted: Fitted,
-    known: dict[str, Label],
+    known: dict[str, Prediction],
     rows: Sequence[LabelledRow],
     progress: Progress,
     open_backend: OpenBackend,
@@ -86,8 +85,15 @@ async def _right(
             size = fitted.config.serving.concurrency
             results = await in_chunks("Comparing", texts, partial(_run, pipeline), progress, size)
         known = known | dict(zip(texts, results, strict=True))
-    return np.array([label_key(known[row.text]) == label_key(row.label) for row in rows])
+    return np.array([_is_right(known[row.text], row) for row in rows])
 
 
-async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Label]:
-    return [result.prediction.label for result in await asyncio.gather(*map(pipeline.run, map(Item, texts)))]
+def _is_right(prediction: Prediction, row: LabelledRow) -> bool:
+    """As in the summary: for a text that fits no label, abstaining is right."""
+    if fits_no_label(row.label):
+        return prediction.abstained
+    return label_key(prediction.label) == label_key(row.label)
+
+
+async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Prediction]:
+    return [result.prediction for result in await asyncio.gather(*map(pipeline.run, map(Item, texts)))]

@@ -64,6 +64,8 @@ def _findings(fitted: Fitted) -> Iterator[str]:
         f"On {rates.texts:,} {source}: {right.mean():.0%} right (95% interval {low:.0%} to {high:.0%}), "
         f"at {_cost(fitted, fitted.policy)}."
     )
+    if strays := int((trace_set.table.truth < 0).sum()):
+        yield f"That includes {strays:,} that fit no label, where abstaining counts as right."
     if fitted.policy.abstention:
         yield f"{rates.abstention_rate:.0%} of them abstain."
     if fitted.model and trace_set.has_passes:
