@@ -32,7 +32,7 @@ from ucpof.system.threads import compute
 # One ONNX file holds 2 GiB, and the head needs some of that.
 MAX_BYTES = 2_000_000_000
 _COMPARED_TEXTS, _SPELLING_TEXTS = 500, 20_000
-# Squared distances between unit vectors. In float32 they are under 1e-9, and in int8 mostly under 0.02.
+# Squared distances between unit vectors. In float32 they are under 1e-9, and in int8 mostly under 0.05.
 _MAX_DISTANCE = {"float32": 1e-4, "int8": 0.2}
 
 
@@ -43,14 +43,14 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     original = await open_embedder(source, source.config.updated({"embedder.device": "cpu"}))
     model, tokenizer = await compute(partial(_convert, original, source, int8))
     content = tokenizer.to_str().encode()
-    *before, long_before = await original.embed_all([*texts, long], progress, "Source", leading=True)
+    before = await original.embed_all([*texts, long], progress, "Source", leading=True)
     del original
 
     embedding = await Embedding.open(alone.config.embedder, exported=pack(model, content))
-    *after, long_after = await embedding.embed_all([*texts, long], progress, "Export", leading=True)
-    _check_reproduced([*before, long_before], [*after, long_after], source, precision)
-    fitted = await calibrated(alone, source, embedding, progress)
+    after = await embedding.embed_all(texts, progress, "Export", leading=True)
     speeds = Speeds(embedding.seconds / embedding.texts)
+    _check_reproduced(before, [*after, *await embedding.embed([long])], source, precision)
+    fitted = await calibrated(alone, source, embedding, progress)
     del embedding
 
     spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.prior.terms)
@@ -58,19 +58,23 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     onnx.helper.set_model_props(model, {"labels": json.dumps(source.scorer.labels)})
     exported = pack(model, content)
     fitted = replace(fitted, exported=exported, speeds=speeds)
-    prompts, examples = fitted.prompts_fingerprint, fitted.examples_fingerprint
-    fitted = replace(fitted, trace_set=replace(fitted.trace_set, prompts=prompts, examples=examples))
+    traces = replace(
+        fitted.trace_set, prompts=fitted.prompts_fingerprint, examples=fitted.examples_fingerprint
+    )
+    fitted = replace(fitted, trace_set=traces)
     fitted, notices = with_abstention(fitted, source)
 
-    expected, answers = (_answers(source, texts, embedded) for embedded in (before, after))
+    expected, answers = (_answers(source, texts, embedded) for embedded in (before[:-1], after))
     standalone = await compute(lambda: _standalone_answers(exported, tokenizer, texts, progress))
-    known = {example.text for example in source.examples}
+    examples = len({example.text for example in source.examples}.intersection(texts))
     agreement = (
         f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "
-        f"({sum(text in known for text in texts):,} of them examples), it gives the source prior's label for "
+        f"({examples:,} of them examples), it gives the source prior's label for "
         f"{np.mean(answers == expected):.1%}. Without ucpof, model.onnx gives the export's label for "
         f"{np.mean(standalone == answers):.1%}."
     )
+    if int8 and 2 * examples > len(texts):
+        agreement += " A classifier is sure of its examples, so more labels will change on new texts."
     fitted = replace(fitted, notes=(*fitted.notes, agreement, *what_is_lost(source)))
     return replace(fitted, summary="\n".join([summarise(fitted), *notices]))
 
@@ -99,7 +103,8 @@ def _own_texts(source: Fitted) -> list[str]:
     """Examples come last: the classifier is sure of those, so they flatter an agreement."""
     shuffle, known = random.Random(source.config.seed), {example.text for example in source.examples}
     others = source.other_texts
-    texts = {*known, *(each.text for each in (*source.trace_set.traces, *others.sampled)), *others.unlabelled}
+    texts = {*known, *(each.text for each in source.trace_set.traces), *others.unlabelled}
+    texts.update(each.text for each in others.sampled)
     ranked = sorted(sorted(texts), key=lambda text: (text in known, shuffle.random()))
     return ranked[:_COMPARED_TEXTS] or _learnt_texts(source)
 

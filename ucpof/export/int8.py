@@ -11,11 +11,13 @@ import onnx
 from numpy.typing import NDArray
 
 from ucpof.export.graph import Graph
+from ucpof.features.onnx_encoder import INPUTS
 from ucpof.scoring.arrays import Vectors
 
 # Without VNNI, x86 adds two products in 16 bits, and 2·255·64 is the most that cannot saturate there.
 MAX_WEIGHT = 64
 _MAX_INT8, _ZERO_POINT, _TINY = 127, np.uint8(128), 1e-12
+_FLOAT = onnx.TensorProto.FLOAT
 
 
 def quantize(model: onnx.ModelProto) -> None:
@@ -24,29 +26,27 @@ def quantize(model: onnx.ModelProto) -> None:
     matrices = {
         each.name: each
         for each in model.graph.initializer
-        if len(each.dims) == 2 and each.data_type == onnx.TensorProto.FLOAT
+        if len(each.dims) == 2 and each.data_type == _FLOAT
     }
 
     @cache
     def by_token(states: str) -> tuple[str, str]:
-        peak = graph("ReduceMax", graph("Abs", states), axes=[-1])
-        scale = graph("Div", graph("Max", peak, _TINY), float(_MAX_INT8))
-        return graph("QuantizeLinear", graph("Div", states, scale), 1.0, _ZERO_POINT), scale
+        peak = graph("Max", graph("ReduceMax", graph("Abs", states), axes=[-1]), _TINY)
+        return graph("QuantizeLinear", graph("Div", states, peak), 1 / _MAX_INT8, _ZERO_POINT), peak
 
     del model.graph.node[:]
+    # ONNX Runtime fuses a product with its scaling only where that is by two scales, and one is no constant.
+    one = graph("Cast", graph("Min", graph("Size", INPUTS[0]), 1), to=_FLOAT)
     for node in nodes:
         if node.op_type == "MatMul" and node.input[1] in matrices:
             weights, scales = _rounded(matrices[node.input[1]], 0, MAX_WEIGHT)
-            states, scale = by_token(node.input[0])
-            # ONNX Runtime fuses these three, with the product of two scales, into one kernel.
-            product = graph(
-                "Cast", graph("MatMulInteger", states, weights, _ZERO_POINT), to=onnx.TensorProto.FLOAT
-            )
-            product = graph("Mul", product, scales[0])
-            graph("Mul", product, scale, output=node.output[0])
+            states, peak = by_token(node.input[0])
+            product = graph("Cast", graph("MatMulInteger", states, weights, _ZERO_POINT), to=_FLOAT)
+            product = graph("Mul", product, graph("Mul", one, scales[0] / _MAX_INT8))
+            graph("Mul", product, peak, output=node.output[0])
         elif node.op_type == "Gather" and node.input[0] in matrices and not any(a.i for a in node.attribute):
             table, scales = _rounded(matrices[node.input[0]], 1, _MAX_INT8)
-            rows = graph("Cast", graph("Gather", table, node.input[1]), to=onnx.TensorProto.FLOAT)
+            rows = graph("Cast", graph("Gather", table, node.input[1]), to=_FLOAT)
             graph("Mul", rows, graph("Gather", scales, node.input[1]), output=node.output[0])
         else:
             model.graph.node.append(node)
