@@ -71,6 +71,7 @@ def _folder_to_4(parts: Parts) -> None:
     manifest["policy"]["prior_temperature"] = 1.0
     embedder, traces = manifest["config"]["embedder"], parts["traces"]
     embedder["finetune"] = False
+    manifest["config"]["fitting"]["unlabelled_answers"] = 100
     if parts["examples"]:
         embedder["prefix"] = released_prefix(embedder["prefix"], embedder["path"] or embedder["name"])
     # Repeated rows were dropped too, and nothing tells which were which.
