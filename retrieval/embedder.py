@@ -66,7 +66,7 @@ class SentenceModel:
         self.max_tokens = int(min(self.model.max_seq_length or 8192, 8192))
         self.prefix = prefix
         # sentence-transformers itself puts this one before every prepared text.
-        self.default_prompt: str = self.model.prompts.get(self.model.default_prompt_name) or ""
+        self.default_prompt: str = self.model.prompts.get(self.model.default_prompt_name or "") or ""
 
     def prepare(self, texts: Sequence[str]) -> list[str]:
         if isinstance(texts, str):

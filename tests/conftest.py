@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -24,6 +25,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UCPOF_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Opening or closing a model collects garbage, and walking all of torch takes longer than most tests."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

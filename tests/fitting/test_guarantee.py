@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from scipy.stats import binom
 
 from ucpof import Classifier, Config, InputError, Traces
@@ -50,7 +51,7 @@ def rows(positions):
 
 class KnownVectors(Embedding):
     def __init__(self):
-        super().__init__(SimpleNamespace(loaded=SimpleNamespace(revision=None, prefix="")))
+        super().__init__(SimpleNamespace(loaded=SimpleNamespace(model=torch.zeros(0))), None, "")
         self.texts = 1
 
     async def embed(self, texts):

@@ -1,4 +1,3 @@
-import gc
 from contextlib import AsyncExitStack
 
 import pytest
@@ -13,14 +12,6 @@ from ucpof.service.limits import Limits
 def _no_key_and_quick_polls(monkeypatch):
     monkeypatch.delenv("UCPOF_SERVE_KEY", raising=False)
     monkeypatch.setattr(reloader, "POLL_SECONDS", 0.02)
-
-
-@pytest.fixture(autouse=True)
-def _quick_collections(tiny_folder):
-    """Opening a model collects garbage, which takes long unless what torch has imported is left out."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

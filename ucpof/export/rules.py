@@ -36,7 +36,12 @@ def prior_alone(source: Fitted) -> Fitted:
         raise InputError(f"{lacks}: its prior only counts labels. Fit it with --set prior.kind=embedding.")
     if not source.uses_embedder:
         raise InputError(f"{lacks}: it has no embedder. Run `ucpof refit` on it, or fit it with examples.")
-    changes = {"fast_lane.max_loss": "all", "gate": {}, "embedder.device": "cpu", "embedder.path": None}
+    changes: dict[str, object] = {
+        "fast_lane.max_loss": "all",
+        "gate": {},
+        "embedder.device": "cpu",
+        "embedder.path": None,
+    }
     config, scorer = source.config.updated(changes), Scorer(source.scorer.labels, False, ())
     try:
         check_fast_lane(config, source.prior.counts)

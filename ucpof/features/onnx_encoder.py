@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -73,7 +73,9 @@ class OnnxEncoder:
         self._prefix = getattr(steps[OWN_NORMALIZERS - 1], "prepend", "")
         self._tokenizer.normalizer = normalizers.Sequence(steps[OWN_NORMALIZERS:])
         self._tokenizer.no_padding()
-        self._characters = self._tokenizer.truncation["max_length"] * CHARACTERS_PER_TOKEN
+        self._characters = (
+            cast("dict[str, int]", self._tokenizer.truncation)["max_length"] * CHARACTERS_PER_TOKEN
+        )
 
     def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
         """As `Encoder.read`."""

@@ -80,7 +80,7 @@ def discriminant(vectors: Floats, labels: Ints, count: int, shrinkage: float) ->
     covariance = residuals.T @ residuals / len(labels)
     sphere = max(np.trace(covariance) / width, 1e-9) * np.eye(width)
     weights = np.linalg.solve((1 - shrinkage) * covariance + shrinkage * sphere, means.T).T
-    return weights, -(weights * means).sum(1) / 2
+    return np.asarray(weights, np.float64), -(weights * means).sum(1) / 2
 
 
 def label_sums(vectors: Floats | Vectors, labels: Ints, count: int) -> Floats:

@@ -64,7 +64,7 @@ class SingleLabelRecipe:
         )
         finetuning = embedded.finetuning.seconds if embedded and embedded.finetuning else 0.0
         announce(finetuning, await self._seconds(model, config) if model else [])
-        teacher = model and partial(answer_unsure, model, labels, others.answered, config, progress)
+        teacher = partial(answer_unsure, model, labels, others.answered, config, progress) if model else None
         corpus = await embedded.corpus(progress, teacher) if embedded else empty_corpus(len(labels))
         corpus, cases = await self._validated(corpus, embedding, config, progress)
         suspects = corpus.suspects(labels) if config.prior.kind == "embedding" else []
@@ -177,7 +177,9 @@ def _other_texts(
         )
     if strays:
         notes.append(f"Texts that are marked as fitting no label: {len(strays):,}.")
-    labelled = [each.text for each in (*dataset.rows, *dataset.validation, *others.sampled)]
+    labelled = [row.text for row in (*dataset.rows, *dataset.validation)] + [
+        row.text for row in others.sampled
+    ]
     unlabelled = draw(others.unlabelled, [*labelled, *strays], config.seed) if others.unlabelled else ()
     if others.unlabelled and len(unlabelled) < MIN_TEXTS:
         notes.append(

@@ -120,7 +120,8 @@ def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Gues
 def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
     """Where each text first appears. Validation rows are left out too: as examples they could not measure."""
     others, trace_set = fitted.other_texts, fitted.trace_set
-    labelled = [each.text for each in (*fitted.examples, *others.sampled)] + list(others.out_of_scope)
+    labelled = [*(each.text for each in fitted.examples), *(each.text for each in others.sampled)]
+    labelled += others.out_of_scope
     known = {*map(text_hash, labelled), *(trace_set.hashes if trace_set.source != "examples" else ())}
     first: dict[str, int] = {}
     for at, text in enumerate(texts):

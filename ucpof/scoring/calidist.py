@@ -34,15 +34,22 @@ class CaliDist:
         """The α in -5..5 and β in 0.1..5 with the lowest Brier score."""
         high = float(reliabilities.max())
         low = float(reliabilities.min()) if reliabilities.min() < high else 0.0
-        grid = (cls(low, high, alpha, beta) for alpha in _ALPHAS.tolist() for beta in _BETAS.tolist())
-        return min(
-            grid, key=lambda each: float(np.mean((each.calibrate(confidence, reliabilities) - right) ** 2))
-        )
+        scaled = _scaled(reliabilities, low, high)
+        losses = [
+            np.mean((confidence / (1 + np.exp(-_BETAS[:, None] * (scaled - alpha))) - right) ** 2, axis=1)
+            for alpha in _ALPHAS
+        ]
+        row, column = divmod(int(np.argmin(losses)), len(_BETAS))
+        return cls(low, high, float(_ALPHAS[row]), float(_BETAS[column]))
 
     def calibrate(self, confidence: Floats, reliabilities: Floats) -> Floats:
         """c₀·sigmoid(β(λ - α)), with λ on the scale."""
-        scaled = _SCALE * np.clip((reliabilities - self.low) / max(self.high - self.low, 1e-10), 0, 1)
+        scaled = _scaled(reliabilities, self.low, self.high)
         return np.asarray(confidence / (1 + np.exp(-self.beta * (scaled - self.alpha))))
+
+
+def _scaled(reliabilities: Floats, low: float, high: float) -> Floats:
+    return _SCALE * np.clip((reliabilities - low) / max(high - low, 1e-10), 0, 1)
 
 
 def shrink_factor(confidence: Floats, right: Bools) -> float:
