@@ -1,4 +1,4 @@
-"""Self-training: the prior labels unlabelled texts, and a second linear model learns from the surest.
+"""Self-training: the prior labels unlabelled texts, and a second linear model learns from them.
 
 The pseudo-labels live only inside `self_train`, so none can become a shot, a neighbor or a trace.
 """
@@ -26,11 +26,12 @@ from ucpof.system.progress import Progress, in_chunks
 MAX_TEXTS, MAX_CHARACTERS, MAX_TEXT_CHARACTERS = 2500, 400_000, 1000
 MIN_TEXTS = 30
 ROUNDS = 2
-NEIGHBORS, NEIGHBOR_SHARE = 8, 0.6
+NEIGHBORS, NEIGHBOR_SHARE = 8, 0.7
+# Of the pseudo-labels that come from prototypes. A regression's are all worth keeping.
 KEPT_SHARE = 0.8
-SHRINKAGE = 0.5
+SHRINKAGE = 0.3
 # What the regression on the examples keeps of the say.
-REGRESSION_SHARE = 0.25
+REGRESSION_SHARE = 0.2
 # Scores are standardised, and these are their factors within a round and in the result.
 _ROUND_SHARPNESS, _SHARPNESS = 3.0, 2.0
 # The language model's weight beside the prior, as in a decision before any weight is fitted.
@@ -88,6 +89,14 @@ class Pool:
             self, vectors=np.array([each.vector for each in embedded]), leading=self.leading[:, :0]
         )
 
+    def mean_of_neighbors(self, values: Floats) -> Floats:
+        """Over each text's own neighbors, and the texts that have it as one."""
+        sums = np.zeros_like(values)
+        for column in self.neighbors.T:
+            sums += values[column]
+            np.add.at(sums, column, values)
+        return sums / (NEIGHBORS + np.bincount(self.neighbors.ravel(), minlength=len(values)))[:, None]
+
     def scores(self, prior: Prior) -> Floats:
         terms = (hash_terms(normalize(text) if prior.terms.size else "") for text in self.texts)
         return np.array(list(map(prior.scores, self.vectors, self.leading, terms)))
@@ -133,10 +142,8 @@ def self_train(prior: Prior, training: Training, kept: Bools | None, pool: Pool,
     scores = start
     for _ in range(ROUNDS):
         own = softmax(answers.added_to(_ROUND_SHARPNESS * scores / _spread(scores), pool.texts)[:, :count])
-        smoothed = (1 - NEIGHBOR_SHARE) * own + NEIGHBOR_SHARE * sum(
-            own[each] for each in pool.neighbors.T
-        ) / NEIGHBORS
-        sure = _surest(smoothed, scores.argmax(1) < count)
+        smoothed = (1 - NEIGHBOR_SHARE) * own + NEIGHBOR_SHARE * pool.mean_of_neighbors(own)
+        sure = _surest(smoothed, scores.argmax(1) < count, KEPT_SHARE if few else 1)
         pseudo_labels = smoothed[sure].argmax(1)
         weights, bias = discriminant(
             np.vstack([texts[sure], known]), np.append(pseudo_labels, labels), classes, SHRINKAGE
@@ -160,13 +167,13 @@ def _spread(scores: Floats) -> float:
     return max(float(np.sqrt(scores.var(axis=1).mean())), 1e-9)
 
 
-def _surest(probabilities: Floats, allowed: Bools) -> Ints:
+def _surest(probabilities: Floats, allowed: Bools, share: float) -> Ints:
     """The same share within each predicted label, so that the hard labels keep their part."""
     order = np.argsort(-probabilities.max(1), kind="stable")
     order = order[allowed[order]]
     predicted = probabilities.argmax(1)[order]
     groups = [order[predicted == label] for label in np.unique(predicted)]
-    return np.concatenate([order[:0], *(group[: math.ceil(KEPT_SHARE * len(group))] for group in groups)])
+    return np.concatenate([order[:0], *(group[: math.ceil(share * len(group))] for group in groups)])
 
 
 async def check(
