@@ -11,6 +11,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx.external_data_helper import ExternalDataInfo
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Pooling, StaticEmbedding, Transformer
 from tokenizers import Tokenizer
@@ -23,7 +24,7 @@ from ucpof import Classifier
 from ucpof.data.measurements import Trace
 from ucpof.data.texts import normalize
 from ucpof.export.body import trace_body
-from ucpof.export.graph import pack
+from ucpof.export.graph import Graph, pack
 from ucpof.export.int8 import quantize
 from ucpof.export.tokenizer import export_tokenizer
 from ucpof.features.encoder import Encoder
@@ -154,3 +155,16 @@ def test_the_model_alone_computes_the_whole_prior(ucpof, scope):
     assert prior.terms.size > 20
     assert read_folder("out").policy.prior_temperature != 1
     np.testing.assert_allclose(alone("out", texts), expected, atol=1e-4)
+
+
+def test_large_tensors_lie_where_the_runtime_can_use_them_without_a_copy():
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "graph", [], []))
+    arrays = [np.random.default_rng(size).random(2000 + size, np.float32) for size in range(8)]
+    for size, array in enumerate(arrays):
+        Graph(model, "a" * size)("Add", array, 1.0)
+        packed = pack(model, b"")
+    tensors = [each for each in onnx.load_from_string(packed.outline).graph.initializer if each.external_data]
+    for tensor, array in zip(tensors, arrays, strict=True):
+        offset = ExternalDataInfo(tensor).offset
+        assert offset % 4 == 0
+        assert np.array_equal(np.frombuffer(packed.model, np.float32, len(array), offset), array)

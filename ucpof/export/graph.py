@@ -1,5 +1,6 @@
 """Adds operators to an ONNX model, and turns the model into bytes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ucpof.features.onnx_encoder import MODEL_FILE, ExportedEmbedder
 
 # Smaller tensors stay in the outline. Shape inference must be able to read some of them.
 _LARGE_BYTES = 4096
+# A float32's size, and what protobuf spends on a short field's tag and length.
+_ALIGNMENT, _FIELD_BYTES = 4, 2
 
 
 class Graph:
@@ -33,11 +36,30 @@ class Graph:
 
 
 def pack(model: onnx.ModelProto, tokenizer: bytes) -> ExportedEmbedder:
-    content, offset = model.SerializeToString(), 0
+    _align(model)
+    content = model.SerializeToString()
     outline = onnx.load_from_string(content)
-    for tensor in outline.graph.initializer:
-        if len(values := tensor.raw_data) > _LARGE_BYTES:
-            offset = content.index(values, offset)
-            set_external_data(tensor, MODEL_FILE, offset, len(values))
-            tensor.ClearField("raw_data")
+    for at, offset, size in _large_tensors(model, content):
+        set_external_data(outline.graph.initializer[at], MODEL_FILE, offset, size)
+        outline.graph.initializer[at].ClearField("raw_data")
     return ExportedEmbedder(content, tokenizer, outline.SerializeToString())
+
+
+def _align(model: onnx.ModelProto) -> None:
+    """ONNX Runtime copies a tensor that starts at an odd address, so pad what comes before it with spaces."""
+    before: list[Any] = [model.graph.node[-1], *model.graph.initializer]
+    for each in before:
+        each.ClearField("doc_string")
+    added = 0
+    for at, offset, _ in _large_tensors(model, model.SerializeToString()):
+        before[at].doc_string = " " * (-(offset + added + _FIELD_BYTES) % _ALIGNMENT)
+        added += _FIELD_BYTES + len(before[at].doc_string)
+
+
+def _large_tensors(model: onnx.ModelProto, content: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each one's position among the initializers, and the offset and size of its values in `content`."""
+    end = 0
+    for at, tensor in enumerate(model.graph.initializer):
+        if len(values := tensor.raw_data) > _LARGE_BYTES:
+            end = content.index(values, end) + len(values)
+            yield at, end - len(values), len(values)
