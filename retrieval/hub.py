@@ -49,12 +49,15 @@ def quiet_loading() -> Iterator[None]:
 
 def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
     """A download draws bars only where HF_HUB_DISABLE_PROGRESS_BARS=0 asks for them."""
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import constants, hf_hub_download, snapshot_download
+    from huggingface_hub.errors import EntryNotFoundError
     from huggingface_hub.utils.tqdm import tqdm
 
     class Hidden(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+    bars = None if constants.HF_HUB_DISABLE_PROGRESS_BARS is False else Hidden
 
     def fetch(offline: bool) -> Path:
         return Path(
@@ -64,7 +67,7 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
                 allow_patterns=_SETTINGS + weights,
                 ignore_patterns=_OTHER_RUNTIMES,
                 local_files_only=offline,
-                tqdm_class=None if constants.HF_HUB_DISABLE_PROGRESS_BARS is False else Hidden,
+                tqdm_class=bars,
             )
         )
 
@@ -74,4 +77,9 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
             folder = fetch(offline=True)
             if not weights or any(folder.rglob("*.safetensors")) or any(folder.rglob("*.bin")):
                 return folder
+    else:  # A caching mirror's API may name another commit for a branch than the one whose files it has.
+        with suppress(EntryNotFoundError):
+            revision = Path(
+                hf_hub_download(name, "config.json", revision=revision, tqdm_class=bars)
+            ).parent.name
     return fetch(offline=False)

@@ -28,6 +28,7 @@ def test_a_download_draws_a_bar_only_on_request(monkeypatch, tmp_path, capsys, d
         return tmp_path
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_PROGRESS_BARS", disabled)
     locate("some/model", None, weights=False)
     assert ("Fetching" in capsys.readouterr().err) == drawn
