@@ -158,7 +158,7 @@ def test_a_released_folder_keeps_its_frozen_embedder_through_a_refit_until_asked
 
 @pytest.mark.parametrize(
     ("lead", "accuracy", "kept"),
-    [(0.1, 0.7, True), (-0.5, 0.8, True), (-0.5, 0.7, False), (-1.5, 0.9, False), (math.nan, 0.9, False)],
+    [(0.1, 0.7, True), (-1.5, 0.8, True), (-0.5, 0.7, False), (-2.5, 0.9, False), (math.nan, 0.9, False)],
 )
 def test_tuning_is_undone_where_held_out_examples_speak_against_it(lead, accuracy, kept):
     assert (

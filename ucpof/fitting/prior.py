@@ -29,7 +29,7 @@ MIN_CASES = 20
 _STANDARD_ERRORS = 2
 MIN_EXAMPLES_TO_REGRESS = 2
 # By how many standard errors of log loss a change may trail, and still be kept.
-MAX_LAG = 1.0
+MAX_LAG = 2.0
 
 
 def has_few_examples(counts: Ints) -> bool:
