@@ -8,7 +8,7 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.config.settings import GateSettings
 from ucpof.errors import ConfigError
-from ucpof.fitting.weights import fit_temperature, fit_weights, on_shortlist
+from ucpof.fitting.weights import FIRST, REFLECTED, fit_temperature, fit_weights, on_shortlist
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.calibration import FORMS
@@ -32,9 +32,9 @@ def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
 def fit_policy(table: TraceTable, config: Config) -> Policy:
     policy = unfitted_policy(config, table.can_reflect)
     if config.decision.weights == "fitted" and len(table) >= MIN_TRACES and not config.fast_lane.takes_all:
-        policy = replace(policy, first=fit_weights(table.first, table.truth, policy.first))
+        policy = replace(policy, first=fit_weights(table.first, table.truth, FIRST))
         if table.can_reflect:
-            policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, policy.reflected))
+            policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, REFLECTED))
     return set_rules(table, policy, config)
 
 

@@ -13,7 +13,7 @@ from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import FirstPass, Reflection, Trace
 from ucpof.data.texts import Item
 from ucpof.features.index import ExampleIndex
-from ucpof.fitting.weights import fit_weights
+from ucpof.fitting.weights import FIRST, REFLECTED, fit_weights
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.passes import Passes, Query, ReflectionInput
 from ucpof.scoring.decision import decide
@@ -145,7 +145,7 @@ class Tracer:
             traces += await self.trace(some, advance)
             if fits and self.content_free and len(traces) == _ROUND < len(cases) and traces[0].reflection:
                 table = self.scorer.table(traces)
-                weights = fit_weights(table.reflected, table.truth, Policy().reflected)
+                weights = fit_weights(table.reflected, table.truth, REFLECTED)
                 self.content_free = Policy(reflected=weights).needs_content_free
             if fits and may_stop and len(traces) >= max(least, 2 * _ROUND) and self._settled(traces):
                 break
@@ -154,15 +154,15 @@ class Tracer:
         return traces if self.content_free else list(map(_without_content_free, traces))
 
     def _settled(self, traces: Sequence[Trace]) -> bool:
-        table, start = self.scorer.table(traces), Policy()
+        table = self.scorer.table(traces)
         earlier = np.arange(len(table) - _ROUND)
         before, now = (
-            decide(table.first, fit_weights(each.first, each.truth, start.first))
+            decide(table.first, fit_weights(each.first, each.truth, FIRST))
             for each in (table[earlier], table)
         )
         if np.abs(now.probabilities - before.probabilities).sum(1).mean() / 2 > _SETTLED:
             return False
-        reflected = decide(table.reflected, fit_weights(table.reflected, table.truth, start.reflected))
+        reflected = decide(table.reflected, fit_weights(table.reflected, table.truth, REFLECTED))
         changes = Changes.between(now.answers == table.truth, reflected.answers == table.truth)
         return changes.gains or changes.p_value > _PROMISING
 

@@ -1,4 +1,4 @@
-"""Fits one outcome's weights, κ and temperature by log loss, each shrunk toward its unfitted value."""
+"""Fits one outcome's weights, κ and temperature by log loss, each shrunk toward a starting value."""
 
 from dataclasses import astuple
 
@@ -8,6 +8,8 @@ from scipy.optimize import minimize, minimize_scalar
 from ucpof.scoring.arrays import Floats, Ints, log_sum_exp
 from ucpof.scoring.decision import Evidence, Weights, pick
 
+# Beside a prior that has learnt from examples, a small model's scores deserve half their unfitted weight.
+FIRST, REFLECTED = Weights(first=0.25, reflection=0.0), Weights(first=0.25, reflection=0.25)
 # A Gaussian prior with a standard deviation of about 0.3 on each weight and κ.
 _SHRINKAGE = 5.0
 # κ = 0 spares every reflection five content-free texts, which is worth this much log loss a text.
