@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from benchmarks.compare.cells import ENGLISH
 from benchmarks.compare.tables import Results, speed
@@ -26,7 +26,9 @@ def draw(results: Results, file: Path) -> None:
         label, location = f"ucpof {name}" if ours else name, (cost, accuracy[0])
         axes.annotate(label, location, (6, 0), textcoords="offset points", va="center", fontsize=8)
     axes.set(xscale="log", xlabel="milliseconds a text (log scale)", ylabel="mean accuracy on eight sets, %")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.2, 0.03)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
