@@ -53,7 +53,7 @@ class Policy:
     def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
         """An out-of-scope text abstains under any rule, and under none."""
         by_rule = self.abstention.abstains(confidence, centroid_similarity) if self.abstention else False
-        return np.logical_or(centroid_similarity == OUT_OF_SCOPE, by_rule)
+        return np.asarray(np.logical_or(centroid_similarity == OUT_OF_SCOPE, by_rule))
 
     @property
     def needs_content_free(self) -> bool:
