@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ucpof.data.choices import with_answers
+from ucpof.data.labels import label_set
 from ucpof.data.texts import LabelledRow
 
 
@@ -18,7 +19,7 @@ def _given(row: dict[str, Any], location: str) -> LabelledRow:
     if "choices" in row:
         return with_answers([LabelledRow(row["question"], row["answer"], location, tuple(row["choices"]))])[0]
     text = row["text"] if "text" in row else f"Premise: {row['premise']} Hypothesis: {row['hypothesis']}"
-    return LabelledRow(text, row["label"], location)
+    return LabelledRow(text, label_set(row["labels"]) if "labels" in row else row["label"], location)
 
 
 def spare_rows(data: Path, count: int) -> list[LabelledRow]:

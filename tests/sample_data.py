@@ -78,3 +78,20 @@ _NEW = {
 
 NEW_TEXTS = [text for texts in _NEW.values() for text in texts]
 NEW_LABELS = [label for label, texts in _NEW.items() for _ in texts]
+
+# For multi-label: each text alone, some pairs of them, and some with no label.
+_PAIRS = [(at, (at + 11) % 30) for at in range(0, 30, 2)]
+_SMALL_TALK = ["hello there", "good morning to you", "thanks, that is all", "nice weather today"]
+MULTI_TEXTS = [*TEXTS, *(f"{TEXTS[one]} and {TEXTS[other]}" for one, other in _PAIRS), *_SMALL_TALK]
+MULTI_LABELS = [
+    *([label] for label in LABELS),
+    *([LABELS[one], LABELS[other]] for one, other in _PAIRS),
+    *([] for _ in _SMALL_TALK),
+]
+_NEW_PAIRS = [(at, (at + 8) % 24) for at in range(0, 24, 2)]
+NEW_MULTI_TEXTS = [*NEW_TEXTS, *(f"{NEW_TEXTS[a]} and {NEW_TEXTS[b]}" for a, b in _NEW_PAIRS), "good evening"]
+NEW_MULTI_LABELS = [
+    *([label] for label in NEW_LABELS),
+    *([NEW_LABELS[a], NEW_LABELS[b]] for a, b in _NEW_PAIRS),
+    [],
+]

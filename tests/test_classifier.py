@@ -94,15 +94,15 @@ async def test_a_series_with_gaps_in_its_index_is_read_by_position(tiny_config, 
     assert [prediction.label for prediction in await fitted.classify_many(texts.iloc[5::7])] == expected
 
 
-async def test_a_text_past_either_models_limit_is_cut_and_says_so(classifier, tiny_config):
+async def test_a_text_past_a_limit_is_cut_and_says_so(classifier, tiny_config):
     short, past_embedder, huge = await classifier.classify_many(
         ["my parcel", "my parcel " * 50, "my parcel " * 10**6]
     )
-    assert (short.truncated, past_embedder.truncated, huge.truncated) == (False, True, True)
+    assert (short.truncated, past_embedder.truncated, huge.truncated) == (False, False, True)
     assert huge.tokens < 1000
 
     zero_shot = await Classifier.fit(
-        label_set=["a", "b"], config=tiny_config.updated({"prompt.text_tokens": 16})
+        label_set=["a", "b"], config=tiny_config.updated({"prompt.text_tokens": 16, "text.long": "start"})
     )
     assert [p.truncated for p in await zero_shot.classify_many(["my parcel " * 5, "my parcel " * 10])] == [
         False,
@@ -116,7 +116,7 @@ async def test_long_texts_fit_a_small_context_and_examples_get_less_room_than_th
     classifier = await Classifier.fit([f"{text} {'refund ' * 200}" for text in TEXTS], LABELS, config=config)
 
     prediction = await classifier.classify("parcel " * 500)
-    assert (prediction.reflected, prediction.truncated) == (True, True)
+    assert (prediction.reflected, prediction.truncated) == (True, False)
     prompt = await classifier.prompt("parcel " * 500, reflection=True)
     *examples, text = [len(line.split()) for line in prompt.splitlines() if "Text:" in line]
     assert len(examples) == 7

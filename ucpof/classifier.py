@@ -15,7 +15,7 @@ from ucpof.audit.distractors import distract
 from ucpof.audit.trials import BScoreSampler
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
-from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.labels import Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_text, check_texts
 from ucpof.errors import ConfigError, InputError
@@ -40,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 Found = TypeVar("Found")
 
+Labels = Iterable[Label] | Iterable[Iterable[Label]] | Iterable[Target]
 _END = object()
 
 
@@ -58,25 +59,29 @@ class Classifier:
     async def fit(
         cls,
         texts: Iterable[str] = (),
-        labels: Iterable[Label] = (),
+        labels: Labels = (),
         *,
         config: Config | None = None,
         label_set: Iterable[Label | LabelSpec] = (),
         choices: Iterable[Iterable[Label]] | None = None,
         validation: Sequence[Iterable[Any]] | None = None,
         unlabelled: Iterable[str] = (),
+        multi_label: bool = False,
         progress: Progress | None = None,
     ) -> Self:
         """Fit on examples, or zero-shot on `label_set` alone, which may also add labels that have none.
 
         With `choices`, a list for each text, it is a multiple-choice classifier and `labels` are the answers.
+        With `multi_label`, `labels` has a list for each text, or is an indicator matrix.
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
         `unlabelled` are texts like those to come, to self-train on.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        dataset = Dataset.from_lists(texts, labels, label_set, choices, validation, unlabelled)
+        dataset = Dataset.from_lists(
+            texts, labels, label_set, choices, validation, unlabelled, config, multi_label
+        )
         with fork_unsafe():
             from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
 
@@ -165,7 +170,7 @@ class Classifier:
     async def evaluate(
         self,
         texts: Iterable[str],
-        labels: Iterable[Label],
+        labels: Labels,
         *,
         choices: Iterable[Iterable[Label]] | None = None,
         report: str | os.PathLike[str] | None = None,
@@ -193,15 +198,15 @@ class Classifier:
         """The `limit` texts that are most worth labelling next. No language model is opened or called."""
         self._fitted.task.check_supports("given examples")
         with self._admission.call():
-            checked = await asyncio.to_thread(check_texts, await _read(texts, "texts"))
+            checked = await asyncio.to_thread(
+                check_texts, await _read(texts, "texts"), "texts", self._fitted.task.form
+            )
             pipeline = await self._pipeline.get()
             return await suggest(
                 pipeline.fitted, checked, limit, pipeline.embedding, progress or quiet, seed=seed
             )
 
-    async def add(
-        self, texts: Iterable[str], labels: Iterable[Label], *, progress: Progress | None = None
-    ) -> str:
+    async def add(self, texts: Iterable[str], labels: Labels, *, progress: Progress | None = None) -> str:
         """Add or relabel examples, and say what changed. `save` keeps them.
 
         Other calls go on meanwhile. It takes effect at once and whole, or on an error not at all. An error
@@ -233,7 +238,7 @@ class Classifier:
         calidist = _require_audit(self._fitted.valid_audits.calidist, "calidist")
         with self._admission.call():
             async with deadline(timeout):
-                text, pipeline = check_text(text, "text"), await self._pipeline.get()
+                text, pipeline = check_text(text, "text", self._fitted.task.form), await self._pipeline.get()
                 found = await distract(pipeline, await pipeline.run(Item(text)))
         return float(calidist.calibrate(np.array(found.confidence), np.array(found.reliability())))
 
@@ -242,7 +247,7 @@ class Classifier:
         verifier = _require_audit(self._fitted.valid_audits.verifier, "b-score")
         with self._admission.call():
             async with deadline(timeout):
-                text, pipeline = check_text(text, "text"), await self._pipeline.get()
+                text, pipeline = check_text(text, "text", self._fitted.task.form), await self._pipeline.get()
                 prediction = (await pipeline.run(Item(text))).prediction
                 if prediction.confidence < verifier.confidence:
                     return False
@@ -252,7 +257,7 @@ class Classifier:
         return b_score <= verifier.b_score
 
     async def trace(
-        self, texts: Iterable[str], labels: Iterable[Label], *, progress: Progress | None = None
+        self, texts: Iterable[str], labels: Labels, *, progress: Progress | None = None
     ) -> Traces:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
         self._fitted.task.check_supports("traced")
@@ -265,7 +270,10 @@ class Classifier:
         if reflection and self._fitted.uses_language_model and not self._fitted.prompts.neighbors:
             raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
         with self._admission.call():
-            item, pipeline = Item(check_text(text, "text")), await self._pipeline.get()
+            item, pipeline = (
+                Item(check_text(text, "text", self._fitted.task.form)),
+                await self._pipeline.get(),
+            )
             passes, query = await pipeline.passes(), await pipeline.query(item)
             async with pipeline.limiter.slot():
                 [first] = await passes.first([query])
@@ -298,12 +306,13 @@ class Classifier:
     async def _rows(
         self, texts: Iterable[Any], labels: Iterable[Any], choices: Iterable[Any] | None = None
     ) -> list[LabelledRow]:
-        task, columns = self._fitted.task, [await _read(texts, "texts"), await _read(labels, "labels")]
+        task, columns = self._fitted.task, list[Iterable[Any]]([await _read(texts, "texts")])
+        columns.append(labels if hasattr(labels, "shape") else await _read(labels, "labels"))
         if choices is not None:
             columns.append(await _read(choices, "choices"))
         if task.shares_labels != (choices is None):
             task.check_item(task.canary.text, choices, "[0]")  # It refuses them as `classify_many` does.
-        return await asyncio.to_thread(task.check_rows, columns)
+        return await asyncio.to_thread(task.check_rows, columns, "", self.labels)
 
     async def _items(
         self, texts: Iterable[Any] | AsyncIterable[Any], choices: Iterable[Any] | None

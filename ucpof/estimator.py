@@ -2,7 +2,6 @@
 
 import os
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Self, TypeVar
@@ -16,6 +15,7 @@ from ucpof.classifier import Classifier
 from ucpof.config import Config
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.prediction import Prediction
+from ucpof.data.text_form import TextForm
 from ucpof.data.texts import check_collection, check_text, check_texts
 from ucpof.errors import InputError
 from ucpof.evaluation.metrics import Metrics
@@ -33,6 +33,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`config` is a `Config`, a preset's name or a TOML file, and `overrides` go on top of it.
 
     `label_set` is as in `Classifier.fit`. X is texts, or a table whose columns are joined into texts.
+    Where y is an indicator matrix or has a list of labels for each text, the classifier is multi-label.
     With `answer_blank`, a blank text is no error when predicting: it abstains, with the labels' base rates.
     """
 
@@ -51,17 +52,29 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, *, unlabelled: Any = ()) -> Self:
         """`unlabelled` are texts like those to come, in any form that X may have, to self-train on."""
-        texts, labels, pool = _texts(X), _labels(y), _texts(unlabelled, "unlabelled")
         config = self.config if isinstance(self.config, Config) else Config.load(self.config)
-        config = config.updated(self.overrides or {})
-        return self._adopt(
-            blocking.wait(
-                Classifier.fit(texts, labels, config=config, label_set=self.label_set, unlabelled=pool)
-            )
+        names = (
+            {"text.columns": [str(name) for name in X.columns]} if len(getattr(X, "columns", ())) > 1 else {}
         )
+        config = config.updated({} if config.text.columns else names).updated(self.overrides or {})
+        form, (labels, several) = config.text.form(), _labels(y)
+        texts, pool = _texts(X, form), _texts(unlabelled, form, "unlabelled")
+        work = Classifier.fit(
+            texts, labels, config=config, label_set=self.label_set, unlabelled=pool, multi_label=several
+        )
+        return self._adopt(blocking.wait(work))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The best guess for each text, also where the classifier would abstain."""
+        """The best guess for each text, also where the classifier would abstain.
+
+        A multi-label classifier gives an indicator matrix, with a column for each of `classes_`.
+        """
+        if not self._classifier._fitted.task.has_one_answer:
+            classes = self.classes_.tolist()
+            rows = self._answers(
+                X, lambda each: np.array([label in (each.labels or ()) for label in classes])
+            )
+            return np.array(rows, np.int64).reshape(len(rows), len(classes))
         return np.array(self._answers(X, lambda each: each.label), self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -86,17 +99,17 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def evaluate(self, X: Any, y: Any, *, report: str | os.PathLike[str] | None = None) -> Metrics:
         """`report` names an HTML file to write."""
-        return blocking.wait(self._classifier.evaluate(_texts(X), _labels(y), report=report))
+        return blocking.wait(self._classifier.evaluate(_texts(X, self._form), _labels(y)[0], report=report))
 
     def suggest(self, X: Any, limit: int = 50, *, seed: int = 0) -> list[Suggestion]:
         """The texts that are most worth labelling next. Each has its position in X as `index`."""
-        return blocking.wait(self._classifier.suggest(_texts(X), limit, seed=seed))
+        return blocking.wait(self._classifier.suggest(_texts(X, self._form), limit, seed=seed))
 
     def add(self, X: Any, y: Any) -> Self:
         """Add or relabel examples without a new fit. That voids an error guarantee, with a warning."""
         classifier = self._classifier
         try:
-            blocking.wait(classifier.add(_texts(X), _labels(y)))
+            blocking.wait(classifier.add(_texts(X, self._form), _labels(y)[0]))
         finally:  # That warning may be raised as an error, after the change.
             self._describe()
         return self
@@ -116,12 +129,17 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.classifier_tags.multi_label = True
         return tags
 
     @property
     def _classifier(self) -> Classifier:
         check_is_fitted(self)
         return self._held.classifier
+
+    @property
+    def _form(self) -> TextForm:
+        return self._classifier._fitted.task.form
 
     def _adopt(self, classifier: Classifier) -> Self:
         self._held = _Held(classifier)
@@ -131,6 +149,8 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classifier = self._held.classifier
         self.summary_, self.error_guarantee_ = classifier.summary, classifier.error_guarantee
         labels = sorted(classifier.labels, key=lambda label: (isinstance(label, str), label))
+        if not classifier._fitted.task.has_one_answer:  # They keep the order of y's columns.
+            labels = list(classifier.labels)
         numbers = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
         self.classes_ = np.array(labels, dtype=None if numbers else object)
         return self
@@ -138,7 +158,9 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _answers(self, X: Any, keep: Callable[[Prediction], Value]) -> list[Value]:
         """Only what `keep` takes of each prediction stays in memory."""
         classifier, check = self._classifier, _text_or_blank if self.answer_blank else check_text
-        texts = [check(value, f"X[{row}]") for row, value in enumerate(_values(X, "X"))]
+        texts = [
+            check(value, f"X[{row}]", self._form) for row, value in enumerate(_values(X, self._form, "X"))
+        ]
 
         async def classify() -> list[Value]:
             async with aclosing(classifier.stream(filter(None, texts))) as predictions:
@@ -162,19 +184,19 @@ class _Held:
         return _Held, (self.classifier._fitted,)
 
 
-def _texts(X: Any, name: str = "X") -> list[str]:
-    return check_texts(_values(X, name), name)
+def _texts(X: Any, form: TextForm, name: str = "X") -> list[str]:
+    return check_texts(_values(X, form, name), name, form)
 
 
-def _values(X: Any, name: str) -> Iterable[Any]:
+def _values(X: Any, form: TextForm, name: str) -> Iterable[Any]:
     if hasattr(X, "toarray"):
         raise InputError(f"{name} must be the texts themselves, not vectors. Leave the vectorizer out.")
-    return map(_joined, _rows(X)) if _is_table(X) else check_collection(X, name)
+    return (_joined(cells, form) for cells in _rows(X)) if _is_table(X) else check_collection(X, name)
 
 
-def _text_or_blank(value: Any, location: str) -> str:
+def _text_or_blank(value: Any, location: str, form: TextForm) -> str:
     try:
-        return check_text(value, location)
+        return check_text(value, location, form)
     except InputError:
         if isinstance(value, str) or _is_missing(value):
             return ""
@@ -183,8 +205,9 @@ def _text_or_blank(value: Any, location: str) -> str:
 
 def _base_rates(fitted: Fitted) -> Prediction:
     """The answer to a text that says nothing: each label's share of the examples, with one more of each."""
-    counts, labels = Counter(example.label for example in fitted.examples), fitted.scorer.labels
-    shares = {label: (counts[at] + 1) / (counts.total() + len(labels)) for at, label in enumerate(labels)}
+    labels, task = fitted.scorer.labels, fitted.task
+    counts, total = task.counts(fitted.examples, len(labels)).tolist(), len(fitted.examples) + len(labels)
+    shares = {label: (count + 1) / total for label, count in zip(labels, counts, strict=True)}
     best = max(shares, key=shares.__getitem__)
     return Prediction(
         label=best,
@@ -197,6 +220,7 @@ def _base_rates(fitted: Fitted) -> Prediction:
         abstained=True,
         truncated=False,
         tokens=0,
+        labels=None if task.has_one_answer else (),
     )
 
 
@@ -204,20 +228,22 @@ def _is_missing(cell: Any) -> bool:
     return repr(cell) == "<NA>" or is_blank(cell)
 
 
-def _joined(cells: Sequence[Any]) -> Any:
+def _joined(cells: Sequence[Any], form: TextForm) -> Any:
     """One line a column. A cell that is not text is handed on as it is, to be refused with its place."""
-    filled = [cell for cell in cells if not _is_missing(cell)]
+    filled = ["" if _is_missing(cell) else cell for cell in cells]
     odd = [cell for cell in filled if not isinstance(cell, str)]
-    return odd[0] if odd else "\n".join(filled)
+    return odd[0] if odd else form.join(filled)
 
 
-def _labels(y: Any) -> list[Any]:
-    if not _is_table(y):
-        return list(check_collection(y, "labels"))
-    rows = _rows(y)
-    if any(len(row) != 1 for row in rows):
-        raise InputError("y must have one label a text, and so one column.")
-    return [row[0] for row in rows]
+def _labels(y: Any) -> tuple[Any, bool]:
+    """As `Classifier` takes them, and whether a text can have several."""
+    if len(getattr(y, "shape", ())) == 2:
+        return (y, True) if y.shape[1] != 1 else ([row[0] for row in _rows(y)], False)
+    rows = list(check_collection(y, "labels"))
+    lists = [row for row in rows if isinstance(row, list | tuple | set | frozenset | np.ndarray)]
+    if len(lists) == len(rows) and all(len(row) == 1 for row in lists):
+        return [next(iter(row)) for row in lists], False
+    return rows, bool(lists)
 
 
 def _is_table(values: Any) -> bool:

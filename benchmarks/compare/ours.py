@@ -23,6 +23,7 @@ from ucpof.scoring.policy import Policy
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.system.concurrency import in_order
+from ucpof.tasks import SINGLE_LABEL, Task
 
 FAST_LANE = 0.005
 
@@ -64,12 +65,14 @@ def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
     return fit_once(cell.examples, config, cell.folder / name)
 
 
-def fit_once(examples: list[LabelledRow], config: Config, folder: Path) -> tuple[Fitted, dict[str, float]]:
+def fit_once(
+    examples: list[LabelledRow], config: Config, folder: Path, task: Task = SINGLE_LABEL
+) -> tuple[Fitted, dict[str, float]]:
     """The classifier, and the time and memory that fitting it took."""
     asked = config.model_dump(mode="json")
     if (costs := recall(folder / "fit.json", asked)) is None:
         began = now()
-        fitted = asyncio.run(fit(Dataset(examples), config))
+        fitted = asyncio.run(fit(Dataset(examples, task=task), config))
         costs = {"seconds": now() - began, "peak_gb": peak_gb()}
         write_folder(fitted, folder / "classifier")
         keep(folder / "fit.json", asked, costs)

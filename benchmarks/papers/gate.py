@@ -17,11 +17,12 @@ from ucpof.features.embedding import Embedded
 from ucpof.fitting.shots import pick_shots
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.fitting.validation import held_out_cases
-from ucpof.inference.passes import Query
+from ucpof.inference.queries import Query, QueryMaker
 from ucpof.scoring.metrics import auroc
 from ucpof.scoring.policy import UNFITTED, TraceTable
 from ucpof.scoring.thresholds import by_error_coverage
 from ucpof.system.progress import in_chunks
+from ucpof.tasks import SINGLE_LABEL
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 SETS = {
@@ -73,7 +74,10 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
 
     tests, right = (
         await held_out_cases(
-            bench.tests, bench.embedding, bench.corpus.prior, bench.corpus.index, config, plan.progress
+            bench.tests,
+            QueryMaker(SINGLE_LABEL, bench.embedding, bench.corpus.prior, config),
+            bench.corpus.index,
+            plan.progress,
         ),
         {},
     )

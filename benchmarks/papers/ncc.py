@@ -14,14 +14,16 @@ from ucpof.fitting.policy import tune_alpha
 from ucpof.fitting.shots import spread_evenly
 from ucpof.fitting.validation import held_out_cases
 from ucpof.inference.matching import Matcher
-from ucpof.inference.passes import Passes, Query, ReflectionInput
+from ucpof.inference.passes import Passes, ReflectionInput
 from ucpof.inference.probe_texts import domain_texts, generated_texts
+from ucpof.inference.queries import Query, QueryMaker
 from ucpof.scoring.calibration import FORMS, METHODS, Penalty
 from ucpof.scoring.metrics import macro_f1
 from ucpof.scoring.policy import UNFITTED
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import TraceSet
 from ucpof.system.progress import in_chunks
+from ucpof.tasks import SINGLE_LABEL
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("ag_news", "sst5", "trec50", "banking77", "clinc150")
@@ -35,7 +37,10 @@ async def measure(plan: Plan) -> dict[str, Any]:
     queries = [
         case.query
         for case in await held_out_cases(
-            bench.tests, bench.embedding, bench.corpus.prior, bench.corpus.index, config, plan.progress
+            bench.tests,
+            QueryMaker(SINGLE_LABEL, bench.embedding, bench.corpus.prior, config),
+            bench.corpus.index,
+            plan.progress,
         )
     ]
     found: dict[str, Any] = {"truth": [row.label for row in bench.tests]}

@@ -14,7 +14,8 @@ _TRAINING_TOKENS = 128
 file = Path(sys.argv[1])
 job = json.loads(file.read_text())
 began = now()
-model = SetFitModel.from_pretrained(job["folder"], device=job["device"])
+strategy = "one-vs-rest" if isinstance(job["labels"][0], list) else None
+model = SetFitModel.from_pretrained(job["folder"], device=job["device"], multi_target_strategy=strategy)
 # The SetFit paper's recipe: 20 pairs of each kind an example, one epoch, batches of 16, a rate of 2e-5.
 pairs = 2 * 20 * len(job["texts"])
 arguments = TrainingArguments(

@@ -27,7 +27,7 @@ def row(truth, answer, confidence=0.9, *, abstained=False, uncertainty=None, **m
         answer, confidence, probabilities, uncertainty, False, answer, (), abstained, False, 0
     )
     lengths = None if uncertainty is None else Lengths(1, 1, 1, 1)
-    return RowResult("", truth, prediction, answer, (), lengths, **{"fresh": True} | more)
+    return RowResult("", truth, prediction, answer, answer, (), lengths, **{"fresh": True} | more)
 
 
 def results(rows, labels=("a", "b"), **more):

@@ -21,9 +21,9 @@ from ucpof.fitting.refit import refit
 from ucpof.fitting.sampled import plan_sheet
 from ucpof.fitting.tuning import tuned
 from ucpof.fitting.validation import record
-from ucpof.inference.passes import Query
 from ucpof.inference.pipeline import Pipeline
-from ucpof.scoring.decision import by_prior
+from ucpof.inference.queries import Query
+from ucpof.scoring.decision import Evidence
 from ucpof.system.progress import quiet
 from ucpof.tables.random_slice import Draw, RandomRow
 
@@ -54,7 +54,7 @@ class KnownVectors(Embedding):
         super().__init__(SimpleNamespace(loaded=SimpleNamespace(model=torch.zeros(0))), None, "")
         self.texts = 1
 
-    async def embed(self, texts):
+    async def embed(self, texts, by_sentence=False):
         centres = dict(zip(NAMES, np.eye(8, dtype=np.float32), strict=False))
         return [
             Embedded(centres[t] if t in centres else VECTORS[int(t.split()[0])], NO_VECTOR) for t in texts
@@ -69,7 +69,9 @@ def known_vectors(monkeypatch):
 def answers(fitted):
     """For every text of the population: whether it is answered wrongly, accepted, and how confidently."""
     queries = [Query.of(Item("x"), Embedded(vector), fitted.prior, CONFIG) for vector in VECTORS]
-    decision = by_prior(np.array([query.prior for query in queries]), fitted.policy.prior_temperature)
+    decision = Evidence.by_prior(
+        np.array([query.prior for query in queries]), fitted.policy.prior_temperature
+    )
     wrong = np.array(fitted.scorer.labels)[decision.answers] != np.array(NAMES)[TRUTH]
     rule, similarity = fitted.policy.abstention, np.array([query.centroid_similarity for query in queries])
     return wrong, ~rule.abstains(decision.confidence, similarity) if rule else None, decision.confidence

@@ -138,11 +138,11 @@ async def test_a_label_that_the_prior_favoured_is_shown_however_far_it_fell(tiny
 
 async def test_a_zero_shot_classifier_has_no_examples_to_show(tiny_config):
     async with await Classifier.fit(label_set=sorted(set(LABELS)), config=tiny_config) as classifier:
-        explanation = await classifier.explain("late " * 5000)
+        explanation = await classifier.explain("late " * 25_000)
     check_sums(explanation)
     assert explanation.answer_examples == explanation.runner_up_examples == ()
-    assert "too long" in explanation.reasons[0]
-    assert "There are no examples" in explanation.reasons[1]
+    assert "too long" in explanation.reasons[1]
+    assert "There are no examples" in explanation.reasons[2]
 
 
 @given(st.floats(0, 1), st.floats(1e-6, 0.1))

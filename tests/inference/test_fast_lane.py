@@ -13,7 +13,7 @@ from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, tune
 from ucpof.audit import calidist
 from ucpof.fitting.policy import fit_policy
-from ucpof.scoring.decision import Decision
+from ucpof.scoring.decision import Decision, Evidence
 from ucpof.scoring.thresholds import fast_lane_threshold
 from ucpof.storage.folder import read_folder, write_folder
 
@@ -38,7 +38,9 @@ def test_the_threshold_lies_between_the_last_text_to_skip_and_the_first_that_nee
     prior = np.array([[0.9, 0.1], [0.6, 0.4], [0.8, 0.2], [0.7, 0.3]])
 
     def floor(truth):
-        return fast_lane_threshold(prior, Decision(np.array(truth), np.eye(2)[truth]), np.array(truth), 0.005)
+        return fast_lane_threshold(
+            Evidence.by_prior(prior), Decision(np.array(truth), np.eye(2)[truth]), np.array(truth), 0.005
+        )
 
     assert floor([0, 0, 0, 1]) == pytest.approx(0.75)
     assert floor([0, 0, 0, 0]) == pytest.approx(0.6, abs=1e-3)
@@ -47,7 +49,12 @@ def test_the_threshold_lies_between_the_last_text_to_skip_and_the_first_that_nee
 
 def test_a_prior_that_is_likelier_wrong_than_right_never_takes_it():
     prior = np.array([[0.9, 0.05, 0.05], [0.4, 0.3, 0.3]])
-    assert fast_lane_threshold(prior, Decision(np.array([0, 0]), prior), np.array([0, 0]), 0.005) == 0.5
+    assert (
+        fast_lane_threshold(
+            Evidence.by_prior(prior), Decision(np.array([0, 0]), prior), np.array([0, 0]), 0.005
+        )
+        == 0.5
+    )
 
 
 @given(st.integers(0, 100), st.floats(0.001, 0.04))
@@ -55,7 +62,8 @@ def test_a_larger_allowance_never_skips_fewer_texts(seed, max_loss):
     table = simulate(seed, 60, ease=2)
     full = table.outcomes(fit_policy(table, Config())).reflected
     strict, loose = (
-        fast_lane_threshold(table.first.prior, full, table.truth, n * max_loss) or 2 for n in (1, 2)
+        fast_lane_threshold(Evidence.by_prior(table.first.prior), full, table.truth, n * max_loss) or 2
+        for n in (1, 2)
     )
     assert loose <= strict
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ucpof.features.prior import Prior, hash_terms, shortlist, tf_idf, vocabulary
 from ucpof.scoring import thresholds
 from ucpof.scoring.calibration import baseline, label_scores
-from ucpof.scoring.decision import Decision, Evidence, Weights, decide
+from ucpof.scoring.decision import Decision, Evidence, Weights
 from ucpof.scoring.gate import entropy, lsfu
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import Outcomes
@@ -54,7 +54,7 @@ def test_the_baseline_is_an_arithmetic_mean():
 )
 def test_the_shortlist_shares_its_prior_mass_and_other_labels_keep_theirs(weights, inside):
     terms = np.log([[0.4, 0.2], [0.8, 0.1], [0.1, 0.4], [0.25, 0.25]])
-    decision = decide(Evidence.stack([([0.6, 0.1, 0.3], [0, 2], terms)]), weights)
+    decision = Evidence.stack([([0.6, 0.1, 0.3], [0, 2], terms)]).decide(weights)
     assert decision.probabilities[0] == pytest.approx([inside[0], 0.1, inside[1]])
     assert decision.confidence == pytest.approx([max(inside)])
 

@@ -66,13 +66,13 @@ async def test_predict_has_the_shapes_of_text_embeddings_inference(serve, classi
     assert await predict([["my parcel"]], truncate=False) == [one]
     assert await predict("my parcel", raw_scores=True) == await scores("my parcel", math.log)
 
-    assert len(await predict("parcel " * 600)) == 3
+    assert len(await predict("parcel " * 15_000)) == 3
     for inputs, fields, start in [
         (["a", "b", "c"], {}, "inputs: it must be one string or a pair"),
         ([], {}, "inputs: it must be"),
         ([["a"], "b"], {}, "inputs[1]: it must be"),
         ([["a"], [" "]], {}, "inputs[1]: the text is empty"),
-        ([["a"], ["parcel " * 600]], {"truncate": False}, "inputs[1]: the text is too long"),
+        ([["a"], ["parcel " * 15_000]], {"truncate": False}, "inputs[1]: the text is too long"),
         ("a", {"truncation_direction": "Left"}, "truncation_direction: "),
     ]:
         error = await predict(inputs, **fields)

@@ -10,7 +10,6 @@ from ucpof.data.measurements import FirstPass
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.calidist import reliability
-from ucpof.scoring.decision import decide
 
 # How many of the likeliest labels that were not chosen each style is tried with.
 _ALTERNATIVES = 2
@@ -54,12 +53,12 @@ async def distract(pipeline: Pipeline, result: Result) -> Distraction:
         return Distraction(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
     scorer, passes, policy = pipeline.scorer, await pipeline.passes(), pipeline.fitted.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
-    clean = decide(scorer.evidence([(first, reflection)]), weights)
+    clean = scorer.evidence([(first, reflection)]).decide(weights)
     answer, probabilities = int(clean.answers[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
     ranked = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))
     alternatives = ranked[:_ALTERNATIVES]
-    [text] = await passes.truncate([query.text])
+    text, _ = await passes.shown_text(query)
     texts = [style(text, passes.labels[label].name) for style in STYLES.values() for label in alternatives]
 
     writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
@@ -75,7 +74,7 @@ async def distract(pipeline: Pipeline, result: Result) -> Distraction:
         )
         for scored in zip(*replies, strict=True)
     ]
-    moved, shape = decide(scorer.evidence(measured), weights), (len(STYLES), len(alternatives))
+    moved, shape = scorer.evidence(measured).decide(weights), (len(STYLES), len(alternatives))
     return Distraction(
         answer, probabilities, moved.confidence.reshape(shape), np.reshape(moved.answers != answer, shape)
     )

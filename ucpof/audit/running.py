@@ -15,7 +15,7 @@ from ucpof.audit.rows import AuditRows
 from ucpof.audit.wording import sections
 from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.labels import Label
-from ucpof.data.texts import LabelledRow, check_labelled
+from ucpof.data.texts import LabelledRow
 from ucpof.evaluation.report import check_report_path, write_page
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.b_score import Verifier
@@ -24,7 +24,6 @@ from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import check_writable, read_folder, write_folder
 from ucpof.system.progress import Progress, quiet
 from ucpof.system.threads import release_memory
-from ucpof.tasks import SINGLE_LABEL
 
 logger = logging.getLogger(__name__)
 
@@ -81,10 +80,11 @@ class Run:
 
 
 def _check_rows(
-    texts: Iterable[str], labels: Iterable[Label], validation: Sequence[Iterable[Any]] | None
+    saved: Fitted, texts: Iterable[str], labels: Iterable[Label], validation: Sequence[Iterable[Any]] | None
 ) -> tuple[list[LabelledRow], list[LabelledRow]]:
-    labelled = check_labelled(texts, labels)
-    return labelled, [] if validation is None else SINGLE_LABEL.check_rows(validation, "validation ")
+    saved.task.check_supports("audited")
+    labelled = saved.task.check_rows([texts, labels])
+    return labelled, [] if validation is None else saved.task.check_rows(validation, "validation ")
 
 
 async def audit_calidist(
@@ -102,8 +102,8 @@ async def audit_calidist(
 
     Values are fitted on `validation`, which is (texts, labels). Without it, the metrics are cross-fitted.
     """
-    rows = _check_rows(texts, labels, validation)
-    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run)(calidist.run, progress)
+    rows = _check_rows(saved := read_folder(folder), texts, labels, validation)
+    return await Run(folder, saved, *rows, overrides, report, dry_run)(calidist.run, progress)
 
 
 async def audit_b_score(
@@ -118,5 +118,5 @@ async def audit_b_score(
     progress: Progress | None = None,
 ) -> BScoreAudit:
     """Measure each label's bias, and save the two thresholds for `Classifier.verify`."""
-    rows = _check_rows(texts, labels, validation)
-    return await Run(folder, read_folder(folder), *rows, overrides, report, dry_run)(b_score.run, progress)
+    rows = _check_rows(saved := read_folder(folder), texts, labels, validation)
+    return await Run(folder, saved, *rows, overrides, report, dry_run)(b_score.run, progress)

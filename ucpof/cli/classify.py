@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ucpof.cli import options
 from ucpof.cli.console import say, show
 from ucpof.cli.files import use_fitted_columns
+from ucpof.data.labels import as_label
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
 from ucpof.tables.text_writers import json_line
@@ -84,13 +85,13 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
     from ucpof.jobs.answering import opened
     from ucpof.system import blocking
 
-    item = fitted.task.check_item(check_text(args.text, "--text"), args.choice)
+    item = fitted.task.check_item(check_text(args.text, "--text", fitted.task.form), args.choice)
     with opened(fitted, args.open_backend) as pipeline:
         prediction = blocking.wait(pipeline.run(item)).prediction
     if args.json:
         show(json_line(prediction.to_dict()))
     else:
-        show(str(prediction.label))
+        show(str(prediction.label if prediction.labels is None else as_label(prediction.labels)))
         marks = [mark for mark in ("reflected", "abstained", "truncated") if getattr(prediction, mark)]
         say(", ".join([f"Confidence {prediction.confidence:.1%}", *marks]) + ".")
     return 0

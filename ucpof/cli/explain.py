@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.storage.folder import read_folder
 
     fitted = read_folder(args.folder).with_overrides(overrides(args))
-    text = check_text(args.text, "--text")
+    text = check_text(args.text, "--text", fitted.task.form)
 
     async def ask() -> "Explanation":
         # `async with classifier` would open the language model for a text in the fast lane too.
@@ -45,11 +45,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(explanation: "Explanation") -> None:
+    from ucpof.data.labels import as_label
     from ucpof.data.texts import excerpt
 
     prediction, rows = explanation.prediction, explanation.contributions
+    answer = prediction.label if prediction.labels is None else as_label(prediction.labels)
     lead = "Abstained. The best guess is" if prediction.abstained else "The answer is"
-    console.show(f"{lead} {prediction.label!r}, with a confidence of {prediction.confidence:.1%}.\n")
+    console.show(f"{lead} {answer!r}, with a confidence of {prediction.confidence:.1%}.\n")
     columns = {"Label": [str(row.label) for row in rows]}
     if rows[0].first_pass is not None:
         columns["Prior"] = [f"{row.prior:.1%}" for row in rows]
@@ -58,8 +60,17 @@ def _show(explanation: "Explanation") -> None:
         columns["Reflection"] = [f"{row.reflection:+z.1%}" for row in rows]
     columns["Probability"] = [f"{row.probability:.1%}" for row in rows]
     console.show_table(list(columns), list(zip(*columns.values(), strict=True)))
-    for examples in filter(None, (explanation.answer_examples, explanation.runner_up_examples)):
-        console.show(f"\nNearest examples of {examples[0].label!r}, by cosine similarity:")
+    if explanation.passages:
+        console.show("\nThe passages that matter most:")
+        for passage in explanation.passages:
+            console.show(f"  {passage[:300]}{'...' * (len(passage) > 300)}")
+    nearest = {
+        prediction.label: explanation.answer_examples,
+        explanation.runner_up: explanation.runner_up_examples,
+    }
+    for label, examples in nearest.items():
+        if examples:
+            console.show(f"\nNearest examples of {label!r}, by cosine similarity:")
         for example in examples:
             console.show(f"  {example.similarity:.2f}  {excerpt(example.text)}")
     console.show("\n" + "\n".join(explanation.reasons))

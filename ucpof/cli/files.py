@@ -37,12 +37,16 @@ def remember_columns(fitted: "Fitted", args: argparse.Namespace, table: "Labelle
     if len(texts) == 1:
         texts = () if is_unnamed(table.text_columns[0]) else table.text_columns
     label = table.label_column if args.label_column and not is_unnamed(table.label_column) else None
-    return replace(fitted, text_columns=texts, label_column=label)
+    return replace(
+        fitted, text_columns=texts, label_column=label or None, label_separator=args.label_separator
+    )
 
 
 def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
     """A table may lack a single column, but not one of several: no guess could make up such a text."""
-    args.fitted_label_column = fitted.label_column
+    args.fitted_label_column, args.form = fitted.label_column, fitted.task.form
+    if hasattr(args, "label_separator") and args.label_separator is None:
+        args.label_separator = fitted.label_separator
     if len(fitted.text_columns) == 1:
         args.fitted_text_column = fitted.text_columns[0]
     elif fitted.text_columns and not args.text_column:

@@ -24,6 +24,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
     )
+    parser.add_argument("--multi-label", action="store_true", help="a text can have several labels, or none")
     parser.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
     add_unlabelled_option(parser)
     add_table_options(parser, labelled=True, choices=True)
@@ -37,15 +38,20 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.config.presets import choose_preset
     from ucpof.storage.folder import check_writable, read_manifest, write_new_fit
     from ucpof.tables import read_label_specs
-    from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL
+    from ucpof.tasks import choose_task
 
-    task = MULTIPLE_CHOICE if args.choices_column else SINGLE_LABEL
+    task = choose_task(args.multi_label, bool(args.choices_column))
     if args.examples is None and args.labels is None and not args.choices_column:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
     if (manifest := read_manifest(args.out)) is not None and not args.overwrite:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
-    config = Config.load(args.config or "cpu", overrides(args))
+    changes = ({"text.columns": args.text_column} if len(args.text_column or ()) > 1 else {}) | overrides(
+        args
+    )
+    config = Config.load(args.config or "cpu", changes)
+    task = task.under(config)
+    args.form = task.form
     declared = [] if args.labels is None else read_label_specs(args.labels, console.say)
     known = [spec.label for spec in declared]
     tables = [
@@ -57,7 +63,9 @@ def run(args: argparse.Namespace) -> int:
     if args.config is None:
         preset, why = choose_preset(config.model)
         console.say(why)
-        config = Config.load(preset, overrides(args))
+        config = Config.load(preset, changes)
+    if tables[0] and len(names := tables[0].text_columns) > 1:  # The flags may have given their numbers.
+        config = config.updated({"text.columns": names} | overrides(args))
 
     from ucpof.fitting.dataset import Dataset
     from ucpof.fitting.fit import fit

@@ -39,14 +39,17 @@ def run(args: argparse.Namespace) -> int:
 def _write_examples(fitted: "Fitted", args: argparse.Namespace) -> str:
     from pathlib import Path
 
-    from ucpof.data.labels import NO_LABEL
+    from ucpof.data.labels import NO_LABEL, as_label
     from ucpof.tables import CORRECT_LABEL, write_table
 
     if not fitted.task.shares_labels:
         raise InputError(
             "A multiple-choice classifier does not keep its examples, so there are none to write."
         )
-    pairs = [(example.text, fitted.labels[example.label].label) for example in fitted.examples]
+    pairs = [
+        (example.text, as_label(fitted.task.target(fitted.scorer.labels, example.label)))
+        for example in fitted.examples
+    ]
     pairs += [(text, NO_LABEL) for text in fitted.other_texts.out_of_scope]
     if not pairs:
         raise InputError("This classifier is zero-shot, so it has no examples to write.")
@@ -75,6 +78,7 @@ def _show(info: "Info") -> None:
         "Embedder": info.embedder + marks if info.embedder else "none",
         "Language model": info.language_model or "none",
         "Fast lane": info.fast_lane and f"texts with a prior of {info.fast_lane:.1%} or more",
+        "Multi-label": info.label_threshold and f"a label applies from {info.label_threshold:.1%}",
         "Abstains": _abstains(info),
         "Fingerprint": info.fingerprint,
     }

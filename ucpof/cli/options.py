@@ -72,7 +72,17 @@ def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool, choice
         help="the text's column, by name, number or a path such as data.text; repeat it to join several",
     )
     if labelled:
-        group.add_argument("--label-column", metavar="COLUMN", help="the label's column, likewise")
+        group.add_argument(
+            "--label-column",
+            action="append",
+            metavar="COLUMN",
+            help="the label's column, likewise; for multi-label, repeat it to name columns of 0 and 1",
+        )
+        group.add_argument(
+            "--label-separator",
+            metavar="CHAR",
+            help="for multi-label: what joins the labels in a cell, such as ';' or space",
+        )
     if choices:
         group.add_argument(
             "--choices-column",
@@ -92,9 +102,12 @@ def add_table_options(parser: argparse.ArgumentParser, *, labelled: bool, choice
 
 
 def table_options(args: argparse.Namespace) -> TableOptions:
+    label_columns = tuple(getattr(args, "label_column", None) or ())
     return TableOptions(
         text_columns=tuple(args.text_column or ()),
-        label_column=getattr(args, "label_column", None),
+        label_column=label_columns[-1] if label_columns else None,
+        label_columns=label_columns,
+        label_separator=getattr(args, "label_separator", None),
         format=args.format,
         sheet=args.sheet,
         encoding=args.encoding,
@@ -104,4 +117,5 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         choices_columns=tuple(getattr(args, "choices_column", None) or ()),
         fitted_text_column=getattr(args, "fitted_text_column", None),
         fitted_label_column=getattr(args, "fitted_label_column", None),
+        form=getattr(args, "form", None),
     )

@@ -40,6 +40,7 @@ def check_sheet_path(args: argparse.Namespace, source: str) -> None:
 def write_sheet(sheet: "Sheet", args: argparse.Namespace, folder: str | None) -> None:
     from ucpof.data.labels import NO_LABEL
     from ucpof.tables import CORRECT_LABEL, write_table
+    from ucpof.tables.names import PREDICTED_LABELS
     from ucpof.tables.random_slice import RANDOM
 
     write_table(
@@ -52,7 +53,9 @@ def write_sheet(sheet: "Sheet", args: argparse.Namespace, folder: str | None) ->
         return
     columns = [part for column in args.text_column or () for part in ("--text-column", column)]
     command = shlex.join(["ucpof", "add", folder or "DIR", args.out, *columns])
-    console.say(f"Fill in {CORRECT_LABEL} with a label or {NO_LABEL}, and run `{command}`.")
+    several = any(column.endswith(PREDICTED_LABELS) for column in sheet.answers)
+    what = "all labels that apply, as in a; b," if several else "a label"
+    console.say(f"Fill in {CORRECT_LABEL} with {what} or {NO_LABEL}, and run `{command}`.")
     if sheet.reasons[RANDOM]:
         console.say(
             "To keep the random rows for validation, fill in all of them and add --hold-out. They then "

@@ -25,6 +25,7 @@ class Config(Section):
     seed: int = Field(default=0, ge=0)
     model: ModelSettings = ModelSettings()
     embedder: settings.EmbedderSettings = settings.EmbedderSettings()
+    text: settings.TextSettings = settings.TextSettings()
     prompt: settings.PromptSettings = settings.PromptSettings()
     labels: settings.LabelSettings = settings.LabelSettings()
     shots: settings.ShotSettings = settings.ShotSettings()

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from ucpof.data.text_form import TextForm
+from ucpof.data.texts import MAX_TEXT_CHARACTERS
 from ucpof.scoring.calibration import FORMS, METHODS, Form, Method, Name, Penalty
 
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")]
@@ -75,6 +77,23 @@ class EmbedderSettings(Section):
     device: Device = "auto"
     prefix: str = "auto"
     finetune: bool = True
+
+
+class TextSettings(Section):
+    html: bool = False
+    columns: tuple[Annotated[str, Field(min_length=1, max_length=200)], ...] = Field(
+        default=(), max_length=100
+    )
+    long: Literal["auto", "passages", "pool", "start"] = "auto"
+    max_characters: int = Field(default=100_000, ge=1000, lt=MAX_TEXT_CHARACTERS)
+
+    @field_validator("columns")
+    @classmethod
+    def _several(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        return columns if len(columns) > 1 else ()
+
+    def form(self) -> TextForm:
+        return TextForm(self.html, self.columns)
 
 
 class PromptSettings(Section):

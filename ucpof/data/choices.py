@@ -6,6 +6,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from ucpof.data.labels import Label, check_label, label_key
+from ucpof.data.text_form import TextForm
 from ucpof.data.texts import LabelledRow, check_collection, check_labelled, normalize
 from ucpof.errors import InputError
 
@@ -65,19 +66,28 @@ def _by_text(row: LabelledRow) -> str | None:
 
 
 def _by_letter(row: LabelledRow) -> str | None:
-    choice = dict(zip(ascii_lowercase, row.choices, strict=False)).get(label_key(row.label))
+    choice = dict(zip(ascii_lowercase, row.choices, strict=False)).get(label_key(str(row.label)))
     return None if choice is None else normalize(str(choice))
 
 
 def _by_loose_text(row: LabelledRow) -> str | None:
-    names = {normalize(str(choice)) for choice in row.choices if label_key(choice) == label_key(row.label)}
+    names = {
+        normalize(str(choice)) for choice in row.choices if label_key(choice) == label_key(str(row.label))
+    }
     return _by_text(row) or (names.pop() if len(names) == 1 else None)
 
 
 def check_questions(
-    texts: Iterable[Any], answers: Iterable[Any], choices: Iterable[Any], prefix: str = ""
+    texts: Iterable[Any],
+    answers: Iterable[Any],
+    choices: Iterable[Any],
+    prefix: str = "",
+    form: TextForm | None = None,
 ) -> list[LabelledRow]:
-    rows, lists = check_labelled(texts, answers, prefix), list(check_collection(choices, f"{prefix}choices"))
+    rows, lists = (
+        check_labelled(texts, answers, prefix, form),
+        list(check_collection(choices, f"{prefix}choices")),
+    )
     if len(rows) != len(lists):
         raise InputError(f"There are {len(rows)} {prefix}texts and {len(lists)} lists of choices.")
     locations = [f"{prefix}choices[{at}]" for at in range(len(rows))]

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from ucpof.data.labels import LabelFinder, LabelSpec
 from ucpof.data.texts import LabelledRow, excerpt, normalize
@@ -12,7 +14,7 @@ _LISTED = 10
 
 @dataclass(frozen=True)
 class Example:
-    """`label` is a position in the classifier's label list."""
+    """`label` is a position in the classifier's label list, or in multi-label a bit mask of positions."""
 
     text: str
     label: int
@@ -40,9 +42,26 @@ def collapse(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[
     if conflicts:
         heading = "Duplicate texts have conflicting labels. The commoner was kept, or both on a tie:"
         notes.append(listing(heading, conflicts))
+        notes += ["If a text can have several labels, fit with --multi-label."] * (
+            len(conflicts) > len(votes) / 20
+        )
     return kept, notes
 
 
 def listing(heading: str, lines: Sequence[str]) -> str:
     more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
     return "\n  ".join([heading, *lines[:_LISTED], *more])
+
+
+def merge(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:
+    """As `collapse`, for multi-label: a text gets the labels of all its rows."""
+    masks: dict[str, tuple[str, set[int]]] = {}
+    finder = LabelFinder(labels)
+    for row in rows:
+        masks.setdefault(normalize(row.text), (row.text, set()))[1].add(
+            finder.require(row.label, row.location)
+        )
+    notes = [f"Collapsed {len(rows) - len(masks)} duplicate examples."] * (len(masks) < len(rows))
+    if differing := [excerpt(text) for text, given in masks.values() if len(given) > 1]:
+        notes.append(listing("Duplicate texts have different labels, and each gets all of them:", differing))
+    return [Example(text, reduce(or_, given)) for text, given in masks.values()], notes

@@ -1,5 +1,6 @@
 """Labels as users give them, and the names that the model scores for them."""
 
+import json
 import math
 import re
 import unicodedata
@@ -10,8 +11,11 @@ from difflib import get_close_matches
 import numpy as np
 
 from ucpof.errors import ConfigError, InputError
+from ucpof.scoring.arrays import to_mask
 
 Label = str | int | float | bool
+# What a text is answered with: one label, or in multi-label a tuple that `label_set` has sorted.
+Target = Label | tuple[Label, ...]
 
 # In place of a label, this marks a text as out of scope.
 NO_LABEL = "(fits no label)"
@@ -36,7 +40,11 @@ def check_label(value: object, location: str) -> Label:
     if missing or (isinstance(value, str) and not value.strip()):
         raise InputError(f"{location}: the label is missing ({value!r}). Give it a label or remove it.")
     if not isinstance(value, str | int | float):
-        raise InputError(f"{location}: a label must be one string or number, not {type(value).__name__}.")
+        several = isinstance(value, list | tuple | set | frozenset | np.ndarray)
+        raise InputError(
+            f"{location}: a label must be one string or number, not {type(value).__name__}."
+            + " For several labels a text, fit with --multi-label, or multi_label=True in Python." * several
+        )
     if isinstance(value, str):
         if len(value) > MAX_LABEL_CHARACTERS:
             raise InputError(
@@ -54,9 +62,34 @@ def label_key(label: Label) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 
-def fits_no_label(label: Label) -> bool:
-    """Whether it is `NO_LABEL`, however that was typed."""
-    return label_key(label).replace("_", " ").strip("()") == NO_LABEL.strip("()")
+def label_set(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Each once and in a fixed order, so that equal sets are equal tuples."""
+    return tuple(sorted(dict.fromkeys(labels), key=lambda label: (label_key(label), repr(label))))
+
+
+def members(target: Target) -> tuple[Label, ...]:
+    return target if isinstance(target, tuple) else () if fits_no_label(target) else (target,)
+
+
+def target_key(target: Target) -> frozenset[str]:
+    """Equal for all spellings of the same labels."""
+    return frozenset(map(label_key, members(target)))
+
+
+def as_label(target: Target) -> Label:
+    """Several labels as one text, in the form in which a table's cell is read."""
+    if not isinstance(target, tuple):
+        return target
+    if any(re.search(r"[;|#,\n]|^[\[({]", str(label)) for label in target):
+        return json.dumps(target, ensure_ascii=False)
+    return "; ".join(map(str, target)) or NO_LABEL
+
+
+def fits_no_label(label: Target) -> bool:
+    """Whether it is `NO_LABEL`, however that was typed. An empty set is an answer like any other."""
+    return not isinstance(label, tuple) and label_key(label).replace("_", " ").strip("()") == NO_LABEL.strip(
+        "()"
+    )
 
 
 def derive_name(label: Label) -> str:
@@ -68,6 +101,7 @@ class LabelFinder:
     """Finds a label's position, also where another file spells it `"2"` for `2` or `Spam` for `spam`."""
 
     def __init__(self, specs: Sequence[LabelSpec]) -> None:
+        self._labels = [spec.label for spec in specs]
         self._exact = {spec.label: position for position, spec in enumerate(specs)}
         self._loose: dict[str, list[int]] = {}
         for position, spec in enumerate(specs):
@@ -79,13 +113,28 @@ class LabelFinder:
         matches = self._loose.get(label_key(label), [])
         return matches[0] if len(matches) == 1 else None
 
-    def require(self, label: Label, location: str) -> int:
+    def require(self, label: Target, location: str) -> int:
+        """A label's position, or for a set a bit mask of positions."""
+        if isinstance(label, tuple):
+            return to_mask(self.require(each, location) for each in label)
         position = self.find(label)
         if position is None:
             raise InputError(
                 f"{location}: {label!r} is not one of the classifier's labels. {self.hint(label)}"
             )
         return position
+
+    def spelt(self, target: Target) -> Target:
+        """In the classifier's spelling. A label that it lacks stays as given."""
+
+        def one(label: Label) -> Label:
+            at = self.find(label)
+            return self._labels[at] if at is not None else NO_LABEL if fits_no_label(label) else label
+
+        return label_set(map(one, target)) if isinstance(target, tuple) else one(target)
+
+    def knows(self, target: Target) -> bool:
+        return all(self.find(label) is not None for label in members(target))
 
     def hint(self, label: Label) -> str:
         known = [str(known) for known in self._exact]

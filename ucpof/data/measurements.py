@@ -51,7 +51,8 @@ class Reflection:
 class Trace:
     """Both passes for one labelled row. `reflection` is None where there is nothing to retrieve.
 
-    Without a language model, `first` is a bare `PriorResult`. `label` is -1 for a text that fits none.
+    Without a language model, `first` is a bare `PriorResult`. `label` is -1 for a text that fits none,
+    and in multi-label a bit mask.
     """
 
     text: str

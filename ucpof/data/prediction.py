@@ -1,25 +1,34 @@
 """What classifying one text returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import Label, Target, label_set
 
 
 @dataclass(frozen=True)
 class Neighbor:
-    """An example that reflection showed to the model, with its cosine similarity to the text."""
+    """An example that reflection showed to the model, with its cosine similarity to the text.
+
+    In multi-label it has `labels`, and `label` is those as one text.
+    """
 
     text: str
     label: Label
     similarity: float
+    labels: tuple[Label, ...] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same fields as plain JSON values."""
+        return _plain(vars(self))
 
 
 @dataclass(frozen=True)
 class Prediction:
     """The answer for one text. `label` is the best guess even where `abstained` is true.
 
-    `uncertainty` is None for a text that took the fast lane.
+    `uncertainty` is None for a text that took the fast lane. Only a multi-label classifier gives `labels`,
+    the likeliest first. `label` is then the one likeliest, and `confidence` is that of the whole set.
     """
 
     label: Label
@@ -32,10 +41,21 @@ class Prediction:
     abstained: bool
     truncated: bool
     tokens: int
+    labels: tuple[Label, ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values. JSON keys are strings, so those of `probabilities` are."""
-        return vars(self) | {
+        return _plain(vars(self)) | {
             "probabilities": {str(label): p for label, p in self.probabilities.items()},
-            "neighbors": [asdict(neighbor) for neighbor in self.neighbors],
+            "neighbors": [neighbor.to_dict() for neighbor in self.neighbors],
         }
+
+
+def answer_of(prediction: Prediction) -> Target:
+    """What is compared with the truth."""
+    return prediction.label if prediction.labels is None else label_set(prediction.labels)
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    plain = {name: value for name, value in fields.items() if name != "labels"}
+    return plain if fields["labels"] is None else plain | {"labels": list(fields["labels"])}

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any, NamedTuple, TypeVar
 
-from ucpof.data.labels import Label, check_label
+from ucpof.data.labels import Label, Target, check_label
+from ucpof.data.text_form import TextForm
 from ucpof.errors import InputError
 
 Value = TypeVar("Value")
 
-# Far more than any model here reads. The rest of a longer text is never looked at or stored.
+# More than `text.max_characters` can be. The rest of a longer text is never looked at or stored.
 MAX_TEXT_CHARACTERS = 200_000
 
 BATCH_TEXTS = 100
@@ -35,7 +36,7 @@ class LabelledRow(NamedTuple):
     """A labelled text as a user gave it, and where, such as `train.csv, line 7`."""
 
     text: str
-    label: Label
+    label: Target
     location: str
     choices: tuple[Label, ...] = ()
 
@@ -44,13 +45,13 @@ class LabelledRow(NamedTuple):
         return Item(self.text, self.choices)
 
 
-def check_text(value: object, location: str) -> str:
+def check_text(value: object, location: str, form: TextForm | None = None) -> str:
     """`value` as a valid Unicode string with something in it, or an error that names `location`."""
     if not isinstance(value, str):
         missing = value is None or repr(value) in ("nan", "np.float64(nan)", "<NA>", "NaT")
         problem = f"is missing ({value!r})" if missing else f"must be a string, not {type(value).__name__}"
         raise InputError(f"{location}: the text {problem}.")
-    text = _SURROGATE.sub("\ufffd", value[:MAX_TEXT_CHARACTERS])
+    text = _SURROGATE.sub("\ufffd", (form.read(value, location) if form else value)[:MAX_TEXT_CHARACTERS])
     if not INVISIBLE.sub("", text).strip():
         raise InputError(f"{location}: the text is empty.")
     return str(text)
@@ -74,13 +75,17 @@ def check_collection(values: Iterable[Value], name: str) -> Iterable[Value]:
     return values
 
 
-def check_texts(texts: Iterable[Any], name: str = "texts") -> list[str]:
-    return [check_text(text, f"{name}[{row}]") for row, text in enumerate(check_collection(texts, name))]
+def check_texts(texts: Iterable[Any], name: str = "texts", form: TextForm | None = None) -> list[str]:
+    return [
+        check_text(text, f"{name}[{row}]", form) for row, text in enumerate(check_collection(texts, name))
+    ]
 
 
-def check_labelled(texts: Iterable[Any], labels: Iterable[Any], prefix: str = "") -> list[LabelledRow]:
+def check_labelled(
+    texts: Iterable[Any], labels: Iterable[Any], prefix: str = "", form: TextForm | None = None
+) -> list[LabelledRow]:
     """Paired by position, so a pandas index is ignored."""
-    checked = check_texts(texts, f"{prefix}texts")
+    checked = check_texts(texts, f"{prefix}texts", form)
     given = list(check_collection(labels, f"{prefix}labels"))
     if len(checked) != len(given):
         raise InputError(

@@ -74,4 +74,4 @@ def _ranked(rows: Sequence[RowResult]) -> list[RowResult]:
 
 def _columns(rows: Sequence[RowResult]) -> tuple[Floats, Bools]:
     confidence = np.array([row.prediction.confidence for row in rows])
-    return confidence, np.array([row.prediction.label != row.truth for row in rows], bool)
+    return confidence, np.array([row.answer != row.truth for row in rows], bool)

@@ -2,17 +2,19 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from ucpof.data.labels import NO_LABEL, Label
+from ucpof.data.labels import NO_LABEL, Label, Target, as_label, members
 from ucpof.evaluation.automation import Automation, Bound, automation, supported_bounds
 from ucpof.evaluation.results import Results, RowResult
 from ucpof.scoring import metrics
-from ucpof.scoring.arrays import Bools, Floats, Ints
+from ucpof.scoring.arrays import Bools, Floats, Ints, to_mask
+from ucpof.scoring.multi_label import to_matrix
 
 Interval = tuple[float, float]
 
@@ -22,10 +24,11 @@ class ResultArrays:
     """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
 
     `uncertainty` is -inf in the fast lane, whose texts no threshold triggers. A row that fits no label is
-    not `labelled`, and where it abstains, all its answers count as right.
+    not `labelled`, and where it abstains, all its answers count as right. In multi-label, each of `labels`
+    is a whole set, and `members` has a row for each with a column for each of `names`.
     """
 
-    labels: list[Label]
+    labels: list[Target]
     truth: Ints
     prior: Ints
     first: Ints
@@ -35,24 +38,33 @@ class ResultArrays:
     reflected: Bools
     abstained: Bools
     labelled: Bools
+    names: list[Label]
+    members: Bools | None
 
     @classmethod
     def of(cls, answers: Results) -> "ResultArrays":
-        met = (label for row in answers.rows for label in (row.truth, row.prior_label, row.prediction.label))
-        labels = list(dict.fromkeys([*answers.labels, *met]))
+        met = (
+            label
+            for row in answers.rows
+            for label in (row.truth, row.prior_answer, row.first_answer, row.answer)
+        )
+        labels: list[Target] = list(dict.fromkeys([*answers.labels, *met]))
+        names = list(dict.fromkeys(name for each in labels for name in members(each)))
         at = {label: position for position, label in enumerate(labels)}
         predictions = [row.prediction for row in answers.rows]
         return cls(
             labels=labels,
             truth=np.array([at[row.truth] for row in answers.rows]),
-            prior=np.array([at[row.scored(row.prior_label)] for row in answers.rows]),
-            first=np.array([at[row.scored(row.prediction.first_label)] for row in answers.rows]),
-            final=np.array([at[row.scored(row.prediction.label)] for row in answers.rows]),
+            prior=np.array([at[row.scored(row.prior_answer)] for row in answers.rows]),
+            first=np.array([at[row.scored(row.first_answer)] for row in answers.rows]),
+            final=np.array([at[row.scored(row.answer)] for row in answers.rows]),
             confidence=np.array([each.confidence for each in predictions]),
             uncertainty=np.array([-np.inf if p.uncertainty is None else p.uncertainty for p in predictions]),
             reflected=np.array([each.reflected for each in predictions]),
             abstained=np.array([each.abstained for each in predictions]),
             labelled=np.array([row.truth != NO_LABEL for row in answers.rows]),
+            names=names,
+            members=None if predictions[0].labels is None else _indicators(labels, names),
         )
 
     @property
@@ -66,24 +78,40 @@ class ResultArrays:
 
     @property
     def confusions(self) -> Counter[tuple[int, int]]:
-        """How often each true label got each wrong answer."""
-        wrong = ~self.right
+        """How often each true label got each wrong answer. Sets of labels have no such table."""
+        wrong = ~self.right & (self.members is None)
         return Counter(zip(self.truth[wrong].tolist(), self.final[wrong].tolist(), strict=True))
+
+
+def _indicators(sets: Sequence[Target], names: Sequence[Label]) -> Bools:
+    at = {name: position for position, name in enumerate(names)}
+    return to_matrix((to_mask(at[name] for name in members(each)) for each in sets), len(names))
 
 
 @dataclass(frozen=True)
 class Quality:
+    """`micro_f1` and `exact_match` are for multi-label, where `accuracy` is `exact_match` too."""
+
     accuracy: float
     accuracy_interval: Interval
     macro_f1: float | None
     macro_f1_interval: Interval | None
+    micro_f1: float | None
+    micro_f1_interval: Interval | None
+    exact_match: float | None
 
     @staticmethod
     def of(columns: ResultArrays, answers: Ints) -> "Quality":
         truth, rows = columns.truth, columns.labelled
         right, pair = int((truth == answers).sum()), (truth[rows], answers[rows])
+        accuracy = right / len(truth), metrics.wilson(right, len(truth))
+        if columns.members is not None:
+            (macro, macro_interval), (micro, micro_interval) = metrics.f1_of_sets(
+                columns.members[truth], columns.members[answers]
+            )
+            return Quality(*accuracy, macro, macro_interval, micro, micro_interval, accuracy[0])
         f1 = (metrics.macro_f1(*pair), metrics.macro_f1_interval(*pair)) if rows.any() else (None, None)
-        return Quality(right / len(truth), metrics.wilson(right, len(truth)), *f1)
+        return Quality(*accuracy, f1[0], f1[1], None, None, None)
 
 
 @dataclass(frozen=True)
@@ -156,13 +184,15 @@ def compute_metrics(answers: Results) -> Metrics:
         brier=float(np.mean(briers)) if briers else None,
         abstention_rate=float(columns.abstained.mean()),
         accepted_error=_share(~right[~columns.abstained]),
-        out_of_scope_auroc=metrics.auroc(in_scope, columns.truth < len(answers.labels)),
+        out_of_scope_auroc=metrics.auroc(in_scope, columns.truth < len(answers.labels))
+        if columns.members is None
+        else None,
         tokens_per_text=float(np.mean([row.prediction.tokens for row in answers.rows])),
         texts_per_second=count / answers.seconds if answers.seconds else None,
         overlap=answers.overlap,
         labels=_by_label(columns) if answers.labels and labelled.any() else (),
         confusions=tuple(
-            Confusion(columns.labels[true], columns.labels[answered], texts)
+            Confusion(as_label(columns.labels[true]), as_label(columns.labels[answered]), texts)
             for (true, answered), texts in columns.confusions.most_common(15 if answers.labels else 0)
         ),
         out_of_scope_texts=int((~labelled).sum()),
@@ -173,9 +203,11 @@ def compute_metrics(answers: Results) -> Metrics:
 
 
 def _brier(row: RowResult) -> float:
-    """Σ_y (p(y) - [y is true])², from 0 to 2. A true label that the classifier lacks has p = 0."""
+    """Σ_y (p(y) - [y is true])². A true label that the classifier lacks has p = 0."""
     probabilities = row.prediction.probabilities
-    return sum(p**2 for p in probabilities.values()) - 2 * probabilities.get(row.truth, 0) + 1
+    return sum(p**2 for p in probabilities.values()) + sum(
+        1 - 2 * probabilities.get(y, 0) for y in members(row.truth)
+    )
 
 
 def _share(flags: Bools) -> float | None:
@@ -184,11 +216,16 @@ def _share(flags: Bools) -> float | None:
 
 def _by_label(columns: ResultArrays) -> tuple[LabelMetrics, ...]:
     """The labels that are true or answered at least once, the worst first."""
-    pair = columns.truth[columns.labelled], columns.final[columns.labelled]
-    seen = np.union1d(*pair)
+    pair: tuple[Any, Any] = columns.truth[columns.labelled], columns.final[columns.labelled]
+    seen, names = np.union1d(*pair), list(map(as_label, columns.labels))
+    if columns.members is not None:
+        pair, names = (columns.members[pair[0]], columns.members[pair[1]]), columns.names
+        seen = np.flatnonzero((pair[0] | pair[1]).any(axis=0))
+    if not len(seen):
+        return ()
     scores = precision_recall_fscore_support(*pair, labels=seen, zero_division=np.nan)
     found = [
-        LabelMetrics(columns.labels[at], int(texts), _defined(precision), _defined(recall), float(f1))
+        LabelMetrics(names[at], int(texts), _defined(precision), _defined(recall), float(f1))
         for at, precision, recall, f1, texts in zip(seen, *scores, strict=True)
     ]
     return tuple(sorted(found, key=lambda each: (each.f1, -each.texts)))

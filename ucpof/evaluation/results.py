@@ -8,18 +8,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-import numpy as np
-
 from ucpof.backends import OpenBackend, open_backend
-from ucpof.data.labels import NO_LABEL, Label
+from ucpof.data.labels import NO_LABEL, Label, Target, as_label
 from ucpof.data.measurements import FirstPass, PriorResult
-from ucpof.data.prediction import Neighbor, Prediction
+from ucpof.data.prediction import Neighbor, Prediction, answer_of
 from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import ScoringError
 from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.calibration import UNPENALISED, label_scores
-from ucpof.scoring.policy import OUT_OF_SCOPE, UNFITTED
+from ucpof.scoring.policy import OUT_OF_SCOPE, UNFITTED, Policy
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
 from ucpof.system.concurrency import Lazy, in_order
@@ -40,7 +38,7 @@ class Lengths:
     final: int
 
     @classmethod
-    def of(cls, truth: Label, first: FirstPass, prediction: Prediction, scorer: Scorer) -> Self:
+    def of(cls, truth: Target, first: FirstPass, prediction: Prediction, scorer: Scorer) -> Self:
         """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
         labels, logprobs = (
             scorer.labels_of(first),
@@ -50,7 +48,7 @@ class Lengths:
         raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
         calibrated, _ = scorer.first_answer(first, UNFITTED["last_pass"].first)
         final = tokens[prediction.label]
-        return cls(tokens.get(truth, final), tokens[labels[raw]], tokens[labels[calibrated]], final)
+        return cls(tokens.get(as_label(truth), final), tokens[labels[raw]], tokens[labels[calibrated]], final)
 
 
 @dataclass(frozen=True)
@@ -62,22 +60,43 @@ class RowResult:
     """
 
     text: str
-    truth: Label
+    truth: Target
     prediction: Prediction
-    prior_label: Label
+    prior_answer: Target
+    first_answer: Target
     neighbors: tuple[Neighbor, ...]
     lengths: Lengths | None
     out_of_scope: bool = False
     fresh: bool = False
 
     @classmethod
-    def of(cls, text: str, truth: Label, first: PriorResult, prediction: Prediction, scorer: Scorer) -> Self:
-        lengths = Lengths.of(truth, first, prediction, scorer) if isinstance(first, FirstPass) else None
-        prior_label = scorer.labels_of(first)[int(np.argmax(first.prior))]
+    def of(
+        cls,
+        text: str,
+        truth: Target,
+        first: PriorResult,
+        prediction: Prediction,
+        scorer: Scorer,
+        policy: Policy,
+    ) -> Self:
+        labels, task, lengths = scorer.labels_of(first), scorer.task, None
+        by_prior = at_first = int(scorer.by_prior(first, policy).answers[0])
+        if isinstance(first, FirstPass):
+            lengths = Lengths.of(truth, first, prediction, scorer) if task.has_one_answer else None
+            at_first = (
+                scorer.first_answer(first, policy.first, policy.cutoff)[0]
+                if prediction.uncertainty is not None
+                else by_prior
+            )
+        answers = task.target(labels, by_prior), task.target(labels, at_first)
         outside = first.centroid_similarity == OUT_OF_SCOPE
-        return cls(text, truth, prediction, prior_label, prediction.neighbors, lengths, outside)
+        return cls(text, truth, prediction, *answers, prediction.neighbors, lengths, outside)
 
-    def scored(self, answer: Label) -> Label:
+    @property
+    def answer(self) -> Target:
+        return answer_of(self.prediction)
+
+    def scored(self, answer: Target) -> Target:
         """What is compared with `truth`. To abstain is the right answer to a text that fits no label."""
         return NO_LABEL if self.truth == NO_LABEL and self.prediction.abstained else answer
 
@@ -93,14 +112,16 @@ class Results:
     replayed: bool = False
 
     def confident_mistakes(self) -> list[int]:
-        wrong = [at for at, row in enumerate(self.rows) if row.scored(row.prediction.label) != row.truth]
+        wrong = [at for at, row in enumerate(self.rows) if row.scored(row.answer) != row.truth]
         return sorted(wrong, key=lambda at: -self.rows[at].prediction.confidence)[:MISTAKES_SHOWN]
 
 
 def replayed(fitted: Fitted) -> Results:
     trace_set, scorer, rows = fitted.trace_set, fitted.trace_set.scorer, []
     for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.policy), strict=True):
-        row = RowResult.of(trace.text, trace_set.target(trace), trace.first, prediction, scorer)
+        row = RowResult.of(
+            trace.text, trace_set.target(trace), trace.first, prediction, scorer, fitted.policy
+        )
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
     return Results(scorer.labels, tuple(rows), replayed=True)
 
@@ -131,7 +152,9 @@ async def served(
             result = await pipeline.run(row.item)
         except ScoringError as error:
             raise ScoringError(f"{row.location}: {error}") from error
-        found = RowResult.of(row.text, truths[at], result.first, result.prediction, pipeline.scorer)
+        found = RowResult.of(
+            row.text, truths[at], result.first, result.prediction, pipeline.scorer, fitted.policy
+        )
         return replace(found, fresh=fresh[at])
 
     start = time.perf_counter() - pipeline.language_model.seconds
@@ -142,7 +165,7 @@ async def served(
 
     for at in answers.confident_mistakes():
         found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
-        done[at] = replace(done[at], neighbors=as_neighbors(found, fitted.labels))
+        done[at] = replace(done[at], neighbors=as_neighbors(found, fitted.labels, fitted.task))
     return replace(answers, rows=tuple(done))
 
 

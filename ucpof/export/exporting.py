@@ -18,12 +18,12 @@ from ucpof.export.head import PROBABILITIES, add_head
 from ucpof.export.int8 import quantize
 from ucpof.export.rules import calibrated, what_is_lost, with_abstention
 from ucpof.export.tokenizer import Spellings, export_tokenizer
-from ucpof.features.embedding import Embedded, Embedding
+from ucpof.features.embedding import START_ONLY, Embedded, Embedding
 from ucpof.features.onnx_encoder import INPUTS, ExportedEmbedder, OnnxEncoder
 from ucpof.features.prior import hash_terms
 from ucpof.fitting.summary import summarise
 from ucpof.inference.model_checks import open_embedder
-from ucpof.scoring.arrays import Ints
+from ucpof.scoring.arrays import Floats, Ints
 from ucpof.state.fitted import Fitted, Speeds
 from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import first_line
@@ -43,19 +43,31 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     original = await open_embedder(source, source.config.updated({"embedder.device": "cpu"}))
     model, tokenizer = await compute(partial(_convert, original, source, int8))
     content = tokenizer.to_str().encode()
-    before = await original.embed_all([*texts, long], progress, "Source", leading=True)
+    before = await original.embed_all(
+        texts, progress, "Source", leading=True, by_sentence=not source.task.has_one_answer
+    )
+    original.text = START_ONLY
+    before += await original.embed([long])
     del original
 
-    embedding = await Embedding.open(alone.config.embedder, exported=pack(model, content))
-    after = await embedding.embed_all(texts, progress, "Export", leading=True)
+    embedding = await Embedding.open(
+        alone.config.embedder, exported=pack(model, content), text=alone.config.text
+    )
+    after = await embedding.embed_all(
+        texts, progress, "Export", leading=True, by_sentence=not source.task.has_one_answer
+    )
     speeds = Speeds(embedding.seconds / embedding.texts)
+    embedding.text = START_ONLY
     _check_reproduced(before, [*after, *await embedding.embed([long])], source, precision)
+    embedding.text = alone.config.text
     fitted = await calibrated(alone, source, embedding, progress)
     del embedding
 
     spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.prior.terms)
-    add_head(model, source.prior, spellings, fitted.policy.prior_temperature)
-    onnx.helper.set_model_props(model, {"labels": json.dumps(source.scorer.labels)})
+    add_head(model, source.prior, spellings, fitted.policy)
+    threshold = source.task.evidence.threshold(fitted.policy.cutoff, len(source.labels))
+    metadata = {"labels": source.scorer.labels} | ({} if threshold is None else {"threshold": threshold})
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     exported = pack(model, content)
     fitted = replace(fitted, exported=exported, speeds=speeds)
     traces = replace(
@@ -64,14 +76,16 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     fitted = replace(fitted, trace_set=traces)
     fitted, notices = with_abstention(fitted, source)
 
-    expected, answers = (_answers(source, texts, embedded) for embedded in (before[:-1], after))
-    standalone = await compute(lambda: _standalone_answers(exported, tokenizer, texts, progress))
+    expected, answers = (_answers(fitted, texts, embedded) for embedded in (before[:-1], after))
+    standalone = await compute(lambda: _standalone_probabilities(exported, tokenizer, texts, progress))
+    plain = fitted.policy.cutoff and replace(fitted.policy.cutoff, offsets=())  # The graph has added those.
+    standalone_answers = source.task.evidence.by_prior(standalone, 1.0, plain).answers
     examples = len({example.text for example in source.examples}.intersection(texts))
     agreement = (
         f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "
         f"({examples:,} of them examples), it gives the source prior's label for "
         f"{np.mean(answers == expected):.1%}. Without ucpof, model.onnx gives the export's label for "
-        f"{np.mean(standalone == answers):.1%}."
+        f"{np.mean(standalone_answers == answers):.1%}."
     )
     if int8 and 2 * examples > len(texts):
         agreement += " A classifier is sure of its examples, so more labels will change on new texts."
@@ -138,17 +152,20 @@ def _check_reproduced(
 
 def _answers(source: Fitted, texts: Sequence[str], embedded: Sequence[Embedded]) -> Ints:
     rows = zip(embedded, map(hash_terms, map(normalize, texts)), strict=True)
-    return np.array([source.prior.probabilities(e.vector, e.leading, terms).argmax() for e, terms in rows])
+    prior = np.array(
+        [source.prior.probabilities(e.vector, e.leading, terms, e.part_features()) for e, terms in rows]
+    )
+    return source.task.evidence.by_prior(prior, source.policy.prior_temperature, source.policy.cutoff).answers
 
 
-def _standalone_answers(
+def _standalone_probabilities(
     exported: ExportedEmbedder, tokenizer: Any, texts: Sequence[str], progress: Progress
-) -> Ints:
-    session, answers = OnnxEncoder(exported).session, list[int]()
+) -> Floats:
+    session, answers = OnnxEncoder(exported).session, list[Floats]()
     for text in texts:
         progress("model.onnx alone", len(answers), len(texts))
         encoding = tokenizer.encode(text)
         inputs = np.array([[encoding.ids], [encoding.attention_mask]], np.int64)
-        answers.append(session.run([PROBABILITIES], dict(zip(INPUTS, inputs, strict=True)))[0].argmax())
+        answers.append(session.run([PROBABILITIES], dict(zip(INPUTS, inputs, strict=True)))[0][0])
     progress("model.onnx alone", len(texts), len(texts))
     return np.array(answers)

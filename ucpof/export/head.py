@@ -8,12 +8,13 @@ import onnx
 from ucpof.export.graph import Graph
 from ucpof.export.tokenizer import START, Spellings
 from ucpof.features.onnx_encoder import INPUTS, OUTPUTS
-from ucpof.features.prior import MAX_FLATTENING, Prior
+from ucpof.features.prior import MAX_FLATTENING, MultiLabelPrior, Prior
+from ucpof.scoring.policy import Policy
 
 PROBABILITIES = "probabilities"
 
 
-def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, temperature: float) -> None:
+def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, policy: Policy) -> None:
     """The probabilities become the model's first output."""
     graph, count = Graph(model, "head"), len(prior.bias)
     parts = [(OUTPUTS[0], prior.weights.T)]
@@ -25,6 +26,20 @@ def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, tempera
     weights = np.concatenate([matrix for _, matrix in parts])
     logits = graph("Gemm", features, weights.astype(float), prior.bias.astype(float))
 
+    temperature = float(policy.prior_temperature)
+    if isinstance(prior, MultiLabelPrior):
+        offsets = np.array((policy.cutoff and policy.cutoff.offsets) or 0.0)
+        graph("Sigmoid", graph("Add", graph("Div", logits, temperature), offsets), output=PROBABILITIES)
+    else:
+        _add_softmax(graph, prior, features, len(weights), logits, temperature)
+    output = onnx.helper.make_tensor_value_info(PROBABILITIES, onnx.TensorProto.FLOAT, ["texts", count])
+    model.graph.output.insert(0, output)
+
+
+def _add_softmax(
+    graph: Graph, prior: Prior, features: str, width: int, logits: str, temperature: float
+) -> None:
+    count = len(prior.bias)
     low, middle = prior.similarity_quantiles
     similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], prior.centroids, transB=1), axes=[1])
     shortfall = graph("Div", graph("Sub", low, similarity), 2 * max(middle - low, 0.01))
@@ -33,14 +48,12 @@ def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, tempera
     probabilities = graph("Add", graph("Mul", graph("Softmax", flattened), 1 - floor.sum()), floor)
 
     if prior.scope_weights.size:
-        bias, row = prior.scope_weights[:1], prior.scope_weights[1 : 1 + len(weights), None]
+        bias, row = prior.scope_weights[:1], prior.scope_weights[1 : 1 + width, None]
         odds = graph("Sub", graph("Gemm", features, row, bias), graph("ReduceLogSumExp", logits, axes=[1]))
         pull = graph("Mul", graph("Sigmoid", odds), graph("Sub", 1 / count, probabilities))
         probabilities = graph("Add", probabilities, pull)
     logarithms = graph("Log", graph("Max", probabilities, 1e-30))
-    graph("Softmax", graph("Div", logarithms, float(temperature)), output=PROBABILITIES)
-    output = onnx.helper.make_tensor_value_info(PROBABILITIES, onnx.TensorProto.FLOAT, ["texts", count])
-    model.graph.output.insert(0, output)
+    graph("Softmax", graph("Div", logarithms, temperature), output=PROBABILITIES)
 
 
 def _tf_idf(graph: Graph, prior: Prior, spellings: Spellings) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ucpof.backends import open_backend
-from ucpof.data.labels import NO_LABEL
+from ucpof.data.labels import LabelFinder
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import ConfigError, InputError
 from ucpof.features.embedding import Embedding
@@ -42,7 +42,10 @@ def prior_alone(source: Fitted) -> Fitted:
         "embedder.device": "cpu",
         "embedder.path": None,
     }
-    config, scorer = source.config.updated(changes), Scorer(source.scorer.labels, False, ())
+    config, scorer = (
+        source.config.updated(changes),
+        Scorer(source.scorer.labels, False, (), task=source.scorer.task),
+    )
     try:
         check_fast_lane(config, source.prior.counts)
     except ConfigError:
@@ -74,8 +77,9 @@ async def calibrated(export: Fitted, source: Fitted, embedding: Embedding, progr
     """
     old, traces, left_out = source.trace_set, export.trace_set.traces, source.trace_set.left_out
     if old.source != "examples":
+        finder = LabelFinder(export.labels)
         rows = [LabelledRow(trace.text, old.target(trace), "traces") for trace in old.traces]
-        rows = [row for row in rows if row.label in (*export.scorer.labels, NO_LABEL)]
+        rows = [row for row in rows if finder.knows(row.label)]
         try:
             new = await record(rows, await Pipeline.of(export, embedding, None, open_backend), progress)
             traces, left_out = new.traces, left_out + new.left_out
@@ -130,7 +134,7 @@ def what_is_lost(source: Fitted) -> Iterator[str]:
         return
     table = trace_set.table
     whole = table.outcomes(policy).at(policy.threshold).answers == table.truth
-    alone = table.first.prior.argmax(axis=1) == table.truth
+    alone = table.first.by_prior(table.first.prior, 1.0, policy.cutoff).answers == table.truth
     changes = Changes.between(alone, whole)
     chance = ", which is within chance" if changes.fixed > changes.broken and not changes.gains else ""
     yield (

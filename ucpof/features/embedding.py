@@ -1,25 +1,30 @@
 """The embedder as the async code uses it: off the event loop, with concurrent callers batched."""
 
+import asyncio
 import hashlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ucpof.config.settings import EmbedderSettings
+from ucpof.config.settings import EmbedderSettings, TextSettings
+from ucpof.data.text_form import share_out, split_columns
 from ucpof.data.texts import normalize
 from ucpof.errors import BackendError, ConfigError, InputError, ScoringError
 from ucpof.features.onnx_encoder import ExportedEmbedder as ExportedEmbedder
 from ucpof.features.onnx_encoder import OnnxEncoder
+from ucpof.features.passages import WINDOW_BYTES, Passage, sentences, size, windows
+from ucpof.features.prior import Features, hash_terms
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.batcher import Batcher
+from ucpof.system.concurrency import Limiter
 from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import RetrievalError, SentenceModel, first_line
-from ucpof.system.threads import FAST_LANE, in_own_thread
+from ucpof.system.threads import FAST_LANE, in_own_thread, run_in_worker
 
 if TYPE_CHECKING:
     from ucpof.features.encoder import Encoder
@@ -27,6 +32,9 @@ if TYPE_CHECKING:
 NO_VECTOR: Vectors = np.zeros(0, np.float32)
 MAX_BATCH_TEXTS = 256
 _STEP_CHARACTERS = 12_000
+_BYTES_A_TOKEN = 3
+_MAX_LONG_TEXTS = 16  # Being embedded at once. Each holds the vectors of all its parts.
+START_ONLY = TextSettings(long="start")
 # Families that were trained with a prefix, and do not declare it in their files.
 _PREFIXES = {
     r"\be5-(small|base|large)(-v2)?($|[/\\])": "query: ",
@@ -35,11 +43,27 @@ _PREFIXES = {
 
 
 class Embedded(NamedTuple):
-    """`truncated` says whether the embedder read only the text's start."""
+    """`truncated` says whether the embedder read only the text's start.
+
+    `parts` are the windows of a long text, whose `vector` is their mean and whose `leading` features are the
+    first's. A short text has its sentences there, if they were asked for.
+    """
 
     vector: Vectors = NO_VECTOR
     leading: Vectors = NO_VECTOR
     truncated: bool = False
+    parts: tuple["Part", ...] = ()
+    pooled: bool = False
+
+    def part_features(self) -> Iterator[Features]:
+        return ((part.vector, part.leading, hash_terms(part.passage.text)) for part in self.parts)
+
+
+class Part(NamedTuple):
+    passage: Passage
+    vector: Vectors
+    leading: Vectors
+    truncated: bool
 
 
 @dataclass(frozen=True)
@@ -54,10 +78,17 @@ class TunedWeights:
 
 
 class Embedding:
-    """`seconds` is the time that its `texts` have taken so far."""
+    """`seconds` is the time that its `texts` have taken so far. `text` says how it reads a long one."""
 
-    def __init__(self, encoder: "Encoder | OnnxEncoder", revision: str | None, prefix: str) -> None:
-        self._encoder, self.revision, self.prefix = encoder, revision, prefix
+    def __init__(
+        self,
+        encoder: "Encoder | OnnxEncoder",
+        revision: str | None,
+        prefix: str,
+        text: TextSettings = START_ONLY,
+    ) -> None:
+        self._encoder, self.revision, self.prefix, self.text = encoder, revision, prefix, text
+        self._long_texts = Limiter(_MAX_LONG_TEXTS)
         self._device = "cpu" if isinstance(encoder, OnnxEncoder) else encoder.loaded.model.device.type
         self.seconds, self.texts = 0.0, 0
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
@@ -68,6 +99,7 @@ class Embedding:
         settings: EmbedderSettings,
         tuned: TunedWeights | None = None,
         exported: ExportedEmbedder | None = None,
+        text: TextSettings = START_ONLY,
     ) -> "Embedding":
         if exported:
             if settings.device not in ("auto", "cpu"):
@@ -75,7 +107,7 @@ class Embedding:
                     f"An export runs on the CPU, so embedder.device cannot be {settings.device}."
                 )
             return cls(
-                await in_own_thread(partial(OnnxEncoder, exported)), settings.revision, settings.prefix
+                await in_own_thread(partial(OnnxEncoder, exported)), settings.revision, settings.prefix, text
             )
 
         def load() -> "Encoder":
@@ -95,7 +127,7 @@ class Embedding:
             encoder = await in_own_thread(load)
         except RetrievalError as error:
             raise BackendError(str(error)) from error
-        return cls(encoder, encoder.loaded.revision, encoder.loaded.prefix)
+        return cls(encoder, encoder.loaded.revision, encoder.loaded.prefix, text)
 
     @property
     def encoder(self) -> "Encoder":
@@ -103,6 +135,11 @@ class Embedding:
         if isinstance(self._encoder, OnnxEncoder):
             raise InputError("An export cannot be changed. Use the folder that it was exported from.")
         return self._encoder
+
+    @property
+    def window(self) -> int:
+        """In bytes."""
+        return min(WINDOW_BYTES, _BYTES_A_TOKEN * self._encoder.max_tokens)
 
     def use_own_thread(self) -> None:
         """So that embedding never waits for the language model. MPS cannot be used from two threads."""
@@ -114,11 +151,56 @@ class Embedding:
         if self._device == "cpu":
             self._batcher.size, self._batcher.limit = lambda text: 1 + min(len(text), 2000) // 250, 64
 
-    async def embed(self, texts: Sequence[str]) -> list[Embedded]:
-        return await self._batcher.submit(texts)
+    async def embed(self, texts: Sequence[str], *, by_sentence: bool = False) -> list[Embedded]:
+        """A text that is longer than a window is read in windows, unless `text.long` is "start"."""
+        self.texts += len(texts)
+        found = await (self._batcher.submit(texts) if self.text.long == "start" else self._read_whole(texts))
+        return await asyncio.gather(*map(self._with_sentences, texts, found)) if by_sentence else found
+
+    async def _with_sentences(self, text: str, whole: Embedded) -> Embedded:
+        if whole.parts or whole.truncated or len(sentences(text, self.window)) < 2:
+            return whole
+        return whole._replace(parts=tuple(await self.embed_parts(text, sentences)))
+
+    async def _read_whole(self, texts: Sequence[str]) -> list[Embedded]:
+        short = [at for at, text in enumerate(texts) if len(text) <= self.window >= size(text)]
+        found = dict(zip(short, await self._batcher.submit([texts[at] for at in short]), strict=True))
+        if long := [at for at in range(len(texts)) if at not in found or found[at].truncated]:
+            found |= zip(long, await asyncio.gather(*(self._pooled(texts[at]) for at in long)), strict=True)
+        return [found[at] for at in range(len(texts))]
+
+    async def embed_parts(self, text: str, split: Callable[[str, int], list[str]]) -> list[Part]:
+        """The different parts of a text up to `text.max_characters`. One that is too long is split again."""
+        cells = share_out(split_columns(text, len(self.text.columns)), self.text.max_characters)
+        most, done = self.window, dict[str, Embedded]()
+        async with self._long_texts.slot():
+            parts = await run_in_worker(
+                lambda: [(at, p) for at, cell in enumerate(cells) for p in split(cell, most)]
+            )
+            while new := list(dict.fromkeys(part for _, part in parts if part not in done)):
+                done |= zip(new, await self._batcher.submit(new), strict=True)
+                parts = [(at, half) for at, p in parts for half in (_halves(p) if done[p].truncated else [p])]
+        distinct = enumerate(dict.fromkeys(parts))
+        return [Part(Passage(column, at, part), *done[part][:3]) for at, (column, part) in distinct]
+
+    async def _pooled(self, text: str) -> Embedded:
+        """Each column counts the same, however long it is."""
+        if not (parts := await self.embed_parts(text, windows)):  # All that is within the limit is blank.
+            return (await self._batcher.submit([text]))[0]._replace(truncated=True)
+        columns, sizes = np.transpose([(part.passage.column, size(part.passage.text)) for part in parts])
+        mean = (sizes / np.bincount(columns, sizes)[columns]) @ np.array([part.vector for part in parts])
+        truncated = len(text) > self.text.max_characters or any(part.truncated for part in parts)
+        vector = (mean / max(np.linalg.norm(mean), 1e-12)).astype(np.float32)
+        return Embedded(vector, parts[0].leading, truncated, tuple(parts), pooled=True)
 
     async def embed_all(
-        self, texts: Sequence[str], progress: Progress, stage: str = "Embedding", *, leading: bool = False
+        self,
+        texts: Sequence[str],
+        progress: Progress,
+        stage: str = "Embedding",
+        *,
+        leading: bool = False,
+        by_sentence: bool = False,
     ) -> list[Embedded]:
         """Many texts, in order of length: that spares padding, and a step of progress takes even time."""
         order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
@@ -128,7 +210,9 @@ class Embedding:
             rows = order[len(done) : len(done) + MAX_BATCH_TEXTS]
             sizes = np.cumsum([min(len(texts[at]), _STEP_CHARACTERS // 4) for at in rows])
             rows = rows[: sizes.searchsorted(_STEP_CHARACTERS, "right")]
-            for at, each in zip(rows, await self.embed([texts[at] for at in rows]), strict=True):
+            for at, each in zip(
+                rows, await self.embed([texts[at] for at in rows], by_sentence=by_sentence), strict=True
+            ):
                 done[at] = each if leading else each._replace(leading=NO_VECTOR)
         if texts:
             progress(stage, len(texts), len(texts))
@@ -146,8 +230,13 @@ class Embedding:
             raise ScoringError(f"The embedder failed on this text: {first_line(error)}") from error
         if not (np.isfinite(vectors).all() and np.isfinite(leading_features).all()):
             raise ScoringError("The embedder gave NaN or infinity for this text.")
-        self.seconds, self.texts = self.seconds + time.perf_counter() - began, self.texts + len(texts)
+        self.seconds += time.perf_counter() - began
         return list(map(Embedded, vectors, leading_features, truncated))
+
+
+def _halves(text: str) -> list[str]:
+    middle = space if (space := text.find(" ", len(text) // 2, len(text) * 3 // 4)) > 0 else len(text) // 2
+    return [text[:middle].strip(), text[middle:].strip()] if len(text) > 8 else [text]
 
 
 def own_prefix(model: Any, names: Sequence[str]) -> str:

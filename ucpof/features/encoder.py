@@ -35,7 +35,7 @@ class Encoder:
 
     def __init__(self, loaded: SentenceModel) -> None:
         self.loaded = loaded
-        self.tokens = 0
+        self.tokens, self.max_tokens = 0, loaded.max_tokens
         if found := _find_layer(loaded.model):
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
             loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))

@@ -73,9 +73,8 @@ class OnnxEncoder:
         self._prefix = getattr(steps[OWN_NORMALIZERS - 1], "prepend", "")
         self._tokenizer.normalizer = normalizers.Sequence(steps[OWN_NORMALIZERS:])
         self._tokenizer.no_padding()
-        self._characters = (
-            cast("dict[str, int]", self._tokenizer.truncation)["max_length"] * CHARACTERS_PER_TOKEN
-        )
+        self.max_tokens = cast("dict[str, int]", self._tokenizer.truncation)["max_length"]
+        self._characters = self.max_tokens * CHARACTERS_PER_TOKEN
 
     def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
         """As `Encoder.read`."""

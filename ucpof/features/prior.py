@@ -3,12 +3,13 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
+from ucpof.config.settings import PriorSettings
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
 from ucpof.scoring.policy import OUT_OF_SCOPE
 
@@ -40,7 +41,12 @@ def tf_idf(text: Ints, terms: Ints, idf: Floats) -> tuple[Ints, Floats]:
     return positions, values / max(float(np.linalg.norm(values)), 1e-12)
 
 
+# A text's embedding, leading-token features and terms.
+Features = tuple[Vectors, Vectors, Ints]
+
 MAX_FLATTENING = 0.9
+# In multi-label, a label is doubtful while its probability is this far from both 0 and 1.
+MIN_DOUBT, MAX_QUESTIONS = 0.1, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +83,19 @@ class Prior:
         dense, by_term = np.split(self.scope_weights, [1 + len(vector) + len(leading)])
         return np.append(scores, dense @ np.concatenate([[1], vector, leading]) + values @ by_term[positions])
 
-    def logits(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
+    def logits(
+        self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
+    ) -> Floats:
         return self._flattened(self.scores(vector, leading, terms), vector)
 
-    def probabilities(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
-        return self.assess(vector, leading, terms)[0]
+    def probabilities(
+        self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
+    ) -> Floats:
+        return self.assess(vector, leading, terms, parts)[0]
 
-    def assess(self, vector: Vectors, leading: Vectors, terms: Ints) -> tuple[Floats, float]:
+    def assess(
+        self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
+    ) -> tuple[Floats, float]:
         """The labels' probabilities, and the centroid similarity or else `OUT_OF_SCOPE`.
 
         They are softmax(logits), scaled down to give each label with a count of 0 another 1/L. The
@@ -94,6 +106,12 @@ class Prior:
         in_scope = (1 - floor.sum()) * softmax(self._flattened(scores, vector)) + floor
         similarity = OUT_OF_SCOPE if stray > 0.5 else self.centroid_similarity(vector)
         return (1 - stray) * in_scope + stray / count, similarity
+
+    def shortlist(self, probabilities: Floats, settings: PriorSettings) -> tuple[int, ...]:
+        """The labels that the language model is asked about."""
+        if settings.kind != "embedding":
+            return tuple(range(len(probabilities)))
+        return shortlist(probabilities, self.counts, settings.shortlist_mass, settings.shortlist_cap)
 
     def _flattened(self, scores: Floats, vector: Vectors) -> Floats:
         """The labels' scores·(1 - f), where f = (q10 - centroid similarity) / 2(q50 - q10), from 0 to 0.9.
@@ -129,6 +147,37 @@ class Prior:
         term_weights = self.term_weights[:, :-1] if self.terms.size else np.zeros((0, 1))
         others = {name: getattr(self, name)[:-1] for name in names}
         return replace(self, **others, term_weights=term_weights, scope_weights=np.concatenate(last))
+
+
+@dataclass(frozen=True, eq=False)
+class MultiLabelPrior(Prior):
+    """Each label has a probability of its own, the sigmoid of its highest score in the text or a part.
+
+    Two requests in one text halve each other's score, unless many examples have two.
+    """
+
+    def logits(
+        self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
+    ) -> Floats:
+        whole = self.scores(vector, leading, terms)
+        return np.asarray(np.max([whole, *(self.scores(*part) for part in parts)], axis=0))
+
+    def assess(
+        self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
+    ) -> tuple[Floats, float]:
+        return np.exp(
+            -np.logaddexp(0, -self.logits(vector, leading, terms, parts))
+        ), self.centroid_similarity(vector)
+
+    def shortlist(self, probabilities: Floats, settings: PriorSettings) -> tuple[int, ...]:
+        """The few most doubtful labels, and those without examples. There may be none."""
+        if settings.kind != "embedding":
+            return tuple(range(len(probabilities)))
+        doubt = np.minimum(probabilities, 1 - probabilities)
+        ranked = np.argsort(-doubt, kind="stable")[: min(MAX_QUESTIONS, settings.shortlist_cap)]
+        return tuple(
+            np.union1d(ranked[doubt[ranked] >= MIN_DOUBT], np.flatnonzero(self.counts == 0)).tolist()
+        )
 
 
 def shortlist(prior: Floats, counts: Ints, mass: float, cap: int) -> tuple[int, ...]:

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
 
 from ucpof.features.encoder import Encoder, split_by_length
-from ucpof.scoring.arrays import Ints, Vectors
+from ucpof.scoring.arrays import Bools, Ints, Vectors
 
 MAX_TEXT_TOKENS = 64
 MAX_TRAINING_TOKENS = 90_000  # All stages together.
@@ -28,6 +28,7 @@ BATCH_SIZE = 16
 LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1e-4, 6e-5, 1e-3
 WARMUP_SHARE = 0.1
 HEAD_TEMPERATURE = 0.1
+BINARY_LEARNING_RATE, BIAS_LEARNING_RATE, _FIRST_BIAS = 2e-4, 1e-2, -3.5  # For multi-label.
 MAX_PAIR_LABELS = BATCH_SIZE // 2  # With more labels, few pairs in a batch share one.
 
 
@@ -92,9 +93,14 @@ def plan_stages(
 
 
 class Trainer:
-    """Trains the encoder's model in place. `vectors` are the embeddings that it gives `texts` now."""
+    """Trains the encoder's model in place. `vectors` are the embeddings that it gives `texts` now.
 
-    def __init__(self, encoder: Encoder, texts: Sequence[str], labels: Ints, vectors: Vectors) -> None:
+    In multi-label, `labels` has a row a text and a column a label.
+    """
+
+    def __init__(
+        self, encoder: Encoder, texts: Sequence[str], labels: Ints | Bools, vectors: Vectors
+    ) -> None:
         self._encoder, self._model = encoder, encoder.loaded.model
         self._labels, self._vectors = labels, vectors
         prompt = self._model.prompts.get(self._model.default_prompt_name, "")  # As `encode` adds it.
@@ -115,7 +121,10 @@ class Trainer:
         weights = [weight.requires_grad_() for weight in self._weights.values()]
         groups: list[dict[str, Any]] = [{"params": weights}]
         groups.append({"params": [head.requires_grad_()], "lr": HEAD_LEARNING_RATE})
+        bias = torch.full((len(head),), _FIRST_BIAS, device=head.device, requires_grad=True)
+        groups.append({"params": [bias], "lr": BIAS_LEARNING_RATE})
         rate = PAIR_LEARNING_RATE if len(head) <= MAX_PAIR_LABELS else LEARNING_RATE
+        rate = BINARY_LEARNING_RATE if self._labels.ndim > 1 else rate
         optimizer = torch.optim.AdamW(groups, rate, weight_decay=0, fused=True)
         steps = len(stage.batches)
         warmup = max(1, round(WARMUP_SHARE * steps))
@@ -125,8 +134,8 @@ class Trainer:
         self._model.eval()
         for batch in stage.batches:
             with torch.enable_grad():
-                loss = self._loss(batch, head)
-                torch.autograd.backward(loss, inputs=[*weights, head])
+                loss = self._loss(batch, head, bias)
+                torch.autograd.backward(loss, inputs=[*weights, head, bias])
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
@@ -149,12 +158,18 @@ class Trainer:
 
     def _centroids(self, rows: Ints) -> Tensor:
         vectors = torch.from_numpy(self._vectors[rows]).float()
+        if self._labels.ndim > 1:
+            sums = torch.from_numpy(self._labels[rows]).float().T @ normalize(vectors - vectors.mean(0))
+            return normalize(sums).to(self._model.device)
         sums = torch.zeros(int(self._labels.max()) + 1, vectors.shape[1])
         sums.index_add_(0, torch.from_numpy(self._labels[rows]), normalize(vectors - vectors.mean(0)))
         return normalize(sums).to(self._model.device)
 
-    def _loss(self, batch: Ints, head: Tensor) -> Tensor:
-        """With few labels the pair loss, else cross-entropy over a cosine head on centred embeddings."""
+    def _loss(self, batch: Ints, head: Tensor, bias: Tensor) -> Tensor:
+        """With few labels the pair loss, else cross-entropy over a cosine head on centred embeddings.
+
+        In multi-label it is binary cross-entropy, summed over the labels.
+        """
         batch = batch[np.argsort(self.lengths[batch], kind="stable")]
         parts = []
         for rows in split_by_length(batch, self.lengths):
@@ -163,9 +178,13 @@ class Trainer:
             parts.append(self._model(features)["sentence_embedding"][:, : head.shape[1]])
         vectors = normalize(torch.cat(parts))
         labels = torch.from_numpy(self._labels[batch]).to(head.device)
-        if len(head) <= MAX_PAIR_LABELS:
+        if labels.ndim == 1 and len(head) <= MAX_PAIR_LABELS:
             return _pair_loss(vectors, labels)
         cosines = normalize(vectors - vectors.mean(0)) @ normalize(head).T
+        if labels.ndim > 1:
+            return len(head) * binary_cross_entropy_with_logits(
+                cosines / HEAD_TEMPERATURE + bias, labels.float()
+            )
         return cross_entropy(cosines / HEAD_TEMPERATURE, labels)
 
 

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from ucpof.backends import OpenBackend
-from ucpof.data.labels import fits_no_label, label_key
-from ucpof.data.prediction import Prediction
+from ucpof.data.labels import fits_no_label, target_key
+from ucpof.data.prediction import Prediction, answer_of
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import UcpofError
 from ucpof.fitting.editing import learnt_texts
@@ -92,7 +92,7 @@ def _is_right(prediction: Prediction, row: LabelledRow) -> bool:
     """As in the summary: for a text that fits no label, abstaining is right."""
     if fits_no_label(row.label):
         return prediction.abstained
-    return label_key(prediction.label) == label_key(row.label)
+    return target_key(answer_of(prediction)) == target_key(row.label)
 
 
 async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Prediction]:

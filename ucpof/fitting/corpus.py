@@ -11,12 +11,13 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.data.examples import Example, listing
-from ucpof.data.labels import LabelSpec
+from ucpof.data.labels import LabelSpec, as_label
 from ucpof.data.texts import Item, excerpt, normalize
 from ucpof.features.embedding import Embedded, Embedding, TunedWeights
 from ucpof.features.index import ExampleIndex
 from ucpof.features.prior import Prior, hash_terms, uniform_prior
 from ucpof.fitting.finetuning import FineTuning
+from ucpof.fitting.multi_label_prior import MultiLabelTraining
 from ucpof.fitting.prior import (
     MIN_CASES,
     CrossFit,
@@ -28,10 +29,11 @@ from ucpof.fitting.prior import (
 )
 from ucpof.fitting.self_training import Answers, Pool, check, self_train
 from ucpof.fitting.tracing import Case
-from ucpof.inference.passes import Query
+from ucpof.inference.queries import Query
 from ucpof.scoring.arrays import Vectors
 from ucpof.state.fitted import Answered, Fitted, OtherTexts
 from ucpof.system.progress import Progress
+from ucpof.tasks import MULTI_LABEL, SINGLE_LABEL, Task
 
 # A frozen embedder's prior gets its temperature from this many examples.
 _SAMPLE = 2000
@@ -60,6 +62,7 @@ class Corpus:
     cases: dict[int, Case] = field(default_factory=dict)
     tuned: TunedWeights | None = None
     temperature: float = 1.0
+    offset: float = 0.0
     notes: Sequence[str] = ()
     pool: Pool | None = None
     answered: tuple[Answered, ...] = ()
@@ -70,7 +73,9 @@ class Corpus:
         """The fields of `Fitted` that hold vectors, and the prior."""
         nothing = np.zeros((0, 0), np.float32)
         pool = self.pool or Pool((), nothing, nothing, np.zeros((0, 0), np.int64))
-        may_need_leading = not self.pool or self.leading_features.size or _are_few(self.examples, self.prior)
+        may_need_leading = (
+            not self.pool or self.leading_features.size or _are_few(self.examples, self.prior, SINGLE_LABEL)
+        )
         return {
             "vectors": self.vectors,
             "leading_features": self.leading_features,
@@ -84,15 +89,17 @@ class Corpus:
         """Those that would not meet themselves in a prompt with these shots."""
         return {at: case for at, case in self.cases.items() if case.near_duplicates.isdisjoint(shots)}
 
-    def suspects(self, labels: Sequence[LabelSpec]) -> list[str]:
+    def suspects(self, labels: Sequence[LabelSpec], task: Task) -> list[str]:
         """A note on the examples that look mislabelled, the clearest first; no note if there are none."""
-        found = []
+        found, known = [], [spec.label for spec in labels]
         for case in self.cases.values():
-            prior = np.array(case.query.prior)
-            if prior.max() >= _OTHER_LABEL and prior[case.label] <= _OWN_LABEL:
-                given, other = labels[case.label].label, labels[int(prior.argmax())].label
-                line = f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}"
-                found.append((prior[case.label], line))
+            decision = task.evidence.by_prior(np.array([case.query.prior]))
+            own = decision.probability_of(task.evidence.truth([case.label]))[0]
+            if decision.confidence[0] >= _OTHER_LABEL and own <= _OWN_LABEL:
+                given, other = (
+                    as_label(task.target(known, int(at))) for at in (case.label, decision.answers[0])
+                )
+                found.append((own, f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}"))
         heading = f"Of {len(self.cases):,} examples checked, these look mislabelled:"
         return [listing(heading, [line for _, line in sorted(found)])] if found else []
 
@@ -126,6 +133,7 @@ class EmbeddedExamples:
         config: Config,
         progress: Progress,
         before: Fitted | None = None,
+        task: Task = SINGLE_LABEL,
     ) -> "EmbeddedExamples":
         """An edit passes the classifier from `before`, which keeps its vectors and its choice of features."""
         names = [
@@ -135,12 +143,12 @@ class EmbeddedExamples:
         strays = others.out_of_scope if config.prior.kind == "embedding" else ()
         texts += strays
         embedded = await _embed(
-            texts, embedding, progress, before if before and _has_chosen(before) else None
+            texts, embedding, progress, before if before and _has_chosen(before) else None, task
         )
         vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
-        truth = np.array(
-            [example.label for example in examples] + [at for _, at in names] + [len(labels)] * len(strays)
-        )
+        codes = [example.label for example in examples]
+        first = [min(task.positions(code), default=0) for code in codes]
+        truth = np.array(first + [at for _, at in names] + [len(labels)] * len(strays))
         terms = await asyncio.to_thread(lambda: [hash_terms(normalize(text)) for text in texts])
         training = Training(
             config.prior,
@@ -151,7 +159,10 @@ class EmbeddedExamples:
             truth,
             len(strays),
             config.fast_lane.takes_all,
+            {row: each for row, each in enumerate(embedded) if each.parts},
         )
+        if task == MULTI_LABEL:
+            training = MultiLabelTraining.of(training, codes, len(labels))
         pool = Pool.saved_in(before) if before else None
         if others.unlabelled and not before:
             pool = await Pool.embed(others.unlabelled, embedding, progress)
@@ -195,7 +206,9 @@ class EmbeddedExamples:
     async def edited_corpus(self, before: Fitted, progress: Progress) -> Corpus:
         """A tuned embedder knows its examples by heart, so it keeps the calibration from when it did not."""
         if before.tuned:
-            calibration = CrossFit([], before.tuned_temperature, before.prior.similarity_quantiles)
+            calibration = CrossFit(
+                [], before.tuned_temperature, before.prior.similarity_quantiles, offset=before.tuned_offset
+            )
             prior = await asyncio.to_thread(self._prior, self.training, self.pool, self.answers)
             return replace(await self._finish(self.training, calibration, prior), pool=self.pool)
         if not _has_chosen(before):
@@ -251,7 +264,7 @@ class EmbeddedExamples:
                     else ExampleIndex(examples, fold.training.vectors[:count])
                 )
                 for at in fold.held_out:
-                    embedded = Embedded(
+                    embedded = fold.training.with_parts.get(at) or Embedded(
                         fold.training.vectors[at], fold.training.leading[at], self.truncated[at]
                     )
                     query = Query.of(Item(examples[at].text), embedded, fold.prior, self.config)
@@ -265,6 +278,7 @@ class EmbeddedExamples:
                 self.order,
                 {at: cases[at] for at in self.order if at in cases},
                 temperature=calibration.temperature * calibration.final_factor,
+                offset=calibration.offset / calibration.final_factor,
             )
 
         return await asyncio.to_thread(finish)
@@ -273,26 +287,37 @@ class EmbeddedExamples:
 async def with_new_prior(edited: Fitted, before: Fitted, embedding: Embedding, progress: Progress) -> Fitted:
     """`edited` with the vectors and the prior that its labels, examples and other texts now make."""
     embedded = await EmbeddedExamples.of(
-        edited.examples, edited.labels, edited.other_texts, embedding, edited.config, progress, before
+        edited.examples,
+        edited.labels,
+        edited.other_texts,
+        embedding,
+        edited.config,
+        progress,
+        before,
+        before.task,
     )
     return replace(edited, **(await embedded.edited_corpus(before, progress)).arrays)
 
 
 def _has_chosen(fitted: Fitted) -> bool:
     """Whether it had the examples to choose its features."""
-    return bool(fitted.tuned) or not _are_few(fitted.examples, fitted.prior)
+    return bool(fitted.tuned) or not _are_few(fitted.examples, fitted.prior, fitted.task)
 
 
-def _are_few(examples: Sequence[Example], prior: Prior) -> bool:
-    return has_few_examples(np.bincount([each.label for each in examples], minlength=len(prior.counts)))
+def _are_few(examples: Sequence[Example], prior: Prior, task: Task) -> bool:
+    return has_few_examples(task.counts(examples, len(prior.counts)))
 
 
 async def _embed(
-    texts: Sequence[str], embedding: Embedding, progress: Progress, before: Fitted | None
+    texts: Sequence[str], embedding: Embedding, progress: Progress, before: Fitted | None, task: Task
 ) -> list[Embedded]:
     leading = before.leading_features.size > 0 if before else len(texts) <= MAX_FOR_LEADING_FEATURES
     known = zip(before.examples, before.vectors, before.leading_features, strict=True) if before else ()
     embedded = {example.text: Embedded(vector, features) for example, vector, features in known}
     new = [text for text in dict.fromkeys(texts) if text not in embedded]
-    embedded |= zip(new, await embedding.embed_all(new, progress, leading=leading), strict=True)
+    embedded |= zip(
+        new,
+        await embedding.embed_all(new, progress, leading=leading, by_sentence=not task.has_one_answer),
+        strict=True,
+    )
     return [embedded[text] for text in texts]

@@ -8,8 +8,16 @@ from difflib import SequenceMatcher, get_close_matches
 
 from ucpof.backends import OpenBackend
 from ucpof.config import Config
-from ucpof.data.examples import Example, collapse, listing
-from ucpof.data.labels import NO_LABEL, LabelFinder, LabelSpec, fits_no_label, label_key, resolve_labels
+from ucpof.data.examples import Example, listing
+from ucpof.data.labels import (
+    NO_LABEL,
+    LabelFinder,
+    LabelSpec,
+    fits_no_label,
+    label_key,
+    members,
+    resolve_labels,
+)
 from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.embedding import Embedding
@@ -18,7 +26,7 @@ from ucpof.fitting.layout import write_prompts
 from ucpof.fitting.tracing import Tracer
 from ucpof.inference.model_checks import check_model, open_embedder
 from ucpof.inference.models import LanguageModel, pin_embedder
-from ucpof.inference.passes import Passes
+from ucpof.inference.multi_label import passes_for
 from ucpof.state.fitted import Fitted, OtherTexts
 from ucpof.state.prompts import NO_PROMPTS
 from ucpof.state.scorer import Scorer
@@ -93,11 +101,11 @@ def _read(
     fitted: Fitted, rows: Sequence[LabelledRow]
 ) -> tuple[tuple[LabelSpec, ...], dict[str, list[Example]], dict[str, str], list[str]]:
     """The labels, the examples and the texts that fit no label by their normal form, and notes."""
-    seen = (row.label for row in rows if not fits_no_label(row.label))
+    seen = (label for row in rows for label in members(row.label))
     labels = resolve_labels(fitted.labels, seen, {}, {})
     rows = [row._replace(label=NO_LABEL) if fits_no_label(row.label) else row for row in rows]
-    given, notes = collapse(rows, [*labels, LabelSpec(NO_LABEL)])
-    examples = _by_text([each for each in given if each.label < len(labels)])
+    given, notes = fitted.task.collapse(rows, [*labels, LabelSpec(NO_LABEL)])
+    examples = _by_text([each for each in given if len(labels) not in fitted.task.positions(each.label)])
     marked = {text: group[0].text for text, group in _by_text(given).items() if text not in examples}
     return labels, examples, marked, notes
 
@@ -107,12 +115,12 @@ def refuse_misspelt_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirme
     finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), []
     spellings = [(label_key(spec.label), spec.label) for spec in fitted.labels]
     spellings += [("fits no label", NO_LABEL), ("no label", NO_LABEL)]
-    for row in rows:
-        key = label_key(row.label)
-        if key not in seen and finder.find(row.label) is None and not fits_no_label(row.label):
+    for typed, location in ((label, row.location) for row in rows for label in members(row.label)):
+        key = label_key(typed)
+        if key not in seen and finder.find(typed) is None:
             seen.add(key)
             if meant := [label for spelling, label in spellings if _is_typo(key, spelling)]:
-                found.append(f"{row.location}: {row.label!r}. Did you mean {meant[0]!r}?")
+                found.append(f"{location}: {typed!r}. Did you mean {meant[0]!r}?")
     if found:
         raise InputError(
             listing("Nothing was saved, because a label looks misspelt:", found)
@@ -179,7 +187,8 @@ def _settle(
 ) -> Edit:
     """Gold shots follow their examples. A label goes with its last example, unless the user listed it."""
     examples = [example for group in by_text.values() for example in group]
-    used = _labels(examples)
+    task = fitted.task
+    used = {at for code in _labels(examples) for at in task.positions(code)}
     kept = [at for at, spec in enumerate(labels) if at in used or spec.label in fitted.declared]
     if len(kept) < 2:
         raise InputError("That would leave fewer than two labels, so nothing was changed.")
@@ -194,7 +203,8 @@ def _settle(
     if changed := sum(shot not in shots for shot in fitted.shots):
         notes.append(f"Gold shots changed with them: {changed} of {len(fitted.shots)}.")
     moved = {old: new for new, old in enumerate(kept)}
-    examples, shots = ([Example(e.text, moved[e.label]) for e in group] for group in (examples, shots))
+    codes = {code: task.code(moved[at] for at in task.positions(code)) for code in _labels(examples)}
+    examples, shots = ([Example(e.text, codes[e.label]) for e in group] for group in (examples, shots))
     return Edit(tuple(labels[at] for at in kept), tuple(examples), tuple(shots), others, notes)
 
 
@@ -219,6 +229,10 @@ async def apply_edit(
     config = config if fitted.uses_embedder else pin_embedder(config, embedding)
     edited = replace(edited, config=config, labels=edit.labels, shots=edit.shots, examples=edit.examples)
     edited = await with_new_prior(edited, fitted, embedding, progress)
+    if (cutoff := fitted.policy.cutoff) and cutoff.offsets:
+        known = dict(zip(fitted.scorer.labels, cutoff.offsets, strict=True))
+        cutoff = replace(cutoff, offsets=tuple(known.get(spec.label, 0.0) for spec in edit.labels))
+        edited = replace(edited, policy=replace(edited.policy, cutoff=cutoff))
     if fitted.tuned:
         before, after = (
             {text_hash(each.text) for each in group} for group in (fitted.examples, edit.examples)
@@ -231,7 +245,7 @@ async def apply_edit(
     if (edit.labels, edit.shots) == (fitted.labels, fitted.shots):
         return edited
     if not fitted.uses_language_model:  # What one once measured does not hold for these labels.
-        scorer = Scorer(tuple(spec.label for spec in edit.labels), False, ())
+        scorer = Scorer(tuple(spec.label for spec in edit.labels), False, (), task=fitted.scorer.task)
         return replace(edited, model=None, prompts=NO_PROMPTS, shots=(), scorer=scorer)
     if borrow_model:
         return await _with_new_prompts(edited, fitted, await borrow_model(), progress)
@@ -256,10 +270,10 @@ def _with_other_texts(fitted: Fitted, others: OtherTexts) -> Fitted:
 async def _with_new_prompts(
     edited: Fitted, before: Fitted, model: LanguageModel, progress: Progress
 ) -> Fitted:
-    backend, old = model.backend, before.prompts
-    await check_model(Passes(model, old, before.labels, end_token=False), before)
+    backend, old, task = model.backend, before.prompts, before.scorer.task
+    await check_model(passes_for(task)(model, old, before.labels, False, task), before)
     prompts = await write_prompts(
-        backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples)
+        backend, edited.config, old.layout, edited.labels, edited.shots, len(edited.examples), task
     )
     prompts = replace(
         prompts,
@@ -268,7 +282,7 @@ async def _with_new_prompts(
         content_free=old.content_free,
         probes=old.probes,
     )
-    tracer = await Tracer.start(model, prompts, edited.labels, edited.config, progress)
+    tracer = await Tracer.start(model, prompts, edited.labels, edited.config, progress, task)
     return replace(edited, prompts=prompts, scorer=replace(tracer.scorer, penalty=before.scorer.penalty))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ucpof.data.text_form import share_out, split_columns
 from ucpof.data.texts import normalize
 from ucpof.features.embedding import Embedding, TunedWeights
 from ucpof.fitting.prior import (
@@ -31,6 +32,8 @@ MIN_EXAMPLES_A_LABEL = 3
 FINAL_TEMPERATURE = 1.1
 # A token takes about this many times as long to train on as to embed.
 _TRAINING_COST = 3.5
+# About what training reads of a text.
+_TRAINING_CHARACTERS = 260
 
 
 class Tuned(NamedTuple):
@@ -68,15 +71,17 @@ class FineTuning:
         """None where there are too few examples, or the embedder has no layers to train."""
         from ucpof.features.trainer import Trainer, plan_stages  # Importing torch takes seconds.
 
-        counts = np.bincount(frozen.labels[: frozen.examples])
+        counts = frozen.counts
         if (
             has_few_examples(frozen.counts)
             or np.median(counts[counts > 0]) < MIN_EXAMPLES_A_LABEL
             or not embedding.encoder.weights()
         ):
             return None
-        normalized = [normalize(text) for text in texts]
-        trainer = await compute(lambda: Trainer(embedding.encoder, normalized, frozen.labels, frozen.vectors))
+        normalized = [_start_of_each_column(text, len(embedding.text.columns)) for text in texts]
+        trainer = await compute(
+            lambda: Trainer(embedding.encoder, normalized, frozen.targets, frozen.vectors)
+        )
         stages = plan_stages(frozen.labels, trainer.lengths, frozen.examples, near_duplicates, seed)
         enough = sum(len(stage.held_out) for stage in stages.folds) >= MIN_CASES
         return cls(embedding, texts, frozen, trainer, stages) if enough else None
@@ -99,9 +104,11 @@ class FineTuning:
             training = await self._embedded(progress)
             folds.append(Fold(*splits[-1], training, await asyncio.to_thread(training.fit, splits[-1][1])))
             pools += [await sample.embedded_again(self.embedding, progress)] if sample else []
-        tuned = await asyncio.to_thread(CrossFit.calibrated, folds)
+        tuned = await asyncio.to_thread(self.frozen.calibrated, folds)
         _, frozen = await best_features(self.frozen, splits, progress)
-        measured = change_in_accuracy(len(tuned.truth), "held-out examples", frozen.accuracy, tuned.accuracy)
+        measured = change_in_accuracy(
+            len(tuned.truth), "held-out examples", frozen.accuracy, tuned.accuracy, tuned.metric
+        )
         if not await asyncio.to_thread(tuned.is_no_worse, frozen):
             progress("Fine-tuning", self.stages.steps, self.stages.steps)
             await compute(self.trainer.restore)
@@ -136,5 +143,14 @@ class FineTuning:
         return done
 
     async def _embedded(self, progress: Progress) -> Training:
-        vectors = np.array([each.vector for each in await self.embedding.embed_all(self.texts, progress)])
-        return replace(self.frozen, vectors=vectors, leading=vectors[:, :0])
+        embedded = await self.embedding.embed_all(
+            self.texts, progress, by_sentence=self.frozen.targets.ndim > 1
+        )
+        vectors = np.array([each.vector for each in embedded])
+        with_parts = {row: each for row, each in enumerate(embedded) if each.parts}
+        return replace(self.frozen, vectors=vectors, leading=vectors[:, :0], with_parts=with_parts)
+
+
+def _start_of_each_column(text: str, columns: int) -> str:
+    cells = [normalize(cell) for cell in split_columns(text, columns)]
+    return normalize(" ".join(share_out(cells, _TRAINING_CHARACTERS))) if len(cells) > 1 else cells[0]

@@ -15,15 +15,15 @@ from ucpof.fitting.abstention import fit_abstention
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.measured import Measured
 from ucpof.fitting.multiple_choice import MultipleChoiceRecipe
+from ucpof.fitting.own_labels import OwnLabelsRecipe
 from ucpof.fitting.policy import fit_policy, tune_alpha
-from ucpof.fitting.single_label import SingleLabelRecipe
 from ucpof.fitting.summary import summarise
 from ucpof.inference.models import LanguageModel, pin_embedder
 from ucpof.inference.pipeline import Pipeline
 from ucpof.scoring.policy import ABSTAIN_ALWAYS
 from ucpof.state.fitted import Fitted, Speeds
 from ucpof.system.progress import Progress, quiet
-from ucpof.tasks import MULTIPLE_CHOICE, SINGLE_LABEL, Task
+from ucpof.tasks import MULTI_LABEL, MULTIPLE_CHOICE, SINGLE_LABEL, Task
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ class Recipe(Protocol):
 
 
 _RECIPES: dict[Task, Callable[[Dataset, Config], Recipe]] = {
-    SINGLE_LABEL: SingleLabelRecipe,
+    SINGLE_LABEL: OwnLabelsRecipe,
+    MULTI_LABEL: OwnLabelsRecipe,
     MULTIPLE_CHOICE: MultipleChoiceRecipe,
 }
 
@@ -57,7 +58,7 @@ async def fit_pipeline(
 ) -> Pipeline:
     """Leaves the models open, for the caller to use and to close."""
     recipe = await asyncio.to_thread(_RECIPES[dataset.task], dataset, config)
-    embedding = await Embedding.open(config.embedder) if recipe.needs_embedder else None
+    embedding = await Embedding.open(config.embedder, text=config.text) if recipe.needs_embedder else None
     model = None if config.fast_lane.takes_all else await LanguageModel.open(config, open_backend)
     try:
         config = pin_embedder(model.pinned(config) if model else config, embedding)

@@ -10,15 +10,15 @@ from ucpof.backends.protocol import Backend, Prompt
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.fitting.weights import fit_weights
+from ucpof.inference.budget import starts
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.decision import decide, pick
 from ucpof.scoring.policy import Policy
 from ucpof.state.prompts import Layout, Prompts, write_task
 from ucpof.system.progress import Progress, in_chunks
+from ucpof.tasks import SINGLE_LABEL, Task
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _SHORT_LIST_TOKENS = 256
 
 
 async def first_layout(
-    backend: Backend, config: Config, labels: Sequence[LabelSpec], examples: int
+    backend: Backend, config: Config, labels: Sequence[LabelSpec], examples: int, task: Task = SINGLE_LABEL
 ) -> tuple[Layout, list[str]]:
     """The layout to start from, and the names of its fields that are left to be measured."""
     settings, formats = config.prompt, backend.info.formats
@@ -39,7 +39,7 @@ async def first_layout(
     listed = await backend.tokenizer.count(
         Prompt((), "", write_task("", labels, True), "plain" not in formats)
     )
-    room = listed <= backend.info.context // 4
+    room = task.has_one_answer and listed <= backend.info.context // 4  # Else each question names its label.
     # Without examples or with descriptions, the list says what nothing else in the prompt does.
     needed = not examples or any(spec.description for spec in labels)
     layout = Layout(
@@ -111,7 +111,7 @@ async def _losses(
     tracer: Tracer, cases: Sequence[Case], reflected: bool, advance: Callable[[int], None]
 ) -> Floats:
     """Each text's log loss after the first pass, or after reflection."""
-    truth, unfitted = np.array([case.label for case in cases]), Policy()
+    truth, unfitted = tracer.scorer.task.evidence.truth([case.label for case in cases]), Policy()
     if reflected:
         evidence, start = (
             tracer.scorer.table(await tracer.trace(cases, advance)).reflected,
@@ -120,8 +120,8 @@ async def _losses(
     else:
         firsts = await in_chunks("", cases, tracer.first, lambda _, done, __: advance(done), 4)
         evidence, start = tracer.scorer.evidence([(first, None) for first in firsts]), unfitted.first
-    probabilities = decide(evidence, fit_weights(evidence, truth, start)).probabilities
-    return np.asarray(-np.log(np.maximum(pick(probabilities, truth), 1e-6)))
+    probabilities = evidence.decide(fit_weights(evidence, truth, start)).probability_of(truth)
+    return np.asarray(-np.log(np.maximum(probabilities, 1e-6)))
 
 
 MIN_EXAMPLE_TOKENS = 8
@@ -136,19 +136,23 @@ async def write_prompts(
     labels: Sequence[LabelSpec],
     shots: Sequence[Example],
     examples: int,
+    task: Task = SINGLE_LABEL,
 ) -> Prompts:
     """In a small context the budgets shrink first, and then the number of neighbors."""
     tokenizer, settings, context = backend.tokenizer, config.prompt, backend.info.context
     names = [spec.name for spec in labels]
     lengths = [len(tokens) for tokens in await tokenizer.candidate_tokens(names, layout.chat)]
-    longest = names[lengths.index(max(lengths))]
+    longest, columns = names[lengths.index(max(lengths))], config.text.columns
+    asked = max((task.ask("", spec) for spec in labels), key=len)
     text_tokens = settings.text_tokens
     example_tokens = min(settings.example_tokens, text_tokens // 2)
     frame = Prompts(
         layout=layout,
         task=write_task(settings.task, labels, layout.label_list),
         task_first=settings.order == "task_first",
-        shots=tuple(("", labels[shot.label].name) for shot in shots),
+        shots=tuple(task.shot("", shot.label, labels, turn) for turn, shot in enumerate(shots)),
+        question=task.question.replace(" {text}", "\n{text}") if columns else task.question,
+        columns=columns,
         text_tokens=text_tokens,
         example_tokens=example_tokens,
         neighbors=min(config.retrieval.neighbors, examples),
@@ -156,14 +160,16 @@ async def write_prompts(
 
     for neighbors in range(frame.neighbors, 0, -1) or [0]:
         shown = len(shots) + neighbors
-        fixed = await tokenizer.count(frame.reflection("", [("", longest)] * neighbors, longest))
+        fixed = await tokenizer.count(frame.reflection(asked, [(2 * asked, longest)] * neighbors, longest))
         room = context - fixed - max(lengths) - _SLACK * (shown + 1)
         scale = min(1.0, room / (text_tokens + shown * example_tokens))
         if (budget := int(scale * example_tokens)) >= MIN_EXAMPLE_TOKENS:
-            starts = await tokenizer.truncate([normalize(shot.text) for shot in shots], budget)
+            texts = await starts(tokenizer, [shot.text for shot in shots], budget, columns)
             return replace(
                 frame,
-                shots=tuple((start, name) for start, (_, name) in zip(starts, frame.shots, strict=True)),
+                shots=tuple(
+                    task.shot(texts[turn], shot.label, labels, turn) for turn, shot in enumerate(shots)
+                ),
                 text_tokens=int(scale * text_tokens),
                 example_tokens=budget,
                 neighbors=neighbors,

@@ -15,6 +15,7 @@ from ucpof.state.fitted import Fitted, OtherTexts
 from ucpof.state.prompts import NO_PROMPTS
 from ucpof.state.scorer import Scorer
 from ucpof.state.trace_set import Source, TraceSet
+from ucpof.tasks import SINGLE_LABEL, Task
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,16 @@ class Measured:
     left_out: int = 0
     notes: Sequence[str] = ()
     other_texts: OtherTexts = field(default_factory=OtherTexts)
+    task: Task = SINGLE_LABEL
 
     def unfitted(self, config: Config) -> Fitted:
         tracer, corpus = self.tracer, self.corpus
         prompts, model = (tracer.passes.prompts, tracer.passes.backend.info) if tracer else (NO_PROMPTS, None)
-        scorer = tracer.scorer if tracer else Scorer(tuple(spec.label for spec in self.labels), False, ())
+        scorer = (
+            tracer.scorer
+            if tracer
+            else Scorer(tuple(spec.label for spec in self.labels), False, (), task=self.task)
+        )
         fingerprints = (
             prompts_fingerprint(config, self.labels, prompts, model.top_k if model else 0),
             examples_fingerprint(
@@ -57,5 +63,6 @@ class Measured:
             other_texts=self.other_texts,
             tuned=corpus.tuned,
             tuned_temperature=corpus.temperature if corpus.tuned else 1.0,
+            tuned_offset=corpus.offset if corpus.tuned else 0.0,
             trace_set=TraceSet(self.source, *fingerprints, scorer, tuple(self.traces), self.left_out),
         )

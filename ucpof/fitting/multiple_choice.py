@@ -22,12 +22,11 @@ from ucpof.fitting.policy import MIN_TRACES, check_fast_lane
 from ucpof.fitting.shots import given_shots
 from ucpof.fitting.tracing import Case, Tracer
 from ucpof.inference.models import LanguageModel
-from ucpof.inference.passes import make_queries
 from ucpof.inference.probe_texts import check_texts_suffice, with_probes
+from ucpof.inference.queries import QueryMaker
 from ucpof.system.progress import Progress
 from ucpof.tasks import MULTIPLE_CHOICE
 
-_QUESTION = "Question: {text}\nAnswer:"
 # With the shots' answers, these are scored at every opening, to notice another model.
 _CANARIES = ("yes", "no")
 
@@ -68,8 +67,8 @@ class MultipleChoiceRecipe:
         bare = config.updated({"prompt.task": task, "prompt.label_list": False})
         named = [LabelSpec(name, name) for name in canaries]
         layout, _ = await first_layout(backend, bare, named, 0)
-        prompts = await write_prompts(backend, bare, layout, named, shots, 0)
-        prompts, corpus = replace(prompts, question=_QUESTION, canaries=canaries), empty_corpus(0)
+        prompts = await write_prompts(backend, bare, layout, named, shots, 0, MULTIPLE_CHOICE)
+        prompts, corpus = replace(prompts, canaries=canaries), empty_corpus(0)
         tracer = await Tracer.start(model, prompts, (), config, progress, task=MULTIPLE_CHOICE)
         prompts = await with_probes(backend, prompts, config, [row.text for row in (*rows, *validation)])
         tracer = replace(tracer, passes=replace(tracer.passes, prompts=prompts))
@@ -83,7 +82,7 @@ class MultipleChoiceRecipe:
             announce(
                 0, await language_model_seconds(model, config, [row.text for row in pool], 0, 0, [passes])
             )
-        queries = await make_queries([row.item for row in pool], MULTIPLE_CHOICE, None, corpus.prior, config)
+        queries = await QueryMaker(MULTIPLE_CHOICE, None, corpus.prior, config)([row.item for row in pool])
         cases = [
             Case(query, row.choices.index(row.label), corpus.index)
             for query, row in zip(queries, pool, strict=True)

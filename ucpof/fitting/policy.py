@@ -8,11 +8,11 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.config.settings import GateSettings
 from ucpof.errors import ConfigError
-from ucpof.fitting.weights import FIRST, REFLECTED, fit_temperature, fit_weights, on_shortlist
+from ucpof.fitting.weights import FIRST, PRIOR_ALONE, REFLECTED, fit_temperature, fit_weights
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.calibration import FORMS
-from ucpof.scoring.decision import Evidence, Weights, log_prior, pick
+from ucpof.scoring.decision import Evidence, Weights
 from ucpof.scoring.gate import NEVER
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, TraceTable
 from ucpof.scoring.thresholds import fast_lane_threshold
@@ -44,8 +44,11 @@ def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
     if (max_loss := config.fast_lane.max_loss) == "all":
         # The prior has its temperature from the examples already. Other rows are news to it.
         recalibrates = len(table) >= MIN_TRACES and not table.from_examples
-        temperature = fit_temperature(log_prior(table.first.prior), table.truth) if recalibrates else 1.0
-        return replace(policy, threshold=NEVER, fast_lane=0.0, prior_temperature=temperature)
+        temperature = fit_temperature(*table.first.prior_scores(table.truth)) if recalibrates else 1.0
+        return _with_cutoff(
+            table, replace(policy, threshold=NEVER, fast_lane=0.0, prior_temperature=temperature)
+        )
+    policy = _with_cutoff(table, replace(policy, threshold=NEVER))
     outcomes = table.outcomes(policy)
     threshold = _threshold(table, outcomes, policy, config.gate)
     if len(table) < MIN_TRACES:
@@ -56,10 +59,17 @@ def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:
         _tempered(policy.reflected, table.reflected[triggered], table.truth[triggered]),
         threshold,
     )
+    policy = _with_cutoff(table, policy)
     if not max_loss:
         return policy
+    alone = table.first.by_prior(table.first.prior, 1.0, policy.cutoff)
     full = table.outcomes(policy).at(threshold)
-    return replace(policy, fast_lane=fast_lane_threshold(table.first.prior, full, table.truth, max_loss))
+    return replace(policy, fast_lane=fast_lane_threshold(alone, full, table.truth, max_loss))
+
+
+def _with_cutoff(table: TraceTable, policy: Policy) -> Policy:
+    plain = table.outcomes(policy).at(policy.threshold)
+    return replace(policy, cutoff=table.first.fit_cutoff(plain, table.truth, table.from_examples))
 
 
 def check_fast_lane(config: Config, counts: Ints) -> None:
@@ -89,7 +99,9 @@ def _threshold(table: TraceTable, outcomes: Outcomes, policy: Policy, gate: Gate
 
 
 def _tempered(weights: Weights, evidence: Evidence, truth: Ints) -> Weights:
-    evidence, places = on_shortlist(evidence, truth)
+    if weights == PRIOR_ALONE:  # The prior has its temperature already.
+        return weights
+    evidence, places = evidence.on_shortlist(truth)
     return replace(weights, temperature=fit_temperature(evidence.scores(weights.coefficients()), places))
 
 
@@ -107,7 +119,7 @@ def best_of(tables: Sequence[TraceTable], config: Config) -> int:
 
     def log_loss(table: TraceTable) -> float:
         policy = fit_policy(table, config)
-        probabilities = pick(table.outcomes(policy).at(policy.threshold).probabilities, table.truth)
+        probabilities = table.outcomes(policy).at(policy.threshold).probability_of(table.truth)
         return round(float(-np.log(np.where(table.truth < 0, 1, np.maximum(probabilities, 1e-12))).mean()), 6)
 
     return int(np.argmin([log_loss(table) for table in tables])) if len(tables) > 1 else 0

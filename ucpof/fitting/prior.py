@@ -3,12 +3,14 @@
 import asyncio
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
+from ucpof.features.embedding import Embedded
 from ucpof.features.prior import Prior, tf_idf, vocabulary
 from ucpof.fitting.regression import label_sums, prototypes, regress, unit
 from ucpof.fitting.weights import fit_temperature
@@ -53,6 +55,15 @@ class Training:
     labels: Ints
     out_of_scope: int = 0
     trusts_names: bool = False
+    with_parts: Mapping[int, Embedded] = field(default_factory=dict)  # By row.
+
+    @property
+    def targets(self) -> Ints | Bools:
+        """What the embedder and the regression learn."""
+        return self.labels
+
+    def calibrated(self, folds: Sequence["Fold"]) -> "CrossFit":
+        return CrossFit.calibrated(folds)
 
     @cached_property
     def counts(self) -> Ints:
@@ -61,7 +72,8 @@ class Training:
         return np.bincount(self.labels[: self.examples], minlength=count)
 
     def logits(self, prior: Prior, row: int) -> Floats:
-        return prior.logits(self.vectors[row], self.leading[row], self.terms[row])
+        parts = self.with_parts.get(row, Embedded()).part_features()
+        return prior.logits(self.vectors[row], self.leading[row], self.terms[row], parts)
 
     def rows(self, kept: Bools | None = None) -> tuple[Ints, Bools]:
         """The `kept` examples and all other rows, and which of those are names or descriptions."""
@@ -108,7 +120,7 @@ class Training:
         for at, row in enumerate(rows):
             positions, values = tf_idf(self.terms[row], terms, idf)
             features[at, dense + positions] = _TERM_SCALE * values
-        weights, bias = regress(features, self.labels[rows])
+        weights, bias = regress(features, self.targets[rows])
         weights, term_weights = scale * weights[:, :dense], _TERM_SCALE * weights[:, dense:].T
         prior = replace(prior, weights=weights[:, :width], bias=bias - weights @ mean, terms=terms, idf=idf)
         return replace(prior, term_weights=term_weights, leading_weights=weights[:, width:])
@@ -142,13 +154,14 @@ class CrossFit:
     temperature: float = 1.0
     quantiles: Floats | None = None
     final_factor: float = 1.0  # On the temperature of the prior that all examples make.
+    offset: float = 0.0  # In multi-label, on every label's log-odds.
+    metric: ClassVar[str] = "accuracy"
 
     @classmethod
     def calibrated(cls, folds: Sequence[Fold]) -> "CrossFit":
         if not folds or folds[0].training.settings.kind != "embedding":
             return cls(folds)
-        nearest = [f.prior.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
-        flattened = cls(folds, 1.0, np.quantile(nearest, [0.1, 0.5]) if len(nearest) >= MIN_CASES else None)
+        flattened = cls(folds, 1.0, similarity_quantiles(folds))
         logits = [each for fold in flattened.applied() for each in fold.logits()]
         return replace(flattened, temperature=fit_temperature(np.array(logits), flattened.truth))
 
@@ -158,7 +171,8 @@ class CrossFit:
 
     def apply(self, prior: Prior) -> Prior:
         prior = prior if self.quantiles is None else replace(prior, similarity_quantiles=self.quantiles)
-        return prior.tempered(self.temperature)
+        prior = prior.tempered(self.temperature)
+        return replace(prior, bias=prior.bias + self.offset)
 
     def final(self, prior: Prior) -> Prior:
         return self.apply(prior).tempered(self.final_factor)
@@ -187,8 +201,13 @@ class CrossFit:
         return self.lead(other) >= (-MAX_LAG if self.accuracy >= other.accuracy else 0)
 
 
-def change_in_accuracy(count: int, rows: str, before: float, after: float) -> str:
-    return f"On {count:,} {rows}, accuracy went from {before:.0%} to {after:.0%}."
+def similarity_quantiles(folds: Sequence[Fold]) -> Floats | None:
+    nearest = [f.prior.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
+    return np.quantile(nearest, [0.1, 0.5]) if len(nearest) >= MIN_CASES else None
+
+
+def change_in_accuracy(count: int, rows: str, before: float, after: float, metric: str = "accuracy") -> str:
+    return f"On {count:,} {rows}, {metric} went from {before:.0%} to {after:.0%}."
 
 
 Split = tuple[Sequence[int], Bools]
@@ -222,7 +241,7 @@ async def cross_fit(
             Fold(rows, kept, training, await asyncio.to_thread(training.fit, kept)) for rows, kept in some
         ]
 
-    return await asyncio.to_thread(CrossFit.calibrated, await in_chunks(stage, splits, fit, progress, 1))
+    return await asyncio.to_thread(training.calibrated, await in_chunks(stage, splits, fit, progress, 1))
 
 
 async def best_features(

@@ -42,7 +42,10 @@ async def refit(
     """`validation` and `unlabelled` take the place of the earlier rows and texts."""
     check_editable(before, "refitted")
     labels, others = before.scorer.labels, before.other_texts
-    examples = [LabelledRow(example.text, labels[example.label], "examples") for example in before.examples]
+    examples = [
+        LabelledRow(example.text, before.task.target(labels, example.label), "examples")
+        for example in before.examples
+    ]
     config = before.config if preset is None else _with_preset(before.config, preset)
     evidence = _earlier_evidence(before) if validation is None else Evidence(validation)
     if validation is None:  # The folder is their only copy, so none may fall to the cap.
@@ -52,17 +55,21 @@ async def refit(
         examples,
         evidence.rows,
         before.labels,
+        before.task,
         history=before.lasting_history,
         left_out=evidence.left_out,
         other_texts=others if unlabelled is None else replace(others, unlabelled=tuple(unlabelled)),
     )
-    fitted = await fit(dataset, _changed(config, overrides), progress, open_backend)
+    config = _changed(config, overrides)
+    dataset = dataset.visible(config)
+    fitted = await fit(dataset, config, progress, open_backend)
     return replace(
         fitted,
-        other_texts=replace(fitted.other_texts, sampled=others.sampled),
+        other_texts=replace(fitted.other_texts, sampled=dataset.other_texts.sampled),
         declared=before.declared,
         text_columns=before.text_columns,
         label_column=before.label_column,
+        label_separator=before.label_separator,
     )
 
 
@@ -73,10 +80,10 @@ def sampled_rows_needed(fitted: Fitted) -> int:
 
 def _earlier_evidence(before: Fitted) -> Evidence:
     """The validation rows and the sampled ones, unless they are so few that the examples measure better."""
-    finder, labels = LabelFinder(before.labels), before.scorer.labels
+    finder = LabelFinder(before.labels)
     # No answer can be right for a label that the classifier lacks.
     sampled = [
-        LabelledRow(each.text, NO_LABEL if (at := finder.find(each.label)) is None else labels[at], "sample")
+        LabelledRow(each.text, finder.spelt(each.label) if finder.knows(each.label) else NO_LABEL, "sample")
         for each in before.other_texts.sampled
     ]
     own, enough = _own_evidence(before, sampled), len(sampled) >= max(sampled_rows_needed(before), 1)
@@ -101,9 +108,9 @@ def _own_evidence(before: Fitted, sampled: Sequence[LabelledRow]) -> Evidence:
         if key not in learnt and left[key] <= 0:
             break
         left[key], traced = left[key] - 1, traced + 1
-    rows, labels = [], {*before.scorer.labels, NO_LABEL}
+    rows, finder = [], LabelFinder(before.labels)
     for key, trace in zip(trace_set.hashes, trace_set.traces, strict=True):
-        if left[key] > 0 and key not in learnt and trace_set.target(trace) in labels:
+        if left[key] > 0 and key not in learnt and finder.knows(trace_set.target(trace)):
             left[key] -= 1
             rows.append(LabelledRow(trace.text, trace_set.target(trace), "traces"))
     marked = before.other_texts.out_of_scope
@@ -119,6 +126,7 @@ def _with_preset(config: Config, preset: str) -> Config:
     new, own, default = Config.load(preset), config.model_dump(), flatten(Config().model_dump())
     old = flatten(own)
     keys = ["seed", "prompt.task", "labels.names", "labels.descriptions", "shots.texts"]
+    keys += ["text.html", "text.columns"]
     keys += ["model.device", "embedder.device"]
     if not any("name" in layer.get("embedder", {}) for layer in read_settings(preset)):
         keys += [f"embedder.{key}" for key in ("name", "revision", "path", "prefix")]

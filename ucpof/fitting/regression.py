@@ -22,33 +22,44 @@ MIN_VARIANCE = 0.05
 _NEVER = -1000.0
 
 
-def regress(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
-    """Logistic regression, in memory that does not grow with rows times labels. Every label must occur."""
-    solve = _at_once if len(labels) * (labels.max() + 1) <= MAX_SCORES else _in_batches
+def regress(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
+    """Logistic regression, in memory that does not grow with rows times labels. Every label must occur.
+
+    A matrix of `labels`, with a column for each, gives one binary regression a label.
+    """
+    count = labels.shape[1] if labels.ndim > 1 else int(labels.max()) + 1
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
-        weights, bias = (each.astype(np.float64) for each in solve(features, labels))
+        small = len(labels) * count <= MAX_SCORES
+        found = _at_once(features, labels) if small else _in_batches(features, labels, count)
+    weights, bias = (each.astype(np.float64) for each in found)
     if len(bias) == 1:  # With two labels, scikit-learn keeps only the second one's logit.
         return np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
     return weights, bias
 
 
-def _at_once(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
-    model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
-    return model.coef_, model.intercept_
+def _at_once(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
+    if labels.ndim == 1:
+        model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
+        return model.coef_, model.intercept_
+    # A network with no hidden layer is the same model, and fits all labels in one run.
+    model = MLPClassifier((), alpha=1 / _INVERSE_REGULARISATION, solver="lbfgs", max_iter=300, random_state=0)
+    return model.fit(features, labels).coefs_[0].T, model.intercepts_[0]
 
 
-def _in_batches(features: Vectors, labels: Ints) -> tuple[Floats, Floats]:
-    """A network with no hidden layer is the same model, and scikit-learn fits that with Adam."""
-    count, classes = len(labels), np.unique(labels)
-    batches = math.ceil(count / _BATCH)
+def _in_batches(features: Vectors, labels: Ints | Bools, count: int) -> tuple[Floats, Floats]:
+    """scikit-learn fits a network with no hidden layer with Adam."""
+    batches = math.ceil(len(labels) / _BATCH)
     penalty = 1 / (batches * _INVERSE_REGULARISATION)
     model = MLPClassifier((), alpha=penalty, batch_size=_BATCH, learning_rate_init=_RATE, random_state=0)
     generator = np.random.default_rng(0)
+    if labels.ndim > 1:  # `partial_fit` takes no matrix of labels.
+        model.set_params(max_iter=math.ceil(_STEPS / batches)).fit(features, labels)
+        return model.coefs_[0].T, model.intercepts_[0]
     for _ in range(math.ceil(_STEPS / batches)):
-        for rows in np.resize(generator.permutation(count), (batches, _BATCH)):
-            model.partial_fit(features[rows], labels[rows], classes=classes)
+        for rows in np.resize(generator.permutation(len(labels)), (batches, _BATCH)):
+            model.partial_fit(features[rows], labels[rows], classes=np.arange(count))
     return model.coefs_[0].T, model.intercepts_[0]
 
 

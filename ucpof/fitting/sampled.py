@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ucpof.data.labels import NO_LABEL, Label, LabelFinder, fits_no_label, label_key
+from ucpof.data.labels import LabelFinder, as_label, target_key
 from ucpof.data.texts import LabelledRow, check_text, text_hash
 from ucpof.fitting.editing import Edit, learnt_texts, plan_adding, plan_unlearning
 from ucpof.scoring.metrics import wilson
@@ -13,7 +13,7 @@ from ucpof.tables.random_slice import RandomRow, check_whole, missing_rows
 
 def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
     """Of the answers that the sheet shows. A row without a label may be right or wrong."""
-    rows = list({row.code or at: row for at, row in enumerate(rows) if row.guess}.values())
+    rows = list({row.code or at: row for at, row in enumerate(rows) if row.guess != ""}.values())
     if not any(row.labelled for row in rows):
         return
     yield f"Random slice: {_error_rate(rows, missing_rows(rows))}"
@@ -23,7 +23,7 @@ def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
 
 
 def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
-    wrong = [_key(row.guess) != _key(row.labelled.label) for row in rows if row.labelled]
+    wrong = [target_key(row.guess) != target_key(row.labelled.label) for row in rows if row.labelled]
     errors, total = sum(wrong), len(rows) + missing
     unknown = total - len(wrong)
     low, high = wilson(errors, total)[0], wilson(errors + unknown, total)[1]
@@ -33,10 +33,6 @@ def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
     ) + f" The interval allows for {unknown:,} more without a label, which may be the hard ones." * bool(
         unknown
     )
-
-
-def _key(label: Label) -> str:
-    return NO_LABEL if fits_no_label(label) else label_key(label)
 
 
 def plan_sheet(
@@ -59,12 +55,9 @@ def plan_sheet(
 
     finder = LabelFinder(fitted.labels)
 
-    def spelt(label: Label) -> Label:
-        at = finder.find(label)
-        return fitted.labels[at].label if at is not None else NO_LABEL if fits_no_label(label) else label
-
     after = before | {
-        row_id: Sampled(check_text(row.text, row.location), spelt(row.label), row_id) for row_id, row in held
+        row_id: Sampled(check_text(row.text, row.location), finder.spelt(row.label), row_id)
+        for row_id, row in held
     }
     texts = {text_hash(after[row_id].text) for row_id, _ in held}
     changed = replace(fitted, other_texts=replace(fitted.other_texts, sampled=tuple(after.values())))
@@ -93,7 +86,7 @@ def _caveats(fitted: Fitted, edit: Edit, held: Sequence[Sampled]) -> Iterator[st
             f"{count:,} of their texts are examples, and cannot be measured, so an error guarantee counts "
             "them as errors. Draw random rows from a file that gave no examples."
         )
-    unknown = [each.label for each in held if finder.find(each.label) is None and each.label != NO_LABEL]
+    unknown = [as_label(each.label) for each in held if not finder.knows(each.label)]
     if unknown:
         yield (
             f"{len(unknown):,} of them have a label that the classifier lacks, such as {unknown[0]!r}. "

@@ -8,15 +8,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ucpof.data.labels import NO_LABEL, Label
-from ucpof.data.texts import normalize, text_hash
+from ucpof.data.measurements import PriorResult
+from ucpof.data.texts import Item, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.features.cache import Halves, embed_cached
 from ucpof.features.embedding import Embedding
+from ucpof.features.passages import joined
 from ucpof.features.prior import hash_terms
 from ucpof.inference.model_checks import open_embedder
+from ucpof.inference.queries import QueryMaker
 from ucpof.scoring.arrays import Floats, Vectors, softmax
 from ucpof.scoring.coverage import cover
-from ucpof.scoring.decision import by_prior
+from ucpof.scoring.decision import Evidence
 from ucpof.state.fingerprints import digest
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress, in_chunks, quiet
@@ -34,7 +37,7 @@ class Suggestion:
     """A text to label, and its `index` among those given.
 
     `label`, `runner_up` and `confidence` are the prior's, and None where that does not read the text.
-    Once texts have been marked so, a guess can be "(fits no label)".
+    Once texts have been marked so, a guess can be "(fits no label)". `labels` is as in a `Prediction`.
     """
 
     index: int
@@ -43,15 +46,17 @@ class Suggestion:
     runner_up: Label | None
     confidence: float | None
     reason: Reason
+    labels: tuple[Label, ...] | None = None
 
 
 class Guess(NamedTuple):
-    """`margin` is the lead in probability over the runner-up."""
+    """`margin` is the lead in probability over the runner-up, and in multi-label the confidence."""
 
     label: Label | None = None
     runner_up: Label | None = None
     confidence: float | None = None
     margin: float = 0.0
+    labels: tuple[Label, ...] | None = None
 
 
 async def suggest(
@@ -77,7 +82,11 @@ async def suggest(
     margins = np.array([guess.margin for guess in guesses]) if warm else None
     chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
     reason: Reason = "doubtful" if warm else "varied"
-    return [Suggestion(positions[at], new[at], *guesses[at][:3], reason) for at in chosen]
+    shown = await final_guesses(fitted, [new[at] for at in chosen], [guesses[at] for at in chosen], embedding)
+    return [
+        Suggestion(positions[at], new[at], *each[:3], reason, each.labels)
+        for at, each in zip(chosen, shown, strict=True)
+    ]
 
 
 def reads_texts(fitted: Fitted) -> bool:
@@ -89,7 +98,15 @@ async def embed_and_guess(
     fitted: Fitted, texts: Sequence[str], embedding: Embedding, progress: Progress
 ) -> tuple[Halves, list[Guess]]:
     weights = [each.checksum for each in (fitted.tuned, fitted.exported) if each]
-    identity = digest(fitted.config.embedder.name, embedding.revision, embedding.prefix, weights)
+    identity = digest(
+        fitted.config.embedder.name,
+        embedding.revision,
+        embedding.prefix,
+        weights,
+        fitted.config.text.model_dump(),
+    )
+    found = await in_chunks("Passages", texts, QueryMaker.of(fitted, embedding).passages, quiet, 512)
+    texts = [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
     vectors, leading = await embed_cached(texts, embedding, identity, progress)
     if not reads_texts(fitted):
         return vectors, [Guess()] * len(texts)
@@ -104,12 +121,33 @@ async def embed_and_guess(
     return vectors, await in_chunks("Prior", rows, lambda some: asyncio.to_thread(guess, some), progress, 512)
 
 
+async def final_guesses(
+    fitted: Fitted, texts: Sequence[str], rough: list[Guess], embedding: Embedding
+) -> list[Guess]:
+    """The cache has whole texts only, and a multi-label prior also reads each sentence."""
+    if fitted.task.has_one_answer or not reads_texts(fitted):
+        return rough
+    queries = await in_chunks("Guesses", list(map(Item, texts)), QueryMaker.of(fitted, embedding), quiet, 256)
+    return [_guess_labels(fitted, query.alone()) for query in queries]
+
+
+def _guess_labels(fitted: Fitted, first: PriorResult) -> Guess:
+    found = fitted.scorer.predict(first, None, fitted.policy)
+    others = [label for label in found.probabilities if label not in (found.labels or ())]
+    runner_up = max(others, key=found.probabilities.__getitem__, default=None)
+    return Guess(found.label, runner_up, found.confidence, found.confidence, found.labels)
+
+
 def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Guess:
     """Fitting no label is one more answer. Else a text like the marked ones would seem the most doubtful."""
     prior, labels, terms = fitted.prior, fitted.scorer.labels, hash_terms(normalize(text))
+    if not fitted.task.has_one_answer:
+        return _guess_labels(
+            fitted, PriorResult(tuple(prior.probabilities(vector, leading, terms).tolist()), 1.0, False)
+        )
     stray = softmax(prior.scores(vector, leading, terms))[-1] if prior.scope_weights.size else 0.0
     in_scope = np.maximum(prior.probabilities(vector, leading, terms) - stray / len(labels), 0)
-    [tempered] = by_prior(in_scope[None], fitted.policy.prior_temperature).probabilities
+    [tempered] = Evidence.by_prior(in_scope[None], fitted.policy.prior_temperature).probabilities
     probabilities = np.append((1 - stray) * tempered / max(tempered.sum(), 1e-300), stray)
     ranked = np.argsort(-probabilities, kind="stable")[:2]
     best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)

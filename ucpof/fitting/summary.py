@@ -64,6 +64,13 @@ def _findings(fitted: Fitted) -> Iterator[str]:
         f"On {rates.texts:,} {source}: {right.mean():.0%} right (95% interval {low:.0%} to {high:.0%}), "
         f"at {_cost(fitted, fitted.policy)}."
     )
+    outcomes = trace_set.table.outcomes(fitted.policy)
+    if (f1 := outcomes.at(fitted.policy.threshold).micro_f1(trace_set.table.truth)) is not None:
+        threshold = fitted.task.evidence.threshold(fitted.policy.cutoff, len(fitted.labels))
+        yield (
+            f"An answer is right if no label is missing and none is extra. Micro-F1 is {f1:.0%}, and a label "
+            f"applies from a probability of {threshold:.0%}."
+        )
     if strays := int((trace_set.table.truth < 0).sum()):
         yield f"That includes {strays:,} that fit no label, where abstaining counts as right."
     if fitted.policy.abstention:

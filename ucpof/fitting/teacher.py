@@ -14,7 +14,7 @@ from ucpof.fitting.layout import first_layout, write_prompts
 from ucpof.fitting.self_training import Pool
 from ucpof.fitting.tracing import Tracer
 from ucpof.inference.models import LanguageModel
-from ucpof.inference.passes import Query
+from ucpof.inference.queries import Query
 from ucpof.state.fitted import Answered
 from ucpof.system.progress import Progress, in_chunks
 

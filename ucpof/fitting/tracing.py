@@ -15,8 +15,9 @@ from ucpof.data.texts import Item
 from ucpof.features.index import ExampleIndex
 from ucpof.fitting.weights import FIRST, REFLECTED, fit_weights
 from ucpof.inference.models import LanguageModel
-from ucpof.inference.passes import Passes, Query, ReflectionInput
-from ucpof.scoring.decision import decide
+from ucpof.inference.multi_label import passes_for
+from ucpof.inference.passes import Passes, ReflectionInput
+from ucpof.inference.queries import Query
 from ucpof.scoring.policy import Policy
 from ucpof.scoring.thresholds import Changes
 from ucpof.state.prompts import Prompts
@@ -78,8 +79,8 @@ class Tracer:
         task: Task = SINGLE_LABEL,
     ) -> "Tracer":
         """Measures the first prompt's content-free texts, and its other probe texts if it has any."""
-        passes = Passes(model, prompts, labels, False, task)
-        passes = replace(passes, end_token=await passes.ends_matter(passes.names))
+        passes = passes_for(task)(model, prompts, labels, False, task)
+        passes = replace(passes, end_token=await passes.ends_matter(passes.offered))
         size = model.chunk if len(passes.names) > 20 else len(prompts.content_free)
         content_free = await in_chunks(
             "Content-free texts",
@@ -157,12 +158,11 @@ class Tracer:
         table = self.scorer.table(traces)
         earlier = np.arange(len(table) - _ROUND)
         before, now = (
-            decide(table.first, fit_weights(each.first, each.truth, FIRST))
-            for each in (table[earlier], table)
+            table.first.decide(fit_weights(each.first, each.truth, FIRST)) for each in (table[earlier], table)
         )
         if np.abs(now.probabilities - before.probabilities).sum(1).mean() / 2 > _SETTLED:
             return False
-        reflected = decide(table.reflected, fit_weights(table.reflected, table.truth, REFLECTED))
+        reflected = table.reflected.decide(fit_weights(table.reflected, table.truth, REFLECTED))
         changes = Changes.between(now.answers == table.truth, reflected.answers == table.truth)
         return changes.gains or changes.p_value > _PROMISING
 
@@ -170,7 +170,7 @@ class Tracer:
         count, kind = self.passes.prompts.neighbors, self.config.decision.weights
         contexts = [
             ReflectionInput(
-                case.query,
+                replace(case.query, shortlist=self._firsts[case.item].shortlist),
                 await case.index.nearest(case.query.vector, count, case.near_duplicates),
                 self.scorer.shown_answer(self._firsts[case.item], kind),
             )

@@ -147,7 +147,7 @@ def describe(fitted: Fitted) -> Tuning:
         max_error=fitted.error_guarantee,
         traces=len(table),
         trade_off=tuple(points),
-        skip_rate=float(policy.skips(table.first.prior).mean()),
+        skip_rate=float(table.outcomes(policy).skipped.mean()),
     )
 
 

@@ -5,20 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelFinder, LabelSpec, fits_no_label
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import InputError
-from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
-from ucpof.features.prior import Prior
 from ucpof.fitting.tracing import Case, Tracer
-from ucpof.inference.passes import Query, make_queries
 from ucpof.inference.pipeline import Pipeline
+from ucpof.inference.queries import Query, QueryMaker
 from ucpof.state.trace_set import TraceSet
 from ucpof.system.progress import Progress, in_chunks
-from ucpof.tasks import SINGLE_LABEL
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +40,7 @@ def hold_out(
     the example is, so they count as errors only where their label differs.
     """
     finder, known = LabelFinder(labels), {text_hash(example.text): example.label for example in examples}
-    known |= dict.fromkeys(removed, len(labels)) | dict.fromkeys(map(text_hash, out_of_scope), -1)
+    known |= dict.fromkeys(removed, -2) | dict.fromkeys(map(text_hash, out_of_scope), -1)
     kept, met, left_out = [], set(), 0
     for row in rows:
         key, label = (
@@ -61,15 +57,10 @@ def hold_out(
 
 
 async def held_out_cases(
-    rows: Sequence[Example],
-    embedding: Embedding | None,
-    prior: Prior,
-    index: ExampleIndex,
-    config: Config,
-    progress: Progress,
+    rows: Sequence[Example], make_queries: QueryMaker, index: ExampleIndex, progress: Progress
 ) -> list[Case]:
     async def embed(texts: Sequence[str]) -> list[Query]:
-        return await make_queries(list(map(Item, texts)), SINGLE_LABEL, embedding, prior, config)
+        return await make_queries(list(map(Item, texts)))
 
     texts = sorted(dict.fromkeys(row.text for row in rows), key=len)
     queries = dict(zip(texts, await in_chunks("Validation rows", texts, embed, progress, 64), strict=True))
@@ -90,9 +81,7 @@ async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Prog
         )
     for note in notes:
         logger.warning("%s", note)
-    cases = await held_out_cases(
-        kept, pipeline.embedding, fitted.prior, pipeline.index, fitted.config, progress
-    )
+    cases = await held_out_cases(kept, QueryMaker.of(fitted, pipeline.embedding), pipeline.index, progress)
     traces = [case.prior_trace() for case in cases]
     if fitted.uses_language_model:
         content_free = scorer.calibrated and fitted.policy.needs_content_free

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import Label, as_label
 from ucpof.data.measurements import FirstPass
 from ucpof.data.prediction import Neighbor, Prediction
+from ucpof.features.passages import size
+from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Result
 from ucpof.scoring.arrays import Floats, Vectors
-from ucpof.scoring.decision import decide
 from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE
 from ucpof.state.fitted import Fitted
 
 LABELS_SHOWN = 5
-EXAMPLES_SHOWN = 3
+EXAMPLES_SHOWN, PASSAGES_SHOWN = 3, 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Contribution:
 class Explanation:
     """`prediction` is what `classify` answers.
 
-    `contributions` has the answer, the likeliest other labels, and any that an earlier step favoured.
+    `contributions` has the answer, the likeliest other labels, and any that an earlier step favoured. Of a
+    long text, `passages` are the parts that mattered most, the most important first.
     """
 
     prediction: Prediction
@@ -48,6 +50,7 @@ class Explanation:
     answer_examples: tuple[Neighbor, ...]
     runner_up_examples: tuple[Neighbor, ...]
     reasons: tuple[str, ...]
+    passages: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values."""
@@ -55,9 +58,10 @@ class Explanation:
             "prediction": self.prediction.to_dict(),
             "runner_up": self.runner_up,
             "contributions": list(map(asdict, self.contributions)),
-            "answer_examples": list(map(asdict, self.answer_examples)),
-            "runner_up_examples": list(map(asdict, self.runner_up_examples)),
+            "answer_examples": [each.to_dict() for each in self.answer_examples],
+            "runner_up_examples": [each.to_dict() for each in self.runner_up_examples],
             "reasons": list(self.reasons),
+            "passages": list(self.passages),
         }
 
 
@@ -66,7 +70,11 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     prediction, labels = result.prediction, list(result.prediction.probabilities)
     final = np.array(list(prediction.probabilities.values()))
     answer = labels.index(prediction.label)
-    others = [at for at in np.argsort(-final, kind="stable")[:LABELS_SHOWN].tolist() if at != answer]
+    chosen, ranked = [answer, *map(labels.index, prediction.labels or ())], np.argsort(-final, kind="stable")
+    others = [at for at in ranked[: LABELS_SHOWN + len(chosen)].tolist() if at not in chosen] or [
+        int(ranked[-1])
+    ]
+    shown = [*dict.fromkeys(chosen), *others][: max(LABELS_SHOWN, len(chosen))]
     overruled = [labels.index(prediction.first_label), int(np.argmax(result.first.prior))]
     steps = np.diff([*_earlier_probabilities(result, fitted), final], axis=0, prepend=0)
 
@@ -77,25 +85,25 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     return Explanation(
         prediction=prediction,
         runner_up=labels[others[0]],
-        contributions=tuple(
-            map(contribution, dict.fromkeys([*[answer, *others][:LABELS_SHOWN], *overruled]))
-        ),
+        contributions=tuple(map(contribution, dict.fromkeys([*shown, *overruled]))),
         answer_examples=nearest_examples(fitted, result.query.vector, answer),
         runner_up_examples=nearest_examples(fitted, result.query.vector, others[0]),
-        reasons=(*_source(result, fitted), *_gate(result, fitted), *_abstention(result, fitted)),
+        reasons=tuple(
+            reason for part in (_reading, _source, _gate, _abstention) for reason in part(result, fitted)
+        ),
+        passages=tuple(each.text for each in result.query.passages[:PASSAGES_SHOWN]),
     )
 
 
 def nearest_examples(fitted: Fitted, vector: Vectors, label: int) -> tuple[Neighbor, ...]:
     """Those of one label, nearest first."""
-    rows = [at for at, example in enumerate(fitted.examples) if example.label == label]
+    rows = [at for at, example in enumerate(fitted.examples) if label in fitted.task.positions(example.label)]
     if not (rows and vector.size):
         return ()
     similarities = (fitted.vectors @ vector)[rows]
-    return tuple(
-        Neighbor(fitted.examples[rows[at]].text, fitted.labels[label].label, float(similarities[at]))
-        for at in np.argsort(-similarities, kind="stable")[:EXAMPLES_SHOWN]
-    )
+    nearest = np.argsort(-similarities, kind="stable")[:EXAMPLES_SHOWN]
+    found = [(fitted.examples[rows[at]], float(similarities[at])) for at in nearest]
+    return as_neighbors(found, fitted.labels, fitted.task)
 
 
 def _earlier_probabilities(result: Result, fitted: Fitted) -> list[Floats]:
@@ -105,12 +113,28 @@ def _earlier_probabilities(result: Result, fitted: Fitted) -> list[Floats]:
     weights = fitted.policy.reflected if result.reflection else fitted.policy.first
     evidence = fitted.scorer.evidence([(result.first, result.reflection)])
     steps = [replace(weights, first=0.0, reflection=0.0), replace(weights, reflection=0.0)]
-    return [decide(evidence, step).probabilities[0] for step in steps[: 2 if result.reflection else 1]]
+    return [
+        evidence.decide(step, fitted.policy.cutoff).probabilities[0]
+        for step in steps[: 2 if result.reflection else 1]
+    ]
+
+
+def _reading(result: Result, fitted: Fitted) -> Iterator[str]:
+    query = result.query
+    if query.passages and size(query.text) > fitted.searched_from:
+        yield "The text is far longer than the examples, so the answer rests on the sentences most like them."
+    elif len(query.passages) > 1:
+        yield "The text was read in parts, and the prior rests on their mean."
+    if result.prediction.truncated:
+        yield "The text is too long to be read whole, so the answer rests on its start."
 
 
 def _source(result: Result, fitted: Fitted) -> Iterator[str]:
-    if result.prediction.truncated:
-        yield "The text is too long to be read whole, so the answer rests on its start."
+    if (threshold := fitted.task.evidence.threshold(fitted.policy.cutoff, len(fitted.labels))) is not None:
+        yield f"A label applies from a probability of {threshold:.1%}. The confidence is for the whole set."
+        if isinstance(first := result.first, FirstPass):
+            asked = ", ".join(repr(fitted.labels[at].label) for at in first.shortlist)
+            yield f"The language model answered yes or no for {asked}." if asked else "No label was in doubt."
     if not fitted.task.shares_labels:
         yield "The choices start out equally likely, and the language model scored the words of each."
     elif not fitted.examples:
@@ -119,7 +143,9 @@ def _source(result: Result, fitted: Fitted) -> Iterator[str]:
     if not fitted.uses_language_model:
         yield "This classifier uses no language model, so the prior answered alone."
     elif (lane := fitted.policy.fast_lane) is not None:
-        best, needed = _told_apart(max(result.first.prior), lane, "%")
+        best, needed = _told_apart(
+            float(fitted.scorer.by_prior(result.first, fitted.policy).confidence[0]), lane, "%"
+        )
         if isinstance(result.first, FirstPass):
             yield f"The model was asked: the prior's best, {best}, is under the fast lane's {needed}."
         else:
@@ -136,6 +162,8 @@ def _gate(result: Result, fitted: Fitted) -> Iterator[str]:
         first = repr(prediction.first_label)
         same = prediction.label == prediction.first_label
         outcome = f"stayed {first}" if same else f"changed from {first} to {prediction.label!r}"
+        if prediction.labels is not None:
+            outcome = f"is {as_label(prediction.labels)!r}"
         yield (
             f"It reflected, because {'every text does' if threshold <= ALWAYS else why}. The language model "
             f"read it again after its {len(prediction.neighbors)} nearest examples, and the answer {outcome}."

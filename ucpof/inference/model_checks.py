@@ -56,7 +56,9 @@ def _check_kind(info: ModelInfo, saved: ModelInfo, fitted: Fitted) -> None:
 
 async def open_embedder(fitted: Fitted, where: Config | None = None) -> Embedding:
     """The classifier's own embedder. `where` says where it runs, if not as its settings say."""
-    embedding = await Embedding.open((where or fitted.config).embedder, fitted.tuned, fitted.exported)
+    embedding = await Embedding.open(
+        (where or fitted.config).embedder, fitted.tuned, fitted.exported, fitted.config.text
+    )
     if fitted.uses_embedder and not fitted.exported:  # An export holds its embedder, under a checksum.
         await check_embedder(embedding, fitted)
     return embedding

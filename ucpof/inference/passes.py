@@ -4,48 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ucpof.backends.protocol import Backend, Prompt, Request
-from ucpof.config import Config
-from ucpof.data.labels import Label, LabelSpec
-from ucpof.data.measurements import FirstPass, PriorResult, Reflection
+from ucpof.data.labels import LabelSpec, as_label
+from ucpof.data.measurements import FirstPass, Reflection
 from ucpof.data.prediction import Neighbor
-from ucpof.data.texts import Item, normalize
-from ucpof.features.embedding import Embedded, Embedding
+from ucpof.data.texts import normalize
 from ucpof.features.index import Found
-from ucpof.features.prior import Prior, hash_terms, shortlist
+from ucpof.inference.budget import starts, within_budget
 from ucpof.inference.models import LanguageModel
-from ucpof.scoring.arrays import Vectors
+from ucpof.inference.queries import Query
 from ucpof.scoring.calibration import needs_end_token
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.state.prompts import Prompts
-from ucpof.system.threads import run_in_worker
 from ucpof.tasks import SINGLE_LABEL, Task
-
-
-@dataclass(frozen=True)
-class Query(PriorResult):
-    """A text with all that is known of it before the language model sees it."""
-
-    text: str
-    choices: tuple[Label, ...]
-    vector: Vectors
-    shortlist: tuple[int, ...]
-
-    @classmethod
-    def of(cls, item: Item, embedded: Embedded, prior: Prior, config: Config) -> "Query":
-        (vector, leading, truncated), settings = embedded, config.prior
-        probabilities, similarity = prior.assess(vector, leading, hash_terms(normalize(item.text)))
-        labels = tuple(range(len(probabilities)))
-        if settings.kind == "embedding":
-            labels = shortlist(probabilities, prior.counts, settings.shortlist_mass, settings.shortlist_cap)
-        return cls(tuple(probabilities.tolist()), similarity, truncated, *item, vector, labels)
-
-
-async def make_queries(
-    items: Sequence[Item], task: Task, embedding: Embedding | None, prior: Prior, config: Config
-) -> list[Query]:
-    texts = [item.text for item in items]
-    pairs = zip(items, await embedding.embed(texts) if embedding else [Embedded()] * len(texts), strict=True)
-    return await run_in_worker(lambda: [Query.of(i, each, task.prior(prior, i), config) for i, each in pairs])
 
 
 @dataclass(frozen=True)
@@ -74,20 +44,25 @@ class Passes:
         """What is scored after the content-free texts."""
         return self.prompts.canaries or tuple(spec.name for spec in self.labels)
 
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The answers that the model can give."""
+        return self.names
+
     async def first(self, queries: Sequence[Query]) -> list[FirstPass]:
-        pairs = list(zip(await self.truncate([query.text for query in queries]), queries, strict=True))
-        replies = await self.score([await self._first_request(*pair) for pair in pairs])
+        shown = [(*await self.shown_text(query), query) for query in queries]
+        replies = await self.score([await self._first_request(text, query) for text, _, query in shown])
         return [
             FirstPass(
                 prior=query.prior,
                 centroid_similarity=query.centroid_similarity,
-                truncated=query.truncated or text != normalize(query.text),
+                truncated=query.truncated or cut,
                 shortlist=query.shortlist,
                 logprobs=reply[0],
                 choices=query.choices,
                 probes=reply[1:],
             )
-            for (text, query), reply in zip(pairs, replies, strict=True)
+            for (_, cut, query), reply in zip(shown, replies, strict=True)
         ]
 
     async def reflect(
@@ -106,21 +81,21 @@ class Passes:
         for context in contexts:
             added, scored = _added(context), next(replies)
             first_again = next(replies)[0] if added and added_logprobs else None
-            neighbors = as_neighbors(context.neighbors, self.labels)
+            neighbors = as_neighbors(context.neighbors, self.labels, self.task)
             results.append(Reflection(neighbors, added, first_again, scored[0], scored[1:]))
         return results
 
     async def write(self, context: ReflectionInput, content_free: bool) -> tuple[Prompt, list[Prompt]]:
         """The first prompt, and the reflection's for the text and then for the content-free texts."""
-        [text], write = await self.truncate([context.query.text]), await self.reflection_writer(context)
+        (text, _), write = await self.shown_text(context.query), await self.reflection_writer(context)
         texts = [text, *self.prompts.content_free] if content_free else [text]
         return self.prompts.first(text), [write(each) for each in texts]
 
     async def reflection_writer(self, context: ReflectionInput) -> Callable[[str], Prompt]:
         """Puts any text after the neighbors of `context`."""
         examples = [example for example, _ in context.neighbors]
-        starts = await self.truncate([example.text for example in examples], self.prompts.example_tokens)
-        shown = [(start, self.labels[each.label].name) for start, each in zip(starts, examples, strict=True)]
+        cut = await self.truncate([example.text for example in examples], self.prompts.example_tokens)
+        shown = [(start, self.labels[each.label].name) for start, each in zip(cut, examples, strict=True)]
         return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
 
     async def content_free(
@@ -136,10 +111,16 @@ class Passes:
         requests = [self.request([self.prompts.first(text)], labels) for text in await self.truncate(texts)]
         return [logprobs for (logprobs,) in await self.backend.score(requests)]
 
+    async def shown_text(self, query: Query) -> tuple[str, bool]:
+        """The text as a prompt has it, and whether its end was cut off."""
+        budget, columns = self.prompts.text_tokens, self.prompts.columns
+        return await within_budget(self.backend.tokenizer, query.text, budget, columns, query.passages)
+
     async def truncate(self, texts: Sequence[str], budget: int = 0) -> list[str]:
-        """Each text as a prompt has it."""
-        budget = budget or self.prompts.text_tokens
-        return await self.backend.tokenizer.truncate([normalize(text) for text in texts], budget)
+        """The start of each text, or of each of its columns."""
+        return await starts(
+            self.backend.tokenizer, texts, budget or self.prompts.text_tokens, self.prompts.columns
+        )
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         return await (self.model.matcher or self.backend).score(requests)
@@ -169,5 +150,10 @@ def _added(context: ReflectionInput) -> tuple[int, ...]:
     return tuple(sorted({example.label for example, _ in context.neighbors} - set(context.query.shortlist)))
 
 
-def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec]) -> tuple[Neighbor, ...]:
-    return tuple(Neighbor(each.text, labels[each.label].label, similarity) for each, similarity in found)
+def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec], task: Task) -> tuple[Neighbor, ...]:
+    known = [spec.label for spec in labels]
+    targets = (task.target(known, example.label) for example, _ in found)
+    return tuple(
+        Neighbor(example.text, as_label(target), similarity, target if isinstance(target, tuple) else None)
+        for (example, similarity), target in zip(found, targets, strict=True)
+    )

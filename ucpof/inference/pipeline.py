@@ -15,7 +15,9 @@ from ucpof.features.embedding import Embedding
 from ucpof.features.index import ExampleIndex
 from ucpof.inference.model_checks import check_model, open_embedder
 from ucpof.inference.models import LanguageModel
-from ucpof.inference.passes import Passes, Query, ReflectionInput, make_queries
+from ucpof.inference.multi_label import passes_for
+from ucpof.inference.passes import Passes, ReflectionInput
+from ucpof.inference.queries import Query, QueryMaker
 from ucpof.state.fitted import Fitted
 from ucpof.state.scorer import Scorer
 from ucpof.system.concurrency import Lazy, Limiter
@@ -48,7 +50,7 @@ class Pipeline:
         """Score, gate, retrieve, reflect, decide."""
         policy = self.fitted.policy
         query = await self.query(item)
-        if policy.skips(query.prior):
+        if self.scorer.skips(query, policy):
             return self._decide(query, query.alone())
 
         passes = await self.passes()
@@ -62,8 +64,7 @@ class Pipeline:
 
     async def query(self, item: Item) -> Query:
         """Embeds the text, and applies the prior."""
-        fitted = self.fitted
-        return (await make_queries([item], fitted.task, self.embedding, fitted.prior, fitted.config))[0]
+        return (await QueryMaker.of(self.fitted, self.embedding)([item]))[0]
 
     async def passes(self) -> Passes:
         if not self.fitted.uses_language_model:
@@ -76,7 +77,7 @@ class Pipeline:
     async def retrieve(self, query: Query, first: FirstPass) -> ReflectionInput:
         neighbors = await self.index.nearest(query.vector, self.fitted.prompts.neighbors)
         shown = self.scorer.shown_answer(first, self.fitted.config.decision.weights)
-        return ReflectionInput(query, neighbors, shown)
+        return ReflectionInput(replace(query, shortlist=first.shortlist), neighbors, shown)
 
     async def _reflect(self, passes: Passes, context: ReflectionInput) -> Reflection:
         """What has no weight is not scored."""
@@ -139,7 +140,7 @@ class Pipeline:
 
 
 def _passes(fitted: Fitted, model: LanguageModel) -> Passes:
-    return Passes(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
+    return passes_for(fitted.task)(model, fitted.prompts, fitted.labels, fitted.scorer.end_token, fitted.task)
 
 
 async def _open_passes(fitted: Fitted, open_backend: OpenBackend) -> Passes:

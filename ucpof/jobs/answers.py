@@ -7,12 +7,12 @@ from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
 from ucpof.state.fitted import Fitted
 from ucpof.tables.extras import import_extra
-from ucpof.tables.names import ANSWER_COLUMNS, PREDICTED_LABEL, name_key
+from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
 from ucpof.tables.parquet_writer import arrow_type
 from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing
 
-# The values of ANSWER_COLUMNS as plain JSON. One that is left out is empty.
+# The values of a task's `answer_columns` as plain JSON. One that is left out is empty.
 AnswerFields = dict[str, Any]
 
 Key = TypeVar("Key")
@@ -23,7 +23,8 @@ Batches = Generator[list[tuple[Key, AnswerFields]], None, None]
 
 def answered(prediction: Prediction) -> AnswerFields:
     fields = prediction.to_dict()
-    return {PREDICTED_LABEL: fields.pop("label"), **fields}
+    names = {"label": PREDICTED_LABEL, "labels": PREDICTED_LABELS}
+    return {names.get(name, name): value for name, value in fields.items()}
 
 
 def failed(cause: str) -> AnswerFields:
@@ -35,9 +36,9 @@ def located(answer: AnswerFields, location: str) -> AnswerFields:
     return failed(f"{location}: {answer['error']}") if "error" in answer else answer
 
 
-def check_free(columns: Iterable[str], prefix: str, name: str, option: str) -> None:
+def check_free(columns: Iterable[str], answers: Iterable[str], prefix: str, name: str, option: str) -> None:
     """Letter case is ignored, as it is by spreadsheets and databases."""
-    added = {name_key(prefix + column) for column in ANSWER_COLUMNS}
+    added = {name_key(prefix + column) for column in answers}
     if taken := [column for column in columns if name_key(column) in added]:
         raise InputError(
             f"{name} already has {listing(taken)}, and the answers would overwrite that. "
@@ -61,4 +62,4 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
         **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
         **fitted.task.arrow_types(arrow, labels, kind),
     }
-    return {column: types[column] for column in ANSWER_COLUMNS}
+    return {column: types[column] for column in fitted.task.answer_columns}

@@ -51,6 +51,6 @@ def scan_input(
                     first_text = first_text or item.text
                 except InputError:
                     bad_rows += 1
-    check_free(schema.kinds, prefix, table.name, "--prefix")
+    check_free(schema.kinds, task.answer_columns, prefix, table.name, "--prefix")
     notify(describe(table, rows, columns.texts, first_text))
     return InputScan(options, digest, columns, schema, rows, bad_rows, len(queue))

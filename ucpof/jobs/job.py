@@ -16,7 +16,7 @@ from ucpof.jobs.progress import row_progress, scoring_progress
 from ucpof.jobs.summary import Summary
 from ucpof.jobs.work_queue import WorkQueue, item_key, open_work_queue
 from ucpof.state.fitted import Fitted
-from ucpof.tables import ANSWER_COLUMNS, TableOptions
+from ucpof.tables import TableOptions
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema, Values
@@ -99,10 +99,15 @@ class Job:
                         raise _changed(source)
                     answer = located(found, row.location)
                 summary.count(answer)
-                yield row.values | {self.prefix + column: answer.get(column) for column in ANSWER_COLUMNS}
+                yield row.values | {
+                    self.prefix + column: answer.get(column) for column in self.fitted.task.answer_columns
+                }
 
     def _schema(self, scan: InputScan) -> Schema:
-        kinds = scan.schema.kinds | Schema.of(self.prefix + column for column in ANSWER_COLUMNS).kinds
+        kinds = (
+            scan.schema.kinds
+            | Schema.of(self.prefix + column for column in self.fitted.task.answer_columns).kinds
+        )
         types = arrow_types(self.fitted) if output_format(self.out) == "parquet" else {}
         added = {self.prefix + column: kind for column, kind in types.items()}
         return Schema(kinds, scan.schema.arrow_types | added, scan.schema.bom)

@@ -74,7 +74,9 @@ class _BatchClassifier:
                 f"The dataset has no column {listing(missing)}. Set {option} to one of "
                 f"{listing(table.column_names)}."
             )
-        check_free(table.column_names, self.answer_prefix, "The dataset", "prefix")
+        check_free(
+            table.column_names, self.fitted.task.answer_columns, self.answer_prefix, "The dataset", "prefix"
+        )
         answers = self._answers(table.select(wanted).to_pylist())
         for column, kind in arrow_types(self.fitted).items():
             values = arrow_array([answer.get(column) for answer in answers], kind, column)

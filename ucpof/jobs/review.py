@@ -5,16 +5,24 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ucpof.data.labels import MAX_LABELS, Label
+from ucpof.data.labels import MAX_LABELS, Label, as_label, label_key, target_key
 from ucpof.errors import InputError
 from ucpof.jobs.sheet import Sheet, check_no_sheet, sheet_cells
 from ucpof.tables import Row, Table, TableOptions, answer_prefix, find_text_columns, row_text
 from ucpof.tables.columns import describe
-from ucpof.tables.names import ANSWER_COLUMNS, CHOICES_NAMES, PREDICTED_LABEL, name_key
+from ucpof.tables.label_cells import split_cells
+from ucpof.tables.names import (
+    ANSWER_COLUMNS,
+    CHOICES_NAMES,
+    FLAGS,
+    PREDICTED_LABEL,
+    PREDICTED_LABELS,
+    name_key,
+)
 from ucpof.tables.options import Notify, ignore
-from ucpof.tables.random_slice import FLAGS, RANDOM, Draw
+from ucpof.tables.random_slice import RANDOM, Draw
 from ucpof.tables.schema import as_text
 from ucpof.tables.table import is_blank
 
@@ -72,10 +80,10 @@ def review_sheet(
     rows = [
         row.values
         | {f"{prefix}confidence": _confidence(row, prefix)}
-        | sheet_cells(reason, _runner_up(ranking, row.values.get(prefix + PREDICTED_LABEL)), code)
+        | _guesses(row, prefix, ranking, reason, code)
         for (row, reason, code), ranking in zip(chosen, rankings, strict=True)
     ]
-    answers = [prefix + name for name in (PREDICTED_LABEL, "confidence", "abstained")]
+    answers = [prefix + name for name in (PREDICTED_LABELS, PREDICTED_LABEL, "confidence", "abstained")]
     return Sheet(
         _own_columns(table, (row for row, *_ in chosen), prefix),
         [column for column in answers if column in table.columns],
@@ -137,6 +145,16 @@ def _ranking(row: Row, prefix: str) -> list[str]:
     return []
 
 
+def _guesses(row: Row, prefix: str, ranking: Sequence[str], reason: str, code: str) -> dict[str, Any]:
+    """Several labels are written as a person would type them, and the runner-up is none of them."""
+    best, column = row.values.get(prefix + PREDICTED_LABEL), prefix + PREDICTED_LABELS
+    if column not in row.values:
+        return sheet_cells(reason, _runner_up(ranking, best), code)
+    [labels] = split_cells([row.values[column]], [row.location], ";", (), ignore)
+    others = [label for label in ranking if label_key(label) not in target_key(tuple(labels))]
+    return {column: as_label(tuple(labels))} | sheet_cells(reason, _runner_up(others, best), code)
+
+
 def _runner_up(ranking: Sequence[str], best: object) -> Label | None:
     """A number where the best guess is one. The keys of probabilities are always text."""
     label: Label | None = next((each for each in ranking if each not in (str(best), as_text(best))), None)
@@ -164,6 +182,6 @@ def _labels(table: Table, rankings: Sequence[list[str]], answered: set[str], not
 
 
 def _own_columns(table: Table, rows: Iterable[Row], prefix: str) -> list[str]:
-    added = {prefix + name for name in ANSWER_COLUMNS}
+    added = {prefix + name for name in (*ANSWER_COLUMNS, PREDICTED_LABELS)}
     every = dict.fromkeys([*table.columns, *(column for row in rows for column in row.values)])
     return [column for column in every if column not in added]

@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ucpof.data.labels import as_label
 from ucpof.data.texts import text_hash
 from ucpof.errors import InputError
-from ucpof.fitting.suggestions import Guess, Suggestion, embed_and_guess, reads_texts, suggest
+from ucpof.fitting.suggestions import Guess, Suggestion, embed_and_guess, final_guesses, reads_texts, suggest
 from ucpof.inference.model_checks import open_embedder
 from ucpof.jobs.sheet import Sheet, check_no_sheet, sheet_cells
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress
-from ucpof.tables.names import PREDICTED_LABEL, answer_prefix, name_key
+from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, answer_prefix, name_key
 from ucpof.tables.options import Notify
 from ucpof.tables.random_slice import RANDOM, Draw
 from ucpof.tables.unlabelled import Export
+
+_GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence")
 
 
 async def suggestion_sheet(
@@ -35,6 +38,7 @@ async def suggestion_sheet(
 
     def row(at: int, guess: Guess | Suggestion, reason: str, code: str = "") -> dict[str, Any]:
         answer = {prefix + PREDICTED_LABEL: guess.label, f"{prefix}confidence": guess.confidence}
+        answer |= {} if guess.labels is None else {prefix + PREDICTED_LABELS: as_label(guess.labels)}
         return {**export.rows[at], **answer, **sheet_cells(reason, guess.runner_up, code)}
 
     rows, sample = [], [texts[at] for at, _ in drawn]
@@ -45,12 +49,13 @@ async def suggestion_sheet(
         )
         rows += [row(free[each.index], each, each.reason) for each in chosen]
     _, guesses = await embed_and_guess(fitted, sample, embedding, progress)
+    guesses = await final_guesses(fitted, sample, guesses, embedding)
     rows += [row(at, guess, RANDOM, code) for (at, code), guess in zip(drawn, guesses, strict=True)]
     if not rows:
         raise InputError(f"Every text of {export.name} has been labelled already. Give a file with new ones.")
     if len(rows) < limit:
         notify(f"{export.name} has no more than {len(rows):,} rows to suggest.")
-    answers = [prefix + PREDICTED_LABEL, f"{prefix}confidence"]
+    answers = [prefix + name for name in fitted.task.answer_columns if name in _GUESSES]
     every = dict.fromkeys([*export.columns, *(column for each in rows for column in each)])
     own = [column for column in every if column not in {*answers, *sheet_cells(RANDOM, "any", "any")}]
     return Sheet(own, answers * reads_texts(fitted), rows, fitted.scorer.labels)
@@ -75,6 +80,6 @@ def _not_set_aside(
 def _free_prefix(columns: Sequence[str]) -> str:
     """Empty, unless the input has answers or a confidence of its own."""
     taken, prefix = set(map(name_key, columns)), "" if answer_prefix(columns) is None else "new_"
-    while taken & {name_key(prefix + name) for name in (PREDICTED_LABEL, "confidence")}:
+    while taken & {name_key(prefix + name) for name in _GUESSES}:
         prefix = f"new_{prefix}"
     return prefix

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ucpof.data.labels import NO_LABEL
 from ucpof.jobs.answers import AnswerFields
 from ucpof.state.fitted import ExpectedRates
-from ucpof.tables.names import PREDICTED_LABEL
+from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS
 
 SHOWN_LABELS = 20
 SHOWN_ERRORS = 5
@@ -39,7 +40,9 @@ class Summary:
             return
         self.answered += 1
         if self.by_label:
-            self.labels[str(answer[PREDICTED_LABEL])] += 1
+            self.labels.update(
+                map(str, answer.get(PREDICTED_LABELS, [answer[PREDICTED_LABEL]]) or [NO_LABEL])
+            )
         self.reflected += answer["reflected"]
         self.abstained += answer["abstained"]
         self.truncated += answer["truncated"]

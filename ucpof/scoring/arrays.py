@@ -1,4 +1,6 @@
-"""Array types, and the softmax that everything here shares."""
+"""Array types, and the softmax and bit masks that everything here shares."""
+
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,3 +19,12 @@ def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
 
 def softmax(values: Floats) -> Floats:
     return np.exp(values - log_sum_exp(values))
+
+
+def to_mask(positions: Iterable[int]) -> int:
+    """A set of labels as one integer, with bit i set for label i."""
+    return sum(1 << at for at in set(positions))
+
+
+def from_mask(mask: int) -> tuple[int, ...]:
+    return tuple(at for at, bit in enumerate(bin(max(mask, 0))[:1:-1]) if bit == "1")

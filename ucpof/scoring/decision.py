@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
+from ucpof.scoring.gate import lsfu
 
 
 @dataclass(frozen=True)
@@ -27,37 +29,12 @@ class Weights:
         return np.divide(np.array(factors, np.float64), self.temperature)
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What is known of n texts under one outcome. Shortlists are padded with -1 to one width C.
+@dataclass(frozen=True)
+class Cutoff:
+    """In multi-label, a label applies from `threshold`, once its offset is added to its log-odds."""
 
-    `prior` is (n, L) and `candidates` (n, C). `terms` is (n, C, 5): log prior, then log s and log b of the
-    first pass, then those of the reflection.
-    """
-
-    prior: Floats
-    candidates: Ints
-    terms: Floats
-
-    @classmethod
-    def stack(cls, texts: Sequence[tuple[Sequence[float], Sequence[int], Sequence[Floats]]]) -> "Evidence":
-        """Each text brings its prior, its candidates, and as many of the later terms as were measured."""
-        prior = np.zeros((len(texts), max(len(text[0]) for text in texts)))
-        candidates = np.full((len(texts), max(len(text[1]) for text in texts)), -1)
-        terms = np.zeros((*candidates.shape, 5))
-        for row, (probabilities, labels, scores) in enumerate(texts):
-            prior[row, : len(probabilities)] = probabilities
-            candidates[row, : len(labels)] = labels
-            terms[row, : len(labels), : 1 + len(scores)] = np.array(
-                [log_prior(prior[row, list(labels)]), *scores]
-            ).T
-        return cls(prior, candidates, terms)
-
-    def __getitem__(self, rows: Bools | Ints) -> "Evidence":
-        return Evidence(self.prior[rows], self.candidates[rows], self.terms[rows])
-
-    def scores(self, coefficients: Floats) -> Floats:
-        return np.where(self.candidates >= 0, self.terms @ coefficients, -np.inf)
+    threshold: float
+    offsets: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +43,25 @@ class Decision:
     probabilities: Floats
 
     @property
-    def confidence(self) -> Floats:
-        return pick(self.probabilities, self.answers)
+    def best(self) -> Ints:
+        """The position of the one likeliest label."""
+        return self.answers
 
-    def where(self, rows: Bools, other: "Decision") -> "Decision":
+    @property
+    def confidence(self) -> Floats:
+        return self.probability_of(self.answers)
+
+    def probability_of(self, answers: Ints) -> Floats:
+        return pick(self.probabilities, answers)
+
+    def micro_f1(self, truth: Ints) -> float | None:
+        """None where it says no more than accuracy."""
+        return None
+
+    def where(self, rows: Bools, other: "Decision") -> Self:
         """This decision, but `other` for the texts in `rows`."""
         answers = np.where(rows, other.answers, self.answers)
-        return Decision(answers, np.where(rows[:, None], other.probabilities, self.probabilities))
+        return type(self)(answers, np.where(rows[:, None], other.probabilities, self.probabilities))
 
 
 def pick(table: Floats, columns: Ints) -> Floats:
@@ -80,21 +69,90 @@ def pick(table: Floats, columns: Ints) -> Floats:
     return table[np.arange(len(table)), columns]
 
 
-def decide(evidence: Evidence, weights: Weights) -> Decision:
-    """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside. S's best answers."""
-    scores = evidence.scores(weights.coefficients())
-    rows, places = np.nonzero(evidence.candidates >= 0)
-    labels = evidence.candidates[rows, places]
-    mass = np.bincount(rows, evidence.prior[rows, labels])
-    probabilities = evidence.prior.copy()
-    probabilities[rows, labels] = np.minimum(mass[rows] * softmax(scores)[rows, places], 1)
-    return Decision(evidence.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
-
-
-def by_prior(prior: Floats, temperature: float = 1.0) -> Decision:
-    tempered = prior if temperature == 1 else softmax(log_prior(prior) / temperature)
-    return Decision(prior.argmax(axis=1), tempered)
-
-
 def log_prior(prior: Floats) -> Floats:
     return np.log(np.maximum(prior, 1e-30))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What is known of n texts under one outcome. Shortlists are padded with -1 to one width C.
+
+    `prior` is (n, L) and `candidates` (n, C). `terms` is (n, C, 5): log prior, then log s and log b of the
+    first pass, then those of the reflection. Each text gets one label; `MultiLabelEvidence` is for several.
+    """
+
+    prior: Floats
+    candidates: Ints
+    terms: Floats
+    # The log loss, summed over the traces, that the model has to save to get any weight.
+    min_gain: ClassVar[float] = 0.0
+
+    @staticmethod
+    def prior_term(prior: Floats) -> Floats:
+        return log_prior(prior)
+
+    @classmethod
+    def stack(cls, texts: Sequence[tuple[Sequence[float], Sequence[int], Sequence[Floats]]]) -> Self:
+        """Each text brings its prior, its candidates, and as many of the later terms as were measured."""
+        prior = np.zeros((len(texts), max(len(text[0]) for text in texts)))
+        candidates = np.full((len(texts), max(1, *(len(text[1]) for text in texts))), -1)
+        terms = np.zeros((*candidates.shape, 5))
+        for row, (probabilities, labels, scores) in enumerate(texts):
+            prior[row, : len(probabilities)] = probabilities
+            candidates[row, : len(labels)] = labels
+            terms[row, : len(labels), : 1 + len(scores)] = np.array(
+                [cls.prior_term(prior[row, list(labels)]), *scores]
+            ).T
+        return cls(prior, candidates, terms)
+
+    @staticmethod
+    def per_label(scores: Floats) -> Floats:
+        """From the scores of the answers that the model was offered."""
+        return scores
+
+    @staticmethod
+    def truth(labels: Sequence[int]) -> Ints:
+        """In the form of a decision's `answers`."""
+        return np.array(labels)
+
+    @staticmethod
+    def threshold(cutoff: Cutoff | None, labels: int) -> float | None:
+        """The probability from which a label applies. None where the likeliest one does."""
+        return None
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(self.prior[rows], self.candidates[rows], self.terms[rows])
+
+    def scores(self, coefficients: Floats) -> Floats:
+        return np.where(self.candidates >= 0, self.terms @ coefficients, -np.inf)
+
+    def decide(self, weights: Weights, cutoff: Cutoff | None = None) -> Decision:
+        """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside. S's best answers."""
+        scores = self.scores(weights.coefficients())
+        rows, places = np.nonzero(self.candidates >= 0)
+        labels = self.candidates[rows, places]
+        mass = np.bincount(rows, self.prior[rows, labels])
+        probabilities = self.prior.copy()
+        probabilities[rows, labels] = np.minimum(mass[rows] * softmax(scores)[rows, places], 1)
+        return Decision(self.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
+
+    @classmethod
+    def by_prior(cls, prior: Floats, temperature: float = 1.0, cutoff: Cutoff | None = None) -> Decision:
+        tempered = prior if temperature == 1 else softmax(log_prior(prior) / temperature)
+        return Decision(prior.argmax(axis=1), tempered)
+
+    def uncertainty(self, entropy: Floats, decision: Decision) -> Floats:
+        return lsfu(entropy, pick(self.prior, decision.answers))
+
+    def on_shortlist(self, truth: Ints) -> tuple["Evidence", Ints]:
+        """The texts whose label is a candidate, and its place. No weight changes the others' loss."""
+        rows, places = np.nonzero((self.candidates == truth[:, None]) & (truth[:, None] >= 0))
+        return self[rows], places
+
+    def prior_scores(self, truth: Ints) -> tuple[Floats, Ints]:
+        """What the prior's temperature is fitted on."""
+        return log_prior(self.prior), truth
+
+    def fit_cutoff(self, plain: Decision, truth: Ints, from_examples: bool) -> Cutoff | None:
+        """`plain` was decided without one."""
+        return None

@@ -1,8 +1,10 @@
 """How good answers and their confidence are."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.stats import binomtest, mannwhitneyu
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
@@ -45,6 +47,21 @@ def macro_f1_interval(truth: Ints, answers: Ints) -> tuple[float, float]:
         return float(np.mean(2 * right[total > 0] / total[total > 0]))
 
     return bootstrap(resampled, len(truth))
+
+
+def f1_of_sets(truth: Bools, chosen: Bools) -> list[tuple[float, tuple[float, float]]]:
+    """Macro-F1 and micro-F1 of indicator matrices, with their intervals. Both are 1 where no label occurs."""
+    hits, total = csr_array((truth & chosen).T.astype(np.int8)), csr_array(truth.T.astype(np.int8) + chosen.T)
+
+    def f1(rows: Ints, micro: bool) -> float:
+        repeats = np.bincount(rows, minlength=len(truth))
+        right, seen = hits @ repeats, total @ repeats
+        if not seen.any():
+            return 1.0
+        return float(2 * (right.sum() / seen.sum() if micro else np.mean(right[seen > 0] / seen[seen > 0])))
+
+    statistics = partial(f1, micro=False), partial(f1, micro=True)
+    return [(each(np.arange(len(truth))), bootstrap(each, len(truth))) for each in statistics]
 
 
 def reliability(confidence: Floats, right: Bools) -> tuple[Ints, Floats, Floats]:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import Decision, Evidence, Weights, by_prior, decide, pick
-from ucpof.scoring.gate import lsfu, triggers
+from ucpof.scoring.decision import Cutoff, Decision, Evidence, Weights
+from ucpof.scoring.gate import triggers
 
 # With no traces to go by: at an entropy of 2 nats, this reflects where the prior is under about 0.75.
 DEFAULT_THRESHOLD = -0.9
@@ -35,7 +34,7 @@ ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
 class Policy:
     """The weights of the two outcomes, the gate between them, and when to abstain.
 
-    A text whose prior reaches `fast_lane` for one label is answered without the language model, at
+    A text whose prior has a confidence of `fast_lane` or more is answered without the language model, at
     `prior_temperature`. At 0, that is every text.
     """
 
@@ -45,10 +44,13 @@ class Policy:
     abstention: Abstention | None = None
     fast_lane: float | None = None
     prior_temperature: float = 1.0
+    cutoff: Cutoff | None = None
 
-    def skips(self, prior: ArrayLike) -> Bools:
-        """Whether each prior, along the last axis, takes the fast lane."""
-        return np.asarray(np.max(prior, axis=-1) >= (np.inf if self.fast_lane is None else self.fast_lane))
+    def skips(self, prior: Floats, kind: type[Evidence]) -> Bools:
+        """Whether each row's prior takes the fast lane."""
+        if not self.fast_lane:
+            return np.full(len(prior), self.fast_lane == 0)
+        return kind.by_prior(prior, 1.0, self.cutoff).confidence >= self.fast_lane
 
     def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
         """An out-of-scope text abstains under any rule, and under none."""
@@ -99,11 +101,13 @@ class TraceTable:
         )
 
     def outcomes(self, policy: Policy) -> "Outcomes":
-        first = decide(self.first, policy.first)
-        reflected = decide(self.reflected, policy.reflected) if self.can_reflect else first
-        uncertainty = lsfu(self.entropy, pick(self.first.prior, first.answers))
-        prior, skipped = by_prior(self.first.prior, policy.prior_temperature), policy.skips(self.first.prior)
-        return Outcomes(first.where(skipped, prior), reflected, uncertainty, skipped)
+        first = self.first.decide(policy.first, policy.cutoff)
+        reflected = self.reflected.decide(policy.reflected, policy.cutoff) if self.can_reflect else first
+        prior = self.first.by_prior(self.first.prior, policy.prior_temperature, policy.cutoff)
+        skipped = policy.skips(self.first.prior, type(self.first))
+        return Outcomes(
+            first.where(skipped, prior), reflected, self.first.uncertainty(self.entropy, first), skipped
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import Decision, by_prior, pick
+from ucpof.scoring.decision import Decision
 from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.policy import Outcomes
 
@@ -67,7 +67,7 @@ def gains(cheap: Decision, expensive: Decision, truth: Ints) -> Floats:
     expensive decision, is steady but trusts the weights.
     """
     seen = (expensive.answers == truth).astype(float) - (cheap.answers == truth)
-    return np.asarray((seen + expensive.confidence - pick(expensive.probabilities, cheap.answers)) / 2)
+    return np.asarray((seen + expensive.confidence - expensive.probability_of(cheap.answers)) / 2)
 
 
 def by_gain(outcomes: Outcomes, truth: Ints) -> float:
@@ -86,12 +86,12 @@ _SHARE_USED = 0.5
 MIN_FAST_LANE_THRESHOLD = 0.5
 
 
-def fast_lane_threshold(prior: Floats, full: Decision, truth: Ints, max_loss: float) -> float | None:
+def fast_lane_threshold(alone: Decision, full: Decision, truth: Ints, max_loss: float) -> float | None:
     """The lowest threshold on the prior's confidence above which the model never gains more than is allowed.
 
-    `full` has the answers with the model. None where even the surest text needs it.
+    `alone` has the prior's answers, and `full` those with the model.
+    None where even the surest text needs it.
     """
-    alone = by_prior(prior)
     order = np.argsort(-alone.confidence, kind="stable")
     sure, lost = alone.confidence[order], np.cumsum(gains(alone, full, truth)[order]) / len(truth)
     too_expensive = np.flatnonzero(lost > _SHARE_USED * max_loss)

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.registry import Collector
 
+from ucpof.data.labels import NO_LABEL
 from ucpof.data.prediction import Prediction
 from ucpof.service.reloader import Reloader
 from ucpof.service.work_queue import WorkQueue
@@ -36,9 +37,11 @@ class Metrics(Collector):
             self._errors.labels(path, status).inc()
 
     def count_predictions(self, predictions: Iterable[Prediction], with_labels: bool) -> None:
-        """In multiple choice a label is the user's text, and is left out."""
+        """In multiple choice a label is the user's text, and is left out. In multi-label, each counts."""
         for prediction in predictions:
-            self._predictions.labels(prediction.label if with_labels else "", _route(prediction)).inc()
+            labels = [prediction.label] if prediction.labels is None else prediction.labels or [NO_LABEL]
+            for label in labels if with_labels else [""]:
+                self._predictions.labels(label, _route(prediction)).inc()
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("ucpof_queue_requests", "Requests waiting or running.", self._queue.requests)

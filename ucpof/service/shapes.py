@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, field_validator
 
 from ucpof.data.prediction import Prediction
+from ucpof.data.text_form import TextForm
 from ucpof.data.texts import Item, check_text
 from ucpof.errors import InputError
 from ucpof.inference.explanation import Explanation
@@ -83,7 +84,7 @@ class PredictRequest(BaseModel):
     def items(self, task: Task) -> Iterator[Item]:
         if not task.shares_labels:
             raise InputError("This is a multiple-choice classifier. Send texts and choices to /v1/classify.")
-        return (Item(_joined(parts, location)) for location, parts in self._located().items())
+        return (Item(_joined(parts, location, task.form)) for location, parts in self._located().items())
 
     def reply(self, predictions: list[Prediction]) -> Any:
         for location, prediction in zip(self._located(), predictions, strict=True):
@@ -108,11 +109,11 @@ class PredictRequest(BaseModel):
         ]
 
 
-def _joined(parts: object, location: str) -> str:
+def _joined(parts: object, location: str, form: TextForm) -> str:
     """A pair becomes one text, as two text columns of a table do."""
     if not (isinstance(parts, list) and 1 <= len(parts) <= 2 and all(isinstance(p, str) for p in parts)):
         raise InputError(
             f"{location}: it must be one string or a pair. A batch has a list for each text, as in "
             '[["first"], ["second"], ["third"]].'
         )
-    return check_text("\n".join(parts), location)
+    return check_text(form.join(parts), location, form)

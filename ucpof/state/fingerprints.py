@@ -33,6 +33,7 @@ def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Pr
         [prompts.task, prompts.shots, prompts.question, prompts.first_answer_note, prompts.content_free],
         [prompts.text_tokens, prompts.example_tokens, prompts.neighbors],
         [config.decision.calibration, prompts.probes],
+        *([prompts.columns] if prompts.columns else []),
     )
 
 
@@ -44,6 +45,9 @@ def examples_fingerprint(
     other_texts: Sequence[Sequence[str]] = (),
 ) -> str:
     embedder, prior = config.embedder, config.prior
+    text = config.text
+    reading = [[text.html, text.columns, text.long, text.max_characters]]
+    as_released = (text.html, text.columns, text.long) == (False, (), "start")
     leading = ["openings"] if leading_features.size else []
     return digest(
         [embedder.name, embedder.revision, released_prefix(embedder.prefix, embedder.path or embedder.name)]
@@ -51,6 +55,7 @@ def examples_fingerprint(
         [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *leading],
         [[example.text, example.label] for example in examples],
         *(other_texts if any(other_texts) else ()),
+        *([] if as_released else reading),
     )
 
 
@@ -65,6 +70,7 @@ def answers_fingerprint(
         [penalty.form, penalty.alpha, penalty.counts_end],
         [_listed(policy.first), _listed(policy.reflected), policy.threshold, *fast_lane, *temperature],
         bias,
+        *([[policy.cutoff.threshold, policy.cutoff.offsets]] if policy.cutoff else []),
     )
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config, with_overrides
 from ucpof.data.examples import Example
-from ucpof.data.labels import NO_LABEL, Label, LabelSpec
+from ucpof.data.labels import Label, LabelFinder, LabelSpec, Target
 from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
 from ucpof.features.embedding import ExportedEmbedder, TunedWeights
+from ucpof.features.passages import searched_from
 from ucpof.features.prior import Prior
 from ucpof.scoring.arrays import Ints, Vectors
 from ucpof.scoring.b_score import Verifier
@@ -66,7 +67,7 @@ class Sampled:
     """A row of a sheet's random slice. `row_id` tells it from other rows with the same text."""
 
     text: str
-    label: Label
+    label: Target
     row_id: str
 
 
@@ -104,10 +105,10 @@ class Manifest:
     """The part that a person may want to read, and whose size does not depend on the examples.
 
     `declared` are the labels that the user listed, which stay when their last example goes.
-    `text_columns` and `label_column` are those that fitting was told to read. In multiple choice there are
-    no `labels`, and a shot's label is a position in `prompts.canaries`. `notes` are the part of `summary`
-    that is about the input. `tuned_temperature` is the prior's, kept because a tuned embedder's own
-    examples cannot measure it again.
+    `text_columns`, `label_column` and `label_separator` are what fitting was told. In multiple choice there
+    are no `labels`, and a shot's label is a position in `prompts.canaries`. `notes` are the part of `summary`
+    that is about the input. `tuned_temperature` and `tuned_offset` are the prior's, kept because a tuned
+    embedder's own examples cannot measure them again.
     """
 
     config: Config
@@ -121,8 +122,10 @@ class Manifest:
     notes: tuple[str, ...] = ()
     speeds: Speeds | None = None
     tuned_temperature: float = 1.0
+    tuned_offset: float = 0.0
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
+    label_separator: str | None = None
     audits: Audits = field(default_factory=Audits)
 
 
@@ -185,17 +188,22 @@ class Fitted(Manifest):
             selected |= examples if self.examples and not examples.issuperset(traced) else set()
         else:
             measured = tuple(dict.fromkeys([*measured, traced]))
-            lost_a_label = self.labels and set(map(trace_set.target, trace_set.traces)) - {
-                *self.scorer.labels,
-                NO_LABEL,
-            }
+            known = LabelFinder(self.labels)
+            lost_a_label = self.labels and not all(
+                map(known.knows, set(map(trace_set.target, trace_set.traces)))
+            )
             selected.update(traced if lost_a_label else ())
         selected.update(key for rows in measured if not examples.isdisjoint(rows) for key in rows)
         return replace(history, measured=measured, selected=tuple(sorted(selected)))
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return self.scorer.task
+        return self.scorer.task.under(self.config)
+
+    @cached_property
+    def searched_from(self) -> float:
+        """The size over which a text is classified by its most relevant sentences."""
+        return searched_from([example.text for example in self.examples], self.config.text)
 
     @cached_property
     def prompts_fingerprint(self) -> str:
@@ -233,7 +241,7 @@ class Fitted(Manifest):
     @property
     def untested_labels(self) -> str | None:
         """A warning where there is a risk bound, and labels that no trace has."""
-        traced = {trace.label for trace in self.trace_set.traces}
+        traced = {at for trace in self.trace_set.traces for at in self.task.positions(trace.label)}
         missing = [repr(spec.label) for at, spec in enumerate(self.labels) if at not in traced]
         if not (missing and traced and self.config.abstention.max_error):
             return None

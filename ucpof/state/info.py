@@ -1,6 +1,5 @@
 """What a classifier is and holds, for people and for programs. No model is opened."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -32,6 +31,7 @@ class Info:
     exported: bool
     language_model: str | None
     fast_lane: float | None
+    label_threshold: float | None
     min_confidence: float | None
     error_guarantee: float | None
     expected: ExpectedRates | None
@@ -43,7 +43,7 @@ class Info:
     def of(cls, fitted: Fitted) -> Self:
         """The first call for a classifier blocks while it replays the traces."""
         config, policy, others = fitted.config, fitted.policy, fitted.other_texts
-        counts = Counter(example.label for example in fitted.examples)
+        counts = fitted.task.counts(fitted.examples, len(fitted.labels)).tolist()
         return cls(
             task=fitted.task.name,
             labels=tuple(
@@ -60,6 +60,7 @@ class Info:
             exported=fitted.exported is not None,
             language_model=config.model.name if fitted.uses_language_model else None,
             fast_lane=policy.fast_lane if fitted.uses_language_model else None,
+            label_threshold=fitted.task.evidence.threshold(policy.cutoff, len(fitted.labels)),
             min_confidence=policy.abstention.confidence if policy.abstention else None,
             error_guarantee=fitted.error_guarantee,
             expected=fitted.expected_rates,

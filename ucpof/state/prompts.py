@@ -41,6 +41,8 @@ class Prompts:
     probes: tuple[str, ...] = ()
     # A classifier without labels scores these after the content-free texts, to notice another model.
     canaries: tuple[str, ...] = ()
+    # The names that a text of several columns is shown with.
+    columns: tuple[str, ...] = ()
 
     def first(self, text: str) -> Prompt:
         """Gold shots, task, text."""

@@ -11,8 +11,8 @@ from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import MEAN, Penalty, baseline, label_scores
-from ucpof.scoring.decision import Evidence, Weights, by_prior, decide, pick
-from ucpof.scoring.gate import entropy, lsfu, triggers
+from ucpof.scoring.decision import Cutoff, Decision, Evidence, Weights
+from ucpof.scoring.gate import entropy, triggers
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import UNFITTED, Policy, TraceTable
 from ucpof.tasks import SINGLE_LABEL, Task
@@ -37,7 +37,9 @@ class Scorer:
     def _baseline(self) -> Floats:
         if not self.calibrated:
             return np.zeros(len(self.labels))
-        return baseline(self.probes or self.content_free, self.end_token, self.penalty)
+        return self.task.evidence.per_label(
+            baseline(self.probes or self.content_free, self.end_token, self.penalty)
+        )
 
     @cached_property
     def _untuned(self) -> "Scorer":
@@ -50,11 +52,11 @@ class Scorer:
         return self.task.candidates(self.labels, first.choices if isinstance(first, FirstPass) else ())
 
     def evidence(self, passes: Sequence[tuple[PriorResult, Reflection | None]]) -> Evidence:
-        return Evidence.stack([self._terms(first, reflection) for first, reflection in passes])
+        return self.task.evidence.stack([self._terms(first, reflection) for first, reflection in passes])
 
     def table(self, traces: Sequence[Trace]) -> TraceTable:
         return TraceTable(
-            truth=np.array([trace.label for trace in traces]),
+            truth=self.task.evidence.truth([trace.label for trace in traces]),
             entropy=np.array([_entropy(trace.first) for trace in traces]),
             centroid_similarity=np.array([trace.first.centroid_similarity for trace in traces]),
             first=self.evidence([(trace.first, None) for trace in traces]),
@@ -62,16 +64,23 @@ class Scorer:
             can_reflect=all(trace.reflection for trace in traces),
         )
 
-    def first_answer(self, first: FirstPass, weights: Weights) -> tuple[int, float]:
+    def first_answer(
+        self, first: FirstPass, weights: Weights, cutoff: Cutoff | None = None
+    ) -> tuple[int, float]:
         """ŷ and its LSFU."""
-        evidence = self.evidence([(first, None)])
-        answers = decide(evidence, weights).answers
-        uncertainty = lsfu(np.array([_entropy(first)]), pick(evidence.prior, answers))
-        return int(answers[0]), float(uncertainty[0])
+        decision, uncertainty = self._first(first, weights, cutoff)
+        return int(decision.answers[0]), uncertainty
+
+    def skips(self, first: PriorResult, policy: Policy) -> bool:
+        """Whether this text takes the fast lane."""
+        return bool(policy.skips(np.array([first.prior]), self.task.evidence)[0])
+
+    def by_prior(self, first: PriorResult, policy: Policy) -> Decision:
+        return self.task.evidence.by_prior(np.array([first.prior]), policy.prior_temperature, policy.cutoff)
 
     def triggers(self, first: FirstPass, policy: Policy) -> bool:
         """Whether the gate sends this text on to reflection."""
-        return bool(triggers(self.first_answer(first, policy.first)[1], policy.threshold))
+        return bool(triggers(self.first_answer(first, policy.first, policy.cutoff)[1], policy.threshold))
 
     def shown_answer(self, first: FirstPass, kind: str) -> int:
         """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
@@ -80,21 +89,23 @@ class Scorer:
     def predict(self, first: PriorResult, reflection: Reflection | None, policy: Policy) -> Prediction:
         """Builds the prediction. A bare `PriorResult` means that the language model was skipped."""
         if isinstance(first, FirstPass):
-            first_answer, uncertainty = self.first_answer(first, policy.first)
+            at_first, uncertainty = self._first(first, policy.first, policy.cutoff)
             weights = policy.reflected if reflection else policy.first
-            decision = decide(self.evidence([(first, reflection)]), weights)
+            decision = self.evidence([(first, reflection)]).decide(weights, policy.cutoff)
             tokens = self.tokens(first, reflection, policy)
         else:
-            decision = by_prior(np.array([first.prior]), policy.prior_temperature)
-            first_answer, uncertainty, tokens = decision.answers[0], None, 0
-        labels = self.labels_of(first)
+            at_first = decision = self.by_prior(first, policy)
+            uncertainty, tokens = None, 0
+        labels, code = self.labels_of(first), int(decision.answers[0])
+        ranked = sorted(self.task.positions(code), key=lambda at: -decision.probabilities[0, at])
         return Prediction(
-            label=labels[decision.answers[0]],
+            label=labels[decision.best[0]],
+            labels=None if self.task.has_one_answer else tuple(labels[at] for at in ranked),
             confidence=float(decision.confidence[0]),
             probabilities=dict(zip(labels, decision.probabilities[0].tolist(), strict=True)),
             uncertainty=uncertainty,
             reflected=reflection is not None,
-            first_label=labels[first_answer],
+            first_label=labels[at_first.best[0]],
             neighbors=reflection.neighbors if reflection else (),
             abstained=bool(policy.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]),
             truncated=first.truncated,
@@ -113,6 +124,11 @@ class Scorer:
         ends = self.task.scores_end(first, self.end_token)
         return sum(logprobs.tokens - (0 if ends else logprobs.end_tokens) for logprobs in scored)
 
+    def _first(self, first: FirstPass, weights: Weights, cutoff: Cutoff | None) -> tuple[Decision, float]:
+        evidence = self.evidence([(first, None)])
+        decision = evidence.decide(weights, cutoff)
+        return decision, float(evidence.uncertainty(np.array([_entropy(first)]), decision)[0])
+
     def _terms(
         self, first: PriorResult, reflection: Reflection | None
     ) -> tuple[Sequence[float], Sequence[int], list[Floats]]:
@@ -121,16 +137,17 @@ class Scorer:
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
         rule = self.task.scores_end(first, self.end_token), self.penalty
         scored = filter(None, [first.logprobs, reflection.added_logprobs if reflection else None])
-        scores = np.concatenate([label_scores(logprobs, *rule) for logprobs in scored])
+        per_label = self.task.evidence.per_label
+        scores = np.concatenate([per_label(label_scores(logprobs, *rule)) for logprobs in scored])
         terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
         if first.probes:
             terms.append(baseline(first.probes, *rule))
         elif self.task.shares_labels:
             terms.append(self._baseline[candidates])
         if reflection:
-            terms.append(label_scores(reflection.logprobs, *rule))
+            terms.append(per_label(label_scores(reflection.logprobs, *rule)))
             if reflection.content_free:
-                terms.append(baseline(reflection.content_free, *rule))
+                terms.append(per_label(baseline(reflection.content_free, *rule)))
         return first.prior, candidates, terms
 
 

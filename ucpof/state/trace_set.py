@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from ucpof.data.labels import NO_LABEL, Label
+from ucpof.data.labels import Target
 from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import text_hash
@@ -48,8 +48,8 @@ class TraceSet:
         """Whether a language model scored them."""
         return all(isinstance(trace.first, FirstPass) for trace in self.traces)
 
-    def target(self, trace: Trace) -> Label:
-        return NO_LABEL if trace.label < 0 else self.scorer.labels_of(trace.first)[trace.label]
+    def target(self, trace: Trace) -> Target:
+        return self.scorer.task.target(self.scorer.labels_of(trace.first), trace.label)
 
     def replay(self, policy: Policy) -> list[Prediction]:
         """What serving would answer for each text under `policy`."""
@@ -58,6 +58,6 @@ class TraceSet:
     def served(self, trace: Trace, policy: Policy) -> tuple[PriorResult, Reflection | None]:
         """The part of a trace that serving would measure."""
         first = trace.first
-        if policy.skips(first.prior) or not isinstance(first, FirstPass):
+        if self.scorer.skips(first, policy) or not isinstance(first, FirstPass):
             return first.alone(), None
         return first, trace.reflection if self.scorer.triggers(first, policy) else None

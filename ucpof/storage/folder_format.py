@@ -13,7 +13,6 @@ from pydantic_core import from_json
 
 from ucpof.features.embedding import TunedWeights
 from ucpof.features.onnx_encoder import MODEL_FILE, ExportedEmbedder
-from ucpof.features.prior import Prior
 from ucpof.state.fitted import Fitted
 from ucpof.storage.migrations import Header, check_header, explain, upgrade_folder
 from ucpof.storage.schemas import EXAMPLE_ARRAYS, EXAMPLES, FOLDER, PRIOR_ARRAYS
@@ -95,7 +94,9 @@ def decode(read: Callable[[str], bytes]) -> Fitted:
             tuned=parts.get("embedder"),
             exported=ExportedEmbedder(*(parts[part] for part in _EXPORTED)) if is_export else None,
             examples=tuple(example.build() for example in EXAMPLES.validate_python(parts["examples"])),
-            prior=Prior(**{attribute: parts[part] for attribute, part in PRIOR_ARRAYS.items()}),
+            prior=parts["judge"].task.prior_type(
+                **{attribute: parts[part] for attribute, part in PRIOR_ARRAYS.items()}
+            ),
         )
         _check_consistent(fitted)
     except (ValueError, EOFError, KeyError) as error:
@@ -127,7 +128,11 @@ def _check_consistent(fitted: Fitted) -> None:
     if tuple(spec.label for spec in fitted.labels) != fitted.scorer.labels or len(fitted.prior.bias) != count:
         raise ValueError(f"the labels in {MANIFEST} are not those that were fitted")
     count += len(fitted.prompts.canaries)
-    known = all(0 <= example.label < count for example in (*fitted.examples, *fitted.shots))
+    known = all(
+        code >= 0 and max(fitted.task.positions(code), default=0) < count
+        for code in {example.label for example in (*fitted.examples, *fitted.shots)}
+    )
+    known &= not fitted.policy.cutoff or len(fitted.policy.cutoff.offsets) in (0, count)
     pairs = (fitted.vectors, fitted.prior.weights), (fitted.leading_features, fitted.prior.leading_weights)
     known &= len(fitted.unlabelled_vectors) in (0, len(fitted.other_texts.unlabelled))
     if not known or any(rows.shape != (len(fitted.examples), weights.shape[-1]) for rows, weights in pairs):

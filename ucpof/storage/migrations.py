@@ -71,6 +71,7 @@ def _folder_to_4(parts: Parts) -> None:
     manifest["policy"]["prior_temperature"] = 1.0
     embedder, traces = manifest["config"]["embedder"], parts["traces"]
     embedder["finetune"] = False
+    manifest["config"]["text"] = {"html": False, "columns": [], "long": "start", "max_characters": 100_000}
     manifest["config"]["fitting"]["unlabelled_answers"] = 100
     if parts["examples"]:
         embedder["prefix"] = released_prefix(embedder["prefix"], embedder["path"] or embedder["name"])

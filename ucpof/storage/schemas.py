@@ -19,7 +19,7 @@ from ucpof.data.prediction import Neighbor
 from ucpof.scoring.b_score import Verifier
 from ucpof.scoring.calibration import Penalty
 from ucpof.scoring.calidist import CaliDist
-from ucpof.scoring.decision import Weights
+from ucpof.scoring.decision import Cutoff, Weights
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.scoring.policy import Abstention, Policy
 from ucpof.state.fitted import Answered, Audits, History, Manifest, OtherTexts, Sampled, Speeds
@@ -221,10 +221,17 @@ class ManifestV2(ManifestV1):
 
 class PromptsV4(PromptsV1):
     canaries: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+
+
+class CutoffV4(Schema, builds=Cutoff):
+    threshold: Share
+    offsets: tuple[float, ...]
 
 
 class PolicyV4(PolicyV2):
     prior_temperature: float = Field(gt=0)
+    cutoff: CutoffV4 | None = None
 
 
 class SpeedsV4(Schema, builds=Speeds):
@@ -241,7 +248,7 @@ class HistoryV4(Schema, builds=History):
 
 class SampledV4(Schema, builds=Sampled):
     text: str
-    label: SavedLabel
+    label: SavedLabel | tuple[SavedLabel, ...]
     row_id: str
 
 
@@ -267,11 +274,13 @@ class ManifestV4(_Manifest):
     notes: tuple[str, ...]
     speeds: SpeedsV4 | None
     tuned_temperature: float = Field(gt=0)
+    tuned_offset: float = 0.0
+    label_separator: str | None = None
 
 
 class ScorerV4(ScorerV1):
     task: Annotated[
-        Literal["single_label", "multiple_choice"],
+        Literal["single_label", "multi_label", "multiple_choice"],
         BeforeValidator(lambda task: task.name if isinstance(task, Task) else task),
     ]
 
@@ -286,7 +295,16 @@ class PriorResultV4(Schema, builds=PriorResult):
     truncated: bool
 
 
+class NeighborV4(NeighborV1):
+    labels: tuple[SavedLabel, ...] | None = None
+
+
+class ReflectionV4(ReflectionV1):
+    neighbors: tuple[NeighborV4, ...]
+
+
 class TraceV4(TraceV1):
+    reflection: ReflectionV4 | None
     first: FirstPassV1 | PriorResultV4 = Field(union_mode="left_to_right")  # type: ignore[assignment]
 
 

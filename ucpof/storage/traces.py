@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ucpof.data.labels import Label
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
 from ucpof.scoring.policy import Policy
@@ -67,8 +67,8 @@ class Traces:
         return [trace.text for trace in self._trace_set.traces]
 
     @property
-    def labels(self) -> Sequence[Label]:
-        """The true label of each text."""
+    def labels(self) -> Sequence[Any]:
+        """The true label of each text, or in multi-label a tuple of them."""
         return list(map(self._trace_set.target, self._trace_set.traces))
 
     def replay(self, threshold: float | None = None) -> list[Prediction]:

@@ -87,7 +87,7 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> Labe
         answer = find_label_column(table, options, columns.texts + columns.choices, notify)
         rows = [
             LabelledRow(
-                check_text(row_text(row, columns.texts), row.location),
+                check_text(row_text(row, columns.texts, options.form), row.location),
                 row_label(row, answer),
                 row.location,
                 tuple(row_choices(row, columns.choices)),

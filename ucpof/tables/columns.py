@@ -8,6 +8,7 @@ from itertools import islice
 from statistics import median
 from typing import Any
 
+from ucpof.data.text_form import TextForm
 from ucpof.errors import InputError
 from ucpof.tables import names
 from ucpof.tables.header import MIN_PROSE_WORDS, is_numeric, word_count
@@ -72,10 +73,29 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
         unique = len(values) > 20 and len(set(map(str, values))) == len(values)
         if unique or _is_prose(values) or _paths(table, found):
             found = []
+    if len(found) > 1 and (flags := indicator_columns(table, options, texts)):
+        raise InputError(
+            f"{table.name}: the columns {listing(flags)} hold 0 or 1. If each is a label, fit with "
+            "--multi-label. Or name the one with the label with --label-column."
+        )
     return _only(table, found, "label", "--label-column")
 
 
-def row_text(row: Row, columns: Sequence[str]) -> str:
+def indicator_columns(table: Table, options: TableOptions, texts: Sequence[str]) -> list[str]:
+    """Those that mostly hold 0 or 1, where there are several and no other column is named as the labels'."""
+
+    def holds_flags(column: str) -> bool:
+        flags = [str(value).strip().casefold() in names.FLAGS for value in _values(table, column)]
+        return sum(flags) >= len(flags) / 2 and not (names.is_unnamed(column) and not flags)
+
+    free = [column for column in _own_columns(table) if column not in texts and not _is_id(column)]
+    found = [column for column in free if not names.is_reviewed(column) and holds_flags(column)]
+    others = {name_key(column) for column in free if column not in found}
+    named = {*names.LABEL_NAMES, name_key(options.fitted_label_column or "")} - {""}
+    return found if others.isdisjoint(named) and sum(bool(_values(table, each)) for each in found) > 1 else []
+
+
+def row_text(row: Row, columns: Sequence[str], form: TextForm | None = None) -> str:
     """The text to classify: one line or more for each column. An `InputError` says why there is none."""
     if row.problem:
         raise InputError(f"{row.location}: {row.problem}")
@@ -90,11 +110,11 @@ def row_text(row: Row, columns: Sequence[str]) -> str:
             hint = path_hint(value, column, "--text-column")
             raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.{hint}")
         # Fixed-width exports pad with NUL.
-        if not is_blank(value) and (part := str(value).strip().strip("\0").strip()):
-            parts.append(part)
-    if not parts:
+        parts.append("" if is_blank(value) else str(value).strip().strip("\0").strip())
+    if not any(parts):
         raise InputError(f"{row.location}: there is no text in the column {listing(columns)}.")
-    return unicodedata.normalize("NFC", "\n".join(parts))
+    text = form.read(form.join(parts), row.location) if form else TextForm().join(parts)
+    return unicodedata.normalize("NFC", text)
 
 
 def path_hint(value: Any, column: str, flag: str) -> str:

@@ -8,7 +8,7 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from ucpof.tables.names import CORRECT_LABEL, REVIEW_SAMPLE
+from ucpof.tables.names import CORRECT_LABEL, PREDICTED_LABELS, REVIEW_SAMPLE
 from ucpof.tables.schema import Values, as_text
 
 # A list inside the rule holds 255 characters and no comma, so the labels have a sheet of their own.
@@ -67,7 +67,7 @@ class Form:
             type="list",
             formula1=f"{_LABELS}!$A$1:$A${len(self.labels)}",
             allow_blank=True,
-            showErrorMessage=True,
+            showErrorMessage=not any(each.endswith(PREDICTED_LABELS) for each in self._columns),
             errorStyle="warning",
             errorTitle="A new label?",
             error="This is not in the list. Keep it only if it is meant to be a new label.",

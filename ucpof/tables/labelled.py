@@ -23,7 +23,7 @@ from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.random_slice import RandomRow, SliceReader
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
-from ucpof.tables.table import Row, Table, excerpt, is_blank
+from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
 
 MAX_NOTICES = 10
 MAX_LABELS_SHOWN = 10
@@ -46,7 +46,7 @@ def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str
     with open_table(path, options, notify) as table:
         table.require_rows()
         columns = find_text_columns(table, options, notify)
-        texts = [row_text(row, columns) for row in table]
+        texts = [row_text(row, columns, options.form) for row in table]
     notify(describe(table, len(texts), columns, texts[0]))
     return texts
 
@@ -65,14 +65,14 @@ def read_labelled(
         table.require_rows()
         text_columns = find_text_columns(table, options, notify)
         column = find_label_column(table, options, text_columns, notify)
-        class_names = _class_names(table, column, known_keys)
+        class_names = class_names_of(table, column, known_keys)
         random_slice = SliceReader(table) if is_reviewed(column) else None
         for row in table:
             if random_slice and is_blank(row.get(column)) and not row.problem:
                 unreviewed += 1
                 drawn += random_slice.read(row, None)
                 continue
-            texts.append(row_text(row, text_columns))
+            texts.append(row_text(row, text_columns, options.form))
             labels.append(row_label(row, column, class_names))
             locations.append(row.location)
             if random_slice:
@@ -97,28 +97,37 @@ def read_labelled(
         )
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
-    labels = _merged(labels, locations, notify)
+    labels = merge_spellings(labels, locations, notify)
     _notice_joined_labels(labels, locations, keys | known_keys, notify)
+    notify(describe(table, len(texts), text_columns, texts[0]))
+    notify(describe_labels(labels, [column]))
+    return Labelled(list(map(LabelledRow, texts, labels, locations)), text_columns, column, drawn)
+
+
+def describe_labels(labels: Sequence[Label], columns: Sequence[str]) -> str:
     counts = Counter(labels)
     shown = [f"{excerpt(label)} ({count:,})" for label, count in counts.most_common(MAX_LABELS_SHOWN)]
     more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
-    notify(describe(table, len(texts), text_columns, texts[0]))
-    notify(f"Labels in {excerpt(column)}: {', '.join(shown)}{more}.")
-    return Labelled(list(map(LabelledRow, texts, labels, locations)), text_columns, column, drawn)
+    return f"Labels in {listing(columns)}: {', '.join(shown) or 'none'}{more}."
 
 
 def row_label(row: Row, column: str, class_names: Sequence[str] = ()) -> Label:
     value = row.get(column)
     if hint := path_hint(value, column, "--label-column"):
         raise InputError(f"{row.location}: the column {excerpt(column)} holds more than a label.{hint}")
-    if isinstance(value, list) and len(value) <= 1:  # Annotation tools write a list even for one label.
-        value = value[0] if value else None
+    if value == []:
+        raise InputError(
+            f"{row.location}: the label is missing ([]). Give it one, or fit with --multi-label if a text "
+            "can have several or none."
+        )
+    if isinstance(value, list) and len(value) == 1:  # Annotation tools write a list even for one label.
+        value = value[0]
     if class_names and type(value) is int:
         value = class_names[value] if 0 <= value < len(class_names) else None  # Test splits have -1.
     return check_label(str(value) if isinstance(value, Decimal) else value, row.location)
 
 
-def _class_names(table: Table, column: str, known: set[str]) -> Sequence[str]:
+def class_names_of(table: Table, column: str, known: set[str]) -> Sequence[str]:
     """Empty for a classifier that knows the classes by their numbers."""
     names = table.class_names.get(column, ())
     by_number = known.isdisjoint(map(label_key, names)) and not known.isdisjoint(map(str, range(len(names))))
@@ -148,11 +157,11 @@ def _notice_joined_labels(
     if rows := [at for at, label in enumerate(labels) if label in joined]:
         notify(
             f"{locations[rows[0]]}: {excerpt(labels[rows[0]])} looks like several labels, but counts as one "
-            f"of its own. Rows like that: {len(rows):,}. If that is not meant, give each a single label."
+            f"of its own. Rows like that: {len(rows):,}. If a text can have several, fit with --multi-label."
         )
 
 
-def _merged(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -> list[Label]:
+def merge_spellings(labels: Sequence[Label], locations: Sequence[str], notify: Notify) -> list[Label]:
     """Each label in its commonest spelling, without stray spaces. `2` is preferred to `2.0`."""
     # The type is part of a spelling because 1, 1.0 and True are one key to a dict.
     spellings = [(type(label), label) for label in labels]

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-PREDICTED_LABEL = "predicted_label"
+PREDICTED_LABEL, PREDICTED_LABELS = "predicted_label", "predicted_labels"
 CORRECT_LABEL = "correct_label"
 RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE = "runner_up_label", "review_reason", "review_sample"
 ANSWER_COLUMNS = (
@@ -30,6 +30,7 @@ TEXT_NAMES = frozenset(STANDARD_TEXT_NAMES) | {
 STANDARD_LABEL_NAMES = ("correct label", "label", "labels")
 LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
     *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
+    *("categories", "classes", "intents", "tags", "topics"),
     *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
 }
 CHOICES_NAMES = ("choices", "options")
@@ -37,6 +38,11 @@ ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", 
 # Names of a text that a file's own metadata has too, and the usual keys of the rows beside that.
 METADATA_KEYS = frozenset({"comment", "description", "message", "query", "summary", "title"})
 ROWS_KEYS = frozenset({"data", "examples", "items", "records", "results", "rows"})
+
+# As ucpof writes them, and as spreadsheets in some other languages save them again.
+FLAGS = dict.fromkeys(
+    ("true", "1", "1.0", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero"), True
+) | dict.fromkeys(("", "false", "0", "0.0", "no", "n", "falsch", "faux", "falso"), False)
 
 
 def name_key(name: object) -> str:
@@ -63,7 +69,12 @@ def answer_columns(columns: Iterable[str]) -> set[str]:
     keys = [name_key(column).replace(" ", "_") for column in columns]
     prefixes = [key.removesuffix(PREDICTED_LABEL) for key in keys if key.endswith(PREDICTED_LABEL)]
     sheet = [RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE] if CORRECT_LABEL in keys else []
-    return set(map(name_key, [*sheet, *(prefix + name for prefix in prefixes for name in ANSWER_COLUMNS)]))
+    return set(
+        map(
+            name_key,
+            [*sheet, *(prefix + name for prefix in prefixes for name in (*ANSWER_COLUMNS, PREDICTED_LABELS))],
+        )
+    )
 
 
 def is_reviewed(column: str) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ucpof.data.text_form import TextForm
+
 Notify = Callable[[str], None]
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
@@ -13,6 +15,7 @@ class TableOptions:
     """`None` means: find it out. Columns and sheets go by name, or by position counted from 1.
 
     The `fitted_` columns are the ones that `fit` was given. They apply to a table that has them.
+    `label_columns` are all that were named, of which `label_column` is the last.
     """
 
     text_columns: tuple[str, ...] = ()
@@ -26,6 +29,9 @@ class TableOptions:
     choices_columns: tuple[str, ...] = ()
     fitted_text_column: str | None = None
     fitted_label_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    label_separator: str | None = None
+    form: TextForm | None = None
 
     @property
     def text_names(self) -> list[str]:

@@ -12,9 +12,18 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from ucpof.data.labels import Label
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
-from ucpof.tables.names import PREDICTED_LABEL, REVIEW_REASON, REVIEW_SAMPLE, answer_prefix, name_key
+from ucpof.tables.names import (
+    FLAGS,
+    PREDICTED_LABEL,
+    PREDICTED_LABELS,
+    REVIEW_REASON,
+    REVIEW_SAMPLE,
+    answer_prefix,
+    name_key,
+)
 from ucpof.tables.schema import as_text
 from ucpof.tables.table import Row, Table
 
@@ -22,10 +31,6 @@ Drawn = TypeVar("Drawn")
 
 RANDOM = "random"
 _CODE = re.compile(r"(s[0-9a-f]{6})-(\d{1,9})-([0-9a-f]{16})")
-# As ucpof writes them, and as spreadsheets in some other languages save them again.
-FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero"), True) | dict.fromkeys(
-    ("", "false", "0", "0.0", "no", "falsch", "faux", "falso"), False
-)
 
 
 class Draw(Generic[Drawn]):
@@ -67,7 +72,7 @@ class RandomRow(NamedTuple):
 
     location: str
     labelled: LabelledRow | None
-    guess: str
+    guess: str | tuple[Label, ...]
     abstained: bool
     code: str
 
@@ -79,8 +84,9 @@ class RandomRow(NamedTuple):
 class SliceReader:
     def __init__(self, table: Table) -> None:
         prefix = answer_prefix(name_key(column).replace(" ", "_") for column in table.columns) or ""
-        names = REVIEW_REASON, REVIEW_SAMPLE, prefix + PREDICTED_LABEL, prefix + "abstained"
         columns = {name_key(column): column for column in table.columns}
+        guess = PREDICTED_LABELS if name_key(prefix + PREDICTED_LABELS) in columns else PREDICTED_LABEL
+        names = REVIEW_REASON, REVIEW_SAMPLE, prefix + guess, prefix + "abstained"
         self._columns = [columns.get(name_key(name), name) for name in names]
 
     def read(self, row: Row, labelled: LabelledRow | None) -> list[RandomRow]:

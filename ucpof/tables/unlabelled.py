@@ -28,7 +28,7 @@ def read_export(path: StrPath, options: TableOptions, notify: Notify, *, keep_ro
         columns = find_text_columns(table, options, notify)
         for row in table:
             try:
-                texts.append(check_text(row_text(row, columns), row.location))
+                texts.append(check_text(row_text(row, columns, options.form), row.location))
             except InputError as error:
                 bad, first_problem = bad + 1, first_problem or str(error)
             else:

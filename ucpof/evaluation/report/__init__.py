@@ -7,6 +7,7 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
+from ucpof.data.labels import Target, as_label
 from ucpof.errors import InputError
 from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import overview, wording
@@ -75,9 +76,9 @@ def _start(text: str, characters: int = 400) -> str:
     return text if len(text) <= characters else text[:characters] + "…"
 
 
-def _label(label: object) -> Markup:
+def _label(label: Target) -> Markup:
     """A long name may wrap between its words, also where `_` or `/` parts them."""
-    parts = re.split(r"(?<=[_/.:])(?=[^\W_])", str(label))
+    parts = re.split(r"(?<=[_/.:])(?=[^\W_])", str(as_label(label)))
     return Markup('<bdi class="label">{}</bdi>').format(Markup("<wbr>").join(parts))
 
 

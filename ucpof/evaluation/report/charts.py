@@ -55,7 +55,7 @@ class Charts:
             if len(self.fitted.trace_set.traces) >= MIN_TEXTS and not self.fitted.staleness:
                 caption = "The line is for the traces, and the marks for the texts here."
                 yield draw(self._cost, "Accuracy against cost", caption)
-        if np.ptp(self._token_counts):
+        if self.fitted.task.has_one_answer and np.ptp(self._token_counts):
             caption = f"How often the first pass picks short and long labels, among {texts}."
             yield draw(self._lengths, "Label length", caption)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import Label, as_label
 from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
 from ucpof.evaluation.report.wording import accepted_errors, counted, percent
 from ucpof.evaluation.results import Results
@@ -25,9 +25,8 @@ class Headline(NamedTuple):
 def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
     low, high = metrics.accuracy_interval
     right = f"{round(metrics.accuracy * metrics.texts):,} of {counted(metrics.texts, 'text')} right"
-    found = [
-        Headline("Accuracy", percent(metrics.accuracy), f"{right} (95% interval {low:.1%} to {high:.1%})")
-    ]
+    name = "Accuracy" if metrics.micro_f1 is None else "All labels right"
+    found = [Headline(name, percent(metrics.accuracy), f"{right} (95% interval {low:.1%} to {high:.1%})")]
     if metrics.abstention_rate or fitted.policy.abstention:
         detail = accepted_errors(metrics)
         if bound := fitted.error_guarantee:
@@ -47,6 +46,9 @@ def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
     if count := metrics.out_of_scope_texts:
         caught = f"{round((metrics.out_of_scope_recall or 0) * count):,} of {count:,}"
         found.append(Headline("Texts that fit no label", caught, "abstain, and any other is a mistake"))
+    if interval := metrics.micro_f1_interval:
+        detail = f"over all labels of all texts (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+        found.insert(0, Headline("Micro-F1", percent(metrics.micro_f1), detail))
     return found
 
 
@@ -80,7 +82,7 @@ def label_rows(columns: ResultArrays, metrics: Metrics) -> list[LabelRow]:
     """The weakest first. A label that no text has cannot be judged, and comes last."""
     worst: dict[Label, tuple[Label, int]] = {}
     for (true, answered), count in columns.confusions.most_common():
-        worst.setdefault(columns.labels[true], (columns.labels[answered], count))
+        worst.setdefault(as_label(columns.labels[true]), (as_label(columns.labels[answered]), count))
     ordered = sorted(metrics.labels, key=lambda each: not each.texts)
     return [LabelRow(each, worst.get(each.label)) for each in ordered]
 
@@ -110,7 +112,7 @@ class Matrix:
                 [*row, int((columns.truth == true).sum()) - sum(row)]
                 for true, row in zip(shown, counts, strict=True)
             ]
-        return cls([columns.labels[at] for at in shown], counts, left_out)
+        return cls([as_label(columns.labels[at]) for at in shown], counts, left_out)
 
     @property
     def numbered(self) -> bool:

@@ -47,11 +47,13 @@ def stages(metrics: Metrics) -> TextTable:
             name,
             with_interval(each.accuracy, each.accuracy_interval),
             with_interval(each.macro_f1, each.macro_f1_interval),
+            with_interval(each.micro_f1, each.micro_f1_interval),
         ]
         for name, each in named.items()
     ]
-    header = [counted(metrics.texts, "text"), "accuracy (95% interval)", "macro-F1 (95% interval)"]
-    width = 3 if metrics.labels else 2
+    scores = "accuracy" if metrics.micro_f1 is None else "exact match", "macro-F1", "micro-F1"
+    header = [counted(metrics.texts, "text"), *(f"{name} (95% interval)" for name in scores)]
+    width = 4 if metrics.micro_f1 is not None else 3 if metrics.labels else 2
     return TextTable(header[:width], [row[:width] for row in rows])
 
 

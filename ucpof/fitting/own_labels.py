@@ -1,4 +1,4 @@
-"""Fits a classifier with its own labels: the prior, gold shots, layout and traces."""
+"""Fits a classifier with its own labels, one a text or several: the prior, gold shots, layout and traces."""
 
 import random
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.data.examples import Example, collapse
-from ucpof.data.labels import fits_no_label, resolve_labels
+from ucpof.data.examples import Example
+from ucpof.data.labels import fits_no_label, members, resolve_labels
 from ucpof.data.texts import normalize
-from ucpof.errors import ConfigError
+from ucpof.errors import ConfigError, InputError
 from ucpof.features.embedding import Embedding
+from ucpof.features.passages import searched_from
 from ucpof.fitting.corpus import Corpus, EmbeddedExamples, empty_corpus
 from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.forecast import announce, language_model_seconds
@@ -27,18 +28,20 @@ from ucpof.fitting.tracing import MIN_SHARE, Case, Tracer
 from ucpof.fitting.validation import held_out_cases, hold_out
 from ucpof.inference.models import LanguageModel
 from ucpof.inference.probe_texts import check_texts_suffice, with_probes
+from ucpof.inference.queries import QueryMaker
 from ucpof.scoring.thresholds import Changes
 from ucpof.state.fitted import OtherTexts
 from ucpof.state.prompts import Layout
 from ucpof.system.progress import Progress
 
 
-class SingleLabelRecipe:
+class OwnLabelsRecipe:
     def __init__(self, dataset: Dataset, config: Config) -> None:
         given, rows = [row for row in dataset.rows if not fits_no_label(row.label)], dataset.validation
-        seen = (row.label for row in given)
+        task = self._task = type(dataset.task)()
+        seen = (label for row in given for label in members(row.label))
         labels = resolve_labels(dataset.declared, seen, config.labels.names, config.labels.descriptions)
-        examples, notes = collapse(given, labels)
+        examples, notes = task.collapse(given, labels)
         given_shots(config.shots.texts, examples)
         others = _other_texts(dataset, examples, config, notes)
         hold_out(rows, labels, ())  # Every row's label is checked, traced or not.
@@ -48,26 +51,26 @@ class SingleLabelRecipe:
         drawn = random.Random(config.seed).sample(rows, min(len(rows), most))
         held_out = hold_out(drawn, labels, examples, out_of_scope=others.out_of_scope)
         check_texts_suffice(config, len(examples) + len(held_out.rows))
-        counts = np.bincount([example.label for example in examples], minlength=len(labels))
+        counts = task.counts(examples, len(labels))
         check_fast_lane(config, counts + (config.fast_lane.takes_all or has_few_examples(counts)))
         self._labels, self._examples, self._held_out, self._others = labels, examples, held_out.rows, others
         self._left_out, self._notes = held_out.left_out + dataset.left_out, notes + held_out.notes
-        self.needs_embedder = bool(examples) or config.prior.kind == "embedding"
+        self.needs_embedder = bool(examples) or config.prior.kind == "embedding" or not task.has_one_answer
 
     async def measure(
         self, embedding: Embedding | None, model: LanguageModel | None, config: Config, progress: Progress
     ) -> Measured:
         labels, examples, others = self._labels, self._examples, self._others
-        start = model and await first_layout(model.backend, config, labels, len(examples))
+        start = model and await first_layout(model.backend, config, labels, len(examples), self._task)
         embedded = embedding and await EmbeddedExamples.of(
-            examples, labels, others, embedding, config, progress
+            examples, labels, others, embedding, config, progress, task=self._task
         )
         finetuning = embedded.finetuning.seconds if embedded and embedded.finetuning else 0.0
         announce(finetuning, await self._seconds(model, config) if model else [])
         teacher = partial(answer_unsure, model, labels, others.answered, config, progress) if model else None
         corpus = await embedded.corpus(progress, teacher) if embedded else empty_corpus(len(labels))
         corpus, cases = await self._validated(corpus, embedding, config, progress)
-        suspects = corpus.suspects(labels) if config.prior.kind == "embedding" else []
+        suspects = corpus.suspects(labels, self._task) if config.prior.kind == "embedding" else []
         measured = Measured(
             labels=labels,
             corpus=corpus,
@@ -76,6 +79,7 @@ class SingleLabelRecipe:
             left_out=self._left_out if cases else 0,
             notes=[*corpus.notes, *self._notes, *suspects],
             other_texts=replace(others, answered=corpus.answered),
+            task=self._task,
         )
         return (
             await self._trace(measured, cases, model, *start, config, progress)
@@ -87,11 +91,13 @@ class SingleLabelRecipe:
         self, corpus: Corpus, embedding: Embedding | None, config: Config, progress: Progress
     ) -> tuple[Corpus, list[Case]]:
         """With the validation rows. They are evidence, so only a loss beyond chance undoes self-training."""
-        cases = await held_out_cases(self._held_out, embedding, corpus.prior, corpus.index, config, progress)
+        searched = searched_from([example.text for example in self._examples], config.text)
+        queries = QueryMaker(self._task, embedding, corpus.prior, config, searched)
+        cases = await held_out_cases(self._held_out, queries, corpus.index, progress)
         if not (cases and corpus.fallback):
             return corpus, cases
         plain = await held_out_cases(
-            self._held_out, embedding, corpus.fallback, corpus.index, config, progress
+            self._held_out, replace(queries, prior=corpus.fallback), corpus.index, progress
         )
         after, before = (
             np.array([np.argmax(c.query.prior) == c.label for c in each]) for each in (cases, plain)
@@ -102,12 +108,18 @@ class SingleLabelRecipe:
             return replace(corpus, prior=corpus.fallback, pool=None, notes=notes), plain
         return replace(corpus, notes=[note.replace(UNCHECKED, figures) for note in corpus.notes]), cases
 
+    def _confidence(self, case: Case) -> float:
+        return float(self._task.evidence.by_prior(np.array([case.query.prior])).confidence[0])
+
     async def _seconds(self, model: LanguageModel, config: Config) -> list[float]:
         texts, most = [each.text for each in self._held_out or self._examples], config.fitting.traces
         counts = (
             [len(set(texts))]
             if self._held_out
-            else [min(len(texts), n) for n in (round(MIN_SHARE * most) + 8, most)]
+            else [
+                min(len(texts), n)
+                for n in (round(MIN_SHARE * most) + 8 if self._task.has_one_answer else most, most)
+            ]
         )
         asked = min(config.fitting.unlabelled_answers, len(self._others.unlabelled)) - len(
             self._others.answered
@@ -135,8 +147,10 @@ class SingleLabelRecipe:
 
         async def start(shots: Sequence[int], layout: Layout = layout) -> Tracer:
             chosen = [examples[shot] for shot in shots]
-            prompts = await write_prompts(model.backend, config, layout, labels, chosen, len(examples))
-            return await Tracer.start(model, prompts, labels, config, progress)
+            prompts = await write_prompts(
+                model.backend, config, layout, labels, chosen, len(examples), self._task
+            )
+            return await Tracer.start(model, prompts, labels, config, progress, self._task)
 
         shots = await pick_shots(start, corpus, config, progress)
         own = list(corpus.cases_apart_from(shots).values())[: config.fitting.traces]
@@ -148,15 +162,18 @@ class SingleLabelRecipe:
             config.fitting.layout_texts,
         )
         # A layout shows on the texts that the prior is unsure of. Those that come first are traced anyway.
-        sample = sorted(pool[: 3 * size // 2], key=lambda case: max(case.query.prior))[:size]
+        sample = sorted(pool[: 3 * size // 2], key=self._confidence)[:size]
         tracer = await search_layout(partial(start, shots), layout, open_choices, sample, progress)
         # Shots and layout are chosen on the content-free texts, because other probe texts cost far more.
         texts = [example.text for example in (*self._held_out, *examples)]
         if (prompts := await with_probes(model.backend, tracer.passes.prompts, config, texts)).probes:
-            tracer = await Tracer.start(model, prompts, labels, config, progress)
+            tracer = await Tracer.start(model, prompts, labels, config, progress, self._task)
         # Validation rows are the user's evidence, and a rule of theirs needs all the traces that it can get.
         rules = config.abstention, config.gate, config.fast_lane
-        has_rule = any(rule.model_dump(exclude_defaults=True) for rule in rules)
+        # So does the threshold of a multi-label classifier.
+        has_rule = not self._task.has_one_answer or any(
+            rule.model_dump(exclude_defaults=True) for rule in rules
+        )
         traces = await tracer.record(validation or own, progress, may_stop=not (validation or has_rule))
         return replace(measured, tracer=tracer, shots=[examples[shot] for shot in shots], traces=traces)
 
@@ -170,6 +187,11 @@ def _other_texts(
     strays = tuple(
         text for key, text in {normalize(text): text for text in marked}.items() if key not in known
     )
+    if others.unlabelled and not dataset.task.has_one_answer:
+        raise InputError(
+            "A multi-label classifier cannot learn from unlabelled texts. Leave them out, and let "
+            "`ucpof suggest` pick the ones to label."
+        )
     if config.prior.kind != "embedding" and (others.unlabelled or strays):
         raise ConfigError(
             "Only the embedding prior can learn from unlabelled texts, or from texts that fit no label. "
