@@ -53,6 +53,8 @@ CELLS = {
     "a Python set": lambda labels: repr(set(labels)),
     "a numpy array": lambda labels: repr(list(labels)).replace(",", ""),
     "numpy strings": lambda labels: f"[{', '.join(f'np.str_({label!r})' for label in labels)}]",
+    "a printed object": lambda labels: repr({name: float(name in labels) for name in NAMES}),
+    "a JSON object": lambda labels: json.dumps({name: name in labels for name in NAMES}),
     "a Postgres array": lambda labels: "{" + ",".join(labels) + "}",
     "a list without quotes": lambda labels: f"[{', '.join(labels)}]",
     "repeated and reversed": lambda labels: ";".join(2 * labels[::-1]),
@@ -67,7 +69,7 @@ def test_a_cell_of_labels(tmp_path, write, known):
 
 
 @pytest.mark.parametrize(
-    ("no", "yes"), [("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "x"), ("no", "Yes")]
+    ("no", "yes"), [("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "x"), ("no", "Yes"), ("0,00", "1e0")]
 )
 def test_a_column_for_each_label(tmp_path, no, yes):
     cells = [
@@ -124,6 +126,28 @@ def test_a_vector_of_0_and_1_is_not_taken_for_the_labels_0_and_1(tmp_path, write
     assert read(path) == {text: tuple(map(NAMES.index, labels)) for text, labels in ROWS.items()}
     with pytest.raises(InputError, match="3 values of 0 or 1, and 4 labels"):
         read(path, [*NAMES, "other"])
+
+
+@pytest.mark.parametrize("header", [("label", "label2", "label3"), ("Tag 1", "Tag 2", "Tag 3")])
+def test_numbered_columns_with_a_label_each(tmp_path, header):
+    assert (
+        read(table(tmp_path, [[*labels, "", "", ""][:3] for labels in ROWS.values()], ("text", *header)))
+        == ROWS
+    )
+
+
+def test_an_object_with_a_number_for_each_label(tmp_path):
+    rows = [
+        {"text": text, "cats": {name: float(name in own) for name in NAMES}} for text, own in ROWS.items()
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    assert read(tmp_path / "rows.json") == ROWS
+
+
+def test_two_columns_that_could_hold_the_labels_are_not_guessed_between(tmp_path):
+    path = table(tmp_path, [["a", "b;c"], ["b", "c"]], ("text", "category", "tags"))
+    with pytest.raises(InputError, match="could be in any of 'category', 'tags'"):
+        read(path)
 
 
 def test_a_row_for_each_label_of_a_text(tmp_path):
@@ -195,3 +219,11 @@ def test_a_table_without_any_label_or_with_a_contradiction_is_refused(tmp_path):
         read(table(tmp_path, ["", "[]", " "]))
     with pytest.raises(InputError, match="line 3: the text has labels, and is also marked as fitting none"):
         read(table(tmp_path, ["a", "b;(fits no label)"]))
+
+
+@pytest.mark.parametrize(
+    "cell", ["[['a'], ['b']]", '[{"name": "a"}]', "{'a': 0.7}", "a;" * 60_000], ids=range(4)
+)
+def test_a_cell_that_holds_more_than_labels_is_refused(tmp_path, cell):
+    with pytest.raises(InputError, match="line 3: "):
+        read(table(tmp_path, ["a", cell]))

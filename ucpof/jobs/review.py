@@ -16,9 +16,9 @@ from ucpof.tables.label_cells import split_cells
 from ucpof.tables.names import (
     ANSWER_COLUMNS,
     CHOICES_NAMES,
-    FLAGS,
     PREDICTED_LABEL,
     PREDICTED_LABELS,
+    as_flag,
     name_key,
 )
 from ucpof.tables.options import Notify, ignore
@@ -129,10 +129,11 @@ def _confidence(row: Row, prefix: str) -> float | None:
 
 
 def _abstained(row: Row, prefix: str) -> bool:
-    flag = str(row.values.get(f"{prefix}abstained") or "").strip().casefold()
-    if flag not in FLAGS:
-        raise InputError(f"{row.location}: abstained is {flag[:40]!r}, and must be true or false.")
-    return FLAGS[flag]
+    if (flag := as_flag(value := row.values.get(f"{prefix}abstained"))) is None:
+        raise InputError(
+            f"{row.location}: abstained is {str(value).strip()[:40]!r}, and must be true or false."
+        )
+    return flag
 
 
 def _ranking(row: Row, prefix: str) -> list[str]:

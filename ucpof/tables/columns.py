@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import median
 from typing import Any
 
+from ucpof.data.labels import label_key
 from ucpof.data.text_form import TextForm
 from ucpof.errors import InputError
 from ucpof.tables import names
@@ -81,17 +82,45 @@ def find_label_column(table: Table, options: TableOptions, texts: Sequence[str],
     return _only(table, found, "label", "--label-column")
 
 
+def find_label_columns(
+    table: Table, options: TableOptions, texts: Sequence[str], known: Collection[str], notify: Notify
+) -> tuple[list[str], bool]:
+    """For multi-label, and whether each stands for one label and holds 0 or 1. `known` are labels' keys."""
+    if len(options.label_columns) > 1:
+        asked = [asked_column(table, name, "--label-column") for name in options.label_columns]
+        return asked, any(_holds_flags(table, column) and _values(table, column) for column in asked)
+    free = [column for column in _own_columns(table) if column not in texts]
+    if not (options.label_column or any(map(names.is_reviewed, free)) or options.fitted_label_column in free):
+        if flags := indicator_columns(table, options, texts):
+            own = [column for column in flags if label_key(column) in known] or flags
+            if others := [column for column in flags if column not in own]:
+                notify(
+                    f"{table.name}: {listing(others)} are no labels of the classifier, and are left out. For new "
+                    "labels, name every label's column with --label-column."
+                )
+            return own, True
+        stems = {column: name_key(column).rstrip("0123456789 .") for column in free}
+        named = [c for c, stem in stems.items() if stem in names.LABEL_NAMES | names.PLURAL_LABEL_NAMES]
+        named = [column for column in named if stems[column] in names.STANDARD_LABEL_NAMES] or named
+        if named:  # Columns such as `tag 1` and `tag 2` belong together.
+            alike = len({stems[column] for column in named}) == 1
+            return named if alike else [_only(table, named, "label", "--label-column")], False
+    return [find_label_column(table, options, texts, notify)], False
+
+
+def _holds_flags(table: Table, column: str) -> bool:
+    flags = [names.as_flag(value) is not None for value in _values(table, column)]
+    return sum(flags) >= len(flags) / 2 and not (names.is_unnamed(column) and not flags)
+
+
 def indicator_columns(table: Table, options: TableOptions, texts: Sequence[str]) -> list[str]:
     """Those that mostly hold 0 or 1, where there are several and no other column is named as the labels'."""
-
-    def holds_flags(column: str) -> bool:
-        flags = [str(value).strip().casefold() in names.FLAGS for value in _values(table, column)]
-        return sum(flags) >= len(flags) / 2 and not (names.is_unnamed(column) and not flags)
-
     free = [column for column in _own_columns(table) if column not in texts and not _is_id(column)]
-    found = [column for column in free if not names.is_reviewed(column) and holds_flags(column)]
+    found = [column for column in free if not names.is_reviewed(column) and _holds_flags(table, column)]
     others = {name_key(column) for column in free if column not in found}
-    named = {*names.LABEL_NAMES, name_key(options.fitted_label_column or "")} - {""}
+    named = {*names.LABEL_NAMES, *names.PLURAL_LABEL_NAMES, name_key(options.fitted_label_column or "")} - {
+        ""
+    }
     return found if others.isdisjoint(named) and sum(bool(_values(table, each)) for each in found) > 1 else []
 
 

@@ -1,8 +1,8 @@
 """A cell that holds several labels: a list, a printed list, or labels joined by a character."""
 
+import ast
 import json
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -11,6 +11,7 @@ from typing import Any
 from ucpof.data.label_sets import check_label_list
 from ucpof.data.labels import Label, fits_no_label, label_key
 from ucpof.errors import InputError
+from ucpof.tables.names import as_flag
 from ucpof.tables.options import Notify
 from ucpof.tables.table import excerpt, is_blank
 
@@ -20,7 +21,9 @@ _NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "newline": "\n", "\\n": "\n"}
 _BRACKETS = re.compile(r"\[(.*)\]|\{(.*)\}|\(((?:\s*['\"]|.*,).*|)\)|set\(()\)", re.DOTALL)
 _QUOTED = r"""(?:np\.str_\()?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')\)?"""
 _ITEM = re.compile(rf"\s*(?:{_QUOTED}|([^,]+))\s*,?", re.DOTALL)
+_NESTED = re.compile(r"""\[\s*[\[{(]|\{\s*(['"]).*?\1\s*:""")
 _FLAG = "--label-separator"
+MAX_CELL_CHARACTERS = 100_000
 
 
 def split_cells(
@@ -57,17 +60,20 @@ def _as_list(cell: Any, location: str, known: Collection[str]) -> list[Label] | 
     """None for a text that may have to be split."""
     if isinstance(cell, list | tuple):
         return check_label_list([each for each in cell if not is_blank(each)], location)
+    if isinstance(cell, dict) and None not in map(as_flag, cell.values()):  # As spaCy writes them.
+        return check_label_list([label for label, flag in cell.items() if as_flag(flag)], location)
     if is_blank(cell):
         return []
-    if not isinstance(cell, str) or label_key(cell[:2000]) in known or fits_no_label(cell[:100]):
-        return check_label_list(str(cell) if isinstance(cell, Decimal) else cell, location)
-    if not (found := _BRACKETS.fullmatch(cell.strip())):
-        return None
-    with suppress(ValueError, RecursionError):
-        value = json.loads(cell)
-        return (
-            _as_list(value, location, known) if isinstance(value, list) else check_label_list(value, location)
+    if isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS:
+        raise InputError(
+            f"{location}: the labels have more than {MAX_CELL_CHARACTERS:,} characters. Is this the right column?"
         )
+    if not isinstance(cell, str) or label_key(cell) in known or fits_no_label(cell):
+        return check_label_list(str(cell) if isinstance(cell, Decimal) else cell, location)
+    if cell.rstrip()[-1] not in ")]}" or not (found := _BRACKETS.fullmatch(cell.strip())):
+        return None
+    if isinstance(value := _parsed(cell.strip()), list | dict):
+        return _as_list(value, location, known)
     inside = found[found.lastindex or 0]
     if re.fullmatch(r"[\d\s.]*|[\sTrueFals]*", inside):  # numpy prints no commas.
         return check_label_list(inside.split(), location)
@@ -77,6 +83,15 @@ def _as_list(cell: Any, location: str, known: Collection[str]) -> list[Label] | 
     return check_label_list(
         [re.sub(r"\\(.)", r"\1", each).strip() for each in items if each.strip()], location
     )
+
+
+def _parsed(cell: str) -> Any:
+    """Python would read numpy's ['a' 'b'] as ['ab'], so it gets only what is nested."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(cell) if _NESTED.match(cell) else None
+    return None
 
 
 def _parts(cell: str, separator: str | None) -> list[str]:
@@ -108,13 +123,8 @@ def _find_separator(cells: dict[str, str], seen: Collection[str], notify: Notify
     def is_shown(separator: str) -> bool:
         """A name such as `Cards, lost` shares its first part with others, but never its last."""
         rows = [list(map(label_key, _parts(cell, separator))) for cell in having(separator)]
-        firsts, others = {row[0] for row in rows}, Counter(key for row in rows for key in row[1:])
-        mixing = sum(any(key in alone or key in firsts for key in row[1:]) for row in rows)
-        return (
-            bool(rows)
-            and (2 * mixing >= len(rows) or 2 * len(whole(separator)) >= len(rows))
-            and bool(others)
-        )
+        firsts = {row[0] for row in rows}
+        return 2 * sum(any(key in alone or key in firsts for key in row[1:]) for row in rows) >= len(rows) > 0
 
     found = [each for each in _PLAIN if having(each)] + [each for each in _AMBIGUOUS if is_shown(each)]
     if len(found) == 1:

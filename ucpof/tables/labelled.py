@@ -85,16 +85,7 @@ def read_labelled(
                 )
     if not texts:
         raise InputError(f"{table.name}: the column {column!r} is empty in every row. Fill it in first.")
-    if (
-        known
-        and keys.isdisjoint(known_keys)
-        and not any(map(fits_no_label, keys))
-        and _is_guess(table, options, column)
-    ):
-        raise InputError(
-            f"{table.name}: the column {column!r} has none of the classifier's labels. If it does hold new "
-            "ones, name it with --label-column."
-        )
+    check_guess(table, options, column, keys, known_keys)
     if unreviewed:
         notify(f"{table.name}: {column!r} is empty in {unreviewed:,} of the rows, which are left out.")
     labels = merge_spellings(labels, locations, notify)
@@ -132,6 +123,16 @@ def class_names_of(table: Table, column: str, known: set[str]) -> Sequence[str]:
     names = table.class_names.get(column, ())
     by_number = known.isdisjoint(map(label_key, names)) and not known.isdisjoint(map(str, range(len(names))))
     return () if by_number else names
+
+
+def check_guess(table: Table, options: TableOptions, column: str, found: set[str], known: set[str]) -> None:
+    """Both sets hold labels' keys."""
+    strange = found and known and found.isdisjoint(known) and not any(map(fits_no_label, found))
+    if strange and column and _is_guess(table, options, column):
+        raise InputError(
+            f"{table.name}: the column {column!r} has none of the classifier's labels. If it does hold new "
+            "ones, name it with --label-column."
+        )
 
 
 def _is_guess(table: Table, options: TableOptions, column: str) -> bool:

@@ -8,22 +8,20 @@ from ucpof.data.labels import MAX_LABELS, Label, label_key, label_set, members, 
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
 from ucpof.tables.columns import (
-    asked_column,
     describe,
-    find_label_column,
+    find_label_columns,
     find_text_columns,
-    indicator_columns,
     path_hint,
     row_text,
 )
 from ucpof.tables.label_cells import split_cells
-from ucpof.tables.labelled import Labelled, class_names_of, describe_labels, merge_spellings
-from ucpof.tables.names import FLAGS, is_reviewed
+from ucpof.tables.labelled import Labelled, check_guess, class_names_of, describe_labels, merge_spellings
+from ucpof.tables.names import as_flag, is_reviewed
 from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.random_slice import RandomRow, SliceReader
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
-from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
+from ucpof.tables.table import Row, excerpt, is_blank, listing
 
 
 def read_multi_labelled(
@@ -34,8 +32,8 @@ def read_multi_labelled(
     with open_table(path, options, notify) as table:
         table.require_rows()
         text_columns = find_text_columns(table, options, notify)
-        flags = _flag_columns(table, options, text_columns, keys)
-        column = "" if flags else find_label_column(table, options, text_columns, notify)
+        columns, flags = find_label_columns(table, options, text_columns, keys, notify)
+        column = columns[0] if len(columns) == 1 and not flags else ""
         sheet, class_names = (
             SliceReader(table) if is_reviewed(column) else None,
             class_names_of(table, column, keys),
@@ -45,16 +43,15 @@ def read_multi_labelled(
             if sheet and is_blank(row.get(column)) and not row.problem:
                 continue
             texts.append(row_text(row, text_columns, options.form))
-            cells.append([each for each in flags if _flag(row, each)] if flags else _cell(row, column))
+            cells.append([each for each in columns if _flag(row, each)] if flags else _cell(row, columns))
             locations.append(row.location)
 
     lists = split_cells(cells, locations, None if sheet else options.label_separator, keys, notify)
     if not texts or not (known or any(lists)):
-        where = f"the columns {listing(flags)}" if flags else f"the column {column!r}"
-        raise InputError(f"{table.name}: no row has a label in {where}. Fill it in first.")
+        raise InputError(f"{table.name}: no row has a label in {listing(columns)}. Fill that in first.")
     if left_out := len(reviewed) - len(texts) * bool(sheet):
         notify(f"{table.name}: {column!r} is empty in {left_out:,} of the rows, which are left out.")
-    if not flags and is_indicator(lists, class_names or known):
+    if column and is_indicator(lists, class_names or known):
         notify(
             f"{table.name}: each row of {column!r} is read as a 0 or 1 for every label, in the labels' order."
         )
@@ -64,25 +61,17 @@ def read_multi_labelled(
         [label_set(own) for own in lists] if flags else as_label_sets(lists, locations, class_names or known)
     )
     rows = list(map(LabelledRow, texts, _respelt(sets, locations, notify), locations))
+    check_guess(table, options, column, {label_key(label) for own in sets for label in own}, keys)
     by_location = {row.location: row for row in rows}
     drawn = [each for row in reviewed if sheet for each in sheet.read(row, by_location.get(row.location))]
-    rows = rows if sheet or flags else _rows_of_one_text_joined(rows, notify)
+    rows = rows if sheet or not column else _rows_of_one_text_joined(rows, notify)
     notify(describe(table, len(texts), text_columns, texts[0]))
-    notify(_describe(rows, flags or [column]))
+    notify(_describe(rows, columns))
     return Labelled(rows, text_columns, column, _with_guesses(drawn, keys))
 
 
-def _flag_columns(table: Table, options: TableOptions, texts: Sequence[str], known: set[str]) -> list[str]:
-    """The columns that each stand for a label. Of those that nobody named, the known labels, if any are."""
-    if len(options.label_columns) > 1:
-        return [asked_column(table, name, "--label-column") for name in options.label_columns]
-    found = [] if options.label_column else indicator_columns(table, options, texts)
-    return [column for column in found if label_key(column) in known] or found
-
-
 def _flag(row: Row, column: str) -> bool:
-    value = row.get(column)
-    if (flag := FLAGS.get("" if is_blank(value) else str(value).strip().casefold())) is None:
+    if (flag := as_flag(value := row.get(column))) is None:
         raise InputError(
             f"{row.location}: the column {excerpt(column)} stands for a label, and holds "
             f"{excerpt(value)} in place of 0 or 1. If it is no label, name each of the labels' columns with "
@@ -91,9 +80,13 @@ def _flag(row: Row, column: str) -> bool:
     return flag
 
 
-def _cell(row: Row, column: str) -> Any:
-    if hint := path_hint(value := row.get(column), column, "--label-column"):
-        raise InputError(f"{row.location}: the column {excerpt(column)} holds more than labels.{hint}")
+def _cell(row: Row, columns: Sequence[str]) -> Any:
+    """Several columns hold a label each."""
+    value = row.get(columns[0]) if len(columns) == 1 else [row.get(column) for column in columns]
+    if isinstance(value, dict) and None not in map(as_flag, value.values()):
+        return value
+    if len(columns) == 1 and (hint := path_hint(value, columns[0], "--label-column")):
+        raise InputError(f"{row.location}: the column {excerpt(columns[0])} holds more than labels.{hint}")
     return value
 
 
@@ -134,7 +127,8 @@ def _rows_of_one_text_joined(rows: list[LabelledRow], notify: Notify) -> list[La
 def _describe(rows: Sequence[LabelledRow], columns: Sequence[str]) -> str:
     sizes = [len(members(row.label)) for row in rows]
     counts = describe_labels([label for row in rows for label in members(row.label)], columns)
-    return f"{counts} Texts with several: {sum(n > 1 for n in sizes):,}. With none: {sizes.count(0):,}."
+    hint = " If a cell holds several, name what joins them with --label-separator." * (max(sizes) == 1)
+    return f"{counts} Texts with several: {sum(n > 1 for n in sizes):,}. With none: {sizes.count(0):,}.{hint}"
 
 
 def _with_guesses(drawn: Sequence[RandomRow], known: set[str]) -> list[RandomRow]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 PREDICTED_LABEL, PREDICTED_LABELS = "predicted_label", "predicted_labels"
 CORRECT_LABEL = "correct_label"
@@ -30,9 +31,9 @@ TEXT_NAMES = frozenset(STANDARD_TEXT_NAMES) | {
 STANDARD_LABEL_NAMES = ("correct label", "label", "labels")
 LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
     *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
-    *("categories", "classes", "intents", "tags", "topics"),
     *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
 }
+PLURAL_LABEL_NAMES = frozenset({"categories", "cats", "classes", "intents", "tags", "topics"})
 CHOICES_NAMES = ("choices", "options")
 ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", "uuid"})
 # Names of a text that a file's own metadata has too, and the usual keys of the rows beside that.
@@ -40,9 +41,17 @@ METADATA_KEYS = frozenset({"comment", "description", "message", "query", "summar
 ROWS_KEYS = frozenset({"data", "examples", "items", "records", "results", "rows"})
 
 # As ucpof writes them, and as spreadsheets in some other languages save them again.
-FLAGS = dict.fromkeys(
-    ("true", "1", "1.0", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero"), True
-) | dict.fromkeys(("", "false", "0", "0.0", "no", "n", "falsch", "faux", "falso"), False)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero"), True) | dict.fromkeys(
+    ("", "false", "no", "n", "falsch", "faux", "falso"), False
+)
+
+
+def as_flag(value: object) -> bool | None:
+    """None for a value that is neither true nor false. An empty cell is false."""
+    text = "" if value is None or value != value else str(value).strip().casefold()
+    with suppress(ValueError):
+        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
+    return _FLAGS.get(text)
 
 
 def name_key(name: object) -> str:

@@ -16,12 +16,12 @@ from ucpof.data.labels import Label
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
 from ucpof.tables.names import (
-    FLAGS,
     PREDICTED_LABEL,
     PREDICTED_LABELS,
     REVIEW_REASON,
     REVIEW_SAMPLE,
     answer_prefix,
+    as_flag,
     name_key,
 )
 from ucpof.tables.schema import as_text
@@ -95,7 +95,7 @@ class SliceReader:
         code = code.lower() if _CODE.fullmatch(code.lower()) else ""
         if reason.casefold() != RANDOM and not code:
             return []
-        return [RandomRow(row.location, labelled, guess, FLAGS.get(abstained.casefold(), False), code)]
+        return [RandomRow(row.location, labelled, guess, bool(as_flag(abstained)), code)]
 
 
 def missing_rows(rows: Sequence[RandomRow]) -> int:
