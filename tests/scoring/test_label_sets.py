@@ -61,7 +61,9 @@ def test_the_model_gets_the_weight_that_it_earns(knows):
     evidence = MultiLabelEvidence.stack(
         [(expit(row), range(6), [own]) for row, own in zip(scores, said, strict=True)]
     )
-    assert fit_weights(evidence, to_masks(truth), FIRST).first == pytest.approx(knows, abs=0.1)
+    weights = fit_weights(evidence, to_masks(truth), FIRST)
+    assert weights.first == pytest.approx(knows, abs=0.1)
+    assert evidence.checked(weights, to_masks(truth)) == (weights if knows else Weights(1, 0, 0))
 
 
 def test_both_f1_scores_are_scikit_learns():

@@ -37,6 +37,14 @@ async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_versio
     assert await running.metric("ucpof_classifier_info", version=new) == 1
 
 
+async def test_a_reload_reads_long_texts_as_the_new_folder_says(serve, own_folder):
+    running, fitted, text = await serve(own_folder), read_folder(own_folder), "my parcel " * 30
+    assert not (await running.classify(text)).json()["predictions"][0]["truncated"]
+    write_folder(replace(fitted, config=fitted.config.updated({"text.long": "start"})), own_folder)
+    await reloaded(running, 1)
+    assert (await running.classify(text)).json()["predictions"][0]["truncated"]
+
+
 async def test_a_model_that_changed_is_replaced_and_freed_after_its_last_request(serve, own_folder):
     from safetensors.torch import save
 

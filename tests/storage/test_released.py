@@ -58,6 +58,24 @@ async def test_a_released_multiple_choice_classifier_and_its_traces_answer_as_th
     assert (classifier.labels, read_folder(folder).fingerprint) == ((), expected["fingerprint"])
 
 
+@pytest.mark.parametrize("name", ["columns", "multi-label"])
+async def test_format_4_reads_html_columns_long_texts_and_several_labels_as_it_did(name):
+    expected, folder = stored(f"{name}-answers-4.json"), RELEASED / f"{name}-4"
+    async with Classifier.load(folder, MODELS) as classifier:
+        for prediction, old in zip(
+            await classifier.classify_many(expected["texts"]), expected["predictions"], strict=True
+        ):
+            assert_same(prediction.to_dict(), old)
+            assert prediction.to_dict().get("labels") == old.get("labels")
+    assert (read_folder(folder).fingerprint, read_folder(folder).staleness) == (expected["fingerprint"], None)
+
+
+def test_traces_of_format_3_replay_what_was_served():
+    traces = Traces.load(RELEASED / "multi-label-traces-3.json")
+    assert traces.labels == [("billing", "shipping")]
+    assert_same(traces.replay()[0].to_dict(), stored("multi-label-answers-4.json")["predictions"][0])
+
+
 async def test_released_audits_still_hold_and_give_the_same_values():
     expected = stored("audited-answers-3.json")
     async with Classifier.load(RELEASED / "audited-3", MODELS) as classifier:
@@ -82,7 +100,10 @@ def test_a_released_unfinished_job_resumes(ucpof, job, folder):
         assert_same(json.loads(now), json.loads(old))
 
 
-@pytest.mark.parametrize("name", ["classifier-1", "classifier-2", "classifier-3", "audited-3", "choices-3"])
+@pytest.mark.parametrize(
+    "name",
+    ["classifier-1", "classifier-2", "classifier-3", "audited-3", "choices-3", "columns-4", "multi-label-4"],
+)
 def test_a_released_folder_that_is_saved_again_loses_nothing(tmp_path, name):
     Classifier.load(RELEASED / name).save(tmp_path)
     old, new = read_folder(RELEASED / name), read_folder(tmp_path)

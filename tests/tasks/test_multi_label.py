@@ -186,6 +186,7 @@ async def test_more_labels_than_a_machine_word_has_bits(fast, tmp_path):
         ({"unlabelled": ["a text"]}, "cannot learn from unlabelled texts"),
         ({"choices": [["a", "b"]]}, "cannot be multi-label"),
         ({"labels": [["a"], [None]]}, r"labels\[1\]: the label is missing"),
+        ({"labels": ["a", "a;b"]}, r"labels\[1\]: is 'a;b' one label or several"),
         ({"labels": [["a"], ["b"]]}, "49 texts and 2 lists"),
         ({"labels": pd.DataFrame({"a": [0.3], "b": [1]})}, "only 0 and 1"),
         ({"validation": (["a text"], [["bills"]])}, "Did you mean 'billing'"),

@@ -81,9 +81,7 @@ class EmbedderSettings(Section):
 
 class TextSettings(Section):
     html: bool = False
-    columns: tuple[Annotated[str, Field(min_length=1, max_length=200)], ...] = Field(
-        default=(), max_length=100
-    )
+    columns: tuple[str, ...] = ()
     long: Literal["auto", "passages", "pool", "start"] = "auto"
     max_characters: int = Field(default=100_000, ge=1000, lt=MAX_TEXT_CHARACTERS)
 

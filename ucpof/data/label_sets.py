@@ -1,5 +1,6 @@
 """The labels of multi-label texts, as a program gives them: a list for each text, or an indicator matrix."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import compress, islice
 from typing import Any
@@ -62,6 +63,9 @@ def as_label_sets(
 def check_label_sets(values: Any, name: str, known: Sequence[Label] = ()) -> list[LabelSet]:
     rows, columns = label_rows(values, name)
     locations = [f"{name}[{at}]" for at in range(len(rows))]
+    for row, location in zip(rows, locations, strict=True):
+        if isinstance(row, str) and row not in known and re.search(r"[;|,#]|^\[", row):
+            raise InputError(f"{location}: is {row[:80]!r} one label or several? Give a list of labels.")
     lists = list(map(check_label_list, rows, locations))
     if columns and lists and not is_indicator(lists, ()):
         raise InputError(f"{name} is a table, so it must hold only 0 and 1, with a column for each label.")

@@ -278,7 +278,7 @@ class EmbeddedExamples:
                 self.order,
                 {at: cases[at] for at in self.order if at in cases},
                 temperature=calibration.temperature * calibration.final_factor,
-                offset=calibration.offset / calibration.final_factor,
+                offset=calibration.offset,
             )
 
         return await asyncio.to_thread(finish)

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
-# The final model has seen more examples than the folds, and on spare rows it was surer by about this much.
-FINAL_TEMPERATURE = 1.1
 # A token takes about this many times as long to train on as to embed.
 _TRAINING_COST = 3.5
 # About what training reads of a text.
@@ -129,7 +127,7 @@ class FineTuning:
         return Tuned(
             weights,
             await self._embedded(progress),
-            replace(tuned, final_factor=FINAL_TEMPERATURE),
+            replace(tuned, final_factor=tuned.tuned_factor),
             note,
             pools,
         )

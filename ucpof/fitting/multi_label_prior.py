@@ -76,7 +76,7 @@ class MultiLabelTraining(Training):
 class MultiLabelCrossFit(CrossFit):
     """Platt scaling, shared by all labels: a temperature and an offset."""
 
-    metric = "micro-F1"
+    metric, tuned_factor = "micro-F1", 1.0
 
     @classmethod
     def calibrated(cls, folds: Sequence[Fold]) -> CrossFit:

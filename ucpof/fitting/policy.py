@@ -8,11 +8,11 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.config.settings import GateSettings
 from ucpof.errors import ConfigError
-from ucpof.fitting.weights import FIRST, PRIOR_ALONE, REFLECTED, fit_temperature, fit_weights
+from ucpof.fitting.weights import FIRST, REFLECTED, fit_temperature, fit_weights
 from ucpof.scoring import thresholds
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.calibration import FORMS
-from ucpof.scoring.decision import Evidence, Weights
+from ucpof.scoring.decision import PRIOR_ALONE, Evidence, Weights
 from ucpof.scoring.gate import NEVER
 from ucpof.scoring.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, TraceTable
 from ucpof.scoring.thresholds import fast_lane_threshold
@@ -32,10 +32,14 @@ def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
 def fit_policy(table: TraceTable, config: Config) -> Policy:
     policy = unfitted_policy(config, table.can_reflect)
     if config.decision.weights == "fitted" and len(table) >= MIN_TRACES and not config.fast_lane.takes_all:
-        policy = replace(policy, first=fit_weights(table.first, table.truth, FIRST))
+        policy = replace(policy, first=_weights(table.first, table.truth, FIRST))
         if table.can_reflect:
-            policy = replace(policy, reflected=fit_weights(table.reflected, table.truth, REFLECTED))
+            policy = replace(policy, reflected=_weights(table.reflected, table.truth, REFLECTED))
     return set_rules(table, policy, config)
+
+
+def _weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
+    return evidence.checked(fit_weights(evidence, truth, start), truth)
 
 
 def set_rules(table: TraceTable, policy: Policy, config: Config) -> Policy:

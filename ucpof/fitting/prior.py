@@ -155,6 +155,8 @@ class CrossFit:
     quantiles: Floats | None = None
     final_factor: float = 1.0  # On the temperature of the prior that all examples make.
     offset: float = 0.0  # In multi-label, on every label's log-odds.
+    # A fine-tuned final model has seen more than the folds, and on spare rows it was this much surer.
+    tuned_factor: ClassVar[float] = 1.1
     metric: ClassVar[str] = "accuracy"
 
     @classmethod

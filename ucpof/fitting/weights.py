@@ -10,7 +10,6 @@ from ucpof.scoring.decision import Evidence, Weights, pick
 
 # Beside a prior that has learnt from examples, a small model's scores deserve half their unfitted weight.
 FIRST, REFLECTED = Weights(first=0.25, reflection=0.0), Weights(first=0.25, reflection=0.25)
-PRIOR_ALONE = Weights(1.0, 0.0, 0.0)
 # A Gaussian prior with a standard deviation of about 0.3 on each weight and κ.
 _SHRINKAGE = 5.0
 # κ = 0 spares every reflection five content-free texts, which is worth this much log loss a text.
@@ -18,7 +17,6 @@ _PRICE_OF_CONTENT_FREE = 0.03
 
 
 def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
-    min_gain = evidence.min_gain
     evidence, places = evidence.on_shortlist(truth)
     initial = np.array(astuple(start)[:5])
     true_terms = evidence.terms[np.arange(len(places)), places].sum(axis=0)
@@ -51,10 +49,6 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
         cheaper = solve(0)
         if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE * len(places):
             best = cheaper
-    if min_gain:
-        alone = minimize_scalar(lambda weight: log_loss(np.array([weight, 0, 0, 1, 1]))[0], bounds=(0, 10))
-        if log_loss(best)[0] > alone.fun - min_gain:
-            return PRIOR_ALONE
     return Weights(*best.tolist())
 
 

@@ -10,6 +10,7 @@ from ucpof.features.passages import Passage, joined
 # No tokenizer averages more a token.
 _MAX_CHARACTERS = 32
 _MIN_TOKENS = 4
+_NAME_CHARACTERS = 60  # A survey's columns are named by whole questions.
 
 
 async def starts(
@@ -29,7 +30,7 @@ async def within_budget(
 ) -> tuple[str, bool]:
     """The text as a prompt has it, and whether something was left out only because it came late."""
     cells = [normalize(cell) for cell in split_columns(text, len(columns))]
-    heads = [f"{normalize(name)}: " for name in columns] if len(cells) > 1 else [""]
+    heads = [f"{normalize(name)[:_NAME_CHARACTERS]}: " for name in columns] if len(cells) > 1 else [""]
     own = [[each for each in passages if each.column == at] for at in range(len(cells))]
     cells = [joined(some) or cell for cell, some in zip(cells, own, strict=True)]
     budgets = [budget]

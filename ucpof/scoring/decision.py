@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Weights:
         first_baseline, reflection_baseline = first * self.first_kappa, reflection * self.reflection_kappa
         factors = [self.prior, first, -first_baseline, reflection, -reflection_baseline]
         return np.divide(np.array(factors, np.float64), self.temperature)
+
+
+PRIOR_ALONE = Weights(1.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,6 @@ class Evidence:
     prior: Floats
     candidates: Ints
     terms: Floats
-    # The log loss, summed over the traces, that the model has to save to get any weight.
-    min_gain: ClassVar[float] = 0.0
 
     @staticmethod
     def prior_term(prior: Floats) -> Floats:
@@ -152,6 +153,10 @@ class Evidence:
     def prior_scores(self, truth: Ints) -> tuple[Floats, Ints]:
         """What the prior's temperature is fitted on."""
         return log_prior(self.prior), truth
+
+    def checked(self, weights: Weights, truth: Ints) -> Weights:
+        """The fitted weights, or `PRIOR_ALONE` where the model has to prove its use and does not."""
+        return weights
 
     def fit_cutoff(self, plain: Decision, truth: Ints, from_examples: bool) -> Cutoff | None:
         """`plain` was decided without one."""

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import Cutoff, Decision, Evidence, Weights, pick
+from ucpof.scoring.decision import PRIOR_ALONE, Cutoff, Decision, Evidence, Weights, pick
 from ucpof.scoring.gate import lsfu
 
 _LEAST = 1e-9
@@ -21,6 +21,7 @@ _LEAST = 1e-9
 _MIN_TEXTS = 20
 # A Gaussian prior with a standard deviation of 0.7 on how far a label's offset lies from the common one.
 _OFFSET_SHRINKAGE = 1.0
+_STANDARD_ERRORS = 1.645  # A one-sided test at 5%.
 
 
 def to_masks(chosen: Bools) -> Ints:
@@ -89,8 +90,6 @@ class MultiLabelDecision(Decision):
 class MultiLabelEvidence(Evidence):
     """The candidates are the doubtful labels, the most uncertain first, and all terms are log-odds."""
 
-    min_gain = 3.0  # A likelihood-ratio test at 5%, for the weight and κ.
-
     @staticmethod
     def prior_term(prior: Floats) -> Floats:
         return log_odds(prior)
@@ -137,6 +136,14 @@ class MultiLabelEvidence(Evidence):
         scores = log_odds(self.prior).ravel()
         answers = to_matrix(truth, self.prior.shape[1]).ravel().astype(np.int64)
         return np.stack([np.zeros_like(scores), scores], axis=1), answers
+
+    def checked(self, weights: Weights, truth: Ints) -> Weights:
+        """Micro-F1 must rise beyond chance. Each chosen label raises it by [is true] - F1 / 2."""
+        answers = to_matrix(truth, self.prior.shape[1])
+        both = (self.decide(each).probabilities for each in (PRIOR_ALONE, weights))
+        before, after = (each >= best_threshold(each, answers) for each in both)
+        gains = ((after.astype(int) - before) * (answers - micro_f1(answers, before) / 2)).sum(axis=1)
+        return weights if gains.sum() > _STANDARD_ERRORS * np.linalg.norm(gains) else PRIOR_ALONE
 
     def fit_cutoff(self, plain: Decision, truth: Ints, from_examples: bool) -> Cutoff | None:
         """Only validation rows say how common each label is in use, so only they give offsets."""

@@ -84,7 +84,11 @@ async def _embedding(fitted: Fitted, old: Version | None) -> Embedding:
 
 
 def _embedder(fitted: Fitted) -> object:
-    return fitted.config.embedder, [part and part.checksum for part in (fitted.tuned, fitted.exported)]
+    return (
+        fitted.config.embedder,
+        fitted.config.text,
+        [part and part.checksum for part in (fitted.tuned, fitted.exported)],
+    )
 
 
 async def _close(backend: Backend | None, unless_in: Version | None) -> None:

@@ -95,8 +95,8 @@ def find_label_columns(
             own = [column for column in flags if label_key(column) in known] or flags
             if others := [column for column in flags if column not in own]:
                 notify(
-                    f"{table.name}: {listing(others)} are no labels of the classifier, and are left out. For new "
-                    "labels, name every label's column with --label-column."
+                    f"{table.name}: {listing(others)} are no labels of the classifier, and are left out. "
+                    "For new labels, name every label's column with --label-column."
                 )
             return own, True
         stems = {column: name_key(column).rstrip("0123456789 .") for column in free}

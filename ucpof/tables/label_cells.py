@@ -66,7 +66,8 @@ def _as_list(cell: Any, location: str, known: Collection[str]) -> list[Label] | 
         return []
     if isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS:
         raise InputError(
-            f"{location}: the labels have more than {MAX_CELL_CHARACTERS:,} characters. Is this the right column?"
+            f"{location}: the labels have more than {MAX_CELL_CHARACTERS:,} characters. Is this the right "
+            "column?"
         )
     if not isinstance(cell, str) or label_key(cell) in known or fits_no_label(cell):
         return check_label_list(str(cell) if isinstance(cell, Decimal) else cell, location)
