@@ -38,7 +38,7 @@ async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_versio
 
 
 async def test_a_reload_reads_long_texts_as_the_new_folder_says(serve, own_folder):
-    running, fitted, text = await serve(own_folder), read_folder(own_folder), "my parcel " * 30
+    running, fitted, text = await serve(own_folder), read_folder(own_folder), "my parcel " * 50
     assert not (await running.classify(text)).json()["predictions"][0]["truncated"]
     write_folder(replace(fitted, config=fitted.config.updated({"text.long": "start"})), own_folder)
     await reloaded(running, 1)
