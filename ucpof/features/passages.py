@@ -22,15 +22,16 @@ MIN_SEARCHED_BYTES = 400
 _LENGTH_QUANTILE = 0.95
 # The weight of a sentence's share of known terms, and the terms that are added to steady that share.
 _TERM_WEIGHT, _EXTRA_TERMS = 8, 10
-# How far a sentence may trail the best: one next to it, any other, and any other in multi-label.
-_NEAR_MARGIN, _FAR_MARGIN, _MULTI_LABEL_MARGIN = 2.0, 0.3, 2.0
+# How far a sentence may trail the best, as a share of the best one's lead over the median: one next to it,
+# any other, and any in multi-label.
+_NEAR_MARGIN, _FAR_MARGIN, _MULTI_LABEL_MARGIN = 0.15, 0.05, 0.5
 _USUAL_SPREAD = 0.02  # Of centroid similarity, where too few examples were held out to measure it.
 _MAX_CUTS, _MIN_WORDS = 4, 3
 
 # A line break before a small letter only wraps a sentence.
 _BOUNDARY = re.compile(
     r"""(?:(?<=[.!?…؟।])|(?<=[.!?…]["'”’)]))\s+|(?<=[。！？])"""
-    r"""|\n[ \t\r]{0,8}\n|[\n\r\u2029](?![\n\r]|[ >]{0,8}[a-zß-ÿа-я])"""
+    r"""|\n[ \t\r]{0,8}\n|\u2029|[\n\r](?![\n\r]|[ >]{0,8}[a-zß-ÿа-я])"""
 )
 
 
@@ -107,12 +108,11 @@ def most_relevant(passages: Sequence[Passage], scores: Floats, *, several: bool)
     """Each column's best sentence, and those near the very best, up to a window. The best comes first."""
     order = np.argsort(-scores, kind="stable").tolist()
     chosen = sorted({passages[at].column: at for at in reversed(order)}.values(), key=order.index)
-    room, far = (
-        WINDOW_BYTES - sum(size(passages[at].text) for at in chosen),
-        _MULTI_LABEL_MARGIN if several else _FAR_MARGIN,
-    )
+    room, best = WINDOW_BYTES - sum(size(passages[at].text) for at in chosen), order[0]
+    lead = scores[best] - np.median(scores)
     for at in order:
-        close = scores[at] >= scores[order[0]] - (_NEAR_MARGIN if abs(at - order[0]) == 1 else far)
+        margin = _MULTI_LABEL_MARGIN if several else _NEAR_MARGIN if abs(at - best) == 1 else _FAR_MARGIN
+        close = scores[at] >= scores[best] - margin * lead
         if close and at not in chosen and (room := room - size(passages[at].text)) >= 0:
             chosen.append(at)
     return [passages[at] for at in chosen]
@@ -132,4 +132,5 @@ def most_telling(passages: Sequence[Passage], vectors: Vectors, prior: Prior) ->
 
 
 def joined(passages: Sequence[Passage]) -> str:
-    return " ".join(each.text for each in sorted(passages))
+    """In the text's order. What parts them ends a sentence, and `normalize` makes a space of it."""
+    return "\u2029".join(each.text for each in sorted(passages))

@@ -32,7 +32,7 @@ async def within_budget(
     cells = [normalize(cell) for cell in split_columns(text, len(columns))]
     heads = [f"{normalize(name)[:_NAME_CHARACTERS]}: " for name in columns] if len(cells) > 1 else [""]
     own = [[each for each in passages if each.column == at] for at in range(len(cells))]
-    cells = [joined(some) or cell for cell, some in zip(cells, own, strict=True)]
+    cells = [_line(some) or cell for cell, some in zip(cells, own, strict=True)]
     budgets = [budget]
     if len(cells) > 1:
         counts = [await _count(tokenizer, cell[: _MAX_CHARACTERS * budget]) for cell in cells]
@@ -57,13 +57,17 @@ async def _best_passages(tokenizer: Tokenizer, ranked: Sequence[Passage], budget
     """The last one that has some room gives its start."""
     kept: list[Passage] = []
     for passage in ranked:
-        if (room := budget - (await _count(tokenizer, joined(kept)) + 1 if kept else 0)) < _MIN_TOKENS:
+        if (room := budget - (await _count(tokenizer, _line(kept)) + 1 if kept else 0)) < _MIN_TOKENS:
             break
         [start] = await tokenizer.truncate([passage.text], room)
         kept.append(passage._replace(text=start))
         if start != passage.text:
             break
-    return (await tokenizer.truncate([joined(kept or ranked[:1])], budget))[0]
+    return (await tokenizer.truncate([_line(kept or ranked[:1])], budget))[0]
+
+
+def _line(passages: Sequence[Passage]) -> str:
+    return normalize(joined(passages))
 
 
 async def _count(tokenizer: Tokenizer, text: str) -> int:
