@@ -53,10 +53,9 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, *, unlabelled: Any = ()) -> Self:
         """`unlabelled` are texts like those to come, in any form that X may have, to self-train on."""
         config = self.config if isinstance(self.config, Config) else Config.load(self.config)
-        names = (
-            {"text.columns": [str(name) for name in X.columns]} if len(getattr(X, "columns", ())) > 1 else {}
-        )
-        config = config.updated({} if config.text.columns else names).updated(self.overrides or {})
+        if not config.text.columns and len(getattr(X, "columns", ())) > 1:
+            config = config.updated({"text.columns": [str(name) for name in X.columns]})
+        config = config.updated(self.overrides or {})
         form, (labels, several) = config.text.form(), _labels(y)
         texts, pool = _texts(X, form), _texts(unlabelled, form, "unlabelled")
         work = Classifier.fit(

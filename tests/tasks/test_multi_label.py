@@ -120,6 +120,16 @@ async def test_a_model_that_guesses_changes_no_answer(tiny_config, fast):
     assert with_model == without
 
 
+async def test_with_no_label_in_doubt_the_model_is_not_asked(tiny_config, monkeypatch):
+    monkeypatch.setattr("ucpof.features.prior.MIN_DOUBT", 0.6)
+    model, classifier = await scripted(tiny_config.updated({"fitting.layout_texts": 16}), knows=True)
+    model.prompts.clear()
+    explanation = await classifier.explain(MULTI_TEXTS[30])
+    assert (explanation.prediction.tokens, model.prompts) == (0, [])
+    assert set(explanation.prediction.labels) == set(MULTI_LABELS[30])
+    assert "No label was in doubt." in explanation.reasons
+
+
 async def test_the_prompts_ask_yes_or_no_and_show_the_neighbors_labels(tiny_config):
     labels = [LabelSpec(name, description=f"does it concern {name}?") for name in NAMES]
     config = tiny_config.updated({"fitting.traces": 0, "shots.selection": "random"})
@@ -252,6 +262,7 @@ def test_an_error_is_any_missing_or_extra_label(shell):
     ]
     assert tuning["max_error"] == 0.7
     assert tuning["accepted_error"] == pytest.approx(np.mean(accepted))
+    assert "any label is missing or extra" in shell("tune", "multi", "--dry-run").out
     assert "cannot guarantee" in shell("tune", "multi", "--max-error", "0.08", status=2).err
     assert shell("tune", "multi", "--fast-lane", "5%", "--review-rate", "0", "--json").json["skip_rate"] > 0
     assert "cannot be audited" in shell("audit", "multi", "new.csv", "--method", "calidist", status=2).err

@@ -46,9 +46,8 @@ def run(args: argparse.Namespace) -> int:
     if (manifest := read_manifest(args.out)) is not None and not args.overwrite:
         raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
     check_writable(args.out)
-    changes = ({"text.columns": args.text_column} if len(args.text_column or ()) > 1 else {}) | overrides(
-        args
-    )
+    changes = {"text.columns": args.text_column} if len(args.text_column or ()) > 1 else {}
+    changes |= overrides(args)
     config = Config.load(args.config or "cpu", changes)
     task = task.under(config)
     args.form = task.form

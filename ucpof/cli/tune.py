@@ -96,6 +96,8 @@ def _show(tuning: "Tuning", fitted: "Fitted") -> None:
         )
     else:
         console.show(f"On {tuning.traces:,} traces, {tuning.accuracy:.1%} of the answers are right.")
+    if not fitted.task.has_one_answer:
+        console.show("An answer is wrong if any label is missing or extra.")
     if strays := sum(trace.label < 0 for trace in fitted.trace_set.traces):
         console.show(f"That includes {strays:,} that fit no label, whose best guess is always wrong.")
     if fitted.config.fast_lane.max_loss:

@@ -83,11 +83,8 @@ class RowResult:
         by_prior = at_first = int(scorer.by_prior(first, policy).answers[0])
         if isinstance(first, FirstPass):
             lengths = Lengths.of(truth, first, prediction, scorer) if task.has_one_answer else None
-            at_first = (
-                scorer.first_answer(first, policy.first, policy.cutoff)[0]
-                if prediction.uncertainty is not None
-                else by_prior
-            )
+            if prediction.uncertainty is not None:  # A trace has both passes, also in the fast lane.
+                at_first, _ = scorer.first_answer(first, policy.first, policy.cutoff)
         answers = task.target(labels, by_prior), task.target(labels, at_first)
         outside = first.centroid_similarity == OUT_OF_SCOPE
         return cls(text, truth, prediction, *answers, prediction.neighbors, lengths, outside)

@@ -14,6 +14,7 @@ from ucpof.tasks import MULTI_LABEL, Task
 from ucpof.tasks.multi_label import YES_NO
 
 _LIST_TOKENS = 24  # For the labels of one neighbor.
+_CHECKED_LABELS = 4  # To notice another model. Each is a prompt of its own, also for a chat server.
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class MultiLabelPasses(Passes):
     async def content_free(
         self, count: int | None = None, texts: Sequence[str] = ()
     ) -> tuple[LabelLogprobs, ...]:
-        labels = range(len(self.labels))[:count]
+        labels = range(len(self.labels))[: count and min(count, _CHECKED_LABELS)]
         replies = await self._ask([self._firsts(text, labels) for text in texts or self.prompts.content_free])
         return tuple(map(_as_one, replies))
 

@@ -157,9 +157,8 @@ class MultiLabelEvidence(Evidence):
 
 
 def _cut(scores: Floats, cutoff: Cutoff | None) -> Decision:
-    fits = (
-        cutoff and len(cutoff.offsets) == scores.shape[1]
-    )  # Traces from before an edit may have other labels.
+    # Traces from before an edit may have other labels than the offsets.
+    fits = cutoff and len(cutoff.offsets) == scores.shape[1]
     probabilities = expit(scores + (np.array(cutoff.offsets) if cutoff and fits else 0))
     chosen = probabilities >= MultiLabelEvidence.threshold(cutoff, scores.shape[1])
     return MultiLabelDecision(to_masks(chosen), probabilities)
