@@ -11,6 +11,7 @@ from ucpof.fitting.dataset import Dataset
 from ucpof.fitting.fit import fit_pipeline
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.storage.folder import read_folder
+from ucpof.system.progress import quiet
 
 
 def asked(prompt):
@@ -30,9 +31,10 @@ class ScriptedModel:
     async def open(self, settings):
         return self
 
-    async def fit(self, *lists, config, **named):
+    async def fit(self, *lists, config, progress=quiet, **named):
         """As `Classifier.fit`, with this model as the backend."""
-        pipeline = await fit_pipeline(Dataset.from_lists(*lists, **named), config, open_backend=self.open)
+        dataset = Dataset.from_lists(*lists, **named)
+        pipeline = await fit_pipeline(dataset, config, progress=progress, open_backend=self.open)
         return Classifier(pipeline.fitted, pipeline, self.open)
 
     def load(self, folder):

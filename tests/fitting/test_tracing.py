@@ -55,6 +55,14 @@ async def test_a_layout_that_changes_nothing_loses_in_the_first_round(config):
     )
 
 
+async def test_the_progress_of_the_layout_search_never_goes_back(config):
+    reports = []
+    await ScriptedModel(clueless).fit(*MANY, config=config, progress=lambda *report: reports.append(report))
+    counts = [done for stage, done, _ in reports if stage == "Layout"]
+    assert len(set(counts)) > 2
+    assert counts == sorted(counts)
+
+
 async def test_a_repeated_validation_row_is_scored_once_and_counts_each_time(config):
     model = ScriptedModel(clueless)
     validation = ["is it late"] * 30 + ["a fee"], ["shipping"] * 30 + ["billing"]

@@ -68,6 +68,7 @@ async def search_layout(
     best, sizes = await start(layout), range(_ROUND, len(cases) + 1, _ROUND)
     if len(sizes) < 2 or not fields:
         return best
+    reached = 0  # Both layouts go through a round's texts, and the count must not start again.
     for done, field in enumerate(fields):
         reflects, held = field == "first_answer", best.passes.prompts.layout
 
@@ -75,7 +76,9 @@ async def search_layout(
             tracer: Tracer, size: int, reflected: bool, offset: int = done * sizes[-1]
         ) -> Floats:
             def advance(count: int) -> None:
-                progress("Layout", offset + max(count, size - _ROUND), len(fields) * sizes[-1])
+                nonlocal reached
+                reached = max(reached, offset + count)
+                progress("Layout", reached, len(fields) * sizes[-1])
 
             return await _losses(tracer, cases[:size], reflected, advance)
 
