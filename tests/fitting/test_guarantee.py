@@ -25,7 +25,7 @@ from ucpof.inference.pipeline import Pipeline
 from ucpof.inference.queries import Query
 from ucpof.scoring.decision import Evidence
 from ucpof.system.progress import quiet
-from ucpof.tables.random_slice import Draw, RandomRow
+from ucpof.tables.labels.random_slice import Draw, RandomRow
 
 TEXTS, NAMES, MAX_ERROR = 1500, ("a", "b", "c"), 0.1
 CONFIG = Config.load("fast", {"embedder.finetune": False, "prior.words": False})

@@ -19,7 +19,7 @@ from ucpof.fitting.editing import apply_edit, plan_adding
 from ucpof.scoring.coverage import cover
 from ucpof.storage.folder import read_folder
 from ucpof.system.progress import quiet
-from ucpof.tables.random_slice import Draw
+from ucpof.tables.labels.random_slice import Draw
 
 NONE = np.zeros((0, 0), np.float32)
 

@@ -9,7 +9,8 @@ import pytest
 from tests.tables.files import HEADER, ROWS, parquet, workbook
 from tests.tables.test_forms import FORMS
 from ucpof.errors import InputError
-from ucpof.tables import header, limits
+from ucpof.tables import limits
+from ucpof.tables.detect import header
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from ucpof import InputError
 from ucpof.data.labels import as_label, fits_no_label, label_key, label_set
 from ucpof.tables import TableOptions, read_labelled
-from ucpof.tables.label_cells import split_cells
-from ucpof.tables.multi_labelled import read_multi_labelled
+from ucpof.tables.labels.label_cells import split_cells
+from ucpof.tables.labels.multi_labelled import read_multi_labelled
 from ucpof.tables.options import ignore
 
 NAMES = ["billing", "late_parcel", "login"]

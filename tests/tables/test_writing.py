@@ -12,7 +12,8 @@ import pytest
 
 from tests.tables.files import saved
 from ucpof.errors import InputError
-from ucpof.tables import TableOptions, read_labelled, write_table, xlsx
+from ucpof.tables import TableOptions, read_labelled, write_table
+from ucpof.tables.formats import xlsx
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)", "\t=1", " =1", "#N/A", "'=kept"]
 

@@ -15,7 +15,7 @@ from ucpof.cli.files import use_fitted_columns
 from ucpof.data.labels import as_label
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
-from ucpof.tables.text_writers import json_line
+from ucpof.tables.formats.text_writers import json_line
 
 if TYPE_CHECKING:
     from ucpof.state.fitted import Fitted

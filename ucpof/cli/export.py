@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.export.rules import prior_alone
     from ucpof.features.onnx_encoder import import_runtime
     from ucpof.storage.folder import check_writable, read_folder, read_manifest, write_new_fit
-    from ucpof.tables.extras import import_extra
+    from ucpof.system.extras import import_extra
 
     source = read_folder(args.folder).with_overrides(overrides(args))
     alone = prior_alone(source)

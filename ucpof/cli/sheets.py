@@ -40,8 +40,8 @@ def check_sheet_path(args: argparse.Namespace, source: str) -> None:
 def write_sheet(sheet: "Sheet", args: argparse.Namespace, folder: str | None) -> None:
     from ucpof.data.labels import NO_LABEL
     from ucpof.tables import CORRECT_LABEL, write_table
+    from ucpof.tables.labels.random_slice import RANDOM
     from ucpof.tables.names import PREDICTED_LABELS
-    from ucpof.tables.random_slice import RANDOM
 
     write_table(
         args.out, sheet.columns, sheet.rows, overwrite=args.overwrite, notify=console.say, form=sheet.dropdown

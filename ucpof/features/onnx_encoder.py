@@ -12,8 +12,8 @@ import numpy as np
 
 from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Vectors
+from ucpof.system.extras import import_extra
 from ucpof.system.retrieval_package import CHARACTERS_PER_TOKEN, first_line
-from ucpof.tables.extras import import_extra
 
 MODEL_FILE = "model.onnx"
 INPUTS, OUTPUTS = ("input_ids", "attention_mask"), ("embedding", "leading_features")

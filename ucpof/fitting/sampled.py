@@ -8,7 +8,7 @@ from ucpof.data.texts import LabelledRow, check_text, text_hash
 from ucpof.fitting.editing import Edit, learnt_texts, plan_adding, plan_unlearning
 from ucpof.scoring.metrics import wilson
 from ucpof.state.fitted import Fitted, Sampled
-from ucpof.tables.random_slice import RandomRow, check_whole, missing_rows
+from ucpof.tables.labels.random_slice import RandomRow, check_whole, missing_rows
 
 
 def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
 from ucpof.state.fitted import Fitted
-from ucpof.tables.extras import import_extra
+from ucpof.system.extras import import_extra
+from ucpof.tables.formats.parquet_writer import arrow_type
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
-from ucpof.tables.parquet_writer import arrow_type
 from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing
 

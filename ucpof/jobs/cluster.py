@@ -15,7 +15,7 @@ from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answering import answer_items, open_pipeline
 from ucpof.jobs.answers import Batches
 from ucpof.state.fitted import Fitted
-from ucpof.tables.extras import import_extra
+from ucpof.system.extras import import_extra
 
 # The texts go to the cluster in rounds, which bounds the memory. Workers load their model once a round.
 ROUND_TEXTS = 100_000

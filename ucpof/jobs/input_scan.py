@@ -7,7 +7,7 @@ from ucpof.jobs.answers import check_free
 from ucpof.jobs.progress import row_progress
 from ucpof.jobs.work_queue import WorkQueue
 from ucpof.tables import TableOptions
-from ucpof.tables.columns import describe
+from ucpof.tables.detect.columns import describe
 from ucpof.tables.limits import check_columns
 from ucpof.tables.options import Notify
 from ucpof.tables.reading import read_table

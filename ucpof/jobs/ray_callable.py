@@ -15,9 +15,9 @@ from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
 from ucpof.jobs.work_queue import item_key
 from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder
+from ucpof.system.extras import import_extra
 from ucpof.tables import Row
-from ucpof.tables.extras import import_extra
-from ucpof.tables.parquet_writer import arrow_array
+from ucpof.tables.formats.parquet_writer import arrow_array
 from ucpof.tables.table import listing
 from ucpof.tasks import InputColumns
 

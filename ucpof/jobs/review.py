@@ -11,8 +11,9 @@ from ucpof.data.labels import MAX_LABELS, Label, as_label, label_key, target_key
 from ucpof.errors import InputError
 from ucpof.jobs.sheet import Sheet, check_no_sheet, sheet_cells
 from ucpof.tables import Row, Table, TableOptions, answer_prefix, find_text_columns, row_text
-from ucpof.tables.columns import describe
-from ucpof.tables.label_cells import split_cells
+from ucpof.tables.detect.columns import describe
+from ucpof.tables.labels.label_cells import split_cells
+from ucpof.tables.labels.random_slice import RANDOM, Draw
 from ucpof.tables.names import (
     ANSWER_COLUMNS,
     CHOICES_NAMES,
@@ -22,7 +23,6 @@ from ucpof.tables.names import (
     name_key,
 )
 from ucpof.tables.options import Notify, ignore
-from ucpof.tables.random_slice import RANDOM, Draw
 from ucpof.tables.schema import as_text
 from ucpof.tables.table import is_blank
 

@@ -12,9 +12,9 @@ from ucpof.inference.model_checks import open_embedder
 from ucpof.jobs.sheet import Sheet, check_no_sheet, sheet_cells
 from ucpof.state.fitted import Fitted
 from ucpof.system.progress import Progress
+from ucpof.tables.labels.random_slice import RANDOM, Draw
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, answer_prefix, name_key
 from ucpof.tables.options import Notify
-from ucpof.tables.random_slice import RANDOM, Draw
 from ucpof.tables.unlabelled import Export
 
 _GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ucpof.service.limits import Limits
-from ucpof.tables.extras import import_extra
+from ucpof.system.extras import import_extra
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

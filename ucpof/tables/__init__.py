@@ -1,8 +1,8 @@
 """Reads and writes tables as people save them. Heavy libraries are imported only for their own format."""
 
-from ucpof.tables.columns import find_text_columns, row_text
-from ucpof.tables.label_specs import read_label_specs
-from ucpof.tables.labelled import Labelled, read_labelled, read_texts
+from ucpof.tables.detect.columns import find_text_columns, row_text
+from ucpof.tables.labels.label_specs import read_label_specs
+from ucpof.tables.labels.labelled import Labelled, read_labelled, read_texts
 from ucpof.tables.names import ANSWER_COLUMNS, CORRECT_LABEL, answer_prefix
 from ucpof.tables.options import TableOptions
 from ucpof.tables.reading import open_table

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ucpof.errors import InputError
-from ucpof.tables.csv_reader import read_csv
-from ucpof.tables.dialect import Dialect, find_dialect
-from ucpof.tables.json_reader import is_json, read_json
-from ucpof.tables.lines_reader import is_fasttext, labels_fill_cells, read_lines
+from ucpof.tables.detect.dialect import Dialect, find_dialect
+from ucpof.tables.formats.csv_reader import read_csv
+from ucpof.tables.formats.json_reader import is_json, read_json
+from ucpof.tables.formats.lines_reader import is_fasttext, labels_fill_cells, read_lines
+from ucpof.tables.formats.parquet_reader import read_parquet
+from ucpof.tables.formats.text_file import TextFile
+from ucpof.tables.formats.xlsx import read_xlsx
 from ucpof.tables.options import FORMATS, Notify, TableOptions
-from ucpof.tables.parquet_reader import read_parquet
 from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Table, excerpt
-from ucpof.tables.text_file import TextFile
-from ucpof.tables.xlsx import read_xlsx
 
 SUFFIXES = {f".{kind}": kind for kind in FORMATS if kind != "lines"}
 SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet"}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ucpof.data.texts import check_text
 from ucpof.errors import InputError
-from ucpof.tables.columns import describe, find_text_columns, row_text
+from ucpof.tables.detect.columns import describe, find_text_columns, row_text
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.schema import Values

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import IO, cast
 
 from ucpof.errors import InputError
+from ucpof.system.extras import import_extra
 from ucpof.system.retrieval_package import atomic_file
-from ucpof.tables.extras import import_extra
+from ucpof.tables.formats.parquet_writer import write_parquet
+from ucpof.tables.formats.text_writers import write_csv, write_json, write_jsonl
+from ucpof.tables.formats.xlsx import write_xlsx
 from ucpof.tables.options import Notify, ignore
-from ucpof.tables.parquet_writer import write_parquet
 from ucpof.tables.reading import SUFFIXES
 from ucpof.tables.schema import Schema, Values
 from ucpof.tables.source import StrPath
-from ucpof.tables.text_writers import write_csv, write_json, write_jsonl
-from ucpof.tables.xlsx import write_xlsx
 
 Writer = Callable[[IO[bytes], Schema, Iterable[Values], Notify], None]
 
@@ -52,7 +52,7 @@ def write_table(
         schema.see(values)
     with drafted(out) as file:
         if form is not None and output_format(out) == "xlsx":
-            from ucpof.tables.form import Form  # It imports openpyxl.
+            from ucpof.tables.formats.form import Form  # It imports openpyxl.
 
             write_xlsx(file, schema, kept, notify, Form(columns, kept, form))
         else:

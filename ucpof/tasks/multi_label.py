@@ -14,7 +14,7 @@ from ucpof.features.prior import MultiLabelPrior
 from ucpof.scoring.arrays import from_mask, to_mask
 from ucpof.scoring.multi_label import MultiLabelEvidence
 from ucpof.tables import ANSWER_COLUMNS, Labelled, TableOptions
-from ucpof.tables.multi_labelled import read_multi_labelled
+from ucpof.tables.labels.multi_labelled import read_multi_labelled
 from ucpof.tables.names import PREDICTED_LABELS
 from ucpof.tables.options import Notify
 from ucpof.tasks.single_label import SingleLabel, refuse_choices

@@ -11,7 +11,7 @@ from ucpof.data.texts import Item, LabelledRow, check_text
 from ucpof.errors import InputError
 from ucpof.features.prior import Prior, uniform_prior
 from ucpof.tables import Labelled, Row, Table, TableOptions, row_text
-from ucpof.tables.choices import find_question_columns, read_questions, row_choices
+from ucpof.tables.labels.choices import find_question_columns, read_questions, row_choices
 from ucpof.tables.options import Notify
 from ucpof.tasks.base import InputColumns, Task
 

@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from ucpof.errors import InputError
+from ucpof.system.extras import import_extra
 from ucpof.tables import limits
-from ucpof.tables.extras import import_extra
 from ucpof.tables.nested import value_at
 from ucpof.tables.source import Source
 from ucpof.tables.table import Row, Table, excerpt

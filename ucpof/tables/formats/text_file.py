@@ -9,7 +9,7 @@ from typing import TextIO
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.encoding import find_encoding
+from ucpof.tables.detect.encoding import find_encoding
 from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.source import Source
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from ucpof.data.labels import MAX_LABELS, Label, check_label, fits_no_label, label_key
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
-from ucpof.tables.columns import (
+from ucpof.tables.detect.columns import (
     describe,
     find_column,
     find_label_column,
@@ -18,9 +18,9 @@ from ucpof.tables.columns import (
     path_hint,
     row_text,
 )
+from ucpof.tables.labels.random_slice import RandomRow, SliceReader
 from ucpof.tables.names import LABEL_NAMES, is_reviewed, name_key
 from ucpof.tables.options import Notify, TableOptions
-from ucpof.tables.random_slice import RandomRow, SliceReader
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing

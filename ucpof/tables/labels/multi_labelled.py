@@ -7,18 +7,24 @@ from ucpof.data.label_sets import as_label_sets, is_indicator
 from ucpof.data.labels import MAX_LABELS, Label, label_key, label_set, members, target_key
 from ucpof.data.texts import LabelledRow, normalize
 from ucpof.errors import InputError
-from ucpof.tables.columns import (
+from ucpof.tables.detect.columns import (
     describe,
     find_label_columns,
     find_text_columns,
     path_hint,
     row_text,
 )
-from ucpof.tables.label_cells import split_cells
-from ucpof.tables.labelled import Labelled, check_guess, class_names_of, describe_labels, merge_spellings
+from ucpof.tables.labels.label_cells import split_cells
+from ucpof.tables.labels.labelled import (
+    Labelled,
+    check_guess,
+    class_names_of,
+    describe_labels,
+    merge_spellings,
+)
+from ucpof.tables.labels.random_slice import RandomRow, SliceReader
 from ucpof.tables.names import as_flag, is_reviewed
 from ucpof.tables.options import Notify, TableOptions, ignore
-from ucpof.tables.random_slice import RandomRow, SliceReader
 from ucpof.tables.reading import open_table
 from ucpof.tables.source import StrPath
 from ucpof.tables.table import Row, excerpt, is_blank, listing

@@ -12,7 +12,7 @@ from ucpof.data.labels import label_key
 from ucpof.data.text_form import TextForm
 from ucpof.errors import InputError
 from ucpof.tables import names
-from ucpof.tables.header import MIN_PROSE_WORDS, is_numeric, word_count
+from ucpof.tables.detect.header import MIN_PROSE_WORDS, is_numeric, word_count
 from ucpof.tables.names import name_key
 from ucpof.tables.nested import last_key, leaves
 from ucpof.tables.options import Notify, TableOptions

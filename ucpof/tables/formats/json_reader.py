@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.json_wrappers import rows_in
+from ucpof.tables.formats.json_wrappers import rows_in
+from ucpof.tables.formats.records import Record, table_of_records
+from ucpof.tables.formats.text_file import TextFile
 from ucpof.tables.names import unnamed
 from ucpof.tables.options import Notify, TableOptions
-from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.table import Row, Table, excerpt
-from ucpof.tables.text_file import TextFile
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _TOO_DEEP = f"it is nested deeper than the limit of {limits.MAX_NESTING}"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ucpof.errors import InputError
-from ucpof.tables.header import is_prose
+from ucpof.tables.detect.header import is_prose
 from ucpof.tables.names import (
     CHOICES_NAMES,
     METADATA_KEYS,

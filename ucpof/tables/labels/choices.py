@@ -8,7 +8,7 @@ from typing import Any
 from ucpof.data.choices import with_answers
 from ucpof.data.texts import LabelledRow, check_text
 from ucpof.errors import InputError
-from ucpof.tables.columns import (
+from ucpof.tables.detect.columns import (
     asked_column,
     describe,
     find_column,
@@ -16,7 +16,7 @@ from ucpof.tables.columns import (
     find_text_columns,
     row_text,
 )
-from ucpof.tables.labelled import Labelled, row_label
+from ucpof.tables.labels.labelled import Labelled, row_label
 from ucpof.tables.names import CHOICES_NAMES, CORRECT_LABEL, TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table

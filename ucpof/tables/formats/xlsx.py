@@ -13,16 +13,16 @@ from typing import IO, TYPE_CHECKING, Any
 from ucpof.errors import InputError
 from ucpof.system.files import in_temporary_folder
 from ucpof.tables import limits
-from ucpof.tables.header import named_header
+from ucpof.tables.detect.header import named_header
+from ucpof.tables.formats.records import Record, table_of_records
 from ucpof.tables.names import name_key
 from ucpof.tables.options import Notify, TableOptions
-from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.schema import Schema, Values, as_text
 from ucpof.tables.source import Source
 from ucpof.tables.table import HEAD_ROWS, Table, excerpt, listing
 
 if TYPE_CHECKING:
-    from ucpof.tables.form import Form
+    from ucpof.tables.formats.form import Form
 
 MAX_ROWS = 1_048_576
 SHEET_ROWS = MAX_ROWS - 1  # Below the header.

@@ -8,7 +8,7 @@ from statistics import mode
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.header import is_numeric, is_prose, is_unspaced, looks_like_header, named_header
+from ucpof.tables.detect.header import is_numeric, is_prose, is_unspaced, looks_like_header, named_header
 from ucpof.tables.names import TEXT_NAMES, name_key, written_by_ucpof
 from ucpof.tables.options import TableOptions
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from ucpof.errors import InputError
-from ucpof.tables.extras import import_extra
+from ucpof.system.extras import import_extra
 from ucpof.tables.options import Notify
 from ucpof.tables.schema import Schema, Values, as_text, as_utf8
 

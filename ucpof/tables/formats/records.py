@@ -6,12 +6,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ucpof.errors import InputError
-from ucpof.tables.header import find_header, is_second_header
+from ucpof.tables.detect.header import find_header, is_second_header
+from ucpof.tables.formats.text_writers import unguard
 from ucpof.tables.limits import check_columns
 from ucpof.tables.names import unnamed, written_by_ucpof
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import HEAD_ROWS, Row, Table, excerpt, is_blank
-from ucpof.tables.text_writers import unguard
 
 _SURVEY_MARK = re.compile(r'\{"ImportId":|Open-Ended Response$')
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from ucpof.errors import InputError
 from ucpof.tables import limits
-from ucpof.tables.dialect import Dialect
+from ucpof.tables.detect.dialect import Dialect
+from ucpof.tables.formats.records import Record, table_of_records
+from ucpof.tables.formats.text_file import TextFile
 from ucpof.tables.options import Notify, TableOptions
-from ucpof.tables.records import Record, table_of_records
 from ucpof.tables.table import Table, excerpt
-from ucpof.tables.text_file import TextFile
 
 MAX_REREAD_LINES = 2_000_000
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ucpof.tables.formats.text_file import TextFile
 from ucpof.tables.names import STANDARD_TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.table import Row, Table, excerpt
-from ucpof.tables.text_file import TextFile
 
 _LABEL = re.compile(r"(?:(?<!\S)|(?<=[,;|]))__label__\S+")
 
