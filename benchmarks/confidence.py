@@ -22,10 +22,10 @@ from ucpof.data.texts import LabelledRow
 from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import write_report
 from ucpof.evaluation.results import Results, classified
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit
-from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import holds_classifier, read_folder, write_folder
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit
+from ucpof.training.fitted import Fitted
 
 
 def gate_rules(folder: Path, answers: Results) -> dict[str, float]:

@@ -27,7 +27,7 @@ from benchmarks.store import kept  # noqa: E402
 from retrieval.hub import locate  # noqa: E402
 from ucpof import Classifier, Prediction  # noqa: E402
 from ucpof.cli import main as ucpof  # noqa: E402
-from ucpof.features.onnx_encoder import import_runtime  # noqa: E402
+from ucpof.model.onnx_encoder import import_runtime  # noqa: E402
 
 # On Linux a child's peak memory starts at its parent's, so a small process starts the command.
 _METER = (

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ucpof.backends import OpenBackend, open_backend
-from ucpof.backends.generation import Generated, Generation, require_generator
-from ucpof.backends.protocol import Backend, Request
 from ucpof.config.settings import ModelSettings
+from ucpof.llm.backends import OpenBackend, open_backend
+from ucpof.llm.backends.generation import Generated, Generation, require_generator
+from ucpof.llm.backends.protocol import Backend, Request
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.state.fingerprints import digest
+from ucpof.training.fingerprints import digest
 
 _READINGS = TypeAdapter(tuple[LabelLogprobs, ...])
 _GENERATED = TypeAdapter(Generated)

@@ -23,8 +23,8 @@ from ucpof.cli.options import count
 from ucpof.data.texts import LabelledRow
 from ucpof.scoring.metrics import ece
 from ucpof.scoring.multi_label import micro_f1
-from ucpof.state.fitted import Fitted
 from ucpof.tasks import MULTI_LABEL
+from ucpof.training.fitted import Fitted
 
 SETS, SYSTEMS = ("nlupp_banking", "goemotions"), ("fast", "cpu", "setfit")
 SPARE = 200

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.backends.servers.gguf_file import write_gguf
-from tests.backends.servers.real_servers import llama_server
+from tests.llm.backends.servers.gguf_file import write_gguf
+from tests.llm.backends.servers.real_servers import llama_server
 from ucpof import Classifier, Config
-from ucpof.backends import open_backend
-from ucpof.backends.protocol import Prompt, Request
-from ucpof.scoring.gate import entropy
+from ucpof.llm.backends import open_backend
+from ucpof.llm.backends.protocol import Prompt, Request
+from ucpof.llm.gate import entropy
 from ucpof.system.retrieval_package import locate
 
 SETTINGS = {

@@ -22,10 +22,10 @@ import psutil
 
 from benchmarks.sets import read
 from ucpof import Classifier
-from ucpof.features.embedding import TunedWeights
-from ucpof.fitting.tuning import tuned
-from ucpof.state.fitted import Fitted
+from ucpof.model.embedder import FineTunedWeights
 from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.fitted import Fitted
+from ucpof.training.tuning import tuned
 
 CLIENTS = 64
 OVERLOAD = 5
@@ -199,7 +199,7 @@ def changes(fitted: Fitted) -> Iterator[tuple[str, Fitted]]:
     if fitted.tuned:
         content = bytearray(fitted.tuned.content)
         content[-4] ^= 1
-        yield "reload_with_another_embedder", replace(fitted, tuned=TunedWeights(bytes(content)))
+        yield "reload_with_another_embedder", replace(fitted, tuned=FineTunedWeights(bytes(content)))
 
 
 async def measure(folder: Path, texts: list[str], seconds: float, timeout: float) -> AsyncIterator[Any]:

@@ -22,19 +22,19 @@ from benchmarks.compare.cells import ENGLISH
 from benchmarks.sets import read, spare_rows
 from benchmarks.store import keep, recall
 from ucpof import Config, cli
-from ucpof.backends import open_backend
 from ucpof.cli import console
 from ucpof.data.texts import LabelledRow
-from ucpof.features.cache import cache_file
-from ucpof.features.embedding import Embedding
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.editing import apply_edit, plan_adding
-from ucpof.fitting.fit import fit
-from ucpof.fitting.suggestions import embed_and_guess, suggest
 from ucpof.inference.model_checks import open_embedder
-from ucpof.state.fitted import Fitted, OtherTexts
+from ucpof.labelling.editing import apply_edit, plan_adding
+from ucpof.labelling.suggestions import embed_and_guess, suggest
+from ucpof.llm.backends import open_backend
+from ucpof.model.cache import cache_file
+from ucpof.model.embedder import Embedder
 from ucpof.storage.folder import write_folder
 from ucpof.system.progress import quiet
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit
+from ucpof.training.fitted import Fitted, OtherTexts
 
 POOL, ROUNDS, ROWS_A_LABEL, MIN_ROWS = 2500, 5, 5, 60
 
@@ -45,10 +45,10 @@ async def curves(data: Path, draws: int, self_train: bool) -> dict[str, Any]:
     labels, texts = sorted({row.label for row in read(data / "few.jsonl")}), [row.text for row in pool]
     dataset = Dataset([], declared=labels, other_texts=OtherTexts(tuple(texts) if self_train else ()))
     start = await fit(dataset, Config.load("fast"))
-    embedding, size = await open_embedder(start), max(ROWS_A_LABEL * len(labels), MIN_ROWS) // ROUNDS
+    embedder, size = await open_embedder(start), max(ROWS_A_LABEL * len(labels), MIN_ROWS) // ROUNDS
 
     async def accuracy(fitted: Fitted) -> float:
-        _, guesses = await embed_and_guess(fitted, [row.text for row in tests], embedding, quiet)
+        _, guesses = await embed_and_guess(fitted, [row.text for row in tests], embedder, quiet)
         return float(np.mean([guess.label == row.label for guess, row in zip(guesses, tests, strict=True)]))
 
     async def curve(drawn: list[LabelledRow] | None) -> list[float]:
@@ -57,9 +57,9 @@ async def curves(data: Path, draws: int, self_train: bool) -> dict[str, Any]:
             if drawn:
                 rows = drawn[done : done + size]
             else:
-                rows = [pool[each.index] for each in await suggest(fitted, texts, size, embedding)]
+                rows = [pool[each.index] for each in await suggest(fitted, texts, size, embedder)]
             edit = plan_adding(fitted, rows)
-            fitted = await apply_edit(fitted, edit, fitted.config, quiet, open_backend, embedding)
+            fitted = await apply_edit(fitted, edit, fitted.config, quiet, open_backend, embedder)
             found.append(await accuracy(fitted))
         return found
 
@@ -103,7 +103,7 @@ def timed_round(work: Path) -> dict[str, float]:
     seconds = {"open": 0.0, "embed_all": 0.0}
 
     def time(name: str) -> None:
-        method = getattr(Embedding, name)
+        method = getattr(Embedder, name)
 
         async def timed(*args: Any, **keywords: Any) -> Any:
             began = meters.now()
@@ -111,7 +111,7 @@ def timed_round(work: Path) -> dict[str, float]:
             seconds[name] += meters.now() - began
             return result
 
-        setattr(Embedding, name, timed)
+        setattr(Embedder, name, timed)
 
     for name in seconds:
         time(name)

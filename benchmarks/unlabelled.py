@@ -20,12 +20,12 @@ from ucpof import Classifier, Config, Prediction
 from ucpof.cli.options import count
 from ucpof.data.labels import NO_LABEL, derive_name
 from ucpof.data.texts import LabelledRow
-from ucpof.features.embedding import Embedding
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit_pipeline
+from ucpof.llm.policy import Policy
+from ucpof.model.embedder import Embedder
 from ucpof.scoring.metrics import auroc
-from ucpof.scoring.policy import Policy
-from ucpof.state.fitted import OtherTexts
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit_pipeline
+from ucpof.training.fitted import OtherTexts
 
 POOL, SPARE = 2500, 500
 
@@ -64,8 +64,8 @@ async def right(data: Path, system: System, tests: list[LabelledRow], runs: Path
     examples, texts = read(data / "few.jsonl"), [row.text for row in tests]
     labels = list(dict.fromkeys(row.label for row in examples))
     if system.preset is None:
-        embedding = await Embedding.open(Config.load("fast").embedder)
-        cosines = await embedding.vectors(texts) @ (await embedding.vectors(list(map(derive_name, labels)))).T
+        embedder = await Embedder.open(Config.load("fast").embedder)
+        cosines = await embedder.vectors(texts) @ (await embedder.vectors(list(map(derive_name, labels)))).T
         answers = [labels[at] for at in cosines.argmax(1)]
     else:
         pool = OtherTexts(

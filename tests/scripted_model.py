@@ -3,15 +3,15 @@
 from math import log
 
 from ucpof import Classifier
-from ucpof.audit.running import Run
-from ucpof.backends.protocol import ModelInfo
-from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.data.texts import check_labelled
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit_pipeline
+from ucpof.evaluation.audits.running import Run
+from ucpof.llm.backends.protocol import ModelInfo
+from ucpof.llm.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.storage.folder import read_folder
 from ucpof.system.progress import quiet
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit_pipeline
 
 
 def asked(prompt):

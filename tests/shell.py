@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ucpof.backends import open_backend
 from ucpof.cli import main
+from ucpof.llm.backends import open_backend
 
 
 @dataclass

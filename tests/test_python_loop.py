@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import NO_LABEL, Classifier, InputError, UcpofClassifier, tune
-from ucpof.backends import open_backend
-from ucpof.features.embedding import Embedding
+from ucpof.llm.backends import open_backend
+from ucpof.model.embedder import Embedder
 from ucpof.storage.folder import read_folder
 
 RELEASED = Path(__file__).parent / "fixtures"
@@ -29,7 +29,7 @@ def no_cache(monkeypatch):
 @pytest.fixture
 async def counted(tiny_folder, monkeypatch):
     """A classifier that is not open yet, and a list of what is opened and closed."""
-    events, open_embedding = [], Embedding.open
+    events, open_embedding = [], Embedder.open
 
     async def open_counted(settings):
         events.append("language model")
@@ -38,7 +38,7 @@ async def counted(tiny_folder, monkeypatch):
         backend.aclose = lambda: events.append("closed") or close()
         return backend
 
-    monkeypatch.setattr(Embedding, "open", lambda *args: events.append("embedder") or open_embedding(*args))
+    monkeypatch.setattr(Embedder, "open", lambda *args: events.append("embedder") or open_embedding(*args))
     classifier = Classifier(read_folder(tiny_folder), open_backend=open_counted)
     yield classifier, events
     await classifier.aclose()

@@ -1,5 +1,3 @@
-from .audit.running import audit_b_score as audit_b_score
-from .audit.running import audit_calidist as audit_calidist
 from .classifier import Classifier as Classifier
 from .config import Config as Config
 from .data.labels import NO_LABEL as NO_LABEL
@@ -16,12 +14,14 @@ from .errors import ScoringError as ScoringError
 from .errors import SetupError as SetupError
 from .errors import UcpofError as UcpofError
 from .estimator import UcpofClassifier as UcpofClassifier
+from .evaluation.audits.running import audit_b_score as audit_b_score
+from .evaluation.audits.running import audit_calidist as audit_calidist
 from .evaluation.metrics import Metrics as Metrics
-from .fitting.suggestions import Suggestion as Suggestion
-from .fitting.tuning import TradeOff as TradeOff
-from .fitting.tuning import Tuning as Tuning
-from .fitting.tuning import tune as tune
 from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
+from .labelling.suggestions import Suggestion as Suggestion
 from .service import create_app as create_app
-from .storage.traces import Traces as Traces
+from .training.traces import Traces as Traces
+from .training.tuning import TradeOff as TradeOff
+from .training.tuning import Tuning as Tuning
+from .training.tuning import tune as tune

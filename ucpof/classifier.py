@@ -11,27 +11,27 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from ucpof.audit.distractors import distract
-from ucpof.audit.trials import BScoreSampler
-from ucpof.backends import OpenBackend, open_backend
 from ucpof.config import Config
 from ucpof.data.labels import Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_text, check_texts
 from ucpof.errors import ConfigError, InputError
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.suggestions import Suggestion, suggest
-from ucpof.fitting.validation import record
 from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.model_checks import open_embedder
 from ucpof.inference.pipeline import Pipeline
-from ucpof.state.fitted import Fitted
+from ucpof.labelling.suggestions import Suggestion, suggest
+from ucpof.llm.audits.distractors import distract
+from ucpof.llm.audits.trials import BScoreSampler
+from ucpof.llm.backends import OpenBackend, open_backend
 from ucpof.storage.folder import read_folder, write_folder
-from ucpof.storage.traces import Traces
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
 from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
 from ucpof.system.threads import release_memory, run_in_worker
+from ucpof.training.dataset import Dataset
+from ucpof.training.fitted import Fitted
+from ucpof.training.traces import Traces
+from ucpof.training.validation import record
 
 if TYPE_CHECKING:
     from ucpof.evaluation.metrics import Metrics
@@ -83,7 +83,7 @@ class Classifier:
             texts, labels, label_set, choices, validation, unlabelled, config, multi_label
         )
         with fork_unsafe():
-            from ucpof.fitting.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
+            from ucpof.training.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
 
             config = config or await asyncio.to_thread(Config.load)
             pipeline = await fit_pipeline(dataset, config, progress or quiet)
@@ -203,7 +203,7 @@ class Classifier:
             )
             pipeline = await self._pipeline.get()
             return await suggest(
-                pipeline.fitted, checked, limit, pipeline.embedding, progress or quiet, seed=seed
+                pipeline.fitted, checked, limit, pipeline.embedder, progress or quiet, seed=seed
             )
 
     async def add(self, texts: Iterable[str], labels: Labels, *, progress: Progress | None = None) -> str:
@@ -213,8 +213,8 @@ class Classifier:
         guarantee is void afterwards, with a warning.
         """
         with fork_unsafe():
-            from ucpof.fitting.editing import plan_adding
-            from ucpof.fitting.live_editing import edited_pipeline
+            from ucpof.labelling.editing import plan_adding
+            from ucpof.labelling.live_editing import edited_pipeline
 
         self._fitted.task.check_supports("given examples")
         with self._admission.call():
@@ -346,8 +346,8 @@ async def _open_lazily(fitted: Fitted, open_backend: OpenBackend) -> Pipeline:
     """Leaves the language model to the first text that needs it, since `suggest` and `add` do without."""
     if fitted.config.abstention.max_error and fitted.staleness:
         logger.warning("%s", fitted.staleness)
-    embedding = await open_embedder(fitted) if fitted.uses_embedder else None
-    return await Pipeline.of(fitted, embedding, None, open_backend)
+    embedder = await open_embedder(fitted) if fitted.uses_embedder else None
+    return await Pipeline.of(fitted, embedder, None, open_backend)
 
 
 async def _read(values: Iterable[Any], name: str) -> list[Any]:

@@ -19,12 +19,12 @@ from ucpof.data.text_form import TextForm
 from ucpof.data.texts import check_collection, check_text, check_texts
 from ucpof.errors import InputError
 from ucpof.evaluation.metrics import Metrics
-from ucpof.fitting.suggestions import Suggestion
 from ucpof.inference.explanation import Explanation
-from ucpof.state.fitted import Fitted
+from ucpof.labelling.suggestions import Suggestion
 from ucpof.storage.folder import read_folder
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
+from ucpof.training.fitted import Fitted
 
 Value = TypeVar("Value")
 

@@ -13,7 +13,7 @@ from retrieval.hub import locate
 from ucpof import Config
 from ucpof.config.settings import EmbedderSettings
 from ucpof.data.labels import resolve_labels
-from ucpof.fitting.weights import fit_temperature
+from ucpof.llm.weights import fit_temperature
 from ucpof.scoring.arrays import softmax
 
 _EMBEDDERS = {

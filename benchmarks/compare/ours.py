@@ -13,17 +13,17 @@ from benchmarks.store import keep, recall
 from ucpof import Config, Prediction
 from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item, LabelledRow
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit
-from ucpof.fitting.policy import MIN_TRACES
-from ucpof.fitting.tuning import tuned
 from ucpof.inference.pipeline import Pipeline
-from ucpof.scoring.gate import ALWAYS
-from ucpof.scoring.policy import Policy
-from ucpof.state.fitted import Fitted
+from ucpof.llm.gate import ALWAYS
+from ucpof.llm.policy import Policy
+from ucpof.llm.policy_fitting import MIN_TRACES
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.system.concurrency import in_order
 from ucpof.tasks import SINGLE_LABEL, Task
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit
+from ucpof.training.fitted import Fitted
+from ucpof.training.tuning import tuned
 
 FAST_LANE = 0.005
 

@@ -8,10 +8,10 @@ from typing import Any
 from benchmarks.estimates import markdown
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
-from ucpof.audit import b_score, calidist
-from ucpof.audit.rows import AuditRows
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit_pipeline
+from ucpof.evaluation.audits import b_score, calidist
+from ucpof.evaluation.audits.rows import AuditRows
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit_pipeline
 
 LARGE_MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 SETS = ("trec6", "ag_news", "sst5")

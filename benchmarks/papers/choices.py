@@ -11,14 +11,14 @@ from benchmarks.papers.ncc import answers
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
 from ucpof.data.texts import LabelledRow
-from ucpof.features.embedding import Embedding
-from ucpof.fitting.dataset import Dataset
-from ucpof.fitting.fit import fit_pipeline
-from ucpof.inference.matching import Matcher
-from ucpof.scoring.calibration import METHODS, Penalty
-from ucpof.state.prompts import Prompts
+from ucpof.llm.calibration import METHODS, Penalty
+from ucpof.llm.matching import Matcher
+from ucpof.llm.prompts import Prompts
+from ucpof.model.embedder import Embedder
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import MULTIPLE_CHOICE
+from ucpof.training.dataset import Dataset
+from ucpof.training.fit import fit_pipeline
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("openbookqa", "commonsenseqa", "qasc")
@@ -49,7 +49,7 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
             run[name] = answers(replace(fitted.scorer, penalty=Penalty(method.penalty)), used) == truth
         runs.append(run)
     found = {name: np.mean([run[name] for run in runs], axis=0).tolist() for name in runs[0]}
-    matcher = Matcher((await pipeline.passes()).backend, await Embedding.open(config.embedder))
+    matcher = Matcher((await pipeline.passes()).backend, await Embedder.open(config.embedder))
     return found | {
         "gen+sbert": (await _matched(matcher, fitted.prompts, pool, tests, plan) == truth).tolist()
     }
@@ -59,11 +59,11 @@ async def _matched(
     matcher: Matcher, prompts: Prompts, pool: Sequence[LabelledRow], tests: Sequence[LabelledRow], plan: Plan
 ) -> list[int]:
     """The nearest questions are the shots."""
-    vectors = await matcher.embedding.vectors([row.text for row in pool])
+    vectors = await matcher.embedder.vectors([row.text for row in pool])
 
     async def match(some: Sequence[LabelledRow]) -> list[int]:
         [row] = some
-        [vector] = await matcher.embedding.vectors([row.text])
+        [vector] = await matcher.embedder.vectors([row.text])
         shots = tuple(
             (pool[at].text, str(pool[at].label)) for at in np.argsort(vectors @ vector)[-len(prompts.shots) :]
         )

@@ -13,16 +13,16 @@ from benchmarks.sets import read
 from ucpof import Config
 from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item
-from ucpof.features.embedding import Embedded
-from ucpof.fitting.shots import pick_shots
-from ucpof.fitting.tracing import Case, Tracer
-from ucpof.fitting.validation import held_out_cases
-from ucpof.inference.queries import Query, QueryMaker
+from ucpof.llm.policy import UNFITTED, TraceTable
+from ucpof.llm.shots import pick_shots
+from ucpof.llm.thresholds import by_error_coverage
+from ucpof.llm.tracing import Case, Tracer
+from ucpof.model.embedder import Embedded
+from ucpof.model.queries import Query, QueryMaker
 from ucpof.scoring.metrics import auroc
-from ucpof.scoring.policy import UNFITTED, TraceTable
-from ucpof.scoring.thresholds import by_error_coverage
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import SINGLE_LABEL
+from ucpof.training.validation import held_out_cases
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 SETS = {
@@ -75,7 +75,7 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
     tests, right = (
         await held_out_cases(
             bench.tests,
-            QueryMaker(SINGLE_LABEL, bench.embedding, bench.corpus.prior, config),
+            QueryMaker(SINGLE_LABEL, bench.embedder, bench.corpus.prior, config),
             bench.corpus.index,
             plan.progress,
         ),

@@ -10,20 +10,20 @@ from benchmarks.estimates import Estimate, by_set, estimate, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from ucpof import Config
 from ucpof.data.measurements import FirstPass, Trace
-from ucpof.fitting.policy import tune_alpha
-from ucpof.fitting.shots import spread_evenly
-from ucpof.fitting.validation import held_out_cases
-from ucpof.inference.matching import Matcher
-from ucpof.inference.passes import Passes, ReflectionInput
-from ucpof.inference.probe_texts import domain_texts, generated_texts
-from ucpof.inference.queries import Query, QueryMaker
-from ucpof.scoring.calibration import FORMS, METHODS, Penalty
+from ucpof.llm.calibration import FORMS, METHODS, Penalty
+from ucpof.llm.matching import Matcher
+from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.llm.policy import UNFITTED
+from ucpof.llm.policy_fitting import tune_alpha
+from ucpof.llm.probe_texts import domain_texts, generated_texts
+from ucpof.llm.scorer import Scorer
+from ucpof.llm.shots import spread_evenly
+from ucpof.model.queries import Query, QueryMaker
 from ucpof.scoring.metrics import macro_f1
-from ucpof.scoring.policy import UNFITTED
-from ucpof.state.scorer import Scorer
-from ucpof.state.trace_set import TraceSet
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import SINGLE_LABEL
+from ucpof.training.trace_set import TraceSet
+from ucpof.training.validation import held_out_cases
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("ag_news", "sst5", "trec50", "banking77", "clinc150")
@@ -38,7 +38,7 @@ async def measure(plan: Plan) -> dict[str, Any]:
         case.query
         for case in await held_out_cases(
             bench.tests,
-            QueryMaker(SINGLE_LABEL, bench.embedding, bench.corpus.prior, config),
+            QueryMaker(SINGLE_LABEL, bench.embedder, bench.corpus.prior, config),
             bench.corpus.index,
             plan.progress,
         )
@@ -127,7 +127,7 @@ async def _matched(bench: Bench, queries: Sequence[Query], config: Config, plan:
     """Gen+SBERT as the paper ran it: the nearest examples are the only shots."""
     passes = await bench.passes(config, [])
     matcher, names = (
-        Matcher(bench.model.backend, bench.embedding),
+        Matcher(bench.model.backend, bench.embedder),
         [spec.name for spec in bench.labels],
     )
 

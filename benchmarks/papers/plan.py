@@ -7,17 +7,17 @@ from typing import Any
 
 from benchmarks.sets import read
 from ucpof import Config
-from ucpof.backends import OpenBackend
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec, resolve_labels
-from ucpof.features.embedding import Embedding
-from ucpof.fitting.corpus import Corpus, EmbeddedExamples
-from ucpof.fitting.layout import first_layout, write_prompts
-from ucpof.inference.models import LanguageModel
-from ucpof.inference.passes import Passes
-from ucpof.state.fitted import OtherTexts
-from ucpof.state.prompts import Prompts
+from ucpof.llm.backends import OpenBackend
+from ucpof.llm.language_model import LanguageModel
+from ucpof.llm.layout import first_layout, write_prompts
+from ucpof.llm.passes import Passes
+from ucpof.llm.prompts import Prompts
+from ucpof.model.embedder import Embedder
 from ucpof.system.progress import Progress
+from ucpof.training.corpus import Corpus, EmbeddedExamples
+from ucpof.training.fitted import OtherTexts
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Bench:
     """A set's examples, embedded, beside its test rows."""
 
     model: LanguageModel
-    embedding: Embedding
+    embedder: Embedder
     labels: tuple[LabelSpec, ...]
     corpus: Corpus
     tests: list[Example]
@@ -49,16 +49,16 @@ class Bench:
         labels = resolve_labels([], (row.label for row in few), config.labels.names, {})
         positions = {spec.label: at for at, spec in enumerate(labels)}
         examples, tests = ([Example(row.text, positions[row.label]) for row in rows] for rows in (few, tests))
-        model, embedding = (
+        model, embedder = (
             await LanguageModel.open(config, plan.open_backend),
-            await Embedding.open(config.embedder),
+            await Embedder.open(config.embedder),
         )
         return cls(
             model,
-            embedding,
+            embedder,
             labels,
             await (
-                await EmbeddedExamples.of(examples, labels, OtherTexts(), embedding, config, plan.progress)
+                await EmbeddedExamples.of(examples, labels, OtherTexts(), embedder, config, plan.progress)
             ).corpus(plan.progress),
             tests,
         )

@@ -67,7 +67,7 @@ async def _recall(pipeline: Pipeline, texts: list[str]) -> tuple[float, float]:
     """Of texts that are not examples, against a product with all vectors. Also the time of one search."""
     shares, seconds = [], 0.0
     vectors, examples = pipeline.fitted.vectors, pipeline.fitted.examples
-    for query in await pipeline.embedding.vectors(texts):
+    for query in await pipeline.embedder.vectors(texts):
         began = now()
         found = await pipeline.index.nearest(query, _NEIGHBORS)
         seconds += now() - began

@@ -16,13 +16,13 @@ from benchmarks.meters import now, peak_gb
 from benchmarks.sets import read
 from benchmarks.speed.setup import Setup
 from retrieval.hub import locate
-from ucpof.backends.local.engine import LocalEngine
-from ucpof.backends.local.onednn import PackedLinear
-from ucpof.backends.local.sampling import cache_name
-from ucpof.backends.local.trie import TrieRows, build_trie
-from ucpof.backends.protocol import Request
 from ucpof.data.labels import resolve_labels
-from ucpof.state.prompts import Layout, Prompts, write_task
+from ucpof.llm.backends.local.engine import LocalEngine
+from ucpof.llm.backends.local.onednn import PackedLinear
+from ucpof.llm.backends.local.sampling import cache_name
+from ucpof.llm.backends.local.trie import TrieRows, build_trie
+from ucpof.llm.backends.protocol import Request
+from ucpof.llm.prompts import Layout, Prompts, write_task
 
 
 def _requests(setup: Setup) -> list[Request]:

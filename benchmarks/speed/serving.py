@@ -10,9 +10,9 @@ from benchmarks.meters import now
 from benchmarks.sets import read
 from benchmarks.speed.setup import Setup
 from ucpof import Classifier, Prediction
-from ucpof.fitting.tuning import tuned
-from ucpof.scoring.gate import ALWAYS
-from ucpof.state.fitted import Fitted
+from ucpof.llm.gate import ALWAYS
+from ucpof.training.fitted import Fitted
+from ucpof.training.tuning import tuned
 
 _CALLERS = 64
 _TEXTS = 100

@@ -10,9 +10,9 @@ import pytest
 from tests.sample_data import LABELS, TEXTS
 from ucpof.data.examples import Example
 from ucpof.data.labels import NO_LABEL
-from ucpof.state.fitted import OtherTexts
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.tables import TableOptions, read_labelled
+from ucpof.training.fitted import OtherTexts
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 

@@ -10,8 +10,8 @@ import pytest
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier
 from ucpof.errors import ScoringError
-from ucpof.inference.passes import Passes
-from ucpof.scoring.policy import Policy
+from ucpof.llm.passes import Passes
+from ucpof.llm.policy import Policy
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.tasks import SINGLE_LABEL
 

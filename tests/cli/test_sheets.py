@@ -11,9 +11,9 @@ from scipy.stats import binomtest
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Traces
 from ucpof.data.labels import NO_LABEL
-from ucpof.features.trainer import Trainer
 from ucpof.storage.folder import read_folder
 from ucpof.tables import TableOptions, read_labelled
+from ucpof.training.trainer import Trainer
 
 TRUTH = dict(zip(TEXTS + NEW_TEXTS, LABELS + NEW_LABELS, strict=True))
 ANSWERS = ("text", "predicted_label", "confidence", "abstained")

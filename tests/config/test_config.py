@@ -6,7 +6,7 @@ import pytest
 from ucpof import Config, ConfigError
 from ucpof.config import flatten
 from ucpof.config.presets import _presets, preset_for
-from ucpof.features.embedding import own_prefix
+from ucpof.model.embedder import own_prefix
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from ucpof.evaluation.report import write_report
 from ucpof.evaluation.report.charts import Charts
 from ucpof.evaluation.report.overview import MAX_MATRIX_LABELS, Matrix
 from ucpof.evaluation.results import Lengths, Results, RowResult
-from ucpof.scoring.gate import NEVER
+from ucpof.llm.gate import NEVER
 from ucpof.storage.folder import read_folder
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ucpof.cli import main
-from ucpof.features.onnx_encoder import import_runtime
+from ucpof.model.onnx_encoder import import_runtime
 
 import_runtime()  # Before any test imports it with its telemetry on.
 

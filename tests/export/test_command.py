@@ -16,9 +16,9 @@ from safetensors.torch import save
 from retrieval.embedder import SentenceModel
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, FolderError
-from ucpof.features.embedding import TunedWeights
-from ucpof.features.encoder import Encoder
-from ucpof.features.onnx_encoder import OnnxEncoder
+from ucpof.model.embedder import FineTunedWeights
+from ucpof.model.onnx_encoder import OnnxEncoder
+from ucpof.model.torch_encoder import TorchEncoder
 from ucpof.storage.folder import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
@@ -96,11 +96,11 @@ def test_it_reports_agreement_and_what_the_language_model_added(exported, tiny_f
 
 def test_a_fine_tuned_embedder_is_exported_with_its_weights(ucpof):
     fitted = read_folder("tickets")
-    encoder = Encoder(SentenceModel(fitted.config.embedder.name, None, "cpu", ""))
+    encoder = TorchEncoder(SentenceModel(fitted.config.embedder.name, None, "cpu", ""))
     tuned = save({name: 3 * each.detach() for name, each in encoder.weights().items() if "dense" in name})
     encoder.load_weights(tuned)
     vectors = encoder.encode([example.text for example in fitted.examples])[0]
-    write_folder(replace(fitted, tuned=TunedWeights(tuned), vectors=vectors), "tickets")
+    write_folder(replace(fitted, tuned=FineTunedWeights(tuned), vectors=vectors), "tickets")
     ucpof("export", "tickets", "--out", "out")
     assert np.abs(vectors - fitted.vectors).max() > 1e-3
     assert OnnxEncoder(read_folder("out").exported).read([fitted.examples[0].text])[0] == pytest.approx(
@@ -155,7 +155,7 @@ def test_a_classifier_with_a_new_label_exports_without_its_old_traces(ucpof):
 
 
 def test_what_cannot_be_exported_is_refused_before_any_model_opens(ucpof, exported, monkeypatch):
-    monkeypatch.setattr("ucpof.features.embedding.Embedding.open", None)
+    monkeypatch.setattr("ucpof.model.embedder.Embedder.open", None)
     fitted = read_folder("tickets")
     write_folder(replace(fitted, config=fitted.config.updated({"prior.kind": "frequency"})), "counts")
     for source, out, cause in [

@@ -27,8 +27,8 @@ from ucpof.export.body import trace_body
 from ucpof.export.graph import Graph, pack
 from ucpof.export.int8 import quantize
 from ucpof.export.tokenizer import export_tokenizer
-from ucpof.features.encoder import Encoder
-from ucpof.features.onnx_encoder import OnnxEncoder, import_runtime
+from ucpof.model.onnx_encoder import OnnxEncoder, import_runtime
+from ucpof.model.torch_encoder import TorchEncoder
 from ucpof.storage.folder import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
@@ -49,7 +49,7 @@ def save(folder, kind, pooling="mean", **options):
         pooled = Pooling(32, pooling, include_prompt=False)
         modules = [Transformer(str(folder / "body")), pooled, Dense(32, 24)]
     SentenceTransformer(modules=modules, **options).save(str(folder), create_model_card=False)
-    return Encoder(SentenceModel(str(folder), None, "cpu", "query: "))
+    return TorchEncoder(SentenceModel(str(folder), None, "cpu", "query: "))
 
 
 def convert(encoder, *, leading=True, int8=False):

@@ -10,12 +10,12 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, ConfigError, Traces
-from ucpof.backends.generation import Generated
 from ucpof.cli import main
 from ucpof.data.texts import LabelledRow, batch_texts
 from ucpof.evaluation.results import Lengths, classified
-from ucpof.inference.probe_texts import domain_texts
-from ucpof.scoring.calibration import METHODS
+from ucpof.llm.backends.generation import Generated
+from ucpof.llm.calibration import METHODS
+from ucpof.llm.probe_texts import domain_texts
 from ucpof.storage.folder import read_folder
 from ucpof.system.progress import quiet
 

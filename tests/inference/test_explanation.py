@@ -17,9 +17,9 @@ from ucpof import Classifier, InputError
 from ucpof.data.texts import Item
 from ucpof.inference.explanation import _told_apart, explain
 from ucpof.inference.pipeline import Pipeline
+from ucpof.llm.gate import ALWAYS, NEVER
+from ucpof.llm.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention, Policy
 from ucpof.scoring.decision import Weights
-from ucpof.scoring.gate import ALWAYS, NEVER
-from ucpof.scoring.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention, Policy
 from ucpof.storage.folder import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"

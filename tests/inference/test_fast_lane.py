@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.fitting.simulation import simulate
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
+from tests.training.simulation import simulate
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, tune
-from ucpof.audit import calidist
-from ucpof.fitting.policy import fit_policy
+from ucpof.evaluation.audits import calidist
+from ucpof.llm.policy_fitting import fit_policy
+from ucpof.llm.thresholds import fast_lane_threshold
 from ucpof.scoring.decision import Decision, Evidence
-from ucpof.scoring.thresholds import fast_lane_threshold
 from ucpof.storage.folder import read_folder, write_folder
 
 LANE = {"fast_lane.max_loss": 0.005}

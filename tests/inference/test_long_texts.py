@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.storage.test_released import MODELS, RELEASED
 from ucpof import Classifier, UcpofClassifier
-from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer, estimate_tokens
 from ucpof.data.text_form import TextForm, shares, split_columns
 from ucpof.data.texts import normalize
-from ucpof.features.encoder import Encoder
-from ucpof.features.passages import sentences, size, windows
-from ucpof.inference.budget import within_budget
+from ucpof.llm.backends.servers.approximate_tokenizer import ApproximateTokenizer, estimate_tokens
+from ucpof.llm.budget import within_budget
+from ucpof.model.passages import sentences, size, windows
+from ucpof.model.torch_encoder import TorchEncoder
 
 WORDS = [
     "Zebras",
@@ -50,8 +50,8 @@ def buried(text, at, count=40):
 @pytest.fixture
 def read(monkeypatch):
     """All that the embedder is given."""
-    texts, original = [], Encoder.read
-    monkeypatch.setattr(Encoder, "read", lambda self, new: texts.extend(new) or original(self, new))
+    texts, original = [], TorchEncoder.read
+    monkeypatch.setattr(TorchEncoder, "read", lambda self, new: texts.extend(new) or original(self, new))
     return texts
 
 

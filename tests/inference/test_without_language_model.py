@@ -11,7 +11,7 @@ import pytest
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.shell import Shell
 from ucpof import Classifier, InputError, Traces, UcpofClassifier, tune
-from ucpof.backends import open_backend
+from ucpof.llm.backends import open_backend
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.system.threads import compute
 

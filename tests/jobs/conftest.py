@@ -11,9 +11,9 @@ from tests.jobs import stand_in
 from tests.jobs.stand_in import fit_stand_in
 from tests.sample_data import LABELS, TEXTS
 from tests.tables.files import delimited
-from ucpof.backends import open_backend
 from ucpof.cli import main
-from ucpof.scoring.policy import UNFITTED, Abstention
+from ucpof.llm.backends import open_backend
+from ucpof.llm.policy import UNFITTED, Abstention
 from ucpof.storage.folder import write_folder
 
 ROOT = Path(__file__).parents[2]

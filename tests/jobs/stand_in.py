@@ -16,10 +16,10 @@ from math import log
 from pathlib import Path
 
 from ucpof import BackendError, Config
-from ucpof.backends.protocol import ModelInfo
-from ucpof.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.cli import main
 from ucpof.jobs.summary import Summary
+from ucpof.llm.backends.protocol import ModelInfo
+from ucpof.llm.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.scoring.logprobs import LabelLogprobs
 
 LABELS = ("shipping", "billing", "account_access")
@@ -62,8 +62,8 @@ class Model:
 
 def fit_stand_in(changes, *examples):
     """The model's own probabilities decide, so that a test can work out each answer by hand."""
-    from ucpof.fitting.dataset import Dataset
-    from ucpof.fitting.fit import fit  # A job has no need of scikit-learn, which is slow.
+    from ucpof.training.dataset import Dataset
+    from ucpof.training.fit import fit  # A job has no need of scikit-learn, which is slow.
 
     settings = {"decision.weights": "last_pass", "decision.calibration": "raw", "prior.kind": "frequency"}
     dataset = Dataset.from_lists(*examples, label_set=LABELS)

@@ -9,7 +9,7 @@ import pytest
 from tests.jobs.stand_in import label_of
 from ucpof.jobs import progress
 from ucpof.jobs.summary import Summary
-from ucpof.state.fitted import ExpectedRates
+from ucpof.training.fitted import ExpectedRates
 
 RATE_AND_TIME_LEFT = r"Scoring: .*/100 \[\d\d:\d\d<\d\d:\d\d, *[\d.]+ ?(texts/s|s/ texts)\]"
 

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucpof.features.prior import Prior, hash_terms, shortlist, tf_idf, vocabulary
-from ucpof.scoring import thresholds
-from ucpof.scoring.calibration import baseline, label_scores
+from ucpof.llm import thresholds
+from ucpof.llm.calibration import baseline, label_scores
+from ucpof.llm.gate import entropy, lsfu
+from ucpof.llm.policy import Outcomes
+from ucpof.model.head import Head, hash_terms, shortlist, tf_idf, vocabulary
 from ucpof.scoring.decision import Decision, Evidence, Weights
-from ucpof.scoring.gate import entropy, lsfu
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.policy import Outcomes
 
 
 def logprobs(*labels, ends=()):
@@ -73,7 +73,7 @@ def test_the_shortlist(prior, counts, cap, expected):
 
 
 def test_a_label_without_examples_gets_a_fair_share_of_the_prior():
-    prior = Prior(np.zeros((4, 1)), np.array([0, 0, 0, -99.0]), np.array([2, 2, 2, 0]), np.zeros((4, 1)))
+    prior = Head(np.zeros((4, 1)), np.array([0, 0, 0, -99.0]), np.array([2, 2, 2, 0]), np.zeros((4, 1)))
     assert prior.probabilities(np.ones(1), np.zeros(0), hash_terms("")) == pytest.approx([0.25] * 4)
 
 
@@ -103,7 +103,7 @@ def test_the_default_threshold_stops_where_reflection_stops_gaining():
 
 def test_an_unfamiliar_text_flattens_the_prior():
     weights, centroids = np.array([[0.0, 0.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [1.0, 0.0]])
-    prior = Prior(
+    prior = Head(
         weights, np.array([4.0, 0.0]), np.ones(2), centroids, similarity_quantiles=np.array([0.5, 0.7])
     )
     logits = [prior.logits(np.array([at, 0]), np.zeros(0), hash_terms(""))[0] for at in (0.9, 0.5, 0.3, -0.5)]

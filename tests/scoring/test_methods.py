@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucpof.scoring import calidist
-from ucpof.scoring.b_score import Verifier, b_scores
-from ucpof.scoring.calibration import UNPENALISED, Penalty, baseline, label_scores
-from ucpof.scoring.calidist import CaliDist, reliability, shrink_factor
+from ucpof.llm.audits import calidist
+from ucpof.llm.audits.b_score import Verifier, b_scores
+from ucpof.llm.audits.calidist import CaliDist, reliability, shrink_factor
+from ucpof.llm.calibration import UNPENALISED, Penalty, baseline, label_scores
 from ucpof.scoring.logprobs import LabelLogprobs
 
 

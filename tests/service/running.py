@@ -9,10 +9,10 @@ import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.scripted_model import asked
-from ucpof.backends import open_backend
-from ucpof.fitting.tuning import tuned
+from ucpof.llm.backends import open_backend
 from ucpof.service.server import bind
 from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.tuning import tuned
 
 
 class Models:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from tests.service.running import retune, until
-from ucpof.features.embedding import TunedWeights
-from ucpof.fitting.tuning import tuned
+from ucpof.model.embedder import FineTunedWeights
 from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.tuning import tuned
 
 
 def reloaded(running, count, outcome="ok"):
@@ -20,9 +20,9 @@ def reloaded(running, count, outcome="ok"):
 async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_version(serve, own_folder):
     running = await serve(own_folder)
     reloader, go_on = running.service.reloader, running.models.hold("slow")
-    old, embedding, slow = (
+    old, embedder, slow = (
         reloader.current.name,
-        reloader.current.pipeline.embedding,
+        reloader.current.pipeline.embedder,
         running.classify("slow"),
     )
     await until(lambda: running.models.texts)
@@ -33,7 +33,7 @@ async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_versio
     assert (await slow).json()["version"] == (await slow).headers["x-classifier-version"] == old
     await reloaded(running, 1)
     assert (len(running.models.opened), running.models.closed) == (1, [])
-    assert reloader.current.pipeline.embedding is embedding
+    assert reloader.current.pipeline.embedder is embedder
     assert await running.metric("ucpof_classifier_info", version=new) == 1
 
 
@@ -50,11 +50,11 @@ async def test_a_model_that_changed_is_replaced_and_freed_after_its_last_request
 
     running = await serve(own_folder)
     reloader, go_on = running.service.reloader, running.models.hold("slow")
-    embedding, slow = weakref.ref(reloader.current.pipeline.embedding), running.classify("slow")
+    embedder, slow = weakref.ref(reloader.current.pipeline.embedder), running.classify("slow")
     await until(lambda: running.models.texts)
-    name, weight = next(iter(embedding().encoder.weights().items()))
+    name, weight = next(iter(embedder().encoder.weights().items()))
     fitted = tuned(read_folder(own_folder), {"fast_lane": {"max_loss": "all"}}, None)
-    write_folder(replace(fitted, tuned=TunedWeights(save({name: weight.detach() + 1e-4}))), own_folder)
+    write_folder(replace(fitted, tuned=FineTunedWeights(save({name: weight.detach() + 1e-4}))), own_folder)
     await until(lambda: reloader.current.backend is None)
     assert (await running.classify("quick")).json()["predictions"][0]["tokens"] == 0
     assert not running.models.closed
@@ -62,7 +62,7 @@ async def test_a_model_that_changed_is_replaced_and_freed_after_its_last_request
     assert (await slow).json()["predictions"][0]["tokens"] > 0
     await reloaded(running, 1)
     assert running.models.closed == running.models.opened
-    assert embedding() is None
+    assert embedder() is None
 
 
 @pytest.mark.parametrize("damage", ["cut short", "gone", "another model"])

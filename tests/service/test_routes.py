@@ -17,9 +17,9 @@ from tests.sample_data import NEW_TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from tests.service.running import total
 from ucpof import Config, ConfigError, create_app
-from ucpof.fitting.tuning import tuned
 from ucpof.service.body import TextCounter
 from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.tuning import tuned
 
 SECRET = "my secret diagnosis"
 

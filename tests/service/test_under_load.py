@@ -41,7 +41,7 @@ async def test_a_small_request_does_not_wait_for_a_large_one(serve):
     await until(lambda: len(running.models.texts) == 4)
     small = running.classify("small")
     await running.reaches(41, "ucpof_queue_texts")
-    await until(lambda: running.service.reloader.current.pipeline.embedding.texts == 1 + 8 + 1)
+    await until(lambda: running.service.reloader.current.pipeline.embedder.texts == 1 + 8 + 1)
     await asyncio.sleep(0.05)
     go_on.set()
     assert [(await small).status_code, (await large).status_code] == [200, 200]

@@ -9,7 +9,7 @@ import pytest
 
 from ucpof import Classifier, Config, Traces, tune
 from ucpof.config import flatten
-from ucpof.features.prior import Prior
+from ucpof.model.head import Head
 from ucpof.storage import migrations, schemas
 from ucpof.storage.folder import read_folder
 
@@ -134,7 +134,7 @@ def test_the_newest_schemas_save_every_field():
         return sum(map(check, getattr(annotation, "__args__", ())))
 
     assert sum(map(check, schemas.FOLDER[max(schemas.FOLDER)].values())) > 20
-    assert set(schemas.PRIOR_ARRAYS) == {field.name for field in fields(Prior)}
+    assert set(schemas.PRIOR_ARRAYS) == {field.name for field in fields(Head)}
 
 
 @pytest.mark.parametrize(("dropped", "in_force"), [(1, 0.4), (300, None)])

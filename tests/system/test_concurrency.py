@@ -14,14 +14,14 @@ import pytest
 from tests.sample_data import NEW_LABELS, NEW_TEXTS
 from tests.scripted_model import asked
 from ucpof import BackendError, Classifier, DeadlineError, InputError, OverloadedError
-from ucpof.backends import open_backend
-from ucpof.scoring.b_score import Verifier
-from ucpof.scoring.calidist import CaliDist
-from ucpof.state.fitted import Audits
+from ucpof.llm.audits.b_score import Verifier
+from ucpof.llm.audits.calidist import CaliDist
+from ucpof.llm.backends import open_backend
 from ucpof.storage.folder import read_folder
 from ucpof.system.batcher import Batcher
 from ucpof.system.concurrency import in_order
 from ucpof.system.fair_queue import FairSemaphore
+from ucpof.training.fitted import Audits
 
 
 class Door:

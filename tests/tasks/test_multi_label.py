@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_score
 from tests.sample_data import LABELS, MULTI_LABELS, MULTI_TEXTS, NEW_MULTI_LABELS, NEW_MULTI_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel
 from ucpof import Classifier, InputError, LabelSpec, Traces, UcpofClassifier, create_app, ray_classifier, tune
-from ucpof.features.onnx_encoder import import_runtime
+from ucpof.model.onnx_encoder import import_runtime
 from ucpof.storage.folder import read_folder
 
 NAMES = ["shipping", "billing", "account_access"]
@@ -121,7 +121,7 @@ async def test_a_model_that_guesses_changes_no_answer(tiny_config, fast):
 
 
 async def test_with_no_label_in_doubt_the_model_is_not_asked(tiny_config, monkeypatch):
-    monkeypatch.setattr("ucpof.features.prior.MIN_DOUBT", 0.6)
+    monkeypatch.setattr("ucpof.model.head.MIN_DOUBT", 0.6)
     model, classifier = await scripted(tiny_config.updated({"fitting.layout_texts": 16}), knows=True)
     model.prompts.clear()
     explanation = await classifier.explain(MULTI_TEXTS[30])
@@ -145,7 +145,7 @@ async def test_the_prompts_ask_yes_or_no_and_show_the_neighbors_labels(tiny_conf
 
 
 async def test_add_keeps_the_calibration_of_a_fine_tuned_embedder(fast, tmp_path, monkeypatch):
-    monkeypatch.setattr("ucpof.fitting.prior.CrossFit.is_no_worse", lambda *_: True)
+    monkeypatch.setattr("ucpof.training.head.CrossFit.is_no_worse", lambda *_: True)
     config = fast.updated({"embedder.finetune": True})
     classifier = await Classifier.fit(MULTI_TEXTS, MULTI_LABELS, config=config, multi_label=True)
     assert re.search(r"was fine-tuned. On \d+ held-out examples, micro-F1", classifier.summary)

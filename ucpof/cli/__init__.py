@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from importlib import import_module
 
-from ucpof.backends import OpenBackend, open_backend
 from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
+from ucpof.llm.backends import OpenBackend, open_backend
 
 _COMMANDS = (
     *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),

@@ -41,8 +41,8 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.fitting.editing import apply_edit, check_editable, plan_removing, refuse_misspelt_labels
-    from ucpof.fitting.sampled import error_rates, plan_sheet
+    from ucpof.labelling.editing import apply_edit, check_editable, plan_removing, refuse_misspelt_labels
+    from ucpof.labelling.sampled import error_rates, plan_sheet
     from ucpof.storage.folder import check_writable, read_folder, write_folder
     from ucpof.tables import read_texts
     from ucpof.tables.names import is_reviewed

@@ -28,9 +28,9 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.audit import b_score, calidist
-    from ucpof.audit.running import Method, Run
-    from ucpof.audit.wording import sections
+    from ucpof.evaluation.audits import b_score, calidist
+    from ucpof.evaluation.audits.running import Method, Run
+    from ucpof.evaluation.audits.wording import sections
     from ucpof.storage.folder import read_folder
 
     saved = read_folder(args.folder)

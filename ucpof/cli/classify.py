@@ -18,7 +18,7 @@ from ucpof.tables import TableOptions
 from ucpof.tables.formats.text_writers import json_line
 
 if TYPE_CHECKING:
-    from ucpof.state.fitted import Fitted
+    from ucpof.training.fitted import Fitted
 
 _TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
 

@@ -79,7 +79,7 @@ def attached() -> Iterator[None]:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     logger, handler = logging.getLogger("ucpof"), _Notices()
-    forecast = logging.getLogger("ucpof.fitting.forecast")
+    forecast = logging.getLogger("ucpof.training.forecast")
     forecast.setLevel(logging.INFO)
     handler.addFilter(lambda record: record.levelno >= logging.WARNING or record.name == forecast.name)
     logger.addHandler(handler)

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ucpof.export.rules import prior_alone
-    from ucpof.features.onnx_encoder import import_runtime
+    from ucpof.model.onnx_encoder import import_runtime
     from ucpof.storage.folder import check_writable, read_folder, read_manifest, write_new_fit
     from ucpof.system.extras import import_extra
 

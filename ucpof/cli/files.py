@@ -11,8 +11,8 @@ from ucpof.tables.names import is_unnamed
 
 if TYPE_CHECKING:
     from ucpof.data.texts import LabelledRow
-    from ucpof.state.fitted import Fitted
     from ucpof.tables import Labelled
+    from ucpof.training.fitted import Fitted
 
 
 def read_rows(path: str, args: argparse.Namespace, fitted: "Fitted") -> list["LabelledRow"]:

@@ -9,7 +9,7 @@ from ucpof.cli.options import Commands, add_set_option, add_table_options, overr
 from ucpof.errors import FolderError, InputError
 
 if TYPE_CHECKING:
-    from ucpof.state.fitted import Fitted
+    from ucpof.training.fitted import Fitted
 
 
 def add_parser(commands: Commands) -> None:
@@ -66,9 +66,9 @@ def run(args: argparse.Namespace) -> int:
     if tables[0] and len(names := tables[0].text_columns) > 1:  # The flags may have given their numbers.
         config = config.updated({"text.columns": names} | overrides(args))
 
-    from ucpof.fitting.dataset import Dataset
-    from ucpof.fitting.fit import fit
-    from ucpof.state.fitted import OtherTexts
+    from ucpof.training.dataset import Dataset
+    from ucpof.training.fit import fit
+    from ucpof.training.fitted import OtherTexts
 
     dataset = Dataset(examples, validation, declared, task, other_texts=OtherTexts(unlabelled))
     with console.progress() as progress:
@@ -83,6 +83,6 @@ def run(args: argparse.Namespace) -> int:
 
 def exit_status(fitted: "Fitted") -> int:
     """1 where the classifier is saved but abstains on everything, which a script must not miss."""
-    from ucpof.scoring.policy import ABSTAIN_ALWAYS
+    from ucpof.llm.policy import ABSTAIN_ALWAYS
 
     return int(fitted.policy.abstention == ABSTAIN_ALWAYS)

@@ -8,8 +8,8 @@ from ucpof.cli.options import Commands, add_folder
 from ucpof.errors import InputError
 
 if TYPE_CHECKING:
-    from ucpof.state.fitted import Fitted
-    from ucpof.state.info import Info
+    from ucpof.training.fitted import Fitted
+    from ucpof.training.info import Info
 
 
 def add_parser(commands: Commands) -> None:
@@ -22,8 +22,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.state.info import Info
     from ucpof.storage.folder import read_folder
+    from ucpof.training.info import Info
 
     fitted = read_folder(args.folder)
     written = None if args.examples is None else _write_examples(fitted, args)

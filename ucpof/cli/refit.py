@@ -11,7 +11,7 @@ from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_op
 from ucpof.errors import ConfigError, FolderError
 
 if TYPE_CHECKING:
-    from ucpof.state.fitted import Fitted
+    from ucpof.training.fitted import Fitted
 
 
 def add_parser(commands: Commands) -> None:
@@ -32,9 +32,9 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.fitting.comparison import compare
-    from ucpof.fitting.editing import check_editable
-    from ucpof.fitting.refit import refit, sampled_rows_needed
+    from ucpof.labelling.comparison import compare
+    from ucpof.labelling.editing import check_editable
+    from ucpof.labelling.refit import refit, sampled_rows_needed
     from ucpof.storage.folder import check_writable, read_folder, read_manifest, write_folder, write_new_fit
 
     before = read_folder(args.folder)

@@ -22,7 +22,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.jobs.review import review_sheet
+    from ucpof.labelling.review import review_sheet
     from ucpof.tables import open_table
 
     check_sheet_path(args, args.classified)

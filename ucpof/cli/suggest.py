@@ -28,7 +28,7 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from ucpof.jobs.suggest import suggestion_sheet
+    from ucpof.labelling.suggestion_sheet import suggestion_sheet
     from ucpof.storage.folder import read_folder
     from ucpof.tables.unlabelled import read_export
 

@@ -8,7 +8,7 @@ from ucpof.cli.files import read_rows, use_fitted_columns
 from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 if TYPE_CHECKING:
-    from ucpof.storage.traces import Traces
+    from ucpof.training.traces import Traces
 
 
 def add_parser(commands: Commands) -> None:

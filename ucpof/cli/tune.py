@@ -9,8 +9,8 @@ from ucpof.cli.files import add_report_option, report_path
 from ucpof.cli.options import Commands, add_folder, share
 
 if TYPE_CHECKING:
-    from ucpof.fitting.tuning import Tuning
-    from ucpof.state.fitted import Fitted
+    from ucpof.training.fitted import Fitted
+    from ucpof.training.tuning import Tuning
 
 _RULES = {"gate": ("error_coverage", "trigger_rate", "threshold"), "abstention": ("max_error", "review_rate")}
 
@@ -53,9 +53,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.fitting.tuning import describe, tuned
     from ucpof.storage.folder import read_folder, write_folder
-    from ucpof.storage.traces import Traces
+    from ucpof.training.traces import Traces
+    from ucpof.training.tuning import describe, tuned
 
     before, report = read_folder(args.folder), report_path(args)
     rules = {table: {name: getattr(args, name) for name in names} for table, names in _RULES.items()}

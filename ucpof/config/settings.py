@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from ucpof.data.text_form import TextForm
 from ucpof.data.texts import MAX_TEXT_CHARACTERS
-from ucpof.scoring.calibration import FORMS, METHODS, Form, Method, Name, Penalty
+from ucpof.llm.calibration import FORMS, METHODS, Form, Method, Name, Penalty
 
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")]
 

@@ -8,20 +8,20 @@ from ucpof.scoring.logprobs import LabelLogprobs
 
 
 @dataclass(frozen=True)
-class PriorResult:
+class HeadResult:
     """What is known of a text without the language model. `prior` covers all labels."""
 
     prior: tuple[float, ...]
     centroid_similarity: float
     truncated: bool
 
-    def alone(self) -> "PriorResult":
+    def alone(self) -> "HeadResult":
         """Without what a subclass adds."""
-        return PriorResult(self.prior, self.centroid_similarity, self.truncated)
+        return HeadResult(self.prior, self.centroid_similarity, self.truncated)
 
 
 @dataclass(frozen=True)
-class FirstPass(PriorResult):
+class FirstPass(HeadResult):
     """`logprobs` follows the order of `shortlist`.
 
     A multiple-choice row's labels are its `choices`, and `probes` has their scores for the probe texts.
@@ -57,5 +57,5 @@ class Trace:
 
     text: str
     label: int
-    first: PriorResult
+    first: HeadResult
     reflection: Reflection | None

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label
-from ucpof.data.measurements import FirstPass, PriorResult
+from ucpof.data.measurements import FirstPass, HeadResult
 from ucpof.data.prediction import Neighbor, Prediction, answer_of
 from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import ScoringError
-from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Pipeline
-from ucpof.scoring.calibration import UNPENALISED, label_scores
-from ucpof.scoring.policy import OUT_OF_SCOPE, UNFITTED, Policy
-from ucpof.state.fitted import Fitted
-from ucpof.state.scorer import Scorer
+from ucpof.llm.backends import OpenBackend, open_backend
+from ucpof.llm.calibration import UNPENALISED, label_scores
+from ucpof.llm.passes import as_neighbors
+from ucpof.llm.policy import OUT_OF_SCOPE, UNFITTED, Policy
+from ucpof.llm.scorer import Scorer
 from ucpof.system.concurrency import Lazy, in_order
 from ucpof.system.progress import Progress, collect
+from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class RowResult:
         cls,
         text: str,
         truth: Target,
-        first: PriorResult,
+        first: HeadResult,
         prediction: Prediction,
         scorer: Scorer,
         policy: Policy,

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
-from ucpof.features.encoder import Encoder
-from ucpof.features.onnx_encoder import INPUTS, OUTPUTS
+from ucpof.model.onnx_encoder import INPUTS, OUTPUTS
+from ucpof.model.torch_encoder import TorchEncoder
 
 OPSET = 17
 
@@ -38,7 +38,7 @@ class _Body(nn.Module):
         return (vectors, normalize(features["leading_features"])) if self._leading else (vectors,)
 
 
-def trace_body(encoder: Encoder, *, leading: bool) -> onnx.ModelProto:
+def trace_body(encoder: TorchEncoder, *, leading: bool) -> onnx.ModelProto:
     """It gives leading-token features only with `leading`."""
     model, outputs = encoder.loaded.model, OUTPUTS[: 1 + leading]
     for body in (each for each in model.modules() if isinstance(each, PreTrainedModel)):

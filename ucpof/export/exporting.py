@@ -18,16 +18,16 @@ from ucpof.export.head import PROBABILITIES, add_head
 from ucpof.export.int8 import quantize
 from ucpof.export.rules import calibrated, what_is_lost, with_abstention
 from ucpof.export.tokenizer import Spellings, export_tokenizer
-from ucpof.features.embedding import START_ONLY, Embedded, Embedding
-from ucpof.features.onnx_encoder import INPUTS, ExportedEmbedder, OnnxEncoder
-from ucpof.features.prior import hash_terms
-from ucpof.fitting.summary import summarise
 from ucpof.inference.model_checks import open_embedder
+from ucpof.model.embedder import START_ONLY, Embedded, Embedder
+from ucpof.model.head import hash_terms
+from ucpof.model.onnx_encoder import INPUTS, ExportedEmbedder, OnnxEncoder
 from ucpof.scoring.arrays import Floats, Ints
-from ucpof.state.fitted import Fitted, Speeds
 from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import first_line
 from ucpof.system.threads import compute
+from ucpof.training.fitted import Fitted, Speeds
+from ucpof.training.summary import summarise
 
 # One ONNX file holds 2 GiB, and the head needs some of that.
 MAX_BYTES = 2_000_000_000
@@ -50,18 +50,18 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     before += await original.embed([long])
     del original
 
-    embedding = await Embedding.open(
+    embedder = await Embedder.open(
         alone.config.embedder, exported=pack(model, content), text=alone.config.text
     )
-    after = await embedding.embed_all(
+    after = await embedder.embed_all(
         texts, progress, "Export", leading=True, by_sentence=not source.task.has_one_answer
     )
-    speeds = Speeds(embedding.seconds / embedding.texts)
-    embedding.text = START_ONLY
-    _check_reproduced(before, [*after, *await embedding.embed([long])], source, precision)
-    embedding.text = alone.config.text
-    fitted = await calibrated(alone, source, embedding, progress)
-    del embedding
+    speeds = Speeds(embedder.seconds / embedder.texts)
+    embedder.text = START_ONLY
+    _check_reproduced(before, [*after, *await embedder.embed([long])], source, precision)
+    embedder.text = alone.config.text
+    fitted = await calibrated(alone, source, embedder, progress)
+    del embedder
 
     spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.prior.terms)
     add_head(model, source.prior, spellings, fitted.policy)
@@ -93,8 +93,8 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     return replace(fitted, summary="\n".join([summarise(fitted), *notices]))
 
 
-def _convert(embedding: Embedding, source: Fitted, int8: bool) -> tuple[onnx.ModelProto, Any]:
-    encoder, name = embedding.encoder, source.config.embedder.name
+def _convert(embedder: Embedder, source: Fitted, int8: bool) -> tuple[onnx.ModelProto, Any]:
+    encoder, name = embedder.encoder, source.config.embedder.name
     if (size := 4 * sum(each.numel() for each in encoder.loaded.model.parameters())) > MAX_BYTES:
         raise InputError(
             f"The embedder {name!r} has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2 GB, also on "

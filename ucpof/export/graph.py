@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx.external_data_helper import set_external_data
 
-from ucpof.features.onnx_encoder import MODEL_FILE, ExportedEmbedder
+from ucpof.model.onnx_encoder import MODEL_FILE, ExportedEmbedder
 
 # Smaller tensors stay in the outline. Shape inference must be able to read some of them.
 _LARGE_BYTES = 4096

@@ -7,14 +7,14 @@ import onnx
 
 from ucpof.export.graph import Graph
 from ucpof.export.tokenizer import START, Spellings
-from ucpof.features.onnx_encoder import INPUTS, OUTPUTS
-from ucpof.features.prior import MAX_FLATTENING, MultiLabelPrior, Prior
-from ucpof.scoring.policy import Policy
+from ucpof.llm.policy import Policy
+from ucpof.model.head import MAX_FLATTENING, Head, MultiLabelHead
+from ucpof.model.onnx_encoder import INPUTS, OUTPUTS
 
 PROBABILITIES = "probabilities"
 
 
-def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, policy: Policy) -> None:
+def add_head(model: onnx.ModelProto, prior: Head, spellings: Spellings, policy: Policy) -> None:
     """The probabilities become the model's first output."""
     graph, count = Graph(model, "head"), len(prior.bias)
     parts = [(OUTPUTS[0], prior.weights.T)]
@@ -27,7 +27,7 @@ def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, policy:
     logits = graph("Gemm", features, weights.astype(float), prior.bias.astype(float))
 
     temperature = float(policy.prior_temperature)
-    if isinstance(prior, MultiLabelPrior):
+    if isinstance(prior, MultiLabelHead):
         offsets = np.array((policy.cutoff and policy.cutoff.offsets) or 0.0)
         graph("Sigmoid", graph("Add", graph("Div", logits, temperature), offsets), output=PROBABILITIES)
     else:
@@ -37,7 +37,7 @@ def add_head(model: onnx.ModelProto, prior: Prior, spellings: Spellings, policy:
 
 
 def _add_softmax(
-    graph: Graph, prior: Prior, features: str, width: int, logits: str, temperature: float
+    graph: Graph, prior: Head, features: str, width: int, logits: str, temperature: float
 ) -> None:
     count = len(prior.bias)
     low, middle = prior.similarity_quantiles
@@ -56,7 +56,7 @@ def _add_softmax(
     graph("Softmax", graph("Div", logarithms, temperature), output=PROBABILITIES)
 
 
-def _tf_idf(graph: Graph, prior: Prior, spellings: Spellings) -> str:
+def _tf_idf(graph: Graph, prior: Head, spellings: Spellings) -> str:
     """`features.prior.tf_idf` of each text, with a column for each of the prior's terms."""
     ids, mask = INPUTS
 

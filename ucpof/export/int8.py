@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ucpof.export.graph import Graph
-from ucpof.features.onnx_encoder import INPUTS
+from ucpof.model.onnx_encoder import INPUTS
 from ucpof.scoring.arrays import Vectors
 
 # Without VNNI, x86 adds two products in 16 bits, and 2·255·64 is the most that cannot saturate there.

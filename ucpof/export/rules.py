@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ucpof.backends import open_backend
 from ucpof.data.labels import LabelFinder
 from ucpof.data.texts import LabelledRow
 from ucpof.errors import ConfigError, InputError
-from ucpof.features.embedding import Embedding
-from ucpof.fitting.abstention import fit_abstention
-from ucpof.fitting.policy import check_fast_lane, set_rules, unfitted_policy
-from ucpof.fitting.validation import record
 from ucpof.inference.pipeline import Pipeline
-from ucpof.scoring.thresholds import Changes
-from ucpof.state.fitted import Audits, Fitted
-from ucpof.state.prompts import NO_PROMPTS
-from ucpof.state.scorer import Scorer
-from ucpof.state.trace_set import TraceSet
+from ucpof.llm.backends import open_backend
+from ucpof.llm.policy_fitting import check_fast_lane, set_rules, unfitted_policy
+from ucpof.llm.prompts import NO_PROMPTS
+from ucpof.llm.scorer import Scorer
+from ucpof.llm.thresholds import Changes
+from ucpof.model.embedder import Embedder
 from ucpof.system.progress import Progress
+from ucpof.training.abstention import fit_abstention
+from ucpof.training.fitted import Audits, Fitted
+from ucpof.training.trace_set import TraceSet
+from ucpof.training.validation import record
 
 _NEW_BOUND = (
     "For a guarantee, run `ucpof trace` on the export with labelled texts that are not examples, and then "
@@ -69,7 +69,7 @@ def prior_alone(source: Fitted) -> Fitted:
     )
 
 
-async def calibrated(export: Fitted, source: Fitted, embedding: Embedding, progress: Progress) -> Fitted:
+async def calibrated(export: Fitted, source: Fitted, embedder: Embedder, progress: Progress) -> Fitted:
     """Validation rows go through the export, and keep their past.
 
     The examples' traces came from priors that never saw them, which cannot be exported. They stay, and
@@ -81,7 +81,7 @@ async def calibrated(export: Fitted, source: Fitted, embedding: Embedding, progr
         rows = [LabelledRow(trace.text, old.target(trace), "traces") for trace in old.traces]
         rows = [row for row in rows if finder.knows(row.label)]
         try:
-            new = await record(rows, await Pipeline.of(export, embedding, None, open_backend), progress)
+            new = await record(rows, await Pipeline.of(export, embedder, None, open_backend), progress)
             traces, left_out = new.traces, left_out + new.left_out
         except InputError:  # All of them have become examples.
             pass

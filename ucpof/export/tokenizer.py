@@ -13,7 +13,7 @@ import numpy as np
 from tokenizers import Regex, Tokenizer, normalizers
 
 from ucpof.data.texts import INVISIBLE
-from ucpof.features.prior import MAX_TERM_CHARACTERS, WORD, hash_terms
+from ucpof.model.head import MAX_TERM_CHARACTERS, WORD, hash_terms
 from ucpof.scoring.arrays import Ints
 from ucpof.system.retrieval_package import SentenceModel
 

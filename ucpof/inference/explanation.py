@@ -9,13 +9,13 @@ import numpy as np
 from ucpof.data.labels import Label, as_label
 from ucpof.data.measurements import FirstPass
 from ucpof.data.prediction import Neighbor, Prediction
-from ucpof.features.passages import size
-from ucpof.inference.passes import as_neighbors
 from ucpof.inference.pipeline import Result
+from ucpof.llm.gate import ALWAYS, NEVER
+from ucpof.llm.passes import as_neighbors
+from ucpof.llm.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE
+from ucpof.model.passages import size
 from ucpof.scoring.arrays import Floats, Vectors
-from ucpof.scoring.gate import ALWAYS, NEVER
-from ucpof.scoring.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE
-from ucpof.state.fitted import Fitted
+from ucpof.training.fitted import Fitted
 
 LABELS_SHOWN = 5
 EXAMPLES_SHOWN, PASSAGES_SHOWN = 3, 5

@@ -4,13 +4,13 @@ import logging
 
 import numpy as np
 
-from ucpof.backends.protocol import ModelInfo
-from ucpof.backends.servers.drift import drifted, probed_labels
 from ucpof.config import Config
 from ucpof.errors import BackendError
-from ucpof.features.embedding import Embedding
-from ucpof.inference.passes import Passes
-from ucpof.state.fitted import Fitted
+from ucpof.llm.backends.protocol import ModelInfo
+from ucpof.llm.backends.servers.drift import drifted, probed_labels
+from ucpof.llm.passes import Passes
+from ucpof.model.embedder import Embedder
+from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 
@@ -54,29 +54,29 @@ def _check_kind(info: ModelInfo, saved: ModelInfo, fitted: Fitted) -> None:
         )
 
 
-async def open_embedder(fitted: Fitted, where: Config | None = None) -> Embedding:
+async def open_embedder(fitted: Fitted, where: Config | None = None) -> Embedder:
     """The classifier's own embedder. `where` says where it runs, if not as its settings say."""
-    embedding = await Embedding.open(
+    embedder = await Embedder.open(
         (where or fitted.config).embedder, fitted.tuned, fitted.exported, fitted.config.text
     )
     if fitted.uses_embedder and not fitted.exported:  # An export holds its embedder, under a checksum.
-        await check_embedder(embedding, fitted)
-    return embedding
+        await check_embedder(embedder, fitted)
+    return embedder
 
 
-async def check_embedder(embedding: Embedding, fitted: Fitted) -> None:
+async def check_embedder(embedder: Embedder, fitted: Fitted) -> None:
     """Embeds a text again whose vector was saved. With none, the first centroid is that of a label's name."""
     if fitted.examples:
-        [now] = await embedding.embed([fitted.examples[0].text])
+        [now] = await embedder.embed([fitted.examples[0].text])
         pairs = [(now.vector, fitted.vectors[0])]
         if fitted.leading_features.size:
             pairs.append((now.leading, fitted.leading_features[0]))
     elif fitted.unlabelled_vectors.size:
-        [now] = await embedding.embed(fitted.other_texts.unlabelled[:1])
+        [now] = await embedder.embed(fitted.other_texts.unlabelled[:1])
         pairs = [(now.vector, fitted.unlabelled_vectors[0])]
     else:
         spec = fitted.labels[0]
-        total = (await embedding.vectors([words for words in (spec.name, spec.description) if words])).sum(0)
+        total = (await embedder.vectors([words for words in (spec.name, spec.description) if words])).sum(0)
         pairs = [(total / max(np.linalg.norm(total), 1e-12), fitted.prior.centroids[0].astype(np.float32))]
     if any(new.shape != old.shape or np.sum((new - old) ** 2) > MAX_SQUARED_DISTANCE for new, old in pairs):
         raise BackendError(

@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
-from ucpof.backends import OpenBackend, open_backend
-from ucpof.data.measurements import FirstPass, PriorResult, Reflection
+from ucpof.data.measurements import FirstPass, HeadResult, Reflection
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
-from ucpof.features.embedding import Embedding
-from ucpof.features.index import ExampleIndex
 from ucpof.inference.model_checks import check_model, open_embedder
-from ucpof.inference.models import LanguageModel
-from ucpof.inference.multi_label import passes_for
-from ucpof.inference.passes import Passes, ReflectionInput
-from ucpof.inference.queries import Query, QueryMaker
-from ucpof.state.fitted import Fitted
-from ucpof.state.scorer import Scorer
+from ucpof.llm.backends import OpenBackend, open_backend
+from ucpof.llm.language_model import LanguageModel
+from ucpof.llm.multi_label import passes_for
+from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.llm.scorer import Scorer
+from ucpof.model.embedder import Embedder
+from ucpof.model.neighbors import ExampleIndex
+from ucpof.model.queries import Query, QueryMaker
 from ucpof.system.concurrency import Lazy, Limiter
 from ucpof.system.progress import quiet
+from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
     prediction: Prediction
     query: Query
-    first: PriorResult
+    first: HeadResult
     reflection: Reflection | None
 
 
@@ -40,7 +40,7 @@ class Pipeline:
     """A classifier with its models. With a fast lane, the language model opens when a text needs it."""
 
     fitted: Fitted
-    embedding: Embedding | None
+    embedder: Embedder | None
     index: ExampleIndex
     language_model: Lazy[Passes]
     scorer: Scorer
@@ -64,7 +64,7 @@ class Pipeline:
 
     async def query(self, item: Item) -> Query:
         """Embeds the text, and applies the prior."""
-        return (await QueryMaker.of(self.fitted, self.embedding)([item]))[0]
+        return (await QueryMaker.of(self.fitted, self.embedder)([item]))[0]
 
     async def passes(self) -> Passes:
         if not self.fitted.uses_language_model:
@@ -85,7 +85,7 @@ class Pipeline:
         content_free = self.scorer.calibrated and policy.needs_content_free
         return (await passes.reflect([context], content_free, policy.needs_added_logprobs))[0]
 
-    def _decide(self, query: Query, first: PriorResult, reflection: Reflection | None = None) -> Result:
+    def _decide(self, query: Query, first: HeadResult, reflection: Reflection | None = None) -> Result:
         prediction = self.scorer.predict(first, reflection, self.fitted.policy)
         logger.debug("Classified a text: LSFU %s, %d tokens.", prediction.uncertainty, prediction.tokens)
         return Result(prediction, query, first, reflection)
@@ -94,26 +94,24 @@ class Pipeline:
     async def of(
         cls,
         fitted: Fitted,
-        embedding: Embedding | None,
+        embedder: Embedder | None,
         model: LanguageModel | None,
         open_backend: OpenBackend,
     ) -> Self:
         """From the models that are open already."""
-        if embedding and fitted.policy.fast_lane:
-            embedding.use_own_thread()
+        if embedder and fitted.policy.fast_lane:
+            embedder.use_own_thread()
         index = await asyncio.to_thread(ExampleIndex, fitted.examples, fitted.vectors)
         passes = Lazy(partial(_open_passes, fitted, open_backend), _passes(fitted, model) if model else None)
-        return cls(
-            fitted, embedding, index, passes, fitted.scorer, Limiter(fitted.config.serving.concurrency)
-        )
+        return cls(fitted, embedder, index, passes, fitted.scorer, Limiter(fitted.config.serving.concurrency))
 
     @classmethod
     async def open(cls, fitted: Fitted, open_backend: OpenBackend = open_backend) -> Self:
         """Opens the models that every text needs, and checks that they are the ones that were fitted."""
         if fitted.config.abstention.max_error and fitted.staleness:
             logger.warning("%s", fitted.staleness)
-        embedding = await open_embedder(fitted) if fitted.uses_embedder else None
-        pipeline = await cls.of(fitted, embedding, None, open_backend)
+        embedder = await open_embedder(fitted) if fitted.uses_embedder else None
+        pipeline = await cls.of(fitted, embedder, None, open_backend)
         try:
             if fitted.policy.fast_lane is None:
                 await pipeline.passes()

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from ucpof.backends import OpenBackend
 from ucpof.data.texts import Item
 from ucpof.errors import BackendError, ConfigError, SetupError, UcpofError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answers import AnswerFields, Batches, Key, answered, failed
-from ucpof.state.fitted import Fitted
+from ucpof.llm.backends import OpenBackend
 from ucpof.system import blocking
+from ucpof.training.fitted import Fitted
 
 _FATAL_ERRORS = (BackendError, ConfigError, SetupError)
 

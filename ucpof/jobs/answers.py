@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
-from ucpof.state.fitted import Fitted
 from ucpof.system.extras import import_extra
 from ucpof.tables.formats.parquet_writer import arrow_type
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
 from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing
+from ucpof.training.fitted import Fitted
 
 # The values of a task's `answer_columns` as plain JSON. One that is left out is empty.
 AnswerFields = dict[str, Any]

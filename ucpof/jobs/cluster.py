@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ucpof.backends import OpenBackend
 from ucpof.data.texts import Item
 from ucpof.errors import BackendError, InputError, UcpofError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answering import answer_items, open_pipeline
 from ucpof.jobs.answers import Batches
-from ucpof.state.fitted import Fitted
+from ucpof.llm.backends import OpenBackend
 from ucpof.system.extras import import_extra
+from ucpof.training.fitted import Fitted
 
 # The texts go to the cluster in rounds, which bounds the memory. Workers load their model once a round.
 ROUND_TEXTS = 100_000

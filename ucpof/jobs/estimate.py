@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
 
-from ucpof.backends import OpenBackend
 from ucpof.jobs.answering import answer_items, opened
 from ucpof.jobs.input_scan import InputScan, scan_input
 from ucpof.jobs.work_queue import open_work_queue
-from ucpof.state.fitted import Fitted
+from ucpof.llm.backends import OpenBackend
 from ucpof.tables import TableOptions
 from ucpof.tables.options import Notify
 from ucpof.tables.source import open_source
+from ucpof.training.fitted import Fitted
 
 SAMPLE_TEXTS = 32
 

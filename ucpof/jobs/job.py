@@ -15,13 +15,13 @@ from ucpof.jobs.journal import Journal, open_journal
 from ucpof.jobs.progress import row_progress, scoring_progress
 from ucpof.jobs.summary import Summary
 from ucpof.jobs.work_queue import WorkQueue, item_key, open_work_queue
-from ucpof.state.fitted import Fitted
 from ucpof.tables import TableOptions
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema, Values
 from ucpof.tables.source import Source, open_source
 from ucpof.tables.writing import check_output, drafted, output_format, write_rows
+from ucpof.training.fitted import Fitted
 
 # Where the texts are scored: in this process or on a cluster.
 Runner = Callable[[Fitted, Iterable[tuple[bytes, Item]]], Batches[bytes]]

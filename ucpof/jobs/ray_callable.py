@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from ucpof.backends import OpenBackend, open_backend
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answering import answer_items, open_pipeline
 from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
 from ucpof.jobs.work_queue import item_key
-from ucpof.state.fitted import Fitted
+from ucpof.llm.backends import OpenBackend, open_backend
 from ucpof.storage.folder import read_folder
 from ucpof.system.extras import import_extra
 from ucpof.tables import Row
 from ucpof.tables.formats.parquet_writer import arrow_array
 from ucpof.tables.table import listing
 from ucpof.tasks import InputColumns
+from ucpof.training.fitted import Fitted
 
 _LOCATION = "The row"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ucpof.data.labels import NO_LABEL
 from ucpof.jobs.answers import AnswerFields
-from ucpof.state.fitted import ExpectedRates
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS
+from ucpof.training.fitted import ExpectedRates
 
 SHOWN_LABELS = 20
 SHOWN_ERRORS = 5

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from ucpof.llm.gate import lsfu
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
-from ucpof.scoring.gate import lsfu
 
 
 @dataclass(frozen=True)

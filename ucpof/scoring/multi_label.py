@@ -12,9 +12,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from ucpof.llm.gate import lsfu
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.decision import PRIOR_ALONE, Cutoff, Decision, Evidence, Weights, pick
-from ucpof.scoring.gate import lsfu
 
 _LEAST = 1e-9
 # With fewer texts, a fitted threshold would mostly follow chance.

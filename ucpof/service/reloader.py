@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ucpof.backends import OpenBackend, open_backend
 from ucpof.errors import UcpofError
+from ucpof.llm.backends import OpenBackend, open_backend
 from ucpof.service.errors import RETRY_SECONDS
 from ucpof.service.version import Version
-from ucpof.state.fitted import Fitted
 from ucpof.storage.folder import read_folder
 from ucpof.system.concurrency import Lazy
 from ucpof.system.threads import release_memory
+from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from ucpof.data.texts import Item, check_text
 from ucpof.errors import InputError
 from ucpof.inference.explanation import Explanation
 from ucpof.service.errors import HttpError
-from ucpof.state.info import Info
 from ucpof.tasks import Task
+from ucpof.training.info import Info
 
 # `check_text` checks it, so that a text is treated the same as everywhere else.
 Text = Annotated[SkipValidation[str], Field(json_schema_extra={"minLength": 1})]

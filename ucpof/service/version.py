@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from ucpof.backends import OpenBackend
-from ucpof.backends.protocol import Backend
 from ucpof.config.settings import ModelSettings
-from ucpof.features.embedding import Embedding
 from ucpof.inference.model_checks import check_embedder, check_model, open_embedder
-from ucpof.inference.models import LanguageModel
 from ucpof.inference.pipeline import Pipeline
-from ucpof.state.fitted import Fitted
-from ucpof.state.info import Info
+from ucpof.llm.backends import OpenBackend
+from ucpof.llm.backends.protocol import Backend
+from ucpof.llm.language_model import LanguageModel
+from ucpof.model.embedder import Embedder
+from ucpof.training.fitted import Fitted
+from ucpof.training.info import Info
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +43,10 @@ class Version:
         info = await asyncio.to_thread(Info.of, fitted)
         if fitted.config.abstention.max_error and fitted.staleness:
             logger.warning("%s", fitted.staleness)
-        embedding = await _embedding(fitted, old) if fitted.uses_embedder else None
+        embedder = await _embedding(fitted, old) if fitted.uses_embedder else None
         model = await LanguageModel.open(fitted.config, kept_or_new) if fitted.uses_language_model else None
         try:
-            pipeline = await Pipeline.of(fitted, embedding, model, open_backend)
+            pipeline = await Pipeline.of(fitted, embedder, model, open_backend)
             if model:
                 await check_model(await pipeline.passes(), fitted)
         except BaseException:
@@ -71,16 +71,16 @@ class Version:
         return any(model not in kept for model in self._models())
 
     def _models(self) -> list[object]:
-        return [model for model in (self.backend, self.pipeline.embedding) if model]
+        return [model for model in (self.backend, self.pipeline.embedder) if model]
 
 
-async def _embedding(fitted: Fitted, old: Version | None) -> Embedding:
-    if old and (embedding := old.pipeline.embedding) and _embedder(old.pipeline.fitted) == _embedder(fitted):
-        await check_embedder(embedding, fitted)
-        return embedding
-    embedding = await open_embedder(fitted)
-    embedding.keep_batches_short()
-    return embedding
+async def _embedding(fitted: Fitted, old: Version | None) -> Embedder:
+    if old and (embedder := old.pipeline.embedder) and _embedder(old.pipeline.fitted) == _embedder(fitted):
+        await check_embedder(embedder, fitted)
+        return embedder
+    embedder = await open_embedder(fitted)
+    embedder.keep_batches_short()
+    return embedder
 
 
 def _embedder(fitted: Fitted) -> object:

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import Path
 
 from ucpof.errors import FolderError
-from ucpof.state.fitted import Fitted
 from ucpof.storage.folder_format import MANIFEST, PART, decode, encode, plain_files, plain_name
 from ucpof.system.files import write_atomically
+from ucpof.training.fitted import Fitted
 
 _LOCK = ".ucpof-lock"
 

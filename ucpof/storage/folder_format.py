@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import from_json
 
-from ucpof.features.embedding import TunedWeights
-from ucpof.features.onnx_encoder import MODEL_FILE, ExportedEmbedder
-from ucpof.state.fitted import Fitted
+from ucpof.model.embedder import FineTunedWeights
+from ucpof.model.onnx_encoder import MODEL_FILE, ExportedEmbedder
 from ucpof.storage.migrations import Header, check_header, explain, upgrade_folder
 from ucpof.storage.schemas import EXAMPLE_ARRAYS, EXAMPLES, FOLDER, PRIOR_ARRAYS
+from ucpof.training.fitted import Fitted
 
 MANIFEST = "classifier.json"
 # A part is named by its checksum, so a new one never touches a file that the old manifest lists.
@@ -111,7 +111,7 @@ def _parse(name: str, content: bytes) -> Any:
     if name.partition("-")[0] in _EXPORTED:
         return content
     if name.endswith(".safetensors"):
-        return TunedWeights(content)
+        return FineTunedWeights(content)
     if name.endswith(".json"):
         return from_json(content)
     return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ucpof.data.texts import text_hash
-from ucpof.state.fingerprints import released_prefix
 from ucpof.storage.schemas import FOLDER, TRACES, Schema
+from ucpof.training.fingerprints import released_prefix
 
 
 class Header(BaseModel):

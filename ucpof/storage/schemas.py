@@ -10,23 +10,23 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from ucpof.backends.protocol import ModelInfo
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import FirstPass, PriorResult, Reflection, Trace
+from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
 from ucpof.data.prediction import Neighbor
-from ucpof.scoring.b_score import Verifier
-from ucpof.scoring.calibration import Penalty
-from ucpof.scoring.calidist import CaliDist
+from ucpof.llm.audits.b_score import Verifier
+from ucpof.llm.audits.calidist import CaliDist
+from ucpof.llm.backends.protocol import ModelInfo
+from ucpof.llm.calibration import Penalty
+from ucpof.llm.policy import Abstention, Policy
+from ucpof.llm.prompts import Layout, Prompts
+from ucpof.llm.scorer import Scorer
 from ucpof.scoring.decision import Cutoff, Weights
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.scoring.policy import Abstention, Policy
-from ucpof.state.fitted import Answered, Audits, History, Manifest, OtherTexts, Sampled, Speeds
-from ucpof.state.prompts import Layout, Prompts
-from ucpof.state.scorer import Scorer
-from ucpof.state.trace_set import TraceSet
 from ucpof.tasks import TASKS, Task
+from ucpof.training.fitted import Audits, History, LlmAnswer, Manifest, OtherTexts, Sampled, Speeds
+from ucpof.training.trace_set import TraceSet
 
 SavedLabel = str | int | float | bool
 NonNegative = Annotated[float, Field(ge=0)]
@@ -252,7 +252,7 @@ class SampledV4(Schema, builds=Sampled):
     row_id: str
 
 
-class AnsweredV4(Schema, builds=Answered):
+class AnsweredV4(Schema, builds=LlmAnswer):
     text: str
     labels: tuple[SavedLabel, ...]
     scores: tuple[float, ...]
@@ -288,7 +288,7 @@ class ScorerV4(ScorerV1):
         return Schema.build(self.model_copy(update={"task": TASKS[self.task]}))
 
 
-class PriorResultV4(Schema, builds=PriorResult):
+class PriorResultV4(Schema, builds=HeadResult):
     model_config = ConfigDict(extra="forbid")  # A damaged first pass must not pass for one of these.
     prior: tuple[float, ...]
     centroid_similarity: float = Field(alias="familiarity")

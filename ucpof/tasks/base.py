@@ -13,7 +13,7 @@ from ucpof.data.labels import NO_LABEL, Label, LabelSpec, Target
 from ucpof.data.measurements import FirstPass
 from ucpof.data.text_form import TextForm
 from ucpof.data.texts import Item, LabelledRow
-from ucpof.features.prior import Prior
+from ucpof.model.head import Head
 from ucpof.scoring.arrays import Ints
 from ucpof.scoring.decision import Evidence
 from ucpof.tables import ANSWER_COLUMNS, Labelled, Row, Table, TableOptions
@@ -38,7 +38,7 @@ class Task(ABC):
     # Whether a text has one label, and not a set of them.
     has_one_answer: ClassVar[bool] = True
     evidence: ClassVar[type[Evidence]] = Evidence
-    prior_type: ClassVar[type[Prior]] = Prior
+    prior_type: ClassVar[type[Head]] = Head
     question: ClassVar[str] = "Text: {text}\nLabel:"
     answer_columns: ClassVar[tuple[str, ...]] = ANSWER_COLUMNS
 
@@ -106,7 +106,7 @@ class Task(ABC):
         """What a text with these choices can be answered with. Positions in a trace refer to this list."""
 
     @abstractmethod
-    def prior(self, fitted: Prior, item: Item) -> Prior:
+    def prior(self, fitted: Head, item: Item) -> Head:
         """The prior over an item's candidates."""
 
     @abstractmethod

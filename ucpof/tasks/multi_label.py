@@ -10,7 +10,7 @@ from ucpof.data.label_sets import check_label_sets
 from ucpof.data.labels import NO_LABEL, Label, LabelFinder, LabelSpec, Target, label_set, members
 from ucpof.data.texts import LabelledRow, check_text, check_texts
 from ucpof.errors import InputError
-from ucpof.features.prior import MultiLabelPrior
+from ucpof.model.head import MultiLabelHead
 from ucpof.scoring.arrays import from_mask, to_mask
 from ucpof.scoring.multi_label import MultiLabelEvidence
 from ucpof.tables import ANSWER_COLUMNS, Labelled, TableOptions
@@ -26,7 +26,7 @@ YES_NO = ("yes", "no")
 
 class MultiLabel(SingleLabel):
     name, has_one_answer = "multi_label", False
-    evidence, prior_type = MultiLabelEvidence, MultiLabelPrior
+    evidence, prior_type = MultiLabelEvidence, MultiLabelHead
     question, answer_columns = "Text: {text}\nAnswer:", (PREDICTED_LABELS, *ANSWER_COLUMNS)
 
     def check_rows(

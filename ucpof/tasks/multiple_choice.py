@@ -9,7 +9,7 @@ from ucpof.data.labels import Label, LabelSpec, Target
 from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_text
 from ucpof.errors import InputError
-from ucpof.features.prior import Prior, uniform_prior
+from ucpof.model.head import Head, uniform_head
 from ucpof.tables import Labelled, Row, Table, TableOptions, row_text
 from ucpof.tables.labels.choices import find_question_columns, read_questions, row_choices
 from ucpof.tables.options import Notify
@@ -56,8 +56,8 @@ class MultipleChoice(Task):
     def candidates(self, labels: Sequence[Label], choices: Sequence[Label]) -> Sequence[Label]:
         return choices
 
-    def prior(self, fitted: Prior, item: Item) -> Prior:
-        return uniform_prior(len(item.choices))
+    def prior(self, fitted: Head, item: Item) -> Head:
+        return uniform_head(len(item.choices))
 
     def scores_end(self, first: FirstPass, fitted: bool) -> bool:
         """A row has measured its end tokens only if its own choices need them."""

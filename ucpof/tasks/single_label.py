@@ -9,7 +9,7 @@ from ucpof.data.labels import Label, LabelFinder, LabelSpec, Target
 from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item, LabelledRow, check_labelled, check_text
 from ucpof.errors import InputError
-from ucpof.features.prior import Prior
+from ucpof.model.head import Head
 from ucpof.tables import Labelled, Row, Table, TableOptions, find_text_columns, read_labelled, row_text
 from ucpof.tables.options import Notify
 from ucpof.tasks.base import InputColumns, Task
@@ -55,7 +55,7 @@ class SingleLabel(Task):
     def candidates(self, labels: Sequence[Label], choices: Sequence[Label]) -> Sequence[Label]:
         return labels
 
-    def prior(self, fitted: Prior, item: Item) -> Prior:
+    def prior(self, fitted: Head, item: Item) -> Head:
         return fitted
 
     def scores_end(self, first: FirstPass, fitted: bool) -> bool:

@@ -12,8 +12,8 @@ from ucpof.errors import InputError
 from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import overview, wording
 from ucpof.evaluation.results import Results
-from ucpof.state.fitted import Fitted
 from ucpof.system.files import check_result_path, write_atomically
+from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from ucpof.evaluation.metrics import Metrics, ResultArrays
 from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, Chart, draw, label_shares
 from ucpof.evaluation.report.wording import asked, counted, has_gate
 from ucpof.evaluation.results import Results
-from ucpof.fitting.tuning import trade_offs
+from ucpof.llm.gate import ALWAYS, NEVER
 from ucpof.scoring.arrays import Bools, Ints
-from ucpof.scoring.gate import ALWAYS, NEVER
 from ucpof.scoring.metrics import reliability
-from ucpof.state.fitted import Fitted
+from ucpof.training.fitted import Fitted
+from ucpof.training.tuning import trade_offs
 
 # A chart of fewer texts shows only noise.
 MIN_TEXTS = 20

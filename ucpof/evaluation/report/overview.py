@@ -8,7 +8,7 @@ from ucpof.data.labels import Label, as_label
 from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
 from ucpof.evaluation.report.wording import accepted_errors, counted, percent
 from ucpof.evaluation.results import Results
-from ucpof.state.fitted import Fitted
+from ucpof.training.fitted import Fitted
 
 MAX_MATRIX_LABELS = 16
 # Under this many texts, the interval of an accuracy can be over 20 points wide.

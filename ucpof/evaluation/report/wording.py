@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ucpof.evaluation.metrics import Interval, Metrics, Quality
 from ucpof.scoring.metrics import wilson
 from ucpof.scoring.risk_bound import answers_needed
-from ucpof.state.fitted import Fitted
+from ucpof.training.fitted import Fitted
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from scipy.stats import beta, binom
+
+from tests.training.simulation import as_trace_set, simulate
+from ucpof import Config, InputError
+from ucpof.llm.policy_fitting import fit_policy
+from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, holds
+from ucpof.training.abstention import fit_abstention
+
+BOUND = Config.load("cpu", {"abstention.max_error": 0.05})
+
+
+def fit(table, config=BOUND):
+    policy = fit_policy(table, config)
+    return policy, fit_abstention(as_trace_set(table), policy, config)
+
+
+def served(table, policy, rule):
+    """The share of answers that is accepted, and the share of those that is wrong."""
+    decision = table.outcomes(policy).at(policy.threshold)
+    accepted = ~rule.abstains(decision.confidence, table.centroid_similarity)
+    return accepted.mean(), (decision.answers != table.truth)[accepted].mean()
+
+
+def test_five_percent_needs_45_answers_without_an_error_and_105_with_two():
+    assert (answers_needed(0.05), answers_needed(0.05, 2)) == (45, 105)
+
+
+def test_the_bound_is_clopper_pearsons():
+    errors, answers = np.arange(30), 300
+    assert (
+        holds(errors, answers, 0.05).tolist()
+        == (beta.ppf(0.9, errors + 1, answers - errors) <= 0.05).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "chance", [lambda rank: 0.0501 + 0 * rank, lambda rank: 0.2 * rank, lambda rank: 0.6 * rank**4]
+)
+def test_at_most_one_risk_bound_in_ten_is_broken_however_errors_follow_confidence(chance):
+    generator, fine, broken = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0
+    risk = np.cumsum(chance(fine)) / np.arange(1, len(fine) + 1)
+    for _ in range(2000):
+        rank = np.sort(generator.random(400))
+        accepted = accept_most_confident(
+            1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.3 * rank**3, 0.05
+        ).accepted
+        broken += accepted and risk[fine.searchsorted(rank[accepted - 1])] > 0.05
+    assert broken / 2000 <= 0.1 + 0.014  # Two standard errors of this simulation.
+
+
+def test_equal_confidences_are_accepted_together_or_not_at_all():
+    wrong = np.arange(300) >= 200
+    assert accept_most_confident(np.full(300, 0.99), wrong, np.full(300, 0.01), 0.05).accepted == 0
+
+
+def test_the_forecast_sees_through_a_confidence_that_wrong_labels_have_flattened():
+    # With ε = 0.02 and γ = 2, odds of 1 and 3 give errors of 0.02 + 0.98·(1/2 and 1/10).
+    confidence = np.repeat([0.5, 0.75, 1.0], 1000)
+    wrong = np.concatenate([np.arange(1000) < errors for errors in (510, 118, 20)])
+    assert forecast_errors(confidence, wrong, confidence[::1000], 0.05) == pytest.approx([0.51, 0.118, 0.02])
+
+
+# With an ease of 6, about 88% of answers are right; with 15, about 95%.
+@pytest.mark.parametrize(
+    ("ease", "noise", "traces", "worlds", "least_made"),
+    [(6, 0, 500, 40, 0.95), (6, 0.03, 2000, 12, 0.75), (15, 0.03, 500, 30, 0.33)],
+)
+def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_labels(
+    ease, noise, traces, worlds, least_made
+):
+    traffic, results = simulate(10**6, 20_000, ease=ease), []
+    for seed in range(worlds):
+        try:
+            results.append(served(traffic, *fit(simulate(seed, traces, ease=ease, noise=noise))))
+        except InputError:
+            continue
+    accepted, risk = np.transpose(results)
+    assert (risk > 0.05).sum() <= binom.ppf(0.95, worlds, 0.1)
+    assert len(results) >= least_made * worlds
+    assert accepted.mean() > 0.4
+
+
+def test_too_few_traces_say_how_many_are_needed():
+    with pytest.raises(
+        InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"
+    ):
+        fit(simulate(0, 30))
+    table = simulate(0, 60, ease=150)
+    table.truth[0] = (table.truth[0] + 1) % 4
+    with pytest.raises(
+        InputError, match=r"1 \(1\.7%\) are wrong\. .* the guarantee needs about 1\d\d traces"
+    ):
+        fit(table)
+    with pytest.raises(InputError, match="may be out of reach"):
+        fit(simulate(0, 300, noise=0.3))
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.2, 0.9])
+def test_a_review_rate_abstains_on_that_share_of_new_texts(rate):
+    policy, rule = fit(simulate(0, 2000), Config.load("cpu", {"abstention.review_rate": rate}))
+    assert 1 - served(simulate(1, 20_000), policy, rule)[0] == pytest.approx(rate, abs=0.005 + rate / 15)
+
+
+def test_a_text_far_from_every_label_abstains_however_confident():
+    _, rule = fit(simulate(0, 500))
+    assert rule.abstains(np.array([1.0, 1.0]), np.array([0.7, 0.3])).tolist() == [False, True]

@@ -1,0 +1,99 @@
+"""Compares a classifier before and after a refit, row by row, on texts that neither has learnt from."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from contextlib import aclosing
+from functools import partial
+
+import numpy as np
+
+from ucpof.data.labels import fits_no_label, target_key
+from ucpof.data.prediction import Prediction, answer_of
+from ucpof.data.texts import Item, LabelledRow, text_hash
+from ucpof.errors import UcpofError
+from ucpof.inference.pipeline import Pipeline
+from ucpof.labelling.editing import learnt_texts
+from ucpof.llm.backends import OpenBackend
+from ucpof.llm.thresholds import MAX_P_VALUE, Changes
+from ucpof.scoring.arrays import Bools
+from ucpof.system.progress import Progress, in_chunks
+from ucpof.training.fitted import Fitted
+
+# Where a language model may have to answer them, the comparison takes a sample of so many.
+MAX_ROWS_FOR_A_MODEL = 200
+
+
+async def compare(before: Fitted, after: Fitted, progress: Progress, open_backend: OpenBackend) -> str:
+    """In words. Each text counts once, since its copies are no further evidence."""
+    rows = _held_out(before, after)
+    if not rows:
+        return (
+            "Before and after cannot be compared, because no labelled rows are held out from both. Pass "
+            "--validation FILE, or keep a sheet's random rows with `ucpof add --hold-out`."
+        )
+    sides = [(each, _replayed(each)) for each in (before, after)]
+    if any(each.uses_language_model and any(r.text not in known for r in rows) for each, known in sides):
+        rows = random.Random(0).sample(rows, min(len(rows), MAX_ROWS_FOR_A_MODEL))
+    try:
+        old, new = [await _right(each, known, rows, progress, open_backend) for each, known in sides]
+    except UcpofError as error:
+        return f"Before and after cannot be compared. {error}"
+    changes = Changes.between(old, new)
+    if min(changes.p_value, Changes(changes.broken, changes.fixed).p_value) > MAX_P_VALUE / 2:
+        verdict = "which is within chance"
+    else:
+        verdict = f"so it is {'better' if changes.fixed > changes.broken else 'worse'} beyond chance"
+    unfair = not set(after.lasting_history.selected).isdisjoint(text_hash(row.text) for row in rows)
+    return (
+        f"On the same {len(rows):,} held-out texts: {old.mean():.1%} right before, and {new.mean():.1%} "
+        f"after. The refit fixes {changes.fixed:,} and breaks {changes.broken:,}, {verdict}."
+    ) + " Some are left from a set that lost rows by choice, so both figures may be too high." * unfair
+
+
+def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
+    """The new validation rows, or else the old ones and the sampled rows."""
+    sampled = [LabelledRow(each.text, each.label, "sample") for each in after.other_texts.sampled]
+    rows = _validation(after) or _validation(before) + sampled
+    seen = {*learnt_texts(before), *learnt_texts(after), *before.history.removed}
+    distinct = {text_hash(row.text): row for row in rows}
+    return [row for key, row in distinct.items() if key not in seen]
+
+
+def _validation(fitted: Fitted) -> list[LabelledRow]:
+    trace_set = fitted.trace_set
+    traces = () if trace_set.source == "examples" else trace_set.traces
+    return [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in traces]
+
+
+def _replayed(fitted: Fitted) -> dict[str, Prediction]:
+    """The answers that its traces give, where those still hold."""
+    if fitted.staleness or not (rows := _validation(fitted)):
+        return {}
+    return {row.text: each for row, each in zip(rows, fitted.trace_set.replay(fitted.policy), strict=True)}
+
+
+async def _right(
+    fitted: Fitted,
+    known: dict[str, Prediction],
+    rows: Sequence[LabelledRow],
+    progress: Progress,
+    open_backend: OpenBackend,
+) -> Bools:
+    if texts := [row.text for row in rows if row.text not in known]:
+        async with aclosing(await Pipeline.open(fitted, open_backend)) as pipeline:
+            size = fitted.config.serving.concurrency
+            results = await in_chunks("Comparing", texts, partial(_run, pipeline), progress, size)
+        known = known | dict(zip(texts, results, strict=True))
+    return np.array([_is_right(known[row.text], row) for row in rows])
+
+
+def _is_right(prediction: Prediction, row: LabelledRow) -> bool:
+    """As in the summary: for a text that fits no label, abstaining is right."""
+    if fits_no_label(row.label):
+        return prediction.abstained
+    return target_key(answer_of(prediction)) == target_key(row.label)
+
+
+async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Prediction]:
+    return [result.prediction for result in await asyncio.gather(*map(pipeline.run, map(Item, texts)))]

@@ -1,0 +1,94 @@
+"""What a filled-in sheet's random slice is good for: an error rate now, and validation rows for good."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ucpof.data.labels import LabelFinder, as_label, target_key
+from ucpof.data.texts import LabelledRow, check_text, text_hash
+from ucpof.labelling.editing import Edit, learnt_texts, plan_adding, plan_unlearning
+from ucpof.scoring.metrics import wilson
+from ucpof.tables.labels.random_slice import RandomRow, check_whole, missing_rows
+from ucpof.training.fitted import Fitted, Sampled
+
+
+def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
+    """Of the answers that the sheet shows. A row without a label may be right or wrong."""
+    rows = list({row.code or at: row for at, row in enumerate(rows) if row.guess != ""}.values())
+    if not any(row.labelled for row in rows):
+        return
+    yield f"Random slice: {_error_rate(rows, missing_rows(rows))}"
+    accepted = [row for row in rows if not row.abstained]
+    if len(accepted) < len(rows) and any(row.labelled for row in accepted):
+        yield f"Where it did not abstain: {_error_rate(accepted, missing_rows(rows))}"
+
+
+def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
+    wrong = [target_key(row.guess) != target_key(row.labelled.label) for row in rows if row.labelled]
+    errors, total = sum(wrong), len(rows) + missing
+    unknown = total - len(wrong)
+    low, high = wilson(errors, total)[0], wilson(errors + unknown, total)[1]
+    return (
+        f"{errors:,} of {len(wrong):,} answers wrong, {errors / len(wrong):.0%} (95% interval {low:.0%} to "
+        f"{high:.0%})."
+    ) + f" The interval allows for {unknown:,} more without a label, which may be the hard ones." * bool(
+        unknown
+    )
+
+
+def plan_sheet(
+    fitted: Fitted, rows: Sequence[LabelledRow], drawn: Sequence[RandomRow], *, hold_out: bool
+) -> Edit:
+    """As `plan_adding`, but the `drawn` rows are held out if that is asked for, or if they were before."""
+    before = {each.row_id: each for each in fitted.other_texts.sampled}
+    if hold_out:
+        check_whole(drawn)
+    held = [
+        (row.row_id, row.labelled) for row in drawn if row.labelled and (hold_out or row.row_id in before)
+    ]
+    if not held:
+        edit = plan_adding(fitted, rows)
+        if drawn and all(row.code for row in drawn):
+            edit.notes.append(
+                "To keep the random rows for validation instead, add the sheet with --hold-out."
+            )
+        return edit
+
+    finder = LabelFinder(fitted.labels)
+
+    after = before | {
+        row_id: Sampled(check_text(row.text, row.location), finder.spelt(row.label), row_id)
+        for row_id, row in held
+    }
+    texts = {text_hash(after[row_id].text) for row_id, _ in held}
+    changed = replace(fitted, other_texts=replace(fitted.other_texts, sampled=tuple(after.values())))
+    corrected = sum(after[row_id] != each for row_id, each in before.items())
+    notes = [
+        f"Held out for validation: {len(after) - len(before):,} added, {corrected:,} corrected, "
+        f"{len(after):,} in all. `ucpof refit` measures on them."
+    ]
+    if len(after) > len(before) and texts <= learnt_texts(fitted):  # The sheet was added without the flag.
+        undone = plan_unlearning(changed, texts)
+        changed = replace(changed, **{name: getattr(undone, name) for name in _EDITED})
+        notes += [f"Their {len(texts):,} texts were examples, and are none any more.", *undone.notes]
+    locations = {row.location for _, row in held}
+    edit = plan_adding(changed, [row for row in rows if row.location not in locations])
+    notes += _caveats(changed, edit, [after[row_id] for row_id, _ in held])
+    return replace(edit, notes=list(dict.fromkeys(edit.notes + notes)))
+
+
+_EDITED = ("labels", "examples", "shots", "other_texts")
+
+
+def _caveats(fitted: Fitted, edit: Edit, held: Sequence[Sampled]) -> Iterator[str]:
+    finder = LabelFinder(edit.labels)
+    if count := len(learnt_texts(fitted).intersection(text_hash(each.text) for each in held)):
+        yield (
+            f"{count:,} of their texts are examples, and cannot be measured, so an error guarantee counts "
+            "them as errors. Draw random rows from a file that gave no examples."
+        )
+    unknown = [as_label(each.label) for each in held if not finder.knows(each.label)]
+    if unknown:
+        yield (
+            f"{len(unknown):,} of them have a label that the classifier lacks, such as {unknown[0]!r}. "
+            "They count as errors until it has examples of that label."
+        )

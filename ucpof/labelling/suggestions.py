@@ -1,0 +1,178 @@
+"""Chooses the texts that are most worth labelling next, by the embedder and the prior alone."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ucpof.data.labels import NO_LABEL, Label
+from ucpof.data.measurements import HeadResult
+from ucpof.data.texts import Item, normalize, text_hash
+from ucpof.errors import InputError
+from ucpof.inference.model_checks import open_embedder
+from ucpof.labelling.coverage import cover
+from ucpof.model.cache import Halves, embed_cached
+from ucpof.model.embedder import Embedder
+from ucpof.model.head import hash_terms
+from ucpof.model.passages import joined
+from ucpof.model.queries import QueryMaker
+from ucpof.scoring.arrays import Floats, Vectors, softmax
+from ucpof.scoring.decision import Evidence
+from ucpof.system.progress import Progress, in_chunks, quiet
+from ucpof.training.fingerprints import digest
+from ucpof.training.fitted import Fitted
+
+# Coverage compares every two of these, so a larger file gives a sample of its most doubtful share.
+MAX_CANDIDATES, _DOUBTFUL_SHARE = 4000, 0.3
+# With fewer examples than this, or than there are labels, the prior's doubt says little.
+MIN_EXAMPLES = 20
+
+Reason = Literal["varied", "doubtful"]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A text to label, and its `index` among those given.
+
+    `label`, `runner_up` and `confidence` are the prior's, and None where that does not read the text.
+    Once texts have been marked so, a guess can be "(fits no label)". `labels` is as in a `Prediction`.
+    """
+
+    index: int
+    text: str
+    label: Label | None
+    runner_up: Label | None
+    confidence: float | None
+    reason: Reason
+    labels: tuple[Label, ...] | None = None
+
+
+class Guess(NamedTuple):
+    """`margin` is the lead in probability over the runner-up, and in multi-label the confidence."""
+
+    label: Label | None = None
+    runner_up: Label | None = None
+    confidence: float | None = None
+    margin: float = 0.0
+    labels: tuple[Label, ...] | None = None
+
+
+async def suggest(
+    fitted: Fitted,
+    texts: Sequence[str],
+    limit: int,
+    embedder: Embedder | None = None,
+    progress: Progress = quiet,
+    *,
+    seed: int = 0,
+) -> list[Suggestion]:
+    """At most `limit` texts, the most useful first. None is a repeat, or has been labelled before."""
+    fitted.task.check_supports("given examples")
+    if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
+        raise InputError(f"limit must be a whole number of 1 or more, not {limit!r}.")
+    positions = await asyncio.to_thread(_new_texts, fitted, texts)
+    if not positions:
+        return []
+    embedder = embedder or await open_embedder(fitted)
+    new = [texts[at] for at in positions]
+    vectors, guesses = await embed_and_guess(fitted, new, embedder, progress)
+    warm = reads_texts(fitted) and len(fitted.examples) >= max(MIN_EXAMPLES, len(fitted.labels))
+    margins = np.array([guess.margin for guess in guesses]) if warm else None
+    chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
+    reason: Reason = "doubtful" if warm else "varied"
+    shown = await final_guesses(fitted, [new[at] for at in chosen], [guesses[at] for at in chosen], embedder)
+    return [
+        Suggestion(positions[at], new[at], *each[:3], reason, each.labels)
+        for at, each in zip(chosen, shown, strict=True)
+    ]
+
+
+def reads_texts(fitted: Fitted) -> bool:
+    """Whether the prior depends on the text."""
+    return fitted.uses_embedder and fitted.config.prior.kind == "embedding"
+
+
+async def embed_and_guess(
+    fitted: Fitted, texts: Sequence[str], embedder: Embedder, progress: Progress
+) -> tuple[Halves, list[Guess]]:
+    weights = [each.checksum for each in (fitted.tuned, fitted.exported) if each]
+    identity = digest(
+        fitted.config.embedder.name,
+        embedder.revision,
+        embedder.prefix,
+        weights,
+        fitted.config.text.model_dump(),
+    )
+    found = await in_chunks("Passages", texts, QueryMaker.of(fitted, embedder).passages, quiet, 512)
+    texts = [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
+    vectors, leading = await embed_cached(texts, embedder, identity, progress)
+    if not reads_texts(fitted):
+        return vectors, [Guess()] * len(texts)
+
+    def guess(rows: Sequence[int]) -> list[Guess]:
+        return [
+            _guess(fitted, texts[at], vectors[at].astype(np.float32), leading[at].astype(np.float32))
+            for at in rows
+        ]
+
+    rows = range(len(texts))
+    return vectors, await in_chunks("Prior", rows, lambda some: asyncio.to_thread(guess, some), progress, 512)
+
+
+async def final_guesses(
+    fitted: Fitted, texts: Sequence[str], rough: list[Guess], embedder: Embedder
+) -> list[Guess]:
+    """The cache has whole texts only, and a multi-label prior also reads each sentence."""
+    if fitted.task.has_one_answer or not reads_texts(fitted):
+        return rough
+    queries = await in_chunks("Guesses", list(map(Item, texts)), QueryMaker.of(fitted, embedder), quiet, 256)
+    return [_guess_labels(fitted, query.alone()) for query in queries]
+
+
+def _guess_labels(fitted: Fitted, first: HeadResult) -> Guess:
+    found = fitted.scorer.predict(first, None, fitted.policy)
+    others = [label for label in found.probabilities if label not in (found.labels or ())]
+    runner_up = max(others, key=found.probabilities.__getitem__, default=None)
+    return Guess(found.label, runner_up, found.confidence, found.confidence, found.labels)
+
+
+def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Guess:
+    """Fitting no label is one more answer. Else a text like the marked ones would seem the most doubtful."""
+    prior, labels, terms = fitted.prior, fitted.scorer.labels, hash_terms(normalize(text))
+    if not fitted.task.has_one_answer:
+        return _guess_labels(
+            fitted, HeadResult(tuple(prior.probabilities(vector, leading, terms).tolist()), 1.0, False)
+        )
+    stray = softmax(prior.scores(vector, leading, terms))[-1] if prior.scope_weights.size else 0.0
+    in_scope = np.maximum(prior.probabilities(vector, leading, terms) - stray / len(labels), 0)
+    [tempered] = Evidence.by_prior(in_scope[None], fitted.policy.prior_temperature).probabilities
+    probabilities = np.append((1 - stray) * tempered / max(tempered.sum(), 1e-300), stray)
+    ranked = np.argsort(-probabilities, kind="stable")[:2]
+    best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)
+    confidence, next_highest = probabilities[ranked].tolist()
+    return Guess(best, second, confidence, confidence - next_highest)
+
+
+def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
+    """Where each text first appears. Validation rows are left out too: as examples they could not measure."""
+    others, trace_set = fitted.other_texts, fitted.trace_set
+    labelled = [*(each.text for each in fitted.examples), *(each.text for each in others.sampled)]
+    labelled += others.out_of_scope
+    known = {*map(text_hash, labelled), *(trace_set.hashes if trace_set.source != "examples" else ())}
+    first: dict[str, int] = {}
+    for at, text in enumerate(texts):
+        first.setdefault(text_hash(text), at)
+    return [at for key, at in first.items() if key not in known]
+
+
+def _choose(fitted: Fitted, vectors: Halves, margins: Floats | None, limit: int, seed: int) -> list[int]:
+    """Covers the texts, each weighted by the prior's doubt. Past the candidates, the most doubtful follow."""
+    generator = np.random.default_rng(seed)
+    doubt = np.ones(len(vectors)) if margins is None else 1 - margins
+    order = np.lexsort([generator.random(len(vectors)), -doubt])
+    wider = order[: max(MAX_CANDIDATES, int(_DOUBTFUL_SHARE * len(order)))]
+    candidates = np.sort(generator.permutation(wider)[:MAX_CANDIDATES])
+    picked = cover(vectors[candidates].astype(np.float32), doubt[candidates], fitted.vectors, limit)
+    return [*candidates[picked].tolist(), *order[~np.isin(order, candidates)][: limit - len(picked)].tolist()]

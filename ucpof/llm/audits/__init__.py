@@ -1,0 +1,1 @@
+"""What CaliDist and B-score ask the language model, and their arithmetic."""

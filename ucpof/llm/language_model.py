@@ -1,0 +1,73 @@
+"""Opens the language model, and pins the versions of the models that were found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ucpof.config import Config
+from ucpof.errors import ConfigError
+from ucpof.llm.backends import OpenBackend
+from ucpof.llm.backends.generation import require_generator
+from ucpof.llm.backends.protocol import Backend
+from ucpof.llm.matching import Matcher
+from ucpof.model.embedder import Embedder
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    """An open backend. Under gen+sbert, `matcher` scores the labels in its place."""
+
+    config: Config
+    backend: Backend
+    matcher: Matcher | None = None
+
+    @classmethod
+    async def open(cls, config: Config, open_backend: OpenBackend) -> "LanguageModel":
+        embedder = await Embedder.open(config.embedder) if config.decision.method.matches else None
+        backend = await open_backend(config.model)
+        try:
+            _check_able(backend, config)
+        except ConfigError:
+            await backend.aclose()
+            raise
+        return cls(config, backend, Matcher(backend, embedder) if embedder else None)
+
+    @cached_property
+    def chunk(self) -> int:
+        """How many long prompts fitting scores at once. One fills a CPU's pass, and keeps progress moving."""
+        return 1 if getattr(self.backend, "on_cpu", False) else 8
+
+    def pinned(self, config: Config) -> Config:
+        """`config` with what "latest" and "auto" came to, so that the same model opens again."""
+        info = self.backend.info
+        found = {"model.revision": info.revision, "model.precision": info.precision}
+        config = config.updated({key: value for key, value in found.items() if value})
+        return pin_embedder(config, self.matcher.embedder if self.matcher else None)
+
+
+def _check_able(backend: Backend, config: Config) -> None:
+    decision = config.decision
+    if decision.method.matches or decision.method.probes == "generated":
+        require_generator(backend, decision.calibration)
+    if config.model.backend == "stated" and (config.prior.kind != "frequency" or decision.method.matches):
+        raise ConfigError(
+            "A verbalized confidence is for a choice among all labels, so model.backend=stated needs "
+            "prior.kind=frequency and cannot take gen+sbert. Fit with the stated preset."
+        )
+    if decision.length_penalty != "auto" and not backend.info.exact:
+        raise ConfigError(
+            "decision.length_penalty needs the score of each of a label's tokens, and this server gives one "
+            "estimate a label. Leave it on auto, or use a backend with exact scores."
+        )
+
+
+def pin_embedder(config: Config, embedder: Embedder | None) -> Config:
+    """Also makes the paths of model folders absolute, so that they hold from any directory."""
+    found = {"embedder.prefix": embedder.prefix} if embedder else {}
+    if embedder and embedder.revision:
+        found["embedder.revision"] = embedder.revision
+    for table, settings in (("model", config.model), ("embedder", config.embedder)):
+        for key, name in (("name", settings.name), ("path", settings.path)):
+            if name and Path(name).expanduser().is_dir():
+                found[f"{table}.{key}"] = str(Path(name).expanduser().resolve())
+    return config.updated(found)

@@ -1,0 +1,159 @@
+"""Asks the model both prompts. Serving brings one text at a time; fitting brings several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ucpof.data.labels import LabelSpec, as_label
+from ucpof.data.measurements import FirstPass, Reflection
+from ucpof.data.prediction import Neighbor
+from ucpof.data.texts import normalize
+from ucpof.llm.backends.protocol import Backend, Prompt, Request
+from ucpof.llm.budget import starts, within_budget
+from ucpof.llm.calibration import needs_end_token
+from ucpof.llm.language_model import LanguageModel
+from ucpof.llm.prompts import Prompts
+from ucpof.model.neighbors import Found
+from ucpof.model.queries import Query
+from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.tasks import SINGLE_LABEL, Task
+
+
+@dataclass(frozen=True)
+class ReflectionInput:
+    """What reflection starts from: a text, its neighbors (nearest first) and the first answer to show."""
+
+    query: Query
+    neighbors: Sequence[Found]
+    first_answer: int
+
+
+@dataclass(frozen=True)
+class Passes:
+    model: LanguageModel
+    prompts: Prompts
+    labels: Sequence[LabelSpec]
+    end_token: bool
+    task: Task = SINGLE_LABEL
+
+    @property
+    def backend(self) -> Backend:
+        return self.model.backend
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What is scored after the content-free texts."""
+        return self.prompts.canaries or tuple(spec.name for spec in self.labels)
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The answers that the model can give."""
+        return self.names
+
+    async def first(self, queries: Sequence[Query]) -> list[FirstPass]:
+        shown = [(*await self.shown_text(query), query) for query in queries]
+        replies = await self.score([await self._first_request(text, query) for text, _, query in shown])
+        return [
+            FirstPass(
+                prior=query.prior,
+                centroid_similarity=query.centroid_similarity,
+                truncated=query.truncated or cut,
+                shortlist=query.shortlist,
+                logprobs=reply[0],
+                choices=query.choices,
+                probes=reply[1:],
+            )
+            for (_, cut, query), reply in zip(shown, replies, strict=True)
+        ]
+
+    async def reflect(
+        self, contexts: Sequence[ReflectionInput], content_free: bool, added_logprobs: bool = True
+    ) -> list[Reflection]:
+        """The two flags say what else to score."""
+        requests = []
+        for context in contexts:
+            first, reflections = await self.write(context, content_free)
+            added = _added(context)
+            requests.append(self.request(reflections, context.query.shortlist + added))
+            requests += [self.request([first], added)] if added and added_logprobs else []
+        replies = iter(await self.score(requests))
+
+        results = []
+        for context in contexts:
+            added, scored = _added(context), next(replies)
+            first_again = next(replies)[0] if added and added_logprobs else None
+            neighbors = as_neighbors(context.neighbors, self.labels, self.task)
+            results.append(Reflection(neighbors, added, first_again, scored[0], scored[1:]))
+        return results
+
+    async def write(self, context: ReflectionInput, content_free: bool) -> tuple[Prompt, list[Prompt]]:
+        """The first prompt, and the reflection's for the text and then for the content-free texts."""
+        (text, _), write = await self.shown_text(context.query), await self.reflection_writer(context)
+        texts = [text, *self.prompts.content_free] if content_free else [text]
+        return self.prompts.first(text), [write(each) for each in texts]
+
+    async def reflection_writer(self, context: ReflectionInput) -> Callable[[str], Prompt]:
+        """Puts any text after the neighbors of `context`."""
+        examples = [example for example, _ in context.neighbors]
+        cut = await self.truncate([example.text for example in examples], self.prompts.example_tokens)
+        shown = [(start, self.labels[each.label].name) for start, each in zip(cut, examples, strict=True)]
+        return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
+
+    async def content_free(
+        self, count: int | None = None, texts: Sequence[str] = ()
+    ) -> tuple[LabelLogprobs, ...]:
+        """The first prompt's scores of the first `count` names, for all content-free texts or `texts`."""
+        prompts = tuple(map(self.prompts.first, texts or self.prompts.content_free))
+        return (await self.backend.score([Request(prompts, self.names[:count], self.end_token)]))[0]
+
+    async def probe(self, texts: Sequence[str]) -> list[LabelLogprobs]:
+        """The first prompt's scores of all labels, for other probe texts."""
+        labels = range(len(self.labels))
+        requests = [self.request([self.prompts.first(text)], labels) for text in await self.truncate(texts)]
+        return [logprobs for (logprobs,) in await self.backend.score(requests)]
+
+    async def shown_text(self, query: Query) -> tuple[str, bool]:
+        """The text as a prompt has it, and whether its end was cut off."""
+        budget, columns = self.prompts.text_tokens, self.prompts.columns
+        return await within_budget(self.backend.tokenizer, query.text, budget, columns, query.passages)
+
+    async def truncate(self, texts: Sequence[str], budget: int = 0) -> list[str]:
+        """The start of each text, or of each of its columns."""
+        return await starts(
+            self.backend.tokenizer, texts, budget or self.prompts.text_tokens, self.prompts.columns
+        )
+
+    async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
+        return await (self.model.matcher or self.backend).score(requests)
+
+    def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
+        return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)
+
+    async def ends_matter(self, names: Sequence[str]) -> bool:
+        """The setting `prompt.end_token`, with `auto` settled for these candidates."""
+        if (given := self.model.config.prompt.end_token) != "auto":
+            return given
+        return needs_end_token(await self.backend.tokenizer.candidate_tokens(names, self.prompts.layout.chat))
+
+    async def _first_request(self, text: str, query: Query) -> Request:
+        """A text with candidates of its own also measures their baseline."""
+        prompts = self.prompts
+        if self.task.shares_labels:
+            return self.request([prompts.first(text)], query.shortlist)
+        probes = await self.truncate(prompts.probes) or (
+            prompts.content_free if self.model.config.decision.method.probes else ()
+        )
+        names = tuple(normalize(str(choice)) for choice in query.choices)
+        return Request(tuple(map(prompts.first, [text, *probes])), names, await self.ends_matter(names))
+
+
+def _added(context: ReflectionInput) -> tuple[int, ...]:
+    return tuple(sorted({example.label for example, _ in context.neighbors} - set(context.query.shortlist)))
+
+
+def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec], task: Task) -> tuple[Neighbor, ...]:
+    known = [spec.label for spec in labels]
+    targets = (task.target(known, example.label) for example, _ in found)
+    return tuple(
+        Neighbor(example.text, as_label(target), similarity, target if isinstance(target, tuple) else None)
+        for (example, similarity), target in zip(found, targets, strict=True)
+    )

@@ -1,0 +1,74 @@
+"""What a classifier is and holds, for people and for programs. No model is opened."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from ucpof.data.labels import Label
+from ucpof.training.fitted import ExpectedRates, Fitted
+
+
+@dataclass(frozen=True)
+class LabelInfo:
+    label: Label
+    name: str
+    description: str
+    examples: int
+
+
+@dataclass(frozen=True)
+class Info:
+    """docs/explaining.md defines each field. One that does not apply is None."""
+
+    task: str
+    labels: tuple[LabelInfo, ...]
+    examples: int
+    out_of_scope: int
+    unlabelled: int
+    sampled: int
+    traces: int
+    embedder: str | None
+    finetuned: bool | None
+    exported: bool
+    language_model: str | None
+    fast_lane: float | None
+    label_threshold: float | None
+    min_confidence: float | None
+    error_guarantee: float | None
+    expected: ExpectedRates | None
+    needs_refit: bool
+    fingerprint: str
+    summary: str
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        """The first call for a classifier blocks while it replays the traces."""
+        config, policy, others = fitted.config, fitted.policy, fitted.other_texts
+        counts = fitted.task.counts(fitted.examples, len(fitted.labels)).tolist()
+        return cls(
+            task=fitted.task.name,
+            labels=tuple(
+                LabelInfo(spec.label, spec.name, spec.description, counts[at])
+                for at, spec in enumerate(fitted.labels)
+            ),
+            examples=len(fitted.examples),
+            out_of_scope=len(others.out_of_scope),
+            unlabelled=len(others.unlabelled),
+            sampled=len(others.sampled),
+            traces=len(fitted.trace_set.traces),
+            embedder=config.embedder.name if fitted.uses_embedder else None,
+            finetuned=None if fitted.exported else fitted.tuned is not None,
+            exported=fitted.exported is not None,
+            language_model=config.model.name if fitted.uses_language_model else None,
+            fast_lane=policy.fast_lane if fitted.uses_language_model else None,
+            label_threshold=fitted.task.evidence.threshold(policy.cutoff, len(fitted.labels)),
+            min_confidence=policy.abstention.confidence if policy.abstention else None,
+            error_guarantee=fitted.error_guarantee,
+            expected=fitted.expected_rates,
+            needs_refit=fitted.staleness is not None,
+            fingerprint=fitted.fingerprint,
+            summary=fitted.current_summary,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same fields as plain JSON values."""
+        return asdict(self) | {"labels": list(map(asdict, self.labels))}
