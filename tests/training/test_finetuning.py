@@ -18,6 +18,7 @@ from sklearn.model_selection import cross_val_score
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder
 from ucpof import BackendError, Classifier, Config, Traces
+from ucpof.model.embedder import Embedder
 from ucpof.storage.folder import read_folder
 from ucpof.training import trainer
 from ucpof.training.head import CrossFit
@@ -106,6 +107,19 @@ async def test_a_seed_decides_the_weights_and_every_step_shows(tuned, config):
     assert tuned._fitted.tuned == same._fitted.tuned != other._fitted.tuned
     shown = [(done, total) for stage, done, total in steps if stage == "Fine-tuning"]
     assert {done for done, _ in shown} == set(range(shown[0][1] + 1))
+
+
+async def test_it_trains_without_foreach_kernels_as_on_mps_and_on_int32_labels(config, monkeypatch):
+    for check in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{check}", lambda *_: False)
+    monkeypatch.setattr(trainer, "MAX_PAIR_LABELS", 0)  # The loss is then cross-entropy.
+    embedder, labels = await Embedder.open(config.embedder), np.unique(LABELS, return_inverse=True)[1]
+    training = trainer.Trainer(
+        embedder.encoder, TEXTS, labels.astype(np.int32), await embedder.vectors(TEXTS)
+    )
+    rows = np.arange(len(TEXTS))
+    first, *_, last = training.train(trainer.Stage(rows, rows[:0], [rows] * 5))
+    assert last < first
 
 
 async def test_an_embedder_of_another_shape_is_named(tuned, tmp_path):

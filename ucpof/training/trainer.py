@@ -102,7 +102,8 @@ class Trainer:
         self, encoder: TorchEncoder, texts: Sequence[str], labels: Ints | Bools, vectors: Vectors
     ) -> None:
         self._encoder, self._model = encoder, encoder.loaded.model
-        self._labels, self._vectors = labels, vectors
+        # cross_entropy takes only int64, and numpy 1 on Windows counts in int32.
+        self._labels, self._vectors = labels.astype(np.int64), vectors
         prompt = self._model.prompts.get(self._model.default_prompt_name, "")  # As `encode` adds it.
         self._texts = [prompt + text for text in encoder.loaded.prepare(texts)]
         chunks = (
@@ -136,7 +137,7 @@ class Trainer:
             with torch.enable_grad():
                 loss = self._loss(batch, head, bias)
                 torch.autograd.backward(loss, inputs=[*weights, head, bias])
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
             optimizer.zero_grad()
             schedule.step()
