@@ -9,7 +9,7 @@ from tests.service.running import Models, until
 from ucpof import BackendError, ScoringError
 from ucpof.config.settings import ServingSettings
 from ucpof.service.errors import HttpError
-from ucpof.service.work_queue import WorkQueue
+from ucpof.service.request_queue import RequestQueue
 
 
 async def test_health_answers_while_the_models_load_and_a_request_waits_for_them(serve):
@@ -87,7 +87,7 @@ async def test_overload_gets_429_without_its_body_being_read_and_passes(serve):
 
 def test_a_request_is_refused_if_its_own_wait_would_be_too_long():
     now = 0.0
-    queue = WorkQueue(ServingSettings(concurrency=2), max_wait=10, clock=lambda: now)
+    queue = RequestQueue(ServingSettings(concurrency=2), max_wait=10, clock=lambda: now)
     now = 1000.0  # Idle time does not count toward the pace.
     with queue.admit() as large:
         queue.enqueue(large, 103)

@@ -22,9 +22,9 @@ from ucpof.service.limits import Limits
 from ucpof.service.metrics import Metrics
 from ucpof.service.openapi import declare_key, describe
 from ucpof.service.reloader import Reloader
+from ucpof.service.request_queue import RequestQueue
 from ucpof.service.shapes import ClassifyReply, ExplainReply, InfoReply, PredictRequest, Score, TextsRequest
 from ucpof.service.version import Version
-from ucpof.service.work_queue import WorkQueue
 from ucpof.system.concurrency import deadline, each
 from ucpof.system.threads import run_in_worker
 
@@ -39,7 +39,7 @@ class Service:
 
     def __init__(self, reloader: Reloader, limits: Limits) -> None:
         self.reloader, self.key, self.stopping = reloader, ApiKey(), False
-        self._limits, self._queue = limits, WorkQueue(reloader.serving, limits.timeout / 2)
+        self._limits, self._queue = limits, RequestQueue(reloader.serving, limits.timeout / 2)
         self._metrics = Metrics(self._queue, reloader)
         self.app = FastAPI(title="ucpof", version="1", redoc_url=None, lifespan=self._lifespan)
         self.app.add_exception_handler(HTTPException, self._no_route)

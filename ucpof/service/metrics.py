@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from ucpof.data.labels import NO_LABEL
 from ucpof.data.prediction import Prediction
 from ucpof.service.reloader import Reloader
-from ucpof.service.work_queue import WorkQueue
+from ucpof.service.request_queue import RequestQueue
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -17,7 +17,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 class Metrics(Collector):
     """It has a registry of its own, so that one process can serve several classifiers."""
 
-    def __init__(self, queue: WorkQueue, reloader: Reloader) -> None:
+    def __init__(self, queue: RequestQueue, reloader: Reloader) -> None:
         self._queue, self._reloader = queue, reloader
         self.registry = own = CollectorRegistry()
         self._seconds = Histogram(

@@ -24,7 +24,7 @@ class Ticket:
     texts: int = 0
 
 
-class WorkQueue:
+class RequestQueue:
     """Requests take turns text by text, so one with n texts waits for Σ min(n, texts left) of the others.
 
     It is refused if those would take over `max_wait` seconds at the recent pace. Without that, a slow
