@@ -28,28 +28,6 @@ class Embedder:
         device: str | None = None,
         prefix: str = "",
     ) -> None:
-        self._loaded = SentenceModel(name, revision, device, prefix)
-        self.revision, self.max_tokens = self._loaded.revision, self._loaded.max_tokens
-        self._lock = threading.Lock()
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One unit vector a text. A text is cut to `max_tokens`."""
-        with self._lock:
-            vectors = self._loaded.model.encode(
-                self._loaded.prepare(texts) or ["a"], normalize_embeddings=True, show_progress_bar=False
-            )
-        return np.asarray(vectors, dtype=np.float32)[: len(texts)]
-
-    def truncates(self, texts: Sequence[str]) -> list[bool]:
-        """Whether `embed` reads only the start of each text."""
-        with self._lock:
-            return self._loaded.truncates(texts)
-
-
-class SentenceModel:
-    """A loaded sentence-transformers model, and how texts are given to it. For one thread at a time."""
-
-    def __init__(self, name: str, revision: str | None, device: str | None, prefix: str) -> None:
         folder, self.revision = locate(name, revision)
         from sentence_transformers import SentenceTransformer
 
@@ -64,11 +42,20 @@ class SentenceModel:
         except Exception as error:  # Damaged or foreign files fail in many ways.
             raise RetrievalError(f"The embedder {name!r} could not be loaded: {first_line(error)}") from error
         self.max_tokens = int(min(self.model.max_seq_length or 8192, 8192))
-        self.prefix = prefix
+        self.prefix, self._lock = prefix, threading.Lock()
         # sentence-transformers itself puts this one before every prepared text.
         self.default_prompt: str = self.model.prompts.get(self.model.default_prompt_name or "") or ""
 
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector a text. A text is cut to `max_tokens`."""
+        with self._lock:
+            vectors = self.model.encode(
+                self.prepare(texts) or ["a"], normalize_embeddings=True, show_progress_bar=False
+            )
+        return np.asarray(vectors, dtype=np.float32)[: len(texts)]
+
     def prepare(self, texts: Sequence[str]) -> list[str]:
+        """The texts as `model` takes them."""
         if isinstance(texts, str):
             raise RetrievalError("Expected a list of texts and got one string. Put it in a list.")
         return [self.prefix + text[: self.max_tokens * CHARACTERS_PER_TOKEN] for text in texts]
@@ -77,11 +64,12 @@ class SentenceModel:
         """In tokens, up to one past the limit. A static embedding model has no limit, and counts none."""
         if not (prepared and callable(tokenizer := self.model.tokenizer)):
             return [0] * len(prepared)
-        return list(
-            map(len, tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"])
-        )
+        with self._lock:
+            rows = tokenizer(prepared, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        return list(map(len, rows))
 
     def truncates(self, texts: Sequence[str]) -> list[bool]:
+        """Whether `embed` reads only the start of each text."""
         prepared = self.prepare(texts)
         return [
             length > self.max_tokens or len(kept) < len(self.prefix) + len(text)

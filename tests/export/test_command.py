@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from safetensors.torch import save
 
-from retrieval.embedder import SentenceModel
+from retrieval import Embedder
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, FolderError
 from ucpof.model.embedder import FineTunedWeights
@@ -96,7 +96,7 @@ def test_it_reports_agreement_and_what_the_language_model_added(exported, tiny_f
 
 def test_a_fine_tuned_embedder_is_exported_with_its_weights(ucpof):
     fitted = read_folder("tickets")
-    encoder = TorchEncoder(SentenceModel(fitted.config.embedder.name, None, "cpu", ""))
+    encoder = TorchEncoder(Embedder(fitted.config.embedder.name, device="cpu", prefix=""))
     tuned = save({name: 3 * each.detach() for name, each in encoder.weights().items() if "dense" in name})
     encoder.load_weights(tuned)
     vectors = encoder.encode([example.text for example in fitted.examples])[0]

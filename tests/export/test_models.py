@@ -17,7 +17,7 @@ from sentence_transformers.sentence_transformer.modules import Dense, Pooling, S
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel
 
-from retrieval.embedder import SentenceModel
+from retrieval import Embedder
 from tests.sample_data import NEW_TEXTS, TEXTS
 from tests.tiny_models import build_tokenizer
 from ucpof import Classifier
@@ -49,7 +49,7 @@ def save(folder, kind, pooling="mean", **options):
         pooled = Pooling(32, pooling, include_prompt=False)
         modules = [Transformer(str(folder / "body")), pooled, Dense(32, 24)]
     SentenceTransformer(modules=modules, **options).save(str(folder), create_model_card=False)
-    return TorchEncoder(SentenceModel(str(folder), None, "cpu", "query: "))
+    return TorchEncoder(Embedder(str(folder), device="cpu", prefix="query: "))
 
 
 def convert(encoder, *, leading=True, int8=False):

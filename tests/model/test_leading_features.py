@@ -11,7 +11,6 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from retrieval import Embedder
-from retrieval.embedder import SentenceModel
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import build_tokenizer
 from ucpof import BackendError, Classifier, InputError, Traces, tune
@@ -26,7 +25,7 @@ KINDS = [STARTS[text.split()[0]] for text in ASKED]
 
 
 def encode(folder, texts, prefix=""):
-    return TorchEncoder(SentenceModel(str(folder), None, "cpu", prefix)).encode(texts)
+    return TorchEncoder(Embedder(str(folder), device="cpu", prefix=prefix)).encode(texts)
 
 
 @pytest.mark.parametrize("prefix", ["", "query: "])

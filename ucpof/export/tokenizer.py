@@ -15,13 +15,13 @@ from tokenizers import Regex, Tokenizer, normalizers
 from ucpof.data.texts import INVISIBLE
 from ucpof.model.head import MAX_TERM_CHARACTERS, WORD, hash_terms
 from ucpof.scoring.arrays import Ints
-from ucpof.system.retrieval_package import SentenceModel
+from ucpof.system.retrieval_package import Embedder
 
 START = -1
 _MAX_TOKENS_A_TERM = 12
 
 
-def export_tokenizer(loaded: SentenceModel) -> Tokenizer:
+def export_tokenizer(loaded: Embedder) -> Tokenizer:
     """It normalizes, adds the prefix, truncates and pads, so that its user cannot forget to."""
     own = loaded.model.tokenizer
     tokenizer: Any = Tokenizer.from_str(getattr(own, "backend_tokenizer", own).to_str())

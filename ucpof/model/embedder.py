@@ -20,10 +20,11 @@ from ucpof.model.onnx_encoder import ExportedEmbedder as ExportedEmbedder
 from ucpof.model.onnx_encoder import OnnxEncoder
 from ucpof.model.passages import WINDOW_BYTES, Passage, sentences, size, windows
 from ucpof.scoring.arrays import Vectors
+from ucpof.system import retrieval_package
 from ucpof.system.batcher import Batcher
 from ucpof.system.concurrency import Limiter
 from ucpof.system.progress import Progress
-from ucpof.system.retrieval_package import RetrievalError, SentenceModel, first_line
+from ucpof.system.retrieval_package import RetrievalError, first_line
 from ucpof.system.threads import FAST_LANE, in_own_thread, run_in_worker
 
 if TYPE_CHECKING:
@@ -115,7 +116,12 @@ class Embedder:
             from ucpof.system.devices import choose_device
 
             device = str(choose_device(settings.device, "embedder.device"))
-            loaded = SentenceModel(settings.path or settings.name, settings.revision, device, settings.prefix)
+            loaded = retrieval_package.Embedder(
+                settings.path or settings.name,
+                revision=settings.revision,
+                device=device,
+                prefix=settings.prefix,
+            )
             if settings.prefix == "auto":
                 loaded.prefix = own_prefix(loaded.model, [settings.name, settings.path or ""])
             encoder = TorchEncoder(loaded)

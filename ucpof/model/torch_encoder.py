@@ -20,7 +20,7 @@ from transformers import PreTrainedModel
 
 from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Ints, Vectors
-from ucpof.system.retrieval_package import SentenceModel
+from ucpof.system.retrieval_package import Embedder
 
 _DEPTH = 0.75
 _REACH = 2.0
@@ -33,7 +33,7 @@ _OUTPUTS = ("sentence_embedding", "leading_features")
 class TorchEncoder:
     """A model without a plain stack of layers, such as a static one, has no leading-token features."""
 
-    def __init__(self, loaded: SentenceModel) -> None:
+    def __init__(self, loaded: Embedder) -> None:
         self.loaded = loaded
         self.tokens, self.max_tokens = 0, loaded.max_tokens
         if found := _find_layer(loaded.model):

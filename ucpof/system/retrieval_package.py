@@ -19,16 +19,16 @@ def _check_not_shadowed() -> None:
 _check_not_shadowed()
 
 from retrieval import Index, RetrievalError  # noqa: E402
-from retrieval.embedder import CHARACTERS_PER_TOKEN, SentenceModel  # noqa: E402
+from retrieval.embedder import CHARACTERS_PER_TOKEN, Embedder  # noqa: E402
 from retrieval.errors import first_line  # noqa: E402
 from retrieval.files import atomic_file  # noqa: E402
 from retrieval.hub import locate, quiet_loading  # noqa: E402
 
 __all__ = [
     "CHARACTERS_PER_TOKEN",
+    "Embedder",
     "Index",
     "RetrievalError",
-    "SentenceModel",
     "atomic_file",
     "first_line",
     "locate",
