@@ -11,6 +11,7 @@ from retrieval.errors import RetrievalError, first_line
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "runs/*", "consolidated*"]
+_NO_WEIGHTS = re.compile(r"_(Pooling|Normalize|Dropout)$")
 _LOADING = threading.Lock()
 
 
@@ -23,8 +24,8 @@ def locate(name: str, revision: str | None, *, weights: bool = True) -> tuple[Pa
         raise RetrievalError(f"The model folder {name!r} does not exist.")
     try:
         folder = _snapshot(name, revision, ["*.safetensors"] if weights else [])
-        if weights and not any(folder.rglob("*.safetensors")):
-            folder = _snapshot(name, folder.name, ["*pytorch_model*.bin"])
+        if weights and (missing := _missing_weights(folder)):
+            folder = _snapshot(name, folder.name, missing)
     except Exception as error:  # The hub client raises its own, httpx's and the system's errors.
         at = f" at revision {revision}" if revision else ""
         raise RetrievalError(
@@ -45,6 +46,17 @@ def quiet_loading() -> Iterator[None]:
             yield
         finally:
             set_tqdm_hook(previous)
+
+
+def _missing_weights(folder: Path) -> list[str]:
+    """Patterns for the .bin files of the modules that have no weights yet. Each module has its own format."""
+    filled = {file.parent for suffix in ("safetensors", "bin") for file in folder.rglob(f"*.{suffix}")}
+    if not filled:
+        return ["*pytorch_model*.bin"]
+    modules = {
+        file.parent for file in folder.rglob("config.json") if not _NO_WEIGHTS.search(file.parent.name)
+    }
+    return [(module.relative_to(folder) / "pytorch_model*.bin").as_posix() for module in modules - filled]
 
 
 def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
@@ -75,7 +87,7 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
         with suppress(OSError):
             folder = fetch(offline=True)
-            if not weights or any(folder.rglob("*.safetensors")) or any(folder.rglob("*.bin")):
+            if not weights or not _missing_weights(folder):
                 return folder
     else:  # A caching mirror's API may name another commit for a branch than the one whose files it has.
         with suppress(EntryNotFoundError):

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -34,7 +35,7 @@ def hub(monkeypatch, tmp_path):
             self.send_response(200 if path in pages else 404)
             self.send_header("X-Repo-Commit", SERVED)
             self.send_header("X-Error-Code", "" if path in pages else "EntryNotFound")
-            self.send_header("ETag", path.rpartition("/")[2].encode().hex().ljust(40, "0"))
+            self.send_header("ETag", sha1(path.split("/", 5)[-1].encode()).hexdigest())
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
@@ -58,3 +59,24 @@ def test_a_model_downloads_from_a_stale_mirror_and_without_a_config_file(hub, ma
     hub.main, hub.files = main, {settings, "model.safetensors"}
     folder, commit = locate("some/model", None)
     assert ({file.name for file in folder.iterdir()}, commit) == (hub.files, SERVED)
+
+
+@pytest.mark.parametrize(
+    ("needed", "spare"),
+    [
+        ({"model.safetensors", "2_Dense/pytorch_model.bin"}, {"pytorch_model.bin"}),
+        ({"pytorch_model.bin", "2_Dense/model.safetensors"}, {"2_Dense/pytorch_model.bin"}),
+        ({"pytorch_model.bin", "2_Dense/pytorch_model.bin"}, {"training_args.bin"}),
+    ],
+)
+def test_each_module_gets_its_weights_in_one_format_also_after_a_partial_download(
+    hub, monkeypatch, needed, spare
+):
+    needed = needed | {"config.json", "1_Pooling/config.json", "2_Dense/config.json"}
+    hub.main, hub.files = SERVED, needed | spare
+    folder, _ = locate("some/model", None)
+    next(folder.rglob("*.bin")).unlink()
+    assert locate("some/model", SERVED) == (folder, SERVED)
+    assert {file.relative_to(folder).as_posix() for file in folder.rglob("*.*")} == needed
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert locate("some/model", SERVED) == (folder, SERVED)
