@@ -1,6 +1,7 @@
 """The embeddings that `suggest` keeps on disk."""
 
 import asyncio
+import os
 import zlib
 
 import numpy as np
@@ -76,3 +77,28 @@ async def test_it_works_where_no_cache_can_be_written_or_none_is_wanted(folder, 
     monkeypatch.setenv("UCPOF_CACHE", "")
     assert await embedded_anew() == 1200
     assert caplog.text.count("Set UCPOF_CACHE") == 1
+
+
+async def test_a_forgotten_text_leaves_no_byte_under_any_embedder():
+    cache.forget(["Before there is a cache"])
+    assert not cache.cache_file().exists()
+    for weights in (0, 1):
+        await embedded_anew(weights=weights)
+    await cache.embed_cached(["a passage"], Counting(), "one", quiet, ["A long text, with a passage."])
+    rows = [Counting(0).row("text 7"), Counting(1).row("text 7"), Counting().row("a passage")]
+
+    def stored():
+        return [row.astype("<f2").tobytes() in cache.cache_file().read_bytes() for row in rows]
+
+    assert stored() == [True] * 3
+    cache.forget(["Text  7!", "A long text, with a passage."])
+    assert stored() == [False] * 3
+    assert await embedded_anew() == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
+async def test_only_the_user_can_read_it_even_in_a_folder_that_others_can(folder):
+    folder.mkdir(0o755)
+    (folder / "embeddings-1.sqlite").write_text("From an earlier release.")
+    await embedded_anew()
+    assert [file.stat().st_mode & 0o777 for file in folder.iterdir()] == [0o600]

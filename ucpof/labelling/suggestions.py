@@ -106,8 +106,8 @@ async def embed_and_guess(
         fitted.config.text.model_dump(),
     )
     found = await in_chunks("Passages", texts, QueryMaker.of(fitted, embedder).passages, quiet, 512)
-    texts = [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
-    vectors, leading = await embed_cached(texts, embedder, identity, progress)
+    sources, texts = texts, [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
+    vectors, leading = await embed_cached(texts, embedder, identity, progress, sources)
     if not reads_texts(fitted):
         return vectors, [Guess()] * len(texts)
 

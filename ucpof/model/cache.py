@@ -6,7 +6,7 @@ import logging
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +14,23 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ucpof.data.texts import text_hash
+from ucpof.errors import FolderError
 from ucpof.model.embedder import Embedder
 from ucpof.system.progress import Progress, quiet
 
 logger = logging.getLogger(__name__)
 
 MAX_BYTES = 2**30
-_STEP = 500  # Texts to a query, and to a transaction. An interrupted run keeps the steps that it finished.
-_CANARY = "Which embedder is this?"
+_STEP = 500  # Texts to a transaction. An interrupted run keeps the steps that it finished.
+_PROBE = "Which embedder is this?"
+# Smaller pages are left a quarter empty.
+_SETUP = """
+PRAGMA page_size = 16384;
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS embeddings (key BLOB UNIQUE, source TEXT, row BLOB, crc INTEGER);
+CREATE INDEX IF NOT EXISTS sources ON embeddings (source);
+"""
 
 Halves = NDArray[np.float16]
 
@@ -30,20 +39,21 @@ def cache_file() -> Path | None:
     """None where UCPOF_CACHE is set and empty."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ucpof"
     folder = os.environ.get("UCPOF_CACHE", str(default))
-    return Path(os.path.expanduser(folder), "embeddings-1.sqlite") if folder else None  # noqa: PTH111
+    return Path(os.path.expanduser(folder), "embeddings-2.sqlite") if folder else None  # noqa: PTH111
 
 
 async def embed_cached(
-    texts: Sequence[str], embedder: Embedder, identity: str, progress: Progress
+    texts: Sequence[str], embedder: Embedder, identity: str, progress: Progress, sources: Sequence[str] = ()
 ) -> tuple[Halves, Halves]:
     """The embeddings and the leading-token features, in half precision whether they were cached or not.
 
-    `identity` names the embedder. The signs of a canary's embedding tell other weights under the same name.
+    `identity` names the embedder. The signs of a probe's embedding tell other weights under the same name.
+    Where `texts` are parts of longer ones, `forget` finds them by those `sources`.
     """
-    [canary] = await embedder.embed([_CANARY])
-    salt = hashlib.sha256(identity.encode() + (canary.vector > 0).tobytes()).digest()
-    rows = np.zeros((len(texts), canary.vector.size + canary.leading.size), np.float16)
-    cache = _Cache(cache_file(), salt, texts, rows)
+    [probe] = await embedder.embed([_PROBE])
+    salt = hashlib.sha256(identity.encode() + (probe.vector > 0).tobytes()).digest()
+    rows = np.zeros((len(texts), probe.vector.size + probe.leading.size), np.float16)
+    cache = _Cache(cache_file(), salt, texts, sources or texts, rows)
     missing = sorted(await asyncio.to_thread(cache.read), key=lambda at: len(texts[at]))
     for start in range(0, len(missing), _STEP):
         progress("Embedding", start, len(missing))
@@ -53,7 +63,18 @@ async def embed_cached(
         await asyncio.to_thread(cache.write, some)
     if missing:
         progress("Embedding", len(missing), len(missing))
-    return rows[:, : canary.vector.size], rows[:, canary.vector.size :]
+    return rows[:, : probe.vector.size], rows[:, probe.vector.size :]
+
+
+def forget(texts: Iterable[str]) -> None:
+    """Erases the texts' rows under every embedder, however they were typed. Blocks."""
+    if not ((path := cache_file()) and any(path.parent.glob("embeddings-*.sqlite"))):
+        return
+    try:
+        with _open(path) as database:
+            database.executemany("DELETE FROM embeddings WHERE source = ?", [[text_hash(t)] for t in texts])
+    except (OSError, sqlite3.Error) as error:
+        raise FolderError(f"The texts cannot be erased from the cache ({error}). Delete {path}.") from None
 
 
 @dataclass
@@ -63,33 +84,30 @@ class _Cache:
     path: Path | None
     salt: bytes
     texts: Sequence[str]
+    sources: Sequence[str]
     rows: Halves
 
     def read(self) -> set[int]:
         """Returns the positions that it did not find."""
         missing = set(range(len(self.texts)))
-        with self._forgiving():
-            for start in range(0, len(self.texts) if self.path else 0, _STEP):
-                wanted = {self._key(at): at for at in range(start, min(start + _STEP, len(self.texts)))}
-                query = f"SELECT key, row, crc FROM embeddings WHERE key IN ({','.join('?' * len(wanted))})"
-                with self._open() as database:
-                    found = database.execute(query, list(wanted)).fetchall()
-                for key, row, crc in found:
-                    if key in wanted and isinstance(row, bytes) and zlib.crc32(key + row) == crc:
-                        self.rows[wanted[key]] = np.frombuffer(row, "<f2")
-                        missing.remove(wanted.pop(key))
+        if self.path:
+            with self._forgiving(), _open(self.path) as database:
+                for at, key in enumerate(map(self._key, range(len(self.texts)))):
+                    for row, crc in database.execute("SELECT row, crc FROM embeddings WHERE key = ?", [key]):
+                        if isinstance(row, bytes) and zlib.crc32(key + row) == crc:
+                            self.rows[at] = np.frombuffer(row, "<f2")
+                            missing.discard(at)
         return missing
 
     def write(self, positions: Sequence[int]) -> None:
         """The oldest rows make room."""
         if not self.path:
             return
-        pairs = [(self._key(at), self.rows[at].astype("<f2").tobytes()) for at in positions]
-        with self._forgiving(), self._open() as database:
-            database.executemany(
-                "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)",
-                [(key, row, zlib.crc32(key + row)) for key, row in pairs],
-            )
+        with self._forgiving(), _open(self.path) as database:
+            for at in positions:
+                key, row = self._key(at), self.rows[at].astype("<f2").tobytes()
+                values = key, text_hash(self.sources[at]), row, zlib.crc32(key + row)
+                database.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?)", values)
             oldest = f"SELECT rowid FROM embeddings ORDER BY rowid LIMIT {_STEP // 10}"
             while _used_bytes(database) > MAX_BYTES:
                 if not database.execute(f"DELETE FROM embeddings WHERE rowid IN ({oldest})").rowcount:
@@ -97,15 +115,6 @@ class _Cache:
 
     def _key(self, at: int) -> bytes:
         return hashlib.sha256(self.salt + self.texts[at].encode()).digest()[:16]
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        assert self.path
-        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self.path, timeout=30)) as database, database:
-            database.execute("PRAGMA page_size = 16384")  # Smaller pages are left a quarter empty.
-            database.execute("CREATE TABLE IF NOT EXISTS embeddings (key BLOB UNIQUE, row BLOB, crc INTEGER)")
-            yield database
 
     @contextmanager
     def _forgiving(self) -> Iterator[None]:
@@ -124,6 +133,16 @@ class _Cache:
                 error,
             )
             self.path = None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.with_name("embeddings-1.sqlite").unlink(missing_ok=True)  # No text could be erased from that format.
+    path.touch(0o600)  # SQLite gives its journal the same mode.
+    with closing(sqlite3.connect(path, timeout=30)) as database, database:
+        database.executescript(_SETUP)
+        yield database
 
 
 def _used_bytes(database: sqlite3.Connection) -> int:
