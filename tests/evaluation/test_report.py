@@ -142,3 +142,12 @@ def test_the_gate_is_charted_only_on_enough_texts_and_its_threshold_where_it_is(
     assert "only 6 texts" in charts(6).omission()
     assert sum("20 texts outside the fast lane" in chart.caption for chart in charts(20).internals()) == 2
     assert (lines(0.9), lines(NEVER)) == ([0.9], [])
+
+
+def test_control_characters_in_a_text_or_label_are_spelt_out(fitted, tmp_path):
+    labels = "a\x1b[2J", "b\u202e"
+    rows = replace(row(*labels), text="one\r\ntwo\x07\u2066"), replace(row(labels[1], labels[1]), text="b")
+    write_report(tmp_path / "page.html", "\x9b", Results(labels, rows), fitted)
+    page = (tmp_path / "page.html").read_bytes().decode()
+    assert not set("\x1b\u202e\r\x07\u2066\x9b") & set(page)
+    assert "one\ntwo\\u0007\\u2066" in page

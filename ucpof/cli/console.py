@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -11,12 +10,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 from ucpof.errors import UcpofError
+from ucpof.system.printable import printable
 
 if TYPE_CHECKING:
     from ucpof.system.progress import Progress
 
-# Control characters but tab and newline, and the marks that reorder a line.
-_STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 LOG_SECONDS = 5
 
 
@@ -41,9 +39,8 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _write(text: str, stream: TextIO) -> None:
-    """The escapes are JSON's, so a JSON line stays valid."""
     encoding = stream.encoding or "utf-8"
-    text = _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    text = printable(text)
     with _writing_to(stream):
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from ucpof.inference.explanation import explain
 from ucpof.inference.pipeline import Result
-from ucpof.service.api_key import ApiKey
+from ucpof.service.access import ApiKey
 from ucpof.service.body import read_body
 from ucpof.service.errors import CLIENT_GONE, HttpError, as_http_error, unavailable
 from ucpof.service.limits import Limits

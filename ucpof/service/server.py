@@ -12,7 +12,7 @@ from contextlib import suppress
 import uvicorn
 
 from ucpof.errors import ConfigError
-from ucpof.service.api_key import VARIABLE
+from ucpof.service.access import VARIABLE
 from ucpof.service.app import Service
 from ucpof.system.threads import release_memory
 

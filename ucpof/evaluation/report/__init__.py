@@ -13,6 +13,7 @@ from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import overview, wording
 from ucpof.evaluation.results import Results
 from ucpof.system.files import check_result_path, write_atomically
+from ucpof.system.printable import printable
 from ucpof.training.fitted import Fitted
 
 logger = logging.getLogger(__name__)
@@ -57,8 +58,9 @@ def write_page(path: Path, template: str, **values: object) -> None:
     loader = PackageLoader("ucpof.evaluation.report", "templates")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"percent": wording.percent, "start": _start, "label": _label, "code": _code}
+    page = printable(environment.get_template(template).render(values).replace("\r\n", "\n"))
     try:
-        write_atomically(path, environment.get_template(template).render(values).encode(errors="replace"))
+        write_atomically(path, page.encode(errors="replace"))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
