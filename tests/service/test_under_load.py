@@ -49,6 +49,26 @@ async def test_a_small_request_does_not_wait_for_a_large_one(serve):
     assert list(dict.fromkeys(running.models.texts)).index("small") <= 6
 
 
+async def test_many_long_texts_of_one_request_do_not_hold_up_anothers(serve):
+    running = await serve()
+    embedder, go_on, held = running.service.reloader.current.pipeline.embedder, asyncio.Event(), []
+    submit = embedder._batcher.submit
+
+    async def slow_on_invoices(texts):
+        if any("invoice" in text for text in texts):
+            held.append(texts)
+            await go_on.wait()
+        return await submit(texts)
+
+    embedder._batcher.submit = slow_on_invoices
+    large = running.classify(*(f"The invoice {n} is wrong. " * 40 for n in range(19)))
+    await until(lambda: len(held) == 16)
+    assert (await running.classify("My parcel is late. " * 25)).status_code == 200
+    assert len(held) == 16
+    go_on.set()
+    assert (await large).status_code == 200
+
+
 async def test_a_client_that_goes_away_cancels_its_work(serve):
     running = await serve(overrides={"serving.concurrency": 2})
     go_on = running.models.hold()
@@ -61,7 +81,7 @@ async def test_a_client_that_goes_away_cancels_its_work(serve):
     assert len(running.models.cancelled) == 2
     assert set(running.models.texts) == {*running.models.cancelled, "next"}
 
-    _, writer = await running.send(b"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\n{")
+    _, writer = await running.send(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
     await running.reaches(1, "ucpof_queue_requests")
     writer.close()
     await running.reaches(2, "ucpof_errors_total", status="499")
@@ -75,7 +95,9 @@ async def test_overload_gets_429_without_its_body_being_read_and_passes(serve):
     refused = await running.classify("a")
     assert (refused.status_code, refused.json()["error_type"]) == (429, "Overloaded")
     assert int(refused.headers["retry-after"]) >= 1
-    reader, writer = await running.send(b"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\n")
+    reader, writer = await running.send(
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+    )
     assert (await reader.readline()).startswith(b"HTTP/1.1 429")
     writer.close()
     assert (await running.client.get("/ready")).status_code == 200
@@ -107,7 +129,9 @@ async def test_a_deadline_gets_504_and_ends_the_work(serve):
     running.models.hold()
     assert (await running.classify("a")).status_code == 504
     assert running.models.cancelled == running.models.texts
-    reader, writer = await running.send(b"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\n{")
+    reader, writer = await running.send(
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+    )
     assert (await reader.readline()).startswith(b"HTTP/1.1 504")
     writer.close()
     assert running.service.reloader.current.pipeline.fitted.config.model.retry_seconds < 0.2

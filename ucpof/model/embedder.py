@@ -22,7 +22,7 @@ from ucpof.model.passages import WINDOW_BYTES, Passage, sentences, size, windows
 from ucpof.scoring.arrays import Vectors
 from ucpof.system import retrieval_package
 from ucpof.system.batcher import Batcher
-from ucpof.system.concurrency import Limiter
+from ucpof.system.fair_queue import CallerLimit
 from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import RetrievalError, first_line
 from ucpof.system.threads import FAST_LANE, in_own_thread, run_in_worker
@@ -34,7 +34,7 @@ NO_VECTOR: Vectors = np.zeros(0, np.float32)
 MAX_BATCH_TEXTS = 256
 _STEP_CHARACTERS = 12_000
 _BYTES_A_TOKEN = 3
-_MAX_LONG_TEXTS = 16  # Being embedded at once. Each holds the vectors of all its parts.
+_MAX_LONG_TEXTS = 16  # Of one caller, at once. Each holds the vectors of all its parts.
 START_ONLY = TextSettings(long="start")
 # Families that were trained with a prefix, and do not declare it in their files.
 _PREFIXES = {
@@ -89,7 +89,7 @@ class Embedder:
         text: TextSettings = START_ONLY,
     ) -> None:
         self._encoder, self.revision, self.prefix, self.text = encoder, revision, prefix, text
-        self._long_texts = Limiter(_MAX_LONG_TEXTS)
+        self._long_texts = CallerLimit(_MAX_LONG_TEXTS)
         self._device = "cpu" if isinstance(encoder, OnnxEncoder) else encoder.loaded.model.device.type
         self.seconds, self.texts = 0.0, 0
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)

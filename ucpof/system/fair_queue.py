@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict, deque
 from contextvars import ContextVar
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 Entry = TypeVar("Entry")
 
@@ -33,6 +34,17 @@ class FairQueue(Generic[Entry]):
         if queue:
             self._queues[caller] = queue
         return entry
+
+
+class CallerLimit:
+    """`limit` slots for each caller. For work so long that nobody should wait for another caller's."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._in_use = limit, WeakValueDictionary[object, asyncio.Semaphore]()
+
+    def slot(self) -> asyncio.Semaphore:
+        caller = asyncio.get_running_loop(), _CALLER.get()
+        return self._in_use.setdefault(caller, asyncio.Semaphore(self._limit))
 
 
 class FairSemaphore:
