@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.scripted_model import asked
 from ucpof.llm.backends import open_backend
+from ucpof.service.access import Access
 from ucpof.service.server import bind
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.training.tuning import tuned
@@ -93,7 +94,7 @@ def client_for(port):
 @asynccontextmanager
 async def listening(app):
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
-    with bind("127.0.0.1", 0) as listener:
+    with bind("127.0.0.1", 0, Access()) as listener:
         task = asyncio.create_task(server.serve([listener]))
         try:
             async with client_for(listener.getsockname()[1]) as client:

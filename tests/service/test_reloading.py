@@ -88,3 +88,24 @@ async def test_a_damaged_folder_leaves_the_old_version_until_it_is_mended(
     shutil.copytree(mended, own_folder, dirs_exist_ok=True)
     await reloaded(running, 1)
     assert (await running.classify("a")).json()["version"] == new
+
+
+@pytest.mark.parametrize(("remedy", "guarantee"), [(["refit"], 0.7), (["tune", "--review-rate", 0], None)])
+async def test_a_guaranteed_version_serves_until_there_is_another_or_the_rule_is_dropped(
+    serve, ucpof, caplog, remedy, guarantee
+):
+    async def state():
+        info = (await running.client.get("/v1/info")).json()
+        assert await running.metric("ucpof_held_back") == bool(info["held_back"])
+        return info["examples"], info["error_guarantee"], bool(info["held_back"])
+
+    rule = "--validation", "labelled.csv", "--set", "abstention.max_error=0.7"
+    await asyncio.to_thread(ucpof, "refit", "tickets", *rule)
+    running = await serve("tickets")
+    await asyncio.to_thread(ucpof, "add", "tickets", ucpof.write("new.csv", [("pay the bill", "billing")]))
+    await reloaded(running, 1, "held_back")
+    assert await state() == (30, 0.7, True)
+    assert "which has one, goes on serving" in caplog.text
+    await asyncio.to_thread(ucpof, remedy[0], "tickets", *remedy[1:])
+    await reloaded(running, 1)
+    assert await state() == (31, guarantee, False)

@@ -5,18 +5,20 @@ import json
 import logging
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import schemathesis
+from huggingface_hub import InferenceClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from tests.sample_data import NEW_TEXTS
+from tests.sample_data import NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from tests.service.running import total
-from ucpof import Config, ConfigError, create_app
+from ucpof import Classifier, Config, ConfigError, create_app
 from ucpof.service.body import TextCounter
 from ucpof.storage.folder import read_folder, write_folder
 from ucpof.training.tuning import tuned
@@ -30,7 +32,7 @@ def rounded(value):
 
 
 async def test_it_answers_as_the_python_api_does_and_names_the_version(serve, classifier, tiny_folder):
-    running, version = await serve(), read_folder(tiny_folder).fingerprint
+    running, version = await serve(access={"show_examples": True}), read_folder(tiny_folder).fingerprint
     texts = [*NEW_TEXTS[:6], "half an emoji \ud83d"]
     expected = [prediction.to_dict() for prediction in await classifier.classify_many(texts)]
     # As `curl -d` sends it from a file that Notepad saved: with a byte order mark, and not declared as JSON.
@@ -73,10 +75,81 @@ async def test_predict_has_the_shapes_of_text_embeddings_inference(serve, classi
         ([["a"], "b"], {}, "inputs[1]: it must be"),
         ([["a"], [" "]], {}, "inputs[1]: the text is empty"),
         ([["a"], ["parcel " * 15_000]], {"truncate": False}, "inputs[1]: the text is too long"),
+        ("a", {"parameters": {"top_k": 0}}, "parameters: top_k must be"),
         ("a", {"truncation_direction": "Left"}, "truncation_direction: "),
     ]:
         error = await predict(inputs, **fields)
         assert (error["error"][: len(start)], error["error_type"]) == (start, "Validation")
+
+
+async def test_the_hubs_client_gets_every_label_at_the_root_and_at_predict(serve, classifier, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("UCPOF_SERVE_KEY", "sesame-1234")
+    root = str((await serve()).client.base_url).rstrip("/")
+    expected = rounded(Counter((await classifier.classify("my parcel")).probabilities).most_common())
+
+    def ask(url, **options):
+        with InferenceClient(url, api_key="sesame-1234") as client:
+            return [[each.label, each.score] for each in client.text_classification("my parcel", **options)]
+
+    for url in (root, f"{root}/predict"):
+        assert await asyncio.to_thread(ask, url) == expected
+    assert await asyncio.to_thread(ask, root, top_k=2) == expected[:2]
+
+
+async def test_predict_gives_no_label_a_score_where_the_classifier_abstains(serve, own_folder):
+    write_folder(tuned(read_folder(own_folder), {"abstention": {"review_rate": 0.5}}, None), own_folder)
+    running = await serve(own_folder)
+    predictions = (await running.classify(*NEW_TEXTS)).json()["predictions"]
+    replies = (await running.client.post("/predict", json={"inputs": [[text] for text in NEW_TEXTS]})).json()
+    assert {each["abstained"] for each in predictions} == {True, False}
+    for prediction, (best, *others) in zip(predictions, replies, strict=True):
+        if prediction["abstained"]:
+            assert best == {"score": 1, "label": "(abstained)"}
+            assert [each["score"] for each in others] == [0, 0, 0]
+        else:
+            assert (best["label"], len(others)) == (prediction["label"], 2)
+
+
+@pytest.mark.parametrize("asked_to", [False, True])
+async def test_no_route_shows_an_example_unless_asked_to(serve, own_folder, asked_to):
+    fitted = tuned(read_folder(own_folder), {"gate": {"trigger_rate": 1}}, None)
+    write_folder(replace(fitted, summary=f"{TEXTS[0]!r} has two labels."), own_folder)
+    client = (await serve(own_folder, access={"show_examples": asked_to})).client
+    replies = [await client.post(path, json={"texts": TEXTS[:3]}) for path in ("/v1/classify", "/v1/explain")]
+    for reply in (*replies, await client.get("/v1/info")):
+        assert (reply.status_code, any(text in reply.text for text in TEXTS)) == (200, asked_to)
+
+
+async def test_without_a_key_a_foreign_host_or_origin_is_refused_unless_it_is_public(serve, monkeypatch):
+    """Only the headers name other hosts."""
+    foreign = [{"Host": name} for name in ("site.example:8000", "localhost.example", "127.0.0.1.example")]
+    foreign += [
+        {"Origin": name} for name in ("https://site.example", "null", "http://localhost@site.example")
+    ]
+    local = [{"Host": "LocalHost:1"}, {"Host": "[::1]:8000"}, {"Origin": "http://127.0.0.1:3000"}]
+
+    async def statuses(running, headers, path="/v1/info"):
+        return {(await running.client.get(path, headers=each)).status_code for each in headers}
+
+    running = await serve()
+    assert [await statuses(running, foreign), await statuses(running, local)] == [{403}, {200}]
+    assert await statuses(running, foreign, "/ready") == {200}
+    assert await statuses(await serve(access={"public": True}), foreign) == {200}
+    monkeypatch.setenv("UCPOF_SERVE_KEY", "sesame")
+    assert await statuses(await serve(), [each | {"Authorization": "Bearer sesame"} for each in foreign]) == {
+        200
+    }
+
+
+async def test_a_labels_control_characters_are_spelt_out_in_the_metrics(serve, tiny_config, tmp_path):
+    config, labels = tiny_config.updated({"fast_lane.max_loss": "all"}), ["a\x1b[2J", "b\u202e"]
+    async with await Classifier.fit(TEXTS, labels * 15, config=config) as classifier:
+        classifier.save(tmp_path)
+    running = await serve(tmp_path)
+    assert {each["label"] for each in (await running.classify(*TEXTS)).json()["predictions"]} == set(labels)
+    assert not {"\x1b", "\u202e"} & set((await running.client.get("/metrics")).text)
+    assert await running.metric("ucpof_predictions_total", label="b\\u202e") > 0
 
 
 async def test_a_bad_request_is_named_by_its_position_and_never_quoted(serve, caplog):
@@ -120,7 +193,7 @@ async def test_a_bad_request_is_named_by_its_position_and_never_quoted(serve, ca
 )
 async def test_a_limit_is_enforced_before_the_body_has_arrived(serve, start):
     running = await serve(max_texts=3, max_body_bytes=1000)
-    reader, writer = await running.send(b"POST /v1/classify HTTP/1.1\r\nHost: test\r\n" + start)
+    reader, writer = await running.send(b"POST /v1/classify HTTP/1.1\r\nHost: localhost\r\n" + start)
     assert (await reader.readline()).startswith(b"HTTP/1.1 413")
     writer.close()
     assert (await running.classify("a, b", '"c", [d]', "e\\")).status_code == 200

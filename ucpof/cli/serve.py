@@ -22,10 +22,17 @@ def add_parser(commands: options.Commands) -> None:
         ("--max-texts", options.count, Limits.max_texts, "N", "the most texts in a request"),
         ("--max-body-bytes", options.count, Limits.max_body_bytes, "N", "the largest body of a request"),
         ("--timeout", float, Limits.timeout, "SECONDS", "a request's deadline, waiting included"),
+        ("--drain", _seconds, 3, "SECONDS", "how long it still takes requests after SIGTERM"),
     ):
         parser.add_argument(
             flag, type=kind, default=default, metavar=metavar, help=f"{meaning} (default: %(default)d)"
         )
+    parser.add_argument(
+        "--public", action="store_true", help="without a key, answer other machines and host names too"
+    )
+    parser.add_argument(
+        "--show-examples", action="store_true", help="let clients read the classifier's examples"
+    )
     options.add_set_option(parser)
     parser.set_defaults(run=run)
 
@@ -36,22 +43,30 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(text)
+
+
 def run(args: argparse.Namespace) -> int:
     require_extra()
     from ucpof.service import server
+    from ucpof.service.access import Access
     from ucpof.service.app import Service
     from ucpof.service.reloader import Reloader
 
     limits = Limits(args.max_texts, args.max_body_bytes, args.timeout)
     overrides, collect = options.overrides(args), server.collect_and_freeze
-    service = Service(Reloader(args.folder, overrides, limits.timeout, args.open_backend, collect), limits)
+    reloader = Reloader(args.folder, overrides, limits.timeout, args.open_backend, collect)
+    service = Service(reloader, limits, Access(args.public, args.show_examples))
 
     logger, handler = logging.getLogger("ucpof.service"), logging.StreamHandler()
     handler.addFilter(lambda record: record.levelno < logging.WARNING)  # The console shows the others.
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        server.run(service, args.host, args.port)
+        server.run(service, args.host, args.port, args.drain)
     finally:
         logger.removeHandler(handler)
     return 0

@@ -1,10 +1,10 @@
-"""The routes, and the steps that every request takes: key, admission, deadline, body, answer."""
+"""The routes, and the steps that every request takes: access, admission, deadline, body, answer."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,9 +13,10 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from ucpof.data.prediction import Prediction
 from ucpof.inference.explanation import explain
 from ucpof.inference.pipeline import Result
-from ucpof.service.access import ApiKey
+from ucpof.service.access import Access
 from ucpof.service.body import read_body
 from ucpof.service.errors import CLIENT_GONE, HttpError, as_http_error, unavailable
 from ucpof.service.limits import Limits
@@ -35,36 +36,46 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 
 class Service:
-    """While it is `stopping`, it still answers, and asks each client to close its connection."""
+    """While `draining` it is not ready, but answers. While `closing`, it also ends each connection."""
 
-    def __init__(self, reloader: Reloader, limits: Limits) -> None:
-        self.reloader, self.key, self.stopping = reloader, ApiKey(), False
+    def __init__(self, reloader: Reloader, limits: Limits, access: Access) -> None:
+        self.reloader, self.access = reloader, access
+        self.draining = self.closing = False
+        self.last_deadline = 0.0
         self._limits, self._queue = limits, RequestQueue(reloader.serving, limits.timeout / 2)
         self._metrics = Metrics(self._queue, reloader)
         self.app = FastAPI(title="ucpof", version="1", redoc_url=None, lifespan=self._lifespan)
         self.app.add_exception_handler(HTTPException, self._no_route)
         self._add("/v1/classify", self.classify, ClassifyReply, TextsRequest)
         self._add("/v1/explain", self.explain, ExplainReply, TextsRequest)
-        self._add("/predict", self.predict, list[Score] | list[list[Score]], PredictRequest)
+        for path in ("/predict", "/"):
+            self._add(path, self.predict, list[Score] | list[list[Score]], PredictRequest)
         self._add("/v1/info", self.info, InfoReply)
         self._add("/metrics", self.metrics, str)
         self._add("/health", self.health, dict[str, str], probe=True)
         self._add("/ready", self.ready, dict[str, str], probe=True)
-        if self.key.required:
+        if self.access.needs_key:
             declare_key(self.app)
 
     async def classify(self, request: Request) -> Response:
         """One prediction a text, in order."""
         _, results, version = await self._run(request, TextsRequest)
-        predictions = [result.prediction.to_dict() for result in results]
+        predictions = [self._shown(result.prediction).to_dict() for result in results]
         return _json({"predictions": predictions, "version": version.name}, version)
 
     async def explain(self, request: Request) -> Response:
-        """Each prediction with what each step added to it, the nearest examples, and the reasons."""
+        """Each prediction with what each step added to it, and the reasons."""
         _, results, version = await self._run(request, TextsRequest)
         fitted = version.pipeline.fitted
-        explanations = [(await run_in_worker(partial(explain, one, fitted))).to_dict() for one in results]
-        return _json({"explanations": explanations, "version": version.name}, version)
+        found = [await run_in_worker(partial(explain, one, fitted)) for one in results]
+        if not self.access.show_examples:
+            found = [
+                replace(
+                    one, prediction=self._shown(one.prediction), answer_examples=(), runner_up_examples=()
+                )
+                for one in found
+            ]
+        return _json({"explanations": [one.to_dict() for one in found], "version": version.name}, version)
 
     async def predict(self, request: Request) -> Response:
         """Every label's score, highest first, as Hugging Face's text-embeddings-inference gives them."""
@@ -74,9 +85,9 @@ class Service:
     async def info(self, _: Request) -> Response:
         """The classifier's labels and models, and the limits on a request."""
         version = await self.reloader.ready()
-        return _json(
-            version.info.to_dict() | {"version": version.name, "limits": asdict(self._limits)}, version
-        )
+        info = version.info if self.access.show_examples else replace(version.info, summary="")
+        own = {"version": version.name, "limits": asdict(self._limits), "held_back": self.reloader.held_back}
+        return _json(info.to_dict() | own, version)
 
     async def metrics(self, _: Request) -> Response:
         """For Prometheus."""
@@ -88,7 +99,7 @@ class Service:
 
     async def ready(self, _: Request) -> Response:
         """Answers 200 once the models are open."""
-        if self.stopping:
+        if self.draining:
             raise unavailable("The service is stopping.", "Unhealthy")
         if not self.reloader.current:
             failed = "The models could not be opened. /v1/info says why."
@@ -107,24 +118,28 @@ class Service:
         self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)
         return body, results, version
 
+    def _shown(self, prediction: Prediction) -> Prediction:
+        return prediction if self.access.show_examples else replace(prediction, neighbors=())
+
     def _add(self, path: str, handler: Handler, reply: Any, body: Any = None, *, probe: bool = False) -> None:
         """A `probe` needs no key, and is not counted."""
 
         async def endpoint(request: Request) -> Response:
-            began = time.perf_counter()
+            began = time.monotonic()
             self.reloader.start()
             try:
                 if not probe:
-                    self.key.check(request.headers.get("authorization", ""))
+                    self.access.check(request)
+                    self.last_deadline = began + self._limits.timeout
                 async with deadline(self._limits.timeout):
                     response = await handler(request)
             except Exception as error:
                 response = _error(as_http_error(error))
             if not probe:
-                self._metrics.count_request(path, response.status_code, time.perf_counter() - began)
+                self._metrics.count_request(path, response.status_code, time.monotonic() - began)
             return self._with_headers(response)
 
-        described = describe(reply, body, self.key.required and not probe)
+        described = describe(reply, body, self.access.needs_key and not probe)
         self.app.add_api_route(
             path, endpoint, name=handler.__name__, description=handler.__doc__, **described
         )
@@ -137,7 +152,7 @@ class Service:
     def _with_headers(self, response: Response) -> Response:
         if self.reloader.current:
             response.headers.setdefault(VERSION_HEADER, self.reloader.current.name)
-        if self.stopping:
+        if self.closing:
             response.headers["Connection"] = "close"
         return response
 

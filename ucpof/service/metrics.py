@@ -10,6 +10,7 @@ from ucpof.data.labels import NO_LABEL
 from ucpof.data.prediction import Prediction
 from ucpof.service.reloader import Reloader
 from ucpof.service.request_queue import RequestQueue
+from ucpof.system.printable import printable
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -41,7 +42,7 @@ class Metrics(Collector):
         for prediction in predictions:
             labels = [prediction.label] if prediction.labels is None else prediction.labels or [NO_LABEL]
             for label in labels if with_labels else [""]:
-                self._predictions.labels(label, _route(prediction)).inc()
+                self._predictions.labels(printable(str(label)), _route(prediction)).inc()
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("ucpof_queue_requests", "Requests waiting or running.", self._queue.requests)
@@ -50,6 +51,8 @@ class Metrics(Collector):
         for outcome, count in self._reloader.reloads.items():
             reloads.add_metric([outcome], count)
         yield reloads
+        held_back = bool(self._reloader.held_back)
+        yield GaugeMetricFamily("ucpof_held_back", "1 while the folder has lost its guarantee.", held_back)
         if version := self._reloader.current:
             yield InfoMetricFamily("ucpof_classifier", "The version in service.", {"version": version.name})
 

@@ -15,12 +15,13 @@ _BAD_BODY = {
 }
 _NO_ANSWER = {503: "The models are not open, or fail.", 504: "The deadline has passed."}
 _NO_KEY = {401: "The key is missing or wrong."}
+_NOT_LOCAL = {403: "The Host or Origin header names another machine."}
 _SCHEME = "key"
 
 
 def describe(reply: Any, body: type[BaseModel] | None, needs_key: bool) -> dict[str, Any]:
     """Arguments for `add_api_route`. A `reply` of `str` is plain text."""
-    errors = _NO_ANSWER | (_BAD_BODY if body else {}) | (_NO_KEY if needs_key else {})
+    errors = _NO_ANSWER | (_BAD_BODY if body else {}) | (_NO_KEY if needs_key else _NOT_LOCAL)
     responses: dict[int, Any] = {
         status: {"model": ErrorReply, "description": meaning} for status, meaning in sorted(errors.items())
     }

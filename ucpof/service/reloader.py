@@ -41,7 +41,8 @@ class Reloader:
         self.serving = self._read().config.serving
         self.current: Version | None = None
         self.failed = False  # To open the first version, so far.
-        self.reloads = Counter[str](ok=0, failed=0)
+        self.reloads = Counter[str](ok=0, failed=0, held_back=0)
+        self.held_back: str | None = None  # Why the folder's version is not the one in service.
         self._first = Lazy(self._load_first)
         self._watcher: asyncio.Task[None] | None = None
         self._tried: object = None
@@ -87,28 +88,34 @@ class Reloader:
             before = now
 
     async def _load_first(self) -> bool:
-        version = await self._open()
+        version = await Version.open(await self._newest(), None, self._open_backend)
         await self._collect()
         self._serve(version)
         return True
 
     async def _reload(self) -> None:
-        old = await self.ready()
+        old, outcome, freed = await self.ready(), "held_back", False
         try:
-            self._serve(await self._open())
+            fitted = await self._newest()
+            self.held_back = await asyncio.to_thread(_loses_guarantee, old, fitted)
+            if self.held_back:
+                logger.warning("%s", self.held_back)
+            else:
+                self._serve(await Version.open(fitted, old, self._open_backend))
+                outcome = "ok"
         except Exception as error:
             logger.warning("The reload failed, so version %s goes on serving: %s", old.name, _cause(error))
-            outcome, freed = "failed", False
-        else:
-            outcome, freed = "ok", await old.retire(self.current)
+            outcome = "failed"
+        if outcome == "ok":
+            freed = await old.retire(self.current)
         del old
         if freed:
             await self._collect()
         self.reloads[outcome] += 1
 
-    async def _open(self) -> Version:
+    async def _newest(self) -> Fitted:
         self._asked, self._tried = False, await asyncio.to_thread(_listing, self._folder)
-        return await Version.open(await asyncio.to_thread(self._read), self.current, self._open_backend)
+        return await asyncio.to_thread(self._read)
 
     def _serve(self, version: Version) -> None:
         self.current = version
@@ -119,6 +126,16 @@ class Reloader:
         fitted = read_folder(self._folder)
         patience = min(fitted.config.model.retry_seconds, MAX_RETRY_SECONDS, self._timeout / 4)
         return fitted.with_overrides({"model.retry_seconds": patience}).with_overrides(self._overrides)
+
+
+def _loses_guarantee(old: Version, new: Fitted) -> str | None:
+    if not (old.info.error_guarantee and new.config.abstention.max_error) or new.error_guarantee:
+        return None
+    return (
+        f"The folder has changed and has no error guarantee now, so version {old.name}, which has one, goes "
+        "on serving. Run `ucpof refit` on the folder to get one again, or drop the rule with "
+        "`ucpof tune --review-rate 0`."
+    )
 
 
 def _listing(folder: Path) -> object:

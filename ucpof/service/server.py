@@ -2,17 +2,18 @@
 
 import asyncio
 import gc
-import ipaddress
 import logging
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
+from types import FrameType
 
 import uvicorn
 
 from ucpof.errors import ConfigError
-from ucpof.service.access import VARIABLE
+from ucpof.service.access import Access
 from ucpof.service.app import Service
 from ucpof.system.threads import release_memory
 
@@ -22,14 +23,16 @@ logger = logging.getLogger(__name__)
 KEEP_ALIVE_SECONDS = 75
 # For a request that is on its way over an open connection when the signal comes.
 GRACE_SECONDS = 0.5
+# For the 504 of a request whose deadline passes then.
+LAST_REPLY_SECONDS = 0.25
 MAX_OPEN_FILES = 10_240
 # After each read or write, the event loop waits this long for a busy thread. Python's own is 5 ms.
 SWITCH_SECONDS = 0.001
 
 
 class Server(uvicorn.Server):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, drain: float) -> None:
+        self._service, self._drain = service, drain
         super().__init__(
             uvicorn.Config(
                 service.app,
@@ -56,32 +59,49 @@ class Server(uvicorn.Server):
         if not opening.cancel():
             opening.result()
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._service.draining |= sig == signal.SIGTERM
+        super().handle_exit(sig, frame)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A load balancer learns of a SIGTERM only after the process does, and sends requests until then."""
         logger.info("Stopping, once the running requests are answered.")
+        await asyncio.sleep(self._drain * self._service.draining)
         for server in self.servers:
             server.close()
-        self._service.stopping = True
+        self._service.draining = self._service.closing = True
         await asyncio.sleep(GRACE_SECONDS if self.server_state.connections else 0)
+        dropping = asyncio.create_task(self._drop_unread())
         await super().shutdown(sockets)
+        dropping.cancel()
+
+    async def _drop_unread(self) -> None:
+        """uvicorn waits until every reply is read, which a client may never do."""
+        await asyncio.sleep(max(self._service.last_deadline - time.monotonic(), 0) + LAST_REPLY_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
-def run(service: Service, host: str, port: int) -> None:
+def run(service: Service, host: str, port: int, drain: float) -> None:
     _allow_many_connections()
     sys.setswitchinterval(SWITCH_SECONDS)
-    with bind(host, port) as listener:
-        announce(listener.getsockname()[:2], service.key.required)
+    with bind(host, port, service.access) as listener:
+        host, port = listener.getsockname()[:2]
+        shown = f"[{host}]" if ":" in host else host
+        logger.info("Listening on http://%s:%d. The models are loading.", shown, port)
         # uvicorn raises SIGTERM again once it has stopped, and a clean stop should exit with 0.
-        server = Server(service)
+        server = Server(service, drain)
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         if sys.platform != "win32":
             signal.signal(signal.SIGHUP, lambda *_: service.reloader.reload_soon())
         asyncio.run(server.serve_on(listener))
 
 
-def bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int, access: Access) -> socket.socket:
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, *_, address = min(found, key=lambda each: each[0])  # IPv4, where a name has both.
+        access.check_address(str(address[0]))
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
@@ -91,20 +111,6 @@ def bind(host: str, port: int) -> socket.socket:
     # asyncio does this only for a socket of its own. Without it, a reply's body waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def announce(address: tuple[str, int], has_key: bool) -> None:
-    host, port = address
-    logger.info(
-        "Listening on http://%s:%d. The models are loading.", f"[{host}]" if ":" in host else host, port
-    )
-    if not (has_key or ipaddress.ip_address(host).is_loopback):
-        logger.warning(
-            "Other machines can reach %s, and there is no key, so anyone there can use the classifier and "
-            "read its examples. Set %s.",
-            host,
-            VARIABLE,
-        )
 
 
 async def collect_and_freeze() -> None:

@@ -22,6 +22,8 @@ Text = Annotated[SkipValidation[str], Field(json_schema_extra={"minLength": 1})]
 Choice = Annotated[str, Field(min_length=1)] | int | float | bool
 Single = Annotated[list[str], Field(min_length=1, max_length=2)]
 
+ABSTAINED = "(abstained)"
+
 
 class TextsRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
@@ -53,10 +55,11 @@ class ExplainReply:
 
 @dataclass(frozen=True)
 class InfoReply(Info):
-    """What `ucpof info --json` prints, and the limits on a request."""
+    """What `ucpof info --json` prints, the limits on a request, and why a newer version is not served."""
 
     version: str
     limits: dict[str, float]
+    held_back: str | None
 
 
 @dataclass
@@ -75,6 +78,15 @@ class PredictRequest(BaseModel):
     truncate: bool | None = Field(None, description="If false, a text that is too long is refused.")
     truncation_direction: Literal["right"] = "right"
     raw_scores: bool = Field(False, description="If true, the scores are log-probabilities.")
+    # huggingface_hub's InferenceClient always sends these, and takes the reply for a batch of one.
+    parameters: dict[str, Any] | None = Field(None, description="Of Hugging Face's Inference API: top_k.")
+
+    @field_validator("parameters")
+    @classmethod
+    def _with_valid_top_k(cls, parameters: dict[str, Any] | None) -> dict[str, Any] | None:
+        if (top_k := (parameters or {}).get("top_k")) is not None and not (type(top_k) is int and top_k > 0):
+            raise ValueError("top_k must be a whole number of 1 or more")
+        return parameters
 
     @field_validator("truncation_direction", mode="before")
     @classmethod
@@ -91,7 +103,8 @@ class PredictRequest(BaseModel):
             if prediction.truncated and self.truncate is False:
                 raise HttpError(413, f"{location}: the text is too long to be read whole. Set truncate.")
         ranked = list(map(self._scores, predictions))
-        return ranked if self._is_batch() else ranked[0]
+        as_batch = self._is_batch() or (self.parameters is not None and isinstance(self.inputs, str))
+        return ranked if as_batch else ranked[0]
 
     def _is_batch(self) -> bool:
         return isinstance(self.inputs, list) and bool(self.inputs) and isinstance(self.inputs[0], list)
@@ -102,10 +115,13 @@ class PredictRequest(BaseModel):
         return {"inputs": [self.inputs] if isinstance(self.inputs, str) else self.inputs}
 
     def _scores(self, prediction: Prediction) -> list[dict[str, Any]]:
+        """A client that knows nothing of abstention must find no label with a score to act on."""
         ranked = sorted(prediction.probabilities.items(), key=lambda each: -each[1])
+        if prediction.abstained:
+            ranked = [(ABSTAINED, 1.0), *((label, 0.0) for label, _ in ranked)]
         return [
             {"score": math.log(max(p, sys.float_info.min)) if self.raw_scores else p, "label": str(label)}
-            for label, p in ranked
+            for label, p in ranked[: (self.parameters or {}).get("top_k")]
         ]
 
 
