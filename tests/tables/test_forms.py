@@ -119,9 +119,32 @@ def test_in_tsv_without_quoting_two_stray_quotes_do_not_swallow_the_rows_between
     assert read.said("line 2: the quote is read as a plain character")
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "gb18030", "shift_jis"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<meta charset="iso-8859-1"><p>Grüße, 5 €</p>',
+        '<meta charset="shift_jis"><p>Grüße</p>',
+        '<meta charset="utf-16"><p>plain text.</p>',
+        '<meta charset="cp037"><p>plain</p>',
+        '<?xml version="1.0" encoding="windows-1252"?> Grüße',
+        "\x1b[31mfailed\x1b[0m +AGE- ~{ab~}",
+        "déjà vu" + "\0" * 30,
+        "padded" + "\0" * 300,
+    ],
+)
+def test_utf8_is_read_whatever_its_texts_say_or_hold(read, text):
+    assert read.values("a.csv", delimited([["id", "text"], ["1", text]])) == [{"id": "1", "text": text}]
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_encoding_is_named(read, encoding):
+    assert f"--encoding {encoding} is unknown" in read.refusal("a.csv", CSV, encoding=encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "cp1251", "gb18030", "shift_jis"])
 def test_another_encoding_is_asked_for_and_not_garbled(read, encoding):
-    text = "Где моя посылка" if encoding == "cp1251" else "私の荷物はどこですか"
+    texts = {"cp1250": "Proszę o odpowiedź w sprawie przesyłki", "cp1251": "Где моя посылка"}
+    text = texts.get(encoding, "私の荷物はどこですか")
     content = f"text,label\n{text},a\n{text},b\n".encode(encoding)
     assert "--encoding" in read.refusal("a.csv", content)
     assert read.pairs("a.csv", content, encoding=encoding) == [(text, "a"), (text, "b")]

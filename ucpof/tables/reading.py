@@ -1,5 +1,6 @@
 """Finds an input's format and hands it to the reader for that."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -77,7 +78,7 @@ def _read_text(file: TextFile, kind: str | None, options: TableOptions, notify: 
         table = read_csv(file, dialect, options, notify)
     else:
         table = read_lines(file, options, notify)
-    table.from_spreadsheet = file.encoding != "utf-8"
+    table.from_spreadsheet = codecs.lookup(file.encoding).name != "utf-8"
     return table
 
 

@@ -11,6 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -54,6 +55,11 @@ class Source:
         with self.open() as file:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
+
+    def sample(self) -> bytes:
+        """From the first chunk that is more than ASCII, which most encodings have in common."""
+        with closing(self.chunks()) as chunks:
+            return b"".join(islice(dropwhile(bytes.isascii, chunks), 2)) or self.start(CHUNK_BYTES)
 
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size

@@ -24,7 +24,7 @@ class TextFile:
 
     def __init__(self, source: Source, options: TableOptions, notify: Notify, stack: ExitStack) -> None:
         self.name = source.name
-        self.encoding = find_encoding(source, options.encoding, notify)
+        self.encoding = options.encoding or find_encoding(source, notify)
         self.skipped = options.skip_rows
         self._source = source
         self._stack = stack
@@ -64,11 +64,15 @@ class TextFile:
 
     def _pieces(self, read: Callable[[TextIO], str]) -> Iterator[str]:
         file = self._stack.enter_context(self._source.open())
-        stream = self._stack.enter_context(io.TextIOWrapper(file, self.encoding, "surrogateescape", ""))
         try:
+            stream = self._stack.enter_context(io.TextIOWrapper(file, self.encoding, "surrogateescape", ""))
             for _ in islice(iter(lambda: _line(stream), ""), self.skipped):
                 pass
             yield from iter(lambda: read(stream), "")
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or gb18030."
+            ) from None
         except UnicodeError as error:
             raise InputError(
                 f"{self.name} is not valid {self.encoding} ({error}). Pass its real encoding as --encoding."
