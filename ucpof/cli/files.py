@@ -26,9 +26,11 @@ def add_unlabelled_option(parser: argparse.ArgumentParser) -> None:
 
 
 def read_unlabelled(path: str, args: argparse.Namespace) -> list[str]:
-    from ucpof.tables.unlabelled import read_export
+    from ucpof.tables.unlabelled import read_unlabelled_table
 
-    return read_export(path, replace(table_options(args), label_column=None), say, keep_rows=False).texts
+    return read_unlabelled_table(
+        path, replace(table_options(args), label_column=None), say, keep_rows=False
+    ).texts
 
 
 def remember_columns(fitted: "Fitted", args: argparse.Namespace, table: "Labelled") -> "Fitted":

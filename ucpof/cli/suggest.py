@@ -30,13 +30,13 @@ def run(args: argparse.Namespace) -> int:
 
     from ucpof.labelling.suggestion_sheet import suggestion_sheet
     from ucpof.storage.folder import read_folder
-    from ucpof.tables.unlabelled import read_export
+    from ucpof.tables.unlabelled import read_unlabelled_table
 
     fitted = read_folder(args.folder).with_overrides(overrides(args))
     fitted.task.check_supports("given examples")
     check_sheet_path(args, args.unlabelled)
     use_fitted_columns(args, fitted)
-    export = read_export(args.unlabelled, table_options(args), console.say)
+    export = read_unlabelled_table(args.unlabelled, table_options(args), console.say)
     with console.progress() as progress:
         sheet = asyncio.run(
             suggestion_sheet(fitted, export, args.limit, args.random_share, args.seed, progress, console.say)

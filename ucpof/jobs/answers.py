@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
 from ucpof.system.extras import import_extra
-from ucpof.tables.formats.parquet_writer import arrow_type
+from ucpof.tables.formats.parquet import arrow_type
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
 from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing

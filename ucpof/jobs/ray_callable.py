@@ -16,7 +16,7 @@ from ucpof.llm.backends import OpenBackend, open_backend
 from ucpof.storage.folder import read_folder
 from ucpof.system.extras import import_extra
 from ucpof.tables import Row
-from ucpof.tables.formats.parquet_writer import arrow_array
+from ucpof.tables.formats.parquet import arrow_array
 from ucpof.tables.table import listing
 from ucpof.tasks import InputColumns
 from ucpof.training.fitted import Fitted

@@ -21,7 +21,7 @@ from ucpof.system.progress import Progress
 from ucpof.tables.labels.random_slice import RANDOM, Draw
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, answer_prefix, name_key
 from ucpof.tables.options import Notify
-from ucpof.tables.unlabelled import Export
+from ucpof.tables.unlabelled import UnlabelledTable
 from ucpof.training.fitted import Fitted
 
 _GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence")
@@ -29,7 +29,7 @@ _GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence")
 
 async def suggestion_sheet(
     fitted: Fitted,
-    export: Export,
+    export: UnlabelledTable,
     limit: int,
     random_share: float,
     seed: int,

@@ -2,11 +2,12 @@
 
 from ucpof.tables.detect.columns import find_text_columns, row_text
 from ucpof.tables.labels.label_specs import read_label_specs
-from ucpof.tables.labels.labelled import Labelled, read_labelled, read_texts
+from ucpof.tables.labels.labelled import Labelled, read_labelled
 from ucpof.tables.names import ANSWER_COLUMNS, CORRECT_LABEL, answer_prefix
 from ucpof.tables.options import TableOptions
 from ucpof.tables.reading import open_table
 from ucpof.tables.table import Row, Table
+from ucpof.tables.unlabelled import read_texts
 from ucpof.tables.writing import write_table
 
 __all__ = [

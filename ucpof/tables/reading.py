@@ -10,7 +10,7 @@ from ucpof.tables.detect.dialect import Dialect, find_dialect
 from ucpof.tables.formats.csv_reader import read_csv
 from ucpof.tables.formats.json_reader import is_json, read_json
 from ucpof.tables.formats.lines_reader import is_fasttext, labels_fill_cells, read_lines
-from ucpof.tables.formats.parquet_reader import read_parquet
+from ucpof.tables.formats.parquet import read_parquet
 from ucpof.tables.formats.text_file import TextFile
 from ucpof.tables.formats.xlsx import read_xlsx
 from ucpof.tables.options import FORMATS, Notify, TableOptions

@@ -1,4 +1,4 @@
-"""Reads an export of texts that nobody has labelled. A row without a text is of no use, and is left out."""
+"""Reads the texts of a table, without labels."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from ucpof.tables.source import StrPath
 
 
 @dataclass(frozen=True)
-class Export:
+class UnlabelledTable:
     """`rows` has the cells of each of `texts`, if they were asked for."""
 
     name: str
@@ -21,7 +21,20 @@ class Export:
     rows: list[Values]
 
 
-def read_export(path: StrPath, options: TableOptions, notify: Notify, *, keep_rows: bool = True) -> Export:
+def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
+    """A bad row is an error."""
+    with open_table(path, options, notify) as table:
+        table.require_rows()
+        columns = find_text_columns(table, options, notify)
+        texts = [row_text(row, columns, options.form) for row in table]
+    notify(describe(table, len(texts), columns, texts[0]))
+    return texts
+
+
+def read_unlabelled_table(
+    path: StrPath, options: TableOptions, notify: Notify, *, keep_rows: bool = True
+) -> UnlabelledTable:
+    """A row without a text is of no use, and is left out."""
     texts, rows, bad, first_problem = list[str](), list[Values](), 0, ""
     with open_table(path, options, notify) as table:
         table.require_rows()
@@ -38,4 +51,4 @@ def read_export(path: StrPath, options: TableOptions, notify: Notify, *, keep_ro
     notify(describe(table, len(texts), columns, texts[0]))
     if bad:
         notify(f"Rows without a readable text are left out, {bad:,} in all. {first_problem}")
-    return Export(table.name, table.columns, texts, rows)
+    return UnlabelledTable(table.name, table.columns, texts, rows)

@@ -10,7 +10,7 @@ from typing import IO, cast
 from ucpof.errors import InputError
 from ucpof.system.extras import import_extra
 from ucpof.system.retrieval_package import atomic_file
-from ucpof.tables.formats.parquet_writer import write_parquet
+from ucpof.tables.formats.parquet import write_parquet
 from ucpof.tables.formats.text_writers import write_csv, write_json, write_jsonl
 from ucpof.tables.formats.xlsx import write_xlsx
 from ucpof.tables.options import Notify, ignore

@@ -1,4 +1,4 @@
-"""Reads a whole table of texts, with or without labels. A bad row is an error here, never skipped."""
+"""Reads a whole table of labelled texts. A bad row is an error here, never skipped."""
 
 import re
 import unicodedata
@@ -40,15 +40,6 @@ class Labelled:
     text_columns: tuple[str, ...]
     label_column: str
     drawn: Sequence[RandomRow] = ()
-
-
-def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
-    with open_table(path, options, notify) as table:
-        table.require_rows()
-        columns = find_text_columns(table, options, notify)
-        texts = [row_text(row, columns, options.form) for row in table]
-    notify(describe(table, len(texts), columns, texts[0]))
-    return texts
 
 
 def read_labelled(
