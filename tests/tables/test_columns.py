@@ -86,8 +86,8 @@ def test_a_number_label_stays_a_number_and_another_column_can_be_chosen(read):
     ("content", "options", "words"),
     [
         ("text,topic,intent\na,b,c\n", {}, "any of 'topic', 'intent'"),
-        ("text,label,label\na,b,c\n", {}, "any of 'label', 'label_2'"),
-        ("id,text\n1,a\n", {}, "--label-column"),
+        ("text,label,label\na,b,c\n", {}, "first of 'label', 'label_2' counts, pass --label-column 2"),
+        ("id,text\n1,a\n", {}, "no column looks like labels"),
         ("text,label\na,b\n", {"text_columns": ("body",)}, "Its columns are 'text', 'label'"),
         ("text,label\na,b\n", {"text_columns": ("text",), "label_column": "1"}, "both text and label"),
     ],

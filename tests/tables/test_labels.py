@@ -11,7 +11,7 @@ from ucpof.tables import read_label_specs
 
 
 def labels_of(read, labels):
-    content = json.dumps([{"text": "some text", "label": label} for label in labels])
+    content = json.dumps([{"text": f"text {n}", "label": label} for n, label in enumerate(labels)])
     return [label for _, label in read.pairs("a.json", content)]
 
 
@@ -36,7 +36,7 @@ def test_words_for_nothing_can_be_labels(read, name, save):
 
 
 @pytest.mark.parametrize(
-    ("label", "words"), [(None, "missing"), (" ", "missing"), (["a", "b"], "not list"), ([], "missing")]
+    ("label", "words"), [(None, "missing"), (" ", "missing"), (["a", "b"], "several"), ([], "missing")]
 )
 def test_an_unusable_label_is_refused_with_its_place(read, label, words):
     with pytest.raises(InputError, match=f"item 2: .*{words}"):
@@ -47,15 +47,20 @@ def test_a_list_of_one_label_is_that_label(read):
     assert labels_of(read, [["fees"], [2], "cards"]) == ["fees", 2, "cards"]
 
 
-@pytest.mark.parametrize("joined", ["fees#cards", "fees|loans", "cards, fees", "['tax', 'loans']"])
-def test_several_labels_in_a_cell_get_a_notice(read, joined):
-    assert labels_of(read, ["fees", "cards", joined])[2] == joined
-    assert read.said(f"item 3: {joined!r} looks like several labels")
-
-
-def test_punctuation_in_a_label_gets_no_notice(read):
-    labels_of(read, ["C", "C#", "C++", "Sci/Tech", "fees", "fees, other", "FOOD#PRICE"])
-    assert not read.said("several labels")
+def test_punctuation_may_be_part_of_a_label(read):
+    labels = [
+        "C",
+        "C#",
+        "C++",
+        "Sci/Tech",
+        "fees",
+        "fees, other",
+        "FOOD#PRICE",
+        "[bug]",
+        "(misc)",
+        "a (b, c)",
+    ]
+    assert labels_of(read, labels) == labels
 
 
 def test_too_many_labels_are_refused(read):

@@ -163,7 +163,7 @@ def test_a_fasttext_label_may_stand_inside_the_text_or_hold_punctuation(read):
     assert whole == [("is it vegan", "__label__food,drink")]
 
 
-@pytest.mark.parametrize(("line", "cause"), [("__label__a two __label__b", "not list"), ("two", "missing")])
+@pytest.mark.parametrize(("line", "cause"), [("__label__a two __label__b", "several"), ("two", "missing")])
 def test_a_fasttext_line_without_exactly_one_label_is_a_text_but_no_example(read, line, cause):
     content = f"__label__a one\n{line}\n__label__b three"
     assert read.texts("a.txt", content) == ["one", "two", "three"]

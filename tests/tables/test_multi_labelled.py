@@ -198,10 +198,6 @@ def test_what_ucpof_writes_of_a_set_is_read_back(labels):
 
 
 def test_a_single_label_read_names_the_flag(tmp_path):
-    notices, labelled = [], {text: labels for text, labels in ROWS.items() if labels}
-    read_labelled(table(tmp_path, map("#".join, labelled.values())), TableOptions(), notices.append)
-    assert "--multi-label" in notices[0]
-
     (tmp_path / "rows.jsonl").write_text(
         "\n".join(json.dumps({"text": t, "labels": x}) for t, x in ROWS.items())
     )

@@ -80,6 +80,7 @@ TASKS = [
     for number, (text, label) in enumerate(PAIRS)
 ]
 LABEL_PATH = "annotations.0.result.0.value.choices"
+EVERY_LABEL = "annotations.*.result.*.value.choices"
 NESTED = {
     "a.json": json.dumps(TASKS),
     "a.jsonl": json_lines(*TASKS),
@@ -94,7 +95,15 @@ NESTED = {
 
 
 @pytest.mark.parametrize("name", NESTED)
-@pytest.mark.parametrize("label", [LABEL_PATH, "annotations[0].result[0].value.choices[0]"])
+@pytest.mark.parametrize(
+    "label",
+    [
+        LABEL_PATH,
+        EVERY_LABEL,
+        "annotations[].result[*].value.choices",
+        "annotations[0].result[0].value.choices[0]",
+    ],
+)
 def test_paths_lead_to_a_nested_text_and_label(read, name, label):
     assert read.pairs(name, NESTED[name], text_columns=("data.text",), label_column=label) == PAIRS
 
@@ -105,8 +114,8 @@ def test_paths_lead_to_a_nested_text_and_label(read, name, label):
     [
         ({}, "--text-column 'data.text'"),
         ({"text_columns": ("data.txt",)}, "'data.text'"),
-        ({"text_columns": ("data.text",)}, LABEL_PATH),
-        ({"text_columns": ("data.text",), "label_column": "annotations"}, LABEL_PATH),
+        ({"text_columns": ("data.text",)}, EVERY_LABEL),
+        ({"text_columns": ("data.text",), "label_column": "annotations"}, EVERY_LABEL),
     ],
 )
 def test_a_refusal_names_the_path(read, count, options, words):

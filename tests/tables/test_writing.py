@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from tests.tables.files import saved
+from tests.tables.files import delimited, saved
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions, read_labelled, write_table
 from ucpof.tables.formats import xlsx
@@ -62,8 +62,37 @@ def test_what_a_cell_cannot_hold_is_escaped_or_truncated_with_a_notice(tmp_path)
     path = write(tmp_path / "a.xlsx", [{"v": value} for value in values], notify=notices.append)
     _, bell, long, number, zoned = (cell.value for cell in openpyxl.load_workbook(path).active["A"])
     assert (bell, number, zoned) == ("bell_x0007_", "12345678901234567", "2024-03-01T00:00:00+00:00")
-    assert long == "🙂" * 16_380 + " [cut]"
+    assert long.startswith("🙂" * 16_000)
+    assert long.endswith(" [cut]")
+    assert len(long.encode("utf-16-le")) // 2 <= 32_767
     assert "the first in row 3" in notices[0]
+
+
+LONG = {
+    "the same start": ["word " * 7000 + "first end", "word " * 7000 + "second end"],
+    "many cells": ["=1 " * 40_000 + "end"],
+    "emoji": ["a" + "🙂" * 50_000],
+    "escapes at the cut": ["x" * shift + "a\r\n_x000D_" * 5000 for shift in range(22)],
+}
+
+
+@pytest.mark.parametrize("texts", LONG.values(), ids=LONG)
+def test_a_long_text_comes_back_whole_from_a_workbook_that_was_filled_in(read, tmp_path, texts):
+    path = write(tmp_path / "a.xlsx", [{"text": text, "correct_label": None} for text in texts], form=["a"])
+    book = openpyxl.load_workbook(path)
+    assert [sheet.title for sheet in book if sheet.sheet_state == "visible"] == ["Sheet1"]
+    for row in range(len(texts)):
+        book.active.cell(row + 2, 2, "a")
+    assert read.pairs("b.xlsx", saved(book)) == [(text, "a") for text in texts]
+
+
+def test_a_cut_text_without_its_rest_is_never_taken_for_whole(read, tmp_path):
+    book = openpyxl.load_workbook(write(tmp_path / "a.xlsx", [{"text": "word " * 9000, "label": "a"}]))
+    del book["Long cells"]
+    assert "row 2: the text was cut" in read.refusal("b.xlsx", saved(book))
+    assert "line 2: the text was cut" in read.refusal("b.csv", delimited(book.active.values))
+    assert "was cut" in read.refusal("older.csv", f"text,label\n{'x' * 32_761} [cut],a")
+    assert read.pairs("c.csv", "text,label\nthe film [cut],a") == [("the film [cut]", "a")]
 
 
 def test_a_workbooks_cells_are_read_as_their_owner_sees_them(read):

@@ -36,6 +36,24 @@ LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
 PLURAL_LABEL_NAMES = frozenset({"categories", "cats", "classes", "intents", "tags", "topics"})
 CHOICES_NAMES = ("choices", "options")
 ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", "uuid"})
+# The last word of a column that tells when a text came, or from whom.
+FACT_NAMES = frozenset(
+    {"at", "created", "date", "datetime", "datum", "day", "month", "time", "timestamp", "updated", "week"}
+    | {
+        "author",
+        "by",
+        "customer",
+        "email",
+        "from",
+        "phone",
+        "sender",
+        "to",
+        "url",
+        "user",
+        "username",
+        "year",
+    }
+)
 # Names of a text that a file's own metadata has too, and the usual keys of the rows beside that.
 METADATA_KEYS = frozenset({"comment", "description", "message", "query", "summary", "title"})
 ROWS_KEYS = frozenset({"data", "examples", "items", "records", "results", "rows"})

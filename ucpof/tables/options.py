@@ -7,7 +7,7 @@ from ucpof.data.text_form import TextForm
 
 Notify = Callable[[str], None]
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "mail", "lines")
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,8 @@ class TableOptions:
     """`None` means: find it out. Columns and sheets go by name, or by position counted from 1.
 
     The `fitted_` columns are the ones that `fit` was given. They apply to a table that has them.
-    `label_columns` are all that were named, of which `label_column` is the last.
+    `label_columns` are all that were named, of which `label_column` is the last. `single_label` says that
+    what looks like several labels is one.
     """
 
     text_columns: tuple[str, ...] = ()
@@ -32,6 +33,7 @@ class TableOptions:
     label_columns: tuple[str, ...] = ()
     label_separator: str | None = None
     form: TextForm | None = None
+    single_label: bool = False
 
     @property
     def text_names(self) -> list[str]:

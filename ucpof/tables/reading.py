@@ -7,31 +7,17 @@ from contextlib import ExitStack, contextmanager
 
 from ucpof.errors import InputError
 from ucpof.tables.detect.dialect import Dialect, find_dialect
+from ucpof.tables.detect.file_format import check_lines, declared_format, refuse_structured
 from ucpof.tables.formats.csv_reader import read_csv
 from ucpof.tables.formats.json_reader import is_json, read_json
 from ucpof.tables.formats.lines_reader import is_fasttext, labels_fill_cells, read_lines
+from ucpof.tables.formats.mail import read_mail
 from ucpof.tables.formats.parquet import read_parquet
 from ucpof.tables.formats.text_file import TextFile
 from ucpof.tables.formats.xlsx import read_xlsx
-from ucpof.tables.options import FORMATS, Notify, TableOptions
+from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Table, excerpt
-
-SUFFIXES = {f".{kind}": kind for kind in FORMATS if kind != "lines"}
-SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet"}
-
-_SIGNATURES = {rb"PAR1[\x00-\x1f]": "parquet", rb"PK\x03\x04": "xlsx"}
-_NOT_TABLES = {
-    rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Office file. Save it as plain .xlsx or CSV",
-    rb"%PDF-": "a PDF document. Export the table as CSV",
-    rb"\x89PNG|\xff\xd8\xff": "an image. Export the table as CSV",
-    rb"SQLite format 3\0": "a database. Export the table as CSV",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b|(?s:.{257})ustar[\0 ]": (
-        "an archive. Unpack it"
-    ),
-    rb"(?i)\s*<(!doctype html|html|\?xml)": "an HTML or XML page. Export the table as CSV",
-    rb"version https://git-lfs": "only a Git LFS pointer. Fetch the real file with `git lfs pull`",
-}
 
 
 @contextmanager
@@ -44,39 +30,31 @@ def open_table(path: StrPath, options: TableOptions, notify: Notify) -> Iterator
 @contextmanager
 def read_table(source: Source, options: TableOptions, notify: Notify) -> Iterator[Table]:
     with ExitStack() as stack:
-        kind = options.format or _declared_format(source)
+        kind = options.format or declared_format(source)
         if kind == "xlsx":
             yield read_xlsx(source, options, notify, stack)
         elif kind == "parquet":
             yield read_parquet(source, stack)
+        elif kind == "mail":
+            yield read_mail(source, options.encoding, stack)
         else:
-            yield _read_text(TextFile(source, options, notify, stack), kind, options, notify)
+            yield _read_text(source, TextFile(source, options, notify, stack), kind, options, notify)
 
 
-def _declared_format(source: Source) -> str | None:
-    """The format that the first bytes or the extension give away."""
-    start = source.start(512)
-    if not start:
-        return "lines"
-    for signature, kind in _SIGNATURES.items():
-        if re.match(signature, start):
-            return kind
-    for signature, what in _NOT_TABLES.items():
-        if re.match(signature, start):
-            raise InputError(f"{source.name} is {what}.")
-    return SUFFIXES.get(source.suffix)
-
-
-def _read_text(file: TextFile, kind: str | None, options: TableOptions, notify: Notify) -> Table:
+def _read_text(
+    source: Source, file: TextFile, kind: str | None, options: TableOptions, notify: Notify
+) -> Table:
     lines = [line.strip() for line in file.sample if line.strip()]
-    if lines and lines[0].startswith("```") and options.format != "lines":
-        raise InputError(f"{file.name} begins with a Markdown code fence. Remove the ``` lines around it.")
+    if not options.format:
+        refuse_structured(file.name, file.sample)
     if kind in ("json", "jsonl") or (kind != "lines" and not options.format and _looks_like_json(lines)):
         return read_json(file, options, notify, line_a_row=kind == "jsonl")
     dialect = None if kind == "lines" else find_dialect(file.sample, options, "," if kind == "csv" else "\t")
     if dialect and (options.format or options.separator or _is_table(file.name, dialect, lines, bool(kind))):
         table = read_csv(file, dialect, options, notify)
     else:
+        if not (kind or is_fasttext(lines)):
+            check_lines(source)
         table = read_lines(file, options, notify)
     table.from_spreadsheet = codecs.lookup(file.encoding).name != "utf-8"
     return table

@@ -11,7 +11,6 @@ import tempfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -59,7 +58,8 @@ class Source:
     def sample(self) -> bytes:
         """From the first chunk that is more than ASCII, which most encodings have in common."""
         with closing(self.chunks()) as chunks:
-            return b"".join(islice(dropwhile(bytes.isascii, chunks), 2)) or self.start(CHUNK_BYTES)
+            first = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+            return first + next(chunks, b"") or self.start(CHUNK_BYTES)
 
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size

@@ -30,7 +30,8 @@ class Table:
 
     `arrow_types` are the column types that the file declares, and `class_names` the names that it gives to a
     column's numbers. `from_spreadsheet` says that a spreadsheet program seems to have saved it. `root` is
-    the path of the rows in a JSON file that wraps them.
+    the path of the rows in a JSON file that wraps them. `repeats` has all the columns of a name that the
+    header repeats, under the first.
     """
 
     def __init__(self, name: str, rows: Iterable[Row], columns: Iterable[str] = ()) -> None:
@@ -42,6 +43,7 @@ class Table:
         self.class_names: Mapping[str, Sequence[str]] = {}
         self.from_spreadsheet = False
         self.root = ""
+        self.repeats: dict[str, list[str]] = {}
         check_columns(len(self.columns), name)
 
     def __iter__(self) -> Iterator[Row]:

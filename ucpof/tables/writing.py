@@ -10,11 +10,11 @@ from typing import IO, cast
 from ucpof.errors import InputError
 from ucpof.system.extras import import_extra
 from ucpof.system.retrieval_package import atomic_file
+from ucpof.tables.detect.file_format import SUFFIXES
 from ucpof.tables.formats.parquet import write_parquet
 from ucpof.tables.formats.text_writers import write_csv, write_json, write_jsonl
 from ucpof.tables.formats.xlsx import write_xlsx
 from ucpof.tables.options import Notify, ignore
-from ucpof.tables.reading import SUFFIXES
 from ucpof.tables.schema import Schema, Values
 from ucpof.tables.source import StrPath
 

@@ -1,18 +1,18 @@
-"""Which columns hold the text and the label, and the text of a row."""
+"""Finds a column by what it is called, the columns that hold the text, and the text of a row."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import median
 from typing import Any
 
-from ucpof.data.labels import label_key
 from ucpof.data.text_form import TextForm
 from ucpof.errors import InputError
 from ucpof.tables import names
 from ucpof.tables.detect.header import MIN_PROSE_WORDS, is_numeric, word_count
+from ucpof.tables.formats.long_cells import is_cut
 from ucpof.tables.names import name_key
 from ucpof.tables.nested import last_key, leaves
 from ucpof.tables.options import Notify, TableOptions
@@ -25,18 +25,18 @@ def find_text_columns(table: Table, options: TableOptions, notify: Notify) -> tu
     if options.text_columns:
         return tuple(asked_column(table, name, "--text-column") for name in options.text_columns)
     label = options.label_column and asked_column(table, options.label_column, "--label-column")
-    if fitted := _fitted_column(table, options.fitted_text_column, [label], notify):
+    if fitted := fitted_column(table, options.fitted_text_column, [label], notify):
         return (fitted,)
-    free = [column for column in _own_columns(table) if column != label]
-    found = _first_named(free, names.STANDARD_TEXT_NAMES) or _possible_texts(table, free)
-    return (_only(table, found, "text", "--text-column (repeat it to join several)"),)
+    free = [column for column in own_columns(table) if column != label]
+    found = first_named(free, names.STANDARD_TEXT_NAMES) or _possible_texts(table, free)
+    return (_only(table, found),)
 
 
 def _possible_texts(table: Table, columns: Sequence[str]) -> list[str]:
     """A nested text is never chosen unasked, but it keeps a poorer column from being taken for the text."""
 
     def is_text(column: str, name: str) -> bool:
-        return name_key(name) in names.TEXT_NAMES or _is_prose(_values(table, column))
+        return name_key(name) in names.TEXT_NAMES or holds_prose(head_values(table, column))
 
     free = [column for column in columns if name_key(column) not in names.LABEL_NAMES]
     paths = _paths(table, free)
@@ -50,78 +50,7 @@ def _possible_texts(table: Table, columns: Sequence[str]) -> list[str]:
             f"{table.name}: the text seems to be nested, in {listing(nested)}. Name its path, as in "
             f"--text-column {excerpt(nested[0])}."
         )
-    return [c for c in free if not _is_id(c) and not all(map(is_numeric, _values(table, c)))]
-
-
-def find_label_column(table: Table, options: TableOptions, texts: Sequence[str], notify: Notify) -> str:
-    if options.label_column:
-        column = asked_column(table, options.label_column, "--label-column")
-        if column in texts:
-            raise InputError(f"{table.name}: the column {excerpt(column)} cannot be both text and label.")
-        return column
-    free = [column for column in _own_columns(table) if column not in texts]
-    # A review sheet still has the column that `fit` was given, with the labels from before the review.
-    reviewed = any(map(names.is_reviewed, free))
-    if not reviewed and (fitted := _fitted_column(table, options.fitted_label_column, texts, notify)):
-        return fitted
-    found = (
-        _first_named(free, names.STANDARD_LABEL_NAMES)
-        or [column for column in free if name_key(column) in names.LABEL_NAMES]
-        or [column for column in free if not _is_id(column)]
-    )
-    if len(found) == 1 and name_key(found[0]) not in names.LABEL_NAMES:
-        values = _values(table, found[0])
-        unique = len(values) > 20 and len(set(map(str, values))) == len(values)
-        if unique or _is_prose(values) or _paths(table, found):
-            found = []
-    if len(found) > 1 and (flags := indicator_columns(table, options, texts)):
-        raise InputError(
-            f"{table.name}: the columns {listing(flags)} hold 0 or 1. If each is a label, fit with "
-            "--multi-label. Or name the one with the label with --label-column."
-        )
-    return _only(table, found, "label", "--label-column")
-
-
-def find_label_columns(
-    table: Table, options: TableOptions, texts: Sequence[str], known: Collection[str], notify: Notify
-) -> tuple[list[str], bool]:
-    """For multi-label, and whether each stands for one label and holds 0 or 1. `known` are labels' keys."""
-    if len(options.label_columns) > 1:
-        asked = [asked_column(table, name, "--label-column") for name in options.label_columns]
-        return asked, any(_holds_flags(table, column) and _values(table, column) for column in asked)
-    free = [column for column in _own_columns(table) if column not in texts]
-    if not (options.label_column or any(map(names.is_reviewed, free)) or options.fitted_label_column in free):
-        if flags := indicator_columns(table, options, texts):
-            own = [column for column in flags if label_key(column) in known] or flags
-            if others := [column for column in flags if column not in own]:
-                notify(
-                    f"{table.name}: {listing(others)} are no labels of the classifier, and are left out. "
-                    "For new labels, name every label's column with --label-column."
-                )
-            return own, True
-        stems = {column: name_key(column).rstrip("0123456789 .") for column in free}
-        named = [c for c, stem in stems.items() if stem in names.LABEL_NAMES | names.PLURAL_LABEL_NAMES]
-        named = [column for column in named if stems[column] in names.STANDARD_LABEL_NAMES] or named
-        if named:  # Columns such as `tag 1` and `tag 2` belong together.
-            alike = len({stems[column] for column in named}) == 1
-            return named if alike else [_only(table, named, "label", "--label-column")], False
-    return [find_label_column(table, options, texts, notify)], False
-
-
-def _holds_flags(table: Table, column: str) -> bool:
-    flags = [names.as_flag(value) is not None for value in _values(table, column)]
-    return sum(flags) >= len(flags) / 2 and not (names.is_unnamed(column) and not flags)
-
-
-def indicator_columns(table: Table, options: TableOptions, texts: Sequence[str]) -> list[str]:
-    """Those that mostly hold 0 or 1, where there are several and no other column is named as the labels'."""
-    free = [column for column in _own_columns(table) if column not in texts and not _is_id(column)]
-    found = [column for column in free if not names.is_reviewed(column) and _holds_flags(table, column)]
-    others = {name_key(column) for column in free if column not in found}
-    named = {*names.LABEL_NAMES, *names.PLURAL_LABEL_NAMES, name_key(options.fitted_label_column or "")} - {
-        ""
-    }
-    return found if others.isdisjoint(named) and sum(bool(_values(table, each)) for each in found) > 1 else []
+    return [c for c in free if not is_id(c) and not all(map(is_numeric, head_values(table, c)))]
 
 
 def row_text(row: Row, columns: Sequence[str], form: TextForm | None = None) -> str:
@@ -136,20 +65,20 @@ def row_text(row: Row, columns: Sequence[str], form: TextForm | None = None) -> 
                 value = value.decode()
         if isinstance(value, dict | list | bytes):
             kind = {dict: "an object", list: "a list"}.get(type(value), "bytes")
-            hint = path_hint(value, column, "--text-column")
+            paths = _familiar_first(path for path, _ in leaves(value, column) if path != column)
+            hint = f" Give --text-column a path into it, such as {listing(paths[:5])}." if paths else ""
             raise InputError(f"{row.location}: the column {excerpt(column)} holds {kind}, not a text.{hint}")
+        if is_cut(value):
+            raise InputError(
+                f"{row.location}: the text was cut to fit a spreadsheet's cell, and its end is not in this "
+                "file. Use the .xlsx workbook that has it, or a sheet that was written as .csv."
+            )
         # Fixed-width exports pad with NUL.
         parts.append("" if is_blank(value) else str(value).strip().strip("\0").strip())
     if not any(parts):
         raise InputError(f"{row.location}: there is no text in the column {listing(columns)}.")
     text = form.read(form.join(parts), row.location) if form else TextForm().join(parts)
     return unicodedata.normalize("NFC", text)
-
-
-def path_hint(value: Any, column: str, flag: str) -> str:
-    """For a message about a nested value where a plain one was expected."""
-    paths = _familiar_first(path for path, _ in islice(leaves(value, column), MAX_PATHS) if path != column)
-    return f" Give {flag} a path into it, such as {listing(paths[:5])}." if paths else ""
 
 
 def describe(table: Table, rows: int, texts: Sequence[str], first_text: str | None) -> str:
@@ -167,8 +96,8 @@ def find_column(table: Table, wanted: str) -> str | None:
         return matches[0] if len(matches) == 1 else None
     if wanted.isdecimal() and 1 <= int(wanted) <= len(table.columns):
         return table.columns[int(wanted) - 1]
-    path = re.sub(r"\[(\d+)\]", r".\1", wanted)
-    if _values(table, path):
+    path = re.sub(r"\[(\d+|\*?)\]", lambda index: f".{index[1] or '*'}", wanted)
+    if head_values(table, path):
         return path
     if table.root and f"{path}.".startswith(f"{table.root}."):
         return find_column(table, path[len(table.root) + 1 :] or "text")
@@ -178,28 +107,31 @@ def find_column(table: Table, wanted: str) -> str | None:
 def asked_column(table: Table, wanted: str, flag: str) -> str:
     if (column := find_column(table, wanted)) is not None:
         return column
-    _refuse_unreadable(table)
-    raise InputError(f"{table.name} has no column that {flag} {wanted!r} names. {_contents(table)}")
+    refuse_unreadable(table)
+    contents = f"Its columns are {listing(table.columns)}." if flag == "--label-column" else _contents(table)
+    raise InputError(f"{table.name} has no column that {flag} {wanted!r} names. {contents}")
 
 
-def _fitted_column(table: Table, name: str | None, taken: Sequence[str | None], notify: Notify) -> str | None:
+def fitted_column(table: Table, name: str | None, taken: Sequence[str | None], notify: Notify) -> str | None:
     column = None if name is None else find_column(table, name)
     if name is not None and column is None:
         notify(f"{table.name} has no column {excerpt(name)}, which the classifier was fitted on.")
     return None if column in taken else column
 
 
-def _only(table: Table, found: Sequence[str], role: str, flag: str) -> str:
+def _only(table: Table, found: Sequence[str]) -> str:
     if len(found) == 1:
         return found[0]
-    _refuse_unreadable(table)
-    cause = f"the {role} could be in any of {listing(found)}" if found else f"no column looks like the {role}"
+    refuse_unreadable(table)
+    cause = f"the text could be in any of {listing(found)}" if found else "no column looks like the text"
     contents = "" if tuple(found) == table.columns and not _paths(table, found) else f" {_contents(table)}"
-    raise InputError(f"{table.name}: {cause}.{contents} Name the right one with {flag}.")
+    raise InputError(
+        f"{table.name}: {cause}.{contents} Name the right one with --text-column (repeat it to join several)."
+    )
 
 
 def _contents(table: Table) -> str:
-    paths = _familiar_first(_paths(table, _own_columns(table)))
+    paths = _familiar_first(_paths(table, own_columns(table)))
     nested = f" Paths lead into them, such as {listing(paths[:5])}." if paths else ""
     return f"Its columns are {listing(table.columns)}.{nested}"
 
@@ -216,7 +148,7 @@ def _familiar_first(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=lambda path: name_key(last_key(path)) not in familiar)
 
 
-def _refuse_unreadable(table: Table) -> None:
+def refuse_unreadable(table: Table) -> None:
     """Where no row can be read, the cause is in the rows and not in the choice of columns."""
     if not table.head and not table.columns:
         raise InputError(f"{table.name} is empty.")
@@ -224,12 +156,12 @@ def _refuse_unreadable(table: Table) -> None:
         raise InputError(f"{table.head[0].location}: {table.head[0].problem}")
 
 
-def _own_columns(table: Table) -> list[str]:
+def own_columns(table: Table) -> list[str]:
     answers = names.answer_columns(table.columns)
     return [column for column in table.columns if name_key(column) not in answers]
 
 
-def _first_named(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
+def first_named(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
     for key in keys:
         if found := [column for column in columns if name_key(column) == key]:
             # A repeated column has been renamed, and which of the two is meant is the user's to say.
@@ -237,16 +169,16 @@ def _first_named(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
     return []
 
 
-def _values(table: Table, column: str) -> list[Any]:
+def head_values(table: Table, column: str) -> list[Any]:
     return [value for row in table.head if not is_blank(value := row.get(column))]
 
 
-def _is_prose(values: Sequence[Any]) -> bool:
+def holds_prose(values: Sequence[Any]) -> bool:
     """Long labels repeat, and texts hardly do."""
     texts = [value for value in values if isinstance(value, str)]
     varied = len(set(texts)) > len(texts) / 2
     return varied and median(map(word_count, texts)) >= MIN_PROSE_WORDS
 
 
-def _is_id(column: str) -> bool:
+def is_id(column: str) -> bool:
     return name_key(column).rpartition(" ")[2] in names.ID_NAMES

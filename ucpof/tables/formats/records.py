@@ -41,7 +41,14 @@ def table_of_records(
             cells = list(map(unguard, record.cells)) if guarded else record.cells
             yield _row(record._replace(cells=cells), names, unused, delimited)
 
-    return Table(name, rows(), [column for at, column in enumerate(names) if at in used])
+    table = Table(name, rows(), [column for at, column in enumerate(names) if at in used])
+    groups: dict[str, list[str]] = {}
+    for cell, column in zip(header, names, strict=True):
+        # pandas calls the second `tag` column `tag.1`.
+        stem = re.sub(r"\.\d+$", "", str(cell))
+        groups.setdefault(stem if stem in groups else column, []).append(column)
+    table.repeats = {group[0]: group for group in groups.values() if len(group) > 1}
+    return table
 
 
 def _split_header(

@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime, time, timedelta
 from itertools import islice
@@ -14,6 +14,7 @@ from ucpof.errors import InputError
 from ucpof.system.files import in_temporary_folder
 from ucpof.tables import limits
 from ucpof.tables.detect.header import named_header
+from ucpof.tables.formats import long_cells
 from ucpof.tables.formats.records import Record, table_of_records
 from ucpof.tables.names import name_key
 from ucpof.tables.options import Notify, TableOptions
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 1_048_576
 SHEET_ROWS = MAX_ROWS - 1  # Below the header.
-MAX_CELL_CHARACTERS = 32_767
-TRUNCATION_MARK = " [cut]"
 
 # The format spells characters that XML cannot hold as `_x000D_`.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
@@ -45,15 +44,23 @@ def read_xlsx(source: Source, options: TableOptions, notify: Notify, stack: Exit
         limits.check_unpacked(unpacked, source.size(), source.name)
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
     stack.callback(book.close)
-    sheets = book.worksheets
+    sheets = [sheet for sheet in book.worksheets if not _holds_rests(sheet)]
+    with _explained(source.name):
+        hidden = (row for sheet in filter(_holds_rests, book.worksheets) for row in sheet.values)
+        rests = dict(long_cells.rest_of([str(c) for c in row if c]) for row in hidden if any(row))
     if options.sheet is not None:
         sheet = _named_sheet(sheets, options.sheet, source.name)
     else:
         sheet = _only_table(sheets, options, source.name, notify)
     name = source.name if len(sheets) == 1 else f"{source.name}, sheet {excerpt(sheet.title)}"
-    table = table_of_records(name, _records(sheet, name, options.skip_rows), options, notify, delimited=False)
+    records = _records(sheet, name, options.skip_rows, rests)
+    table = table_of_records(name, records, options, notify, delimited=False)
     table.from_spreadsheet = True
     return table
+
+
+def _holds_rests(sheet: Any) -> bool:
+    return bool(sheet.title == long_cells.SHEET)
 
 
 def _named_sheet(sheets: list[Any], wanted: str, name: str) -> Any:
@@ -74,7 +81,7 @@ def _only_table(sheets: list[Any], options: TableOptions, name: str, notify: Not
         return visible[0]
     filled, tables = [], []
     for sheet in visible:
-        head = [record.cells for record in islice(_records(sheet, name, options.skip_rows), HEAD_ROWS)]
+        head = [record.cells for record in islice(_records(sheet, name, options.skip_rows, {}), HEAD_ROWS)]
         if head:
             filled.append(sheet)
         if named_header(head, options) is not None:
@@ -88,7 +95,7 @@ def _only_table(sheets: list[Any], options: TableOptions, name: str, notify: Not
     return tables[0]
 
 
-def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
+def _records(sheet: Any, name: str, skipped: int, rests: Mapping[str, str]) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some programs declare a size that leaves rows out.
     with closing(sheet.iter_rows()) as rows:
         for number in range(1, MAX_ROWS + 2):
@@ -96,7 +103,7 @@ def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
                 row = next(rows, None)
                 if row is None:
                     return
-                cells = [_value(cell) for cell in row]
+                cells = [_value(cell, rests) for cell in row]
             while cells and cells[-1] in (None, ""):
                 cells.pop()
             location = f"{name}, row {number}"
@@ -107,10 +114,10 @@ def _records(sheet: Any, name: str, skipped: int) -> Iterator[Record]:
     raise InputError(f"{name} has more than the {MAX_ROWS:,} rows that a sheet can hold. Export it as CSV.")
 
 
-def _value(cell: Any) -> Any:
+def _value(cell: Any, rests: Mapping[str, str]) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), long_cells.mended(value, rests))
     # Excel has one type for both, and only the format tells a day from its midnight.
     if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
         return value.date()
@@ -143,21 +150,27 @@ def write_xlsx(
     from openpyxl.writer.excel import ExcelWriter
 
     book: Any = openpyxl.Workbook(write_only=True)
-    truncated: list[int] = []
+    sheets: list[Any] = []
+    cut: list[int] = []
 
     def append(values: Iterable[Any], number: int) -> None:
-        sheet, cells = book.worksheets[-1], []
-        for column, value in zip(schema.kinds, values, strict=True):
-            cell, whole = _cell(sheet, value)
-            cells.append(form.styled(sheet, cell, column, header=number == 1) if form else cell)
-            if not whole:
-                truncated.append(number)
-        sheet.append(cells)
+        cells = []
+        for column, value in zip(schema.kinds, map(_written, values), strict=True):
+            if isinstance(value, str) and not long_cells.fits(value):
+                if not cut:
+                    book.create_sheet(long_cells.SHEET).sheet_state = "hidden"
+                value, rest = long_cells.cut(value)
+                book[long_cells.SHEET].append(rest)
+                cut.append(number)
+            cell = _cell(sheets[-1], value)
+            cells.append(form.styled(sheets[-1], cell, column, header=number == 1) if form else cell)
+        sheets[-1].append(cells)
 
     def add_sheet() -> None:
-        book.create_sheet(f"Sheet{len(book.worksheets) + 1}").freeze_panes = "A2"
+        sheets.append(book.create_sheet(f"Sheet{len(sheets) + 1}", len(sheets)))
+        sheets[-1].freeze_panes = "A2"
         if form:
-            form.lay_out(book.worksheets[-1], SHEET_ROWS)
+            form.lay_out(sheets[-1], SHEET_ROWS)
         append(schema.kinds, 1)
 
     try:
@@ -167,11 +180,10 @@ def write_xlsx(
                 if position and position % SHEET_ROWS == 0:
                     add_sheet()
                 append(map(values.get, schema.kinds), position + 2)
-            sheets = len(book.worksheets)
             if form and form.labels:
                 listed = form.labels_sheet(book)
                 for label in form.labels:
-                    listed.append([_cell(listed, label)[0]])
+                    listed.append([_cell(listed, _written(label))])
             for sheet in book.worksheets:
                 sheet.close()
         # Workbook.save leaves its archive open when the disk is full.
@@ -182,32 +194,31 @@ def write_xlsx(
             with suppress(Exception):
                 sheet.close()
         raise
-    if sheets > 1:
-        notify(f"A sheet holds {SHEET_ROWS:,} rows, so the workbook has {sheets} sheets.")
-    if truncated:
+    if len(sheets) > 1:
+        notify(f"A sheet holds {SHEET_ROWS:,} rows, so the workbook has {len(sheets)} sheets.")
+    if cut:
         notify(
-            f"A cell holds {MAX_CELL_CHARACTERS:,} characters, so longer ones end in{TRUNCATION_MARK}: "
-            f"{len(truncated):,} in all, the first in row {truncated[0]:,}. Other formats keep them whole."
+            f"A cell holds {long_cells.MAX_CELL_CHARACTERS:,} characters, so longer ones end in [cut]: "
+            f"{len(cut):,} in all, the first in row {cut[0]:,}. The rest is on a hidden sheet, so ucpof "
+            "reads them whole as long as the file stays a workbook."
         )
 
 
-def _cell(sheet: Any, value: Any) -> tuple[Any, bool]:
-    """What to write for a value, and whether that is all of it."""
+def _written(value: Any) -> Any:
     if value is None or _fits(value):
-        return value, True
-    text = _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))
-    units = text.encode("utf-16-le")  # Excel counts these, so an emoji is two characters.
-    if not (whole := len(units) <= 2 * MAX_CELL_CHARACTERS):
-        kept = units[: 2 * (MAX_CELL_CHARACTERS - len(TRUNCATION_MARK))]
-        text = kept.decode("utf-16-le", "ignore") + TRUNCATION_MARK
-    if not text.startswith(("=", "#")):
-        return text, whole
+        return value
+    return _UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    if not isinstance(value, str) or not value.startswith(("=", "#")):
+        return value
     from openpyxl.cell import WriteOnlyCell
 
-    cell = WriteOnlyCell(sheet, text)
+    cell = WriteOnlyCell(sheet, value)
     cell.data_type = "s"  # Not a formula, and not an error value.
     cell.quotePrefix = True  # Nor once somebody edits the cell.
-    return cell, whole
+    return cell
 
 
 def _fits(value: object) -> bool:

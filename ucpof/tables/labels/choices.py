@@ -3,20 +3,22 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from ucpof.data.choices import with_answers
+from ucpof.data.labels import Label, check_label
 from ucpof.data.texts import LabelledRow, check_text
 from ucpof.errors import InputError
 from ucpof.tables.detect.columns import (
     asked_column,
     describe,
     find_column,
-    find_label_column,
     find_text_columns,
     row_text,
 )
-from ucpof.tables.labels.labelled import Labelled, row_label
+from ucpof.tables.detect.label_columns import find_label_column, path_hint
+from ucpof.tables.labels.labelled import Labelled
 from ucpof.tables.names import CHOICES_NAMES, CORRECT_LABEL, TEXT_NAMES, name_key
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
@@ -88,7 +90,7 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> Labe
         rows = [
             LabelledRow(
                 check_text(row_text(row, columns.texts, options.form), row.location),
-                row_label(row, answer),
+                _answer(row, answer),
                 row.location,
                 tuple(row_choices(row, columns.choices)),
             )
@@ -100,6 +102,15 @@ def read_questions(path: StrPath, options: TableOptions, notify: Notify) -> Labe
     notify(describe(table, len(rows), columns.texts, rows[0].text))
     notify(f"The choices are in {listing(columns.choices)}, and the answer is in {excerpt(answer)}.")
     return Labelled(with_answers(rows), columns.texts, answer)
+
+
+def _answer(row: Row, column: str) -> Label:
+    value = row.get(column)
+    if isinstance(value, dict | list) and (hint := path_hint([(column, value)])):
+        raise InputError(f"{row.location}: the column {excerpt(column)} holds more than an answer.{hint}")
+    if isinstance(value, list) and len(value) == 1:  # Annotation tools write a list even for one.
+        value = value[0]
+    return check_label(str(value) if isinstance(value, Decimal) else value, row.location)
 
 
 def _named(table: Table, keys: Sequence[str]) -> tuple[str, ...]:

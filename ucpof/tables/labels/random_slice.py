@@ -81,21 +81,22 @@ class RandomRow(NamedTuple):
         return self.code.rpartition("-")[2]
 
 
-class SliceReader:
-    def __init__(self, table: Table) -> None:
-        prefix = answer_prefix(name_key(column).replace(" ", "_") for column in table.columns) or ""
-        columns = {name_key(column): column for column in table.columns}
-        guess = PREDICTED_LABELS if name_key(prefix + PREDICTED_LABELS) in columns else PREDICTED_LABEL
-        names = REVIEW_REASON, REVIEW_SAMPLE, prefix + guess, prefix + "abstained"
-        self._columns = [columns.get(name_key(name), name) for name in names]
-
-    def read(self, row: Row, labelled: LabelledRow | None) -> list[RandomRow]:
-        """Nothing for a row that is not one of the slice."""
-        reason, code, guess, abstained = (as_text(row.values.get(each)).strip() for each in self._columns)
+def read_slice(table: Table, sheet: Sequence[Row], labelled: Sequence[LabelledRow]) -> list[RandomRow]:
+    """The random rows among all of a `sheet`, of which the `labelled` ones were filled in."""
+    prefix = answer_prefix(name_key(column).replace(" ", "_") for column in table.columns) or ""
+    columns = {name_key(column): column for column in table.columns}
+    answer = PREDICTED_LABELS if name_key(prefix + PREDICTED_LABELS) in columns else PREDICTED_LABEL
+    names = REVIEW_REASON, REVIEW_SAMPLE, prefix + answer, prefix + "abstained"
+    wanted = [columns.get(name_key(name), name) for name in names]
+    filled, drawn = {row.location: row for row in labelled}, []
+    for row in sheet:
+        reason, code, guess, abstained = (as_text(row.values.get(each)).strip() for each in wanted)
         code = code.lower() if _CODE.fullmatch(code.lower()) else ""
-        if reason.casefold() != RANDOM and not code:
-            return []
-        return [RandomRow(row.location, labelled, guess, bool(as_flag(abstained)), code)]
+        if reason.casefold() == RANDOM or code:
+            drawn.append(
+                RandomRow(row.location, filled.get(row.location), guess, bool(as_flag(abstained)), code)
+            )
+    return drawn
 
 
 def missing_rows(rows: Sequence[RandomRow]) -> int:
