@@ -103,9 +103,10 @@ def test_one_label_in_the_shape_of_several_is_a_single_label(one, file):
     assert one(file) == ONES
 
 
-def test_scores_are_no_labels_and_no_path_to_them_is_offered(one):
-    with pytest.raises(InputError, match=r"holds more than labels\. Give the labels by name"):
-        one(jsonl_of([{"cards": 0.8, "fees": 0.2}] * 3), label_column="labels")
+@pytest.mark.parametrize("odd", [0.8, "N/A"])
+def test_scores_are_no_labels_and_no_path_to_them_is_offered(one, odd):
+    with pytest.raises(InputError, match=r"line 7: .* holds more than labels\. Give the labels by name"):
+        one(jsonl_of([*HOT, {"cards": odd, "fees": 0.0}], "cats"))
 
 
 PADDED = [[*own, ""][:2] for own in SETS]

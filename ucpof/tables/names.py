@@ -30,10 +30,10 @@ TEXT_NAMES = frozenset(STANDARD_TEXT_NAMES) | {
 }
 STANDARD_LABEL_NAMES = ("correct label", "label", "labels")
 LABEL_NAMES = frozenset(STANDARD_LABEL_NAMES) | {
-    *("category", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
+    *("category", "cats", "class", "class index", "intent", "sentiment", "tag", "target", "topic"),
     *("kategorie", "catégorie", "categoría", "categoria", "etiqueta", "метка", "标签", "类别"),
 }
-PLURAL_LABEL_NAMES = frozenset({"categories", "cats", "classes", "intents", "tags", "topics"})
+PLURAL_LABEL_NAMES = frozenset({"categories", "classes", "intents", "tags", "topics"})
 CHOICES_NAMES = ("choices", "options")
 ID_NAMES = frozenset({"id", "idx", "index", "key", "no", "nr", "number", "row", "uuid"})
 # The last word of a column that tells when a text came, or from whom.

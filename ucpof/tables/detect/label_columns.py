@@ -115,14 +115,15 @@ def is_flag_object(value: Any) -> bool:
 def path_hint(cells: Iterable[tuple[str, Any]]) -> str:
     """Offers the paths from these columns and values to labels. They go through every item of a list."""
     found = (
-        path
-        for column, value in cells
-        for path, leaf in leaves(parsed(value), column, "*")
-        if path != column and (isinstance(leaf, str | list) or _is_named(last_key(path)))
+        each for column, value in cells for each in leaves(parsed(value), column, "*") if each[0] != column
     )
-    paths = list(dict.fromkeys(islice(found, MAX_PATHS)))
-    familiar = [path for path in paths if _is_named(last_key(path)) or last_key(path) in ("choices", "name")]
-    return f" Give {_FLAG} a path, such as {listing((familiar or paths)[:3])}." if paths else ""
+    paths = list(islice(found, MAX_PATHS))
+    offered = [
+        path for path, _ in paths if _is_named(last_key(path)) or last_key(path) in ("choices", "name")
+    ]
+    if not offered and not any(isinstance(leaf, float | bool) or leaf == 0 for _, leaf in paths):  # Scores.
+        offered = [path for path, leaf in paths if isinstance(leaf, str | list)]
+    return f" Give {_FLAG} a path, such as {listing([*dict.fromkeys(offered)][:3])}." if offered else ""
 
 
 def _doubt(table: Table, found: Sequence[str], texts: Sequence[str]) -> InputError:
@@ -148,10 +149,11 @@ def _is_named(column: str) -> bool:
 def _could_be_labels(table: Table, column: str) -> bool:
     """Labels are short, they repeat, and they are no dates, ids, addresses or amounts."""
     values = head_values(table, column)
-    if all(map(is_flag_object, map(parsed, values))):
+    if not values or any(map(is_flag_object, map(parsed, values))):
         return bool(values)
     words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).split() or [""]
-    if words[-1] in names.FACT_NAMES | names.ID_NAMES or path_hint((column, value) for value in values):
+    nested = any(path != column for value in values for path, _ in leaves(parsed(value), column))
+    if nested or words[-1] in names.FACT_NAMES | names.ID_NAMES:
         return False
     texts = [str(value).strip()[:200] for value in values]
     counted = len(texts) > 3 and all(re.search(r"\d", text) for text in texts)
