@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import random
+from contextlib import aclosing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ from ucpof.cli.options import add_set_option, overrides
 from ucpof.data.texts import LabelledRow
 from ucpof.evaluation.metrics import ResultArrays, compute_metrics
 from ucpof.evaluation.report import write_report
-from ucpof.evaluation.results import Results, classified
-from ucpof.storage.folder import holds_classifier, read_folder, write_folder
+from ucpof.evaluation.results import Results, served
+from ucpof.storage.folder import holds_classifier
+from ucpof.system.concurrency import Lazy
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
 from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder, write_folder
 
 
 def gate_rules(folder: Path, answers: Results) -> dict[str, float]:
@@ -45,18 +48,19 @@ async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, A
 
     async def answer(fitted: Fitted, rows: list[LabelledRow]) -> Results:
         with console.progress() as progress:
-            return replace(
-                await classified(fitted, rows, progress, open_backend), seconds=None
-            )  # Scores may be stored.
+            async with aclosing(await fitted.ready()) as pipeline:
+                answers = await served(fitted, Lazy(fitted.open, pipeline), rows, progress)
+        return replace(answers, seconds=None)  # Scores may be stored.
 
     if not holds_classifier(folder):
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
         with console.progress() as progress:
-            write_folder(
-                await fit(Dataset(read(data / "few.jsonl"), validation), config, progress, open_backend),
-                folder,
+            fitted, pipeline = await fit(
+                Dataset(read(data / "few.jsonl"), validation), config, progress, open_backend
             )
-    fitted, rows = read_folder(folder), read(data / "sample.jsonl")[: args.limit]
+        await pipeline.aclose()
+        write_folder(fitted, folder)
+    fitted, rows = read_folder(folder, open_backend), read(data / "sample.jsonl")[: args.limit]
     console.say(fitted.summary)
     answers = await answer(fitted, rows)
     write_report(folder.with_suffix(".html"), f"Evaluation on {data.name}", answers, fitted)

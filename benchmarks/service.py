@@ -23,8 +23,8 @@ import psutil
 from benchmarks.sets import read
 from ucpof import Classifier
 from ucpof.model.embedder import FineTunedWeights
-from ucpof.storage.folder import read_folder, write_folder
 from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
 
 CLIENTS = 64
@@ -196,10 +196,15 @@ async def reload(served: Served, fitted: Fitted, folder: Path, texts: Iterator[s
 def changes(fitted: Fitted) -> Iterator[tuple[str, Fitted]]:
     """As `ucpof tune` leaves a folder, and as a refit does: one bit makes the tuned weights another model."""
     yield "reload_with_the_same_models", tuned(fitted, {"abstention": {"review_rate": 0.1}}, None)
-    if fitted.tuned:
-        content = bytearray(fitted.tuned.content)
+    if fitted.model.fine_tuned:
+        content = bytearray(fitted.model.fine_tuned.content)
         content[-4] ^= 1
-        yield "reload_with_another_embedder", replace(fitted, tuned=FineTunedWeights(bytes(content)))
+        yield (
+            "reload_with_another_embedder",
+            fitted.with_model(
+                encoder=replace(fitted.model.encoder, fine_tuned=FineTunedWeights(bytes(content)))
+            ),
+        )
 
 
 async def measure(folder: Path, texts: list[str], seconds: float, timeout: float) -> AsyncIterator[Any]:

@@ -24,17 +24,18 @@ from benchmarks.store import keep, recall
 from ucpof import Config, cli
 from ucpof.cli import console
 from ucpof.data.texts import LabelledRow
-from ucpof.inference.model_checks import open_embedder
-from ucpof.labelling.editing import apply_edit, plan_adding
+from ucpof.labelling.applying import apply_edit
+from ucpof.labelling.editing import plan_adding
 from ucpof.labelling.suggestions import embed_and_guess, suggest
-from ucpof.llm.backends import open_backend
 from ucpof.model.cache import cache_file
 from ucpof.model.embedder import Embedder
-from ucpof.storage.folder import write_folder
+from ucpof.system.concurrency import Lazy
 from ucpof.system.progress import quiet
+from ucpof.training.data import OtherTexts
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
-from ucpof.training.fitted import Fitted, OtherTexts
+from ucpof.training.fitted import Fitted
+from ucpof.training.saving import write_folder
 
 POOL, ROUNDS, ROWS_A_LABEL, MIN_ROWS = 2500, 5, 5, 60
 
@@ -44,8 +45,8 @@ async def curves(data: Path, draws: int, self_train: bool) -> dict[str, Any]:
     pool, tests = spare_rows(data, POOL + 500)[:POOL], read(data / "sample.jsonl")
     labels, texts = sorted({row.label for row in read(data / "few.jsonl")}), [row.text for row in pool]
     dataset = Dataset([], declared=labels, other_texts=OtherTexts(tuple(texts) if self_train else ()))
-    start = await fit(dataset, Config.load("fast"))
-    embedder, size = await open_embedder(start), max(ROWS_A_LABEL * len(labels), MIN_ROWS) // ROUNDS
+    start, pipeline = await fit(dataset, Config.load("fast"))
+    embedder, size = pipeline.embedder, max(ROWS_A_LABEL * len(labels), MIN_ROWS) // ROUNDS
 
     async def accuracy(fitted: Fitted) -> float:
         _, guesses = await embed_and_guess(fitted, [row.text for row in tests], embedder, quiet)
@@ -59,7 +60,7 @@ async def curves(data: Path, draws: int, self_train: bool) -> dict[str, Any]:
             else:
                 rows = [pool[each.index] for each in await suggest(fitted, texts, size, embedder)]
             edit = plan_adding(fitted, rows)
-            fitted = await apply_edit(fitted, edit, fitted.config, quiet, open_backend, embedder)
+            fitted, _ = await apply_edit(fitted, edit, Lazy(start.open, pipeline), quiet)
             found.append(await accuracy(fitted))
         return found
 
@@ -91,7 +92,7 @@ def prepare(work: Path, data: Path, embedder: str | None, count: int) -> None:
 
         embedder = save_embedder(work / "embedder", width=384)
     config = Config.load("fast", {"embedder.name": embedder, "embedder.finetune": False})
-    write_folder(asyncio.run(fit(Dataset(read(data / "few.jsonl")), config)), work / "classifier")
+    write_folder(asyncio.run(fit(Dataset(read(data / "few.jsonl")), config))[0], work / "classifier")
     rows = read(data / "train.jsonl")
     with (work / "export.csv").open("w", newline="", encoding="utf-8") as file:
         texts = ((at, f"{rows[at % len(rows)].text} (ticket {at})") for at in range(count))

@@ -20,12 +20,12 @@ from ucpof import Classifier, Config, Prediction
 from ucpof.cli.options import count
 from ucpof.data.labels import NO_LABEL, derive_name
 from ucpof.data.texts import LabelledRow
-from ucpof.llm.policy import Policy
 from ucpof.model.embedder import Embedder
+from ucpof.model.scorer import Rules
 from ucpof.scoring.metrics import auroc
+from ucpof.training.data import OtherTexts
 from ucpof.training.dataset import Dataset
-from ucpof.training.fit import fit_pipeline
-from ucpof.training.fitted import OtherTexts
+from ucpof.training.fit import fit
 
 POOL, SPARE = 2500, 500
 
@@ -52,11 +52,11 @@ SYSTEMS = {
 
 async def classify(dataset: Dataset, system: System, texts: list[str], runs: Path) -> list[Prediction]:
     open_backend = remembering(runs / "scores.sqlite")
-    pipeline = await fit_pipeline(dataset, Config.load(system.preset), open_backend=open_backend)
-    print(pipeline.fitted.summary, flush=True)
+    fitted, pipeline = await fit(dataset, Config.load(system.preset), open_backend=open_backend)
+    print(fitted.summary, flush=True)
     if system.prior_alone:
-        pipeline = replace(pipeline, fitted=replace(pipeline.fitted, policy=Policy(fast_lane=0.0)))
-    async with Classifier(pipeline.fitted, pipeline) as classifier:
+        fitted = fitted.with_rules(Rules())
+    async with Classifier(fitted, replace(pipeline, model=fitted.model)) as classifier:
         return await classifier.classify_many(texts)
 
 

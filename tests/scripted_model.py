@@ -2,16 +2,10 @@
 
 from math import log
 
-from ucpof import Classifier
-from ucpof.data.texts import check_labelled
-from ucpof.evaluation.audits.running import Run
+from ucpof import Classifier, audit_b_score, audit_calidist
 from ucpof.llm.backends.protocol import ModelInfo
 from ucpof.llm.backends.servers.approximate_tokenizer import ApproximateTokenizer
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.storage.folder import read_folder
-from ucpof.system.progress import quiet
-from ucpof.training.dataset import Dataset
-from ucpof.training.fit import fit_pipeline
 
 
 def asked(prompt):
@@ -31,19 +25,16 @@ class ScriptedModel:
     async def open(self, settings):
         return self
 
-    async def fit(self, *lists, config, progress=quiet, **named):
-        """As `Classifier.fit`, with this model as the backend."""
-        dataset = Dataset.from_lists(*lists, **named)
-        pipeline = await fit_pipeline(dataset, config, progress=progress, open_backend=self.open)
-        return Classifier(pipeline.fitted, pipeline, self.open)
+    async def fit(self, *lists, **named):
+        return await Classifier.fit(*lists, **named, open_backend=self.open)
 
     def load(self, folder):
-        return Classifier(read_folder(folder), open_backend=self.open)
+        return Classifier.load(folder, open_backend=self.open)
 
-    async def audit(self, method, folder, texts, labels, validation=((), ()), dry_run=False):
-        """As `audit_calidist` and `audit_b_score`. `method` is the audit's module."""
-        rows = check_labelled(texts, labels), check_labelled(*validation)
-        return await Run(folder, read_folder(folder), *rows, None, None, dry_run)(method.run, None, self.open)
+    async def audit(self, method, *rows, **named):
+        """`method` is the audit's module."""
+        audit = audit_calidist if method.__name__.endswith("calidist") else audit_b_score
+        return await audit(*rows, **named, open_backend=self.open)
 
     async def score(self, requests):
         return [tuple(self._read(prompt, request) for prompt in request.prompts) for request in requests]

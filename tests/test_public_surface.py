@@ -1,4 +1,4 @@
-"""What programs written against a release rely on. A release may only add to `fixtures/surface.json`."""
+"""What the manual shows, which programs rely on. To take any of it away takes an upgrade step."""
 
 import argparse
 import inspect

@@ -14,7 +14,7 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import NO_LABEL, Classifier, InputError, UcpofClassifier, tune
 from ucpof.llm.backends import open_backend
 from ucpof.model.embedder import Embedder
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 RELEASED = Path(__file__).parent / "fixtures"
 MODELS = {"model.path": RELEASED / "language-model", "embedder.path": RELEASED / "embedder"}
@@ -38,8 +38,10 @@ async def counted(tiny_folder, monkeypatch):
         backend.aclose = lambda: events.append("closed") or close()
         return backend
 
-    monkeypatch.setattr(Embedder, "open", lambda *args: events.append("embedder") or open_embedding(*args))
-    classifier = Classifier(read_folder(tiny_folder), open_backend=open_counted)
+    monkeypatch.setattr(
+        Embedder, "open", lambda *args, **named: events.append("embedder") or open_embedding(*args, **named)
+    )
+    classifier = Classifier.load(tiny_folder, open_backend=open_counted)
     yield classifier, events
     await classifier.aclose()
 
@@ -173,6 +175,33 @@ def test_the_estimator_starts_from_unlabelled_texts_and_add_keeps_them(tiny_conf
     estimator.fit([], [], unlabelled=pd.DataFrame({"body": [*TEXTS, *NEW_TEXTS]}))
     assert "the labels' names" in estimator.explain("late").reasons[0]
     estimator.add(TEXTS[::5], LABELS[::5]).save(tmp_path / "saved")
-    assert set(read_folder(tmp_path / "saved").other_texts.unlabelled) >= set(NEW_TEXTS)
+    assert set(read_folder(tmp_path / "saved").data.other_texts.unlabelled) >= set(NEW_TEXTS)
     assert estimator.explain("late").answer_examples
     assert estimator.evaluate(NEW_TEXTS, NEW_LABELS).supported_bounds == ()  # It has self-trained on them.
+
+
+def test_the_estimator_holds_out_removes_refits_and_tunes_as_the_commands_do(ucpof):
+    estimator = UcpofClassifier.load("tickets").remove(TEXTS[:2]).refit(validation=(NEW_TEXTS, NEW_LABELS))
+    tuning = estimator.tune(review_rate=0.25)
+    estimator.save("python")
+    ucpof("add", "tickets", ucpof.write("gone.csv", zip(TEXTS[:2], LABELS[:2], strict=True)), "--remove")
+    ucpof("refit", "tickets", "--validation", "labelled.csv")
+    assert ucpof("tune", "tickets", "--review-rate", "25%", "--json").json["accuracy"] == tuning.accuracy
+    assert read_folder("python").fingerprint == read_folder("tickets").fingerprint
+
+    estimator.hold_out(NEW_TEXTS[:5], NEW_LABELS[:5]).hold_out(NEW_TEXTS[:8], NEW_LABELS[:8]).save("python")
+    assert [each.text for each in read_folder("python").data.other_texts.sampled] == NEW_TEXTS[:8]
+
+
+async def test_calls_beside_a_refit_are_answered_and_the_old_model_is_closed_after_them(counted):
+    classifier, events = counted
+    await classifier.classify(TEXTS[0])
+    refit = asyncio.create_task(classifier.refit(overrides={"shots.count": 1}))
+    while not refit.done():
+        assert len(await classifier.classify_many(NEW_TEXTS[:4])) == 4
+    assert "1 gold shots" in await refit
+    assert [event for event in events if event != "embedder"] == [
+        "language model",
+        "language model",
+        "closed",
+    ]

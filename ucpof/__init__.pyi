@@ -1,4 +1,5 @@
 from .classifier import Classifier as Classifier
+from .classifier import review as review
 from .config import Config as Config
 from .data.labels import NO_LABEL as NO_LABEL
 from .data.labels import LabelSpec as LabelSpec
@@ -17,10 +18,14 @@ from .estimator import UcpofClassifier as UcpofClassifier
 from .evaluation.audits.running import audit_b_score as audit_b_score
 from .evaluation.audits.running import audit_calidist as audit_calidist
 from .evaluation.metrics import Metrics as Metrics
+from .export import export_classifier as export_classifier
 from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
+from .labelling.sheet import Sheet as Sheet
 from .labelling.suggestions import Suggestion as Suggestion
 from .service import create_app as create_app
+from .training.fitted import Columns as Columns
+from .training.info import Info as Info
 from .training.traces import Traces as Traces
 from .training.tuning import TradeOff as TradeOff
 from .training.tuning import Tuning as Tuning

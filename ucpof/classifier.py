@@ -1,73 +1,104 @@
-"""The public async classifier. It checks and admits a call, and hands the work to the pipeline."""
+"""The public async API. It checks and admits a call, and hands the work to the packages below."""
 
 import asyncio
-import logging
 import os
 import warnings
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-import numpy as np
-
-from ucpof.config import Config
-from ucpof.data.labels import Label, LabelSpec, Target
+from ucpof.config import Config, flatten
+from ucpof.data.labels import NO_LABEL, Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
-from ucpof.data.texts import Item, LabelledRow, check_collection, check_text, check_texts
+from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
-from ucpof.inference.model_checks import open_embedder
 from ucpof.inference.pipeline import Pipeline
+from ucpof.labelling.editing import Edit, check_editable, plan_removing
+from ucpof.labelling.review import review_sheet
+from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
 from ucpof.labelling.suggestions import Suggestion, suggest
-from ucpof.llm.audits.distractors import distract
-from ucpof.llm.audits.trials import BScoreSampler
-from ucpof.llm.backends import OpenBackend, open_backend
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.storage.folder import Destination
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
 from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
 from ucpof.system.threads import release_memory, run_in_worker
+from ucpof.tables import Labelled
+from ucpof.tables.by_task import given_rows, read_rows
+from ucpof.tables.options import Notify, TableOptions, ignore
+from ucpof.tables.reading import open_table
+from ucpof.tables.unlabelled import UnlabelledTable
+from ucpof.tasks import choose_task
 from ucpof.training.dataset import Dataset
-from ucpof.training.fitted import Fitted
+from ucpof.training.fitted import Columns, Fitted
+from ucpof.training.info import Info
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.traces import Traces
-from ucpof.training.validation import record
+from ucpof.training.validation import hold_out, record
 
 if TYPE_CHECKING:
+    from ucpof.evaluation.audits.b_score import BScoreAudit
+    from ucpof.evaluation.audits.calidist import CaliDistAudit
     from ucpof.evaluation.metrics import Metrics
+    from ucpof.evaluation.report.wording import TextTable
+    from ucpof.llm.backends import OpenBackend
+    from ucpof.training.tuning import Tuning
 
-logger = logging.getLogger(__name__)
-
-Found = TypeVar("Found")
 
 Labels = Iterable[Label] | Iterable[Iterable[Label]] | Iterable[Target]
+Texts = Iterable[str] | Labelled
+Validation = Sequence[Iterable[Any]] | Labelled | None
+StrPath = str | os.PathLike[str]
 _END = object()
+_FOUND_OUT = TableOptions()
 
 
 class Classifier:
-    """Get one from `fit` or `load`. Its models open at `async with` or on first use."""
+    """Get one from `fit` or `load`. Its models open at `async with` or on first use.
 
-    def __init__(
-        self, fitted: Fitted, opened: Pipeline | None = None, open_backend: OpenBackend = open_backend
-    ) -> None:
-        self._open_backend = open_backend
+    Wherever a method takes texts and labels, it also takes a table from `read` in their place.
+    """
+
+    def __init__(self, fitted: Fitted, opened: Pipeline | None = None) -> None:
         self._admission = Admission(fitted.config.serving.max_pending)
-        self._changing = Limiter(1)  # Held by `add` and `aclose`.
+        self._changing = Limiter(1)  # Held by whatever changes the classifier, and by `aclose`.
+        self._running = set[object]()  # The calls that use the present models.
+        self._manifests = dict[Path, bytes]()  # What its folders held when it last read or wrote them.
+        self._overridden = dict[str, Any]()  # The settings as they were before `load` changed them.
         self._become(fitted, opened)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...], dict[str, Any]]:
+        """A copy leaves the open models behind."""
+        kept = {"_manifests": dict(self._manifests), "_overridden": self._overridden}
+        return type(self), (self.fitted,), kept
 
     @classmethod
     async def fit(
         cls,
-        texts: Iterable[str] = (),
+        texts: Texts = (),
         labels: Labels = (),
         *,
         config: Config | None = None,
         label_set: Iterable[Label | LabelSpec] = (),
         choices: Iterable[Iterable[Label]] | None = None,
-        validation: Sequence[Iterable[Any]] | None = None,
+        validation: Validation = None,
         unlabelled: Iterable[str] = (),
         multi_label: bool = False,
         progress: Progress | None = None,
+        columns: Columns | None = None,
+        open_backend: "OpenBackend | None" = None,
     ) -> Self:
         """Fit on examples, or zero-shot on `label_set` alone, which may also add labels that have none.
 
@@ -79,52 +110,114 @@ class Classifier:
         """
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        dataset = Dataset.from_lists(
-            texts, labels, label_set, choices, validation, unlabelled, config, multi_label
+        task = choose_task(multi_label, choices is not None).reading((config or Config()).text.form())
+        lists = (texts, labels) if choices is None else (texts, labels, choices)
+        dataset = Dataset.of(
+            task, texts if isinstance(texts, Labelled) else lists, validation, label_set, unlabelled
         )
         with fork_unsafe():
-            from ucpof.training.fit import fit_pipeline  # Serving has no need of scikit-learn, which is slow.
+            from ucpof.training.fit import fit  # Serving has no need of scikit-learn, which is slow.
 
             config = config or await asyncio.to_thread(Config.load)
-            pipeline = await fit_pipeline(dataset, config, progress or quiet)
-        return cls(pipeline.fitted, pipeline)
+            fitted, pipeline = await fit(dataset, config, progress or quiet, open_backend)
+        return cls(replace(fitted, columns=columns or Columns()), pipeline)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
+    def load(
+        cls,
+        path: StrPath,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        open_backend: "OpenBackend | None" = None,
+    ) -> Self:
         """`overrides` may change where the models run, as `{"model.device": "cpu"}` does."""
-        return cls(read_folder(path).with_overrides(overrides or {}))
+        saved = read_folder(path, open_backend)
+        loaded = cls(saved.with_overrides(overrides or {}))
+        before, now = (flatten(each.config.model_dump()) for each in (saved, loaded))
+        loaded._overridden = {key: value for key, value in before.items() if value != now[key]}
+        loaded._manifests[Path(path).expanduser().resolve()] = saved.manifest or b""
+        return loaded
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the folder, or replace the classifier that is in it, atomically."""
-        write_folder(self._fitted, path)
+    def save(
+        self, path: StrPath | Destination, *, overwrite: bool = False, with_overrides: bool = True
+    ) -> None:
+        """Write the folder, or replace the classifier that is in it, atomically.
+
+        Unless told to `overwrite`, it refuses where another program has saved there since this one last read
+        or wrote it.
+        """
+        folder = Path(path.path if isinstance(path, Destination) else path).expanduser().resolve()
+        fitted = self.fitted if with_overrides else self.fitted.with_overrides(self._overridden)
+        self._manifests[folder] = write_folder(
+            fitted, path, None if overwrite else self._manifests.get(folder)
+        )
+
+    @staticmethod
+    def claim(path: StrPath, *, overwrite: bool = False) -> Destination:
+        """Checks before long work that `save` can write there. `save` takes the result in place of a path."""
+        return Destination.claim(path, overwrite=overwrite)
 
     @property
     def labels(self) -> tuple[Label, ...]:
         """Empty for a multiple-choice classifier."""
-        return self._fitted.scorer.labels
+        return self.fitted.model.scorer.labels
 
     @property
     def config(self) -> Config:
-        return self._fitted.config
+        return self.fitted.config
 
     @property
     def summary(self) -> str:
         """What fitting and tuning found, in plain words, and whether the examples have changed since."""
-        return self._fitted.current_summary
+        return self.fitted.current_summary
 
     @property
     def error_guarantee(self) -> float | None:
         """The most errors among accepted answers, at 90% confidence. None where no such bound is in force."""
-        return self._fitted.error_guarantee
+        return self.fitted.error_guarantee
+
+    @property
+    def info(self) -> Info:
+        """What it is and holds. No model is opened."""
+        return Info.of(self.fitted)
+
+    @property
+    def examples(self) -> list[tuple[str, Target]]:
+        """The texts that it has learnt, with their labels. Those that fit no label come last."""
+        data, task = self.fitted.data, self.fitted.task
+        labelled = [(each.text, task.target(self.labels, each.label)) for each in data.examples]
+        return labelled + [(text, NO_LABEL) for text in data.other_texts.out_of_scope]
+
+    def table_options(self, options: TableOptions = _FOUND_OUT, notify: Notify = ignore) -> TableOptions:
+        """`options`, completed by what the fit was told about its own table.
+
+        A table may lack a single column, but not one of several: no guess could make up such a text.
+        """
+        columns = self.fitted.columns
+        if len(columns.texts) > 1 and not options.text_columns:
+            notify(f"Joining the columns {', '.join(columns.texts)}, as in fitting.")
+            options = replace(options, text_columns=columns.texts)
+        if options.label_separator is None:
+            options = replace(options, label_separator=columns.label_separator)
+        return replace(
+            options,
+            fitted_text_column=columns.texts[0] if len(columns.texts) == 1 else None,
+            fitted_label_column=columns.label,
+            form=self.fitted.task.form,
+        )
+
+    def read(self, path: StrPath, options: TableOptions = _FOUND_OUT, notify: Notify = ignore) -> Labelled:
+        """A labelled table or a filled-in sheet. `notify` is told what was found in it."""
+        return read_rows(
+            self.fitted.task, os.fspath(path), self.table_options(options, notify), notify, self.labels
+        )
 
     async def classify(
         self, text: str, *, choices: Iterable[Label] | None = None, timeout: float | None = None
     ) -> Prediction:
         """Concurrent calls share the model's passes. `timeout` is in seconds, and includes waiting."""
-        with self._admission.call():
-            async with deadline(timeout):
-                item = self._fitted.task.check_item(text, choices)
-                return (await (await self._pipeline.get()).run(item)).prediction
+        async with self._asking(text, choices, timeout) as (pipeline, item):
+            return (await pipeline.run(item)).prediction
 
     async def classify_many(
         self,
@@ -134,10 +227,10 @@ class Classifier:
         timeout: float | None = None,
     ) -> list[Prediction]:
         """One prediction a text, in order. All texts are checked before any is scored."""
-        with self._admission.call():
+        with self._call():
             async with deadline(timeout):
                 items = [item async for item in self._items(check_collection(texts, "texts"), choices)]
-                fitted = await asyncio.to_thread(self._fitted.for_batch, (item.text for item in items))
+                fitted = await asyncio.to_thread(self.fitted.for_batch, (item.text for item in items))
                 models = self._pipeline  # An `add` meanwhile must not change the labels within one list.
                 if fitted.batch:
                     models = Lazy(models.get, await (await models.get()).calibrated_on(fitted.batch))
@@ -161,20 +254,19 @@ class Classifier:
         self, text: str, *, choices: Iterable[Label] | None = None, timeout: float | None = None
     ) -> Explanation:
         """`classify`'s answer, with what each step added to it, the nearest examples, and the reasons."""
-        with self._admission.call():
-            async with deadline(timeout):
-                item = self._fitted.task.check_item(text, choices)
-                pipeline = await self._pipeline.get()
-                return await run_in_worker(partial(explain, await pipeline.run(item), pipeline.fitted))
+        async with self._asking(text, choices, timeout) as (pipeline, item):
+            result = await pipeline.run(item)
+            return await run_in_worker(lambda: explain(result, pipeline, self.fitted.staleness))
 
     async def evaluate(
         self,
-        texts: Iterable[str],
-        labels: Labels,
+        texts: Texts,
+        labels: Labels = (),
         *,
         choices: Iterable[Iterable[Label]] | None = None,
-        report: str | os.PathLike[str] | None = None,
+        report: StrPath | None = None,
         progress: Progress | None = None,
+        title: str = "Evaluation",
     ) -> "Metrics":
         """Classify labelled texts and measure the answers. `report` names an HTML file to write."""
         with fork_unsafe():
@@ -182,98 +274,190 @@ class Classifier:
             from ucpof.evaluation.report import check_report_path, write_report
             from ucpof.evaluation.results import served
 
-        with self._admission.call():
+        with self._call():
             path = None if report is None else check_report_path(report)
             if not (rows := await self._rows(texts, labels, choices)):
                 raise InputError("There are no texts to evaluate on.")
-            fitted = self._fitted
+            fitted = self.fitted
             answers = await served(fitted, self._pipeline, rows, progress or quiet)
             if path:
-                await asyncio.to_thread(write_report, path, "Evaluation", answers, fitted)
+                await asyncio.to_thread(write_report, path, title, answers, fitted)
             return await asyncio.to_thread(compute_metrics, answers)
 
+    def describe(self, result: "Metrics | CaliDistAudit | BScoreAudit") -> "list[TextTable | str]":
+        """An evaluation or an audit as tables and lines of text."""
+        from ucpof.evaluation.audits.wording import in_parts
+        from ucpof.evaluation.metrics import Metrics
+        from ucpof.evaluation.report.wording import in_words
+
+        return in_words(result, self.fitted) if isinstance(result, Metrics) else in_parts(result)
+
     async def suggest(
-        self, texts: Iterable[str], limit: int = 50, *, seed: int = 0, progress: Progress | None = None
+        self,
+        texts: Iterable[str],
+        limit: int = 50,
+        *,
+        random_share: float = 0.0,
+        seed: int = 0,
+        progress: Progress | None = None,
     ) -> list[Suggestion]:
-        """The `limit` texts that are most worth labelling next. No language model is opened or called."""
-        self._fitted.task.check_supports("given examples")
-        with self._admission.call():
-            checked = await asyncio.to_thread(
-                check_texts, await _read(texts, "texts"), "texts", self._fitted.task.form
-            )
-            pipeline = await self._pipeline.get()
+        """The `limit` texts that are most worth labelling next. No language model is opened or called.
+
+        `random_share` of them are drawn at random instead, to label in full and `hold_out`.
+        """
+        self.fitted.task.check_supports("given examples")
+        with self._call():
+            checked = await self._texts(texts)
+            fitted, pipeline = self.fitted, await self._pipeline.get()
+            embedder = pipeline.embedder or await fitted.model.open_embedder()
             return await suggest(
-                pipeline.fitted, checked, limit, pipeline.embedder, progress or quiet, seed=seed
+                fitted, checked, limit, embedder, progress or quiet, random_share=random_share, seed=seed
             )
 
-    async def add(self, texts: Iterable[str], labels: Labels, *, progress: Progress | None = None) -> str:
+    async def suggest_sheet(
+        self,
+        table: UnlabelledTable,
+        limit: int,
+        random_share: float,
+        seed: int,
+        progress: Progress | None = None,
+    ) -> Sheet:
+        """`suggest` for the rows of a table, as a sheet to fill in."""
+        check_no_sheet(table.name, table.columns)
+        found = await self.suggest(
+            table.texts, limit, random_share=random_share, seed=seed, progress=progress
+        )
+        return suggestion_sheet(self.fitted, table, found)
+
+    async def add(
+        self,
+        texts: Texts,
+        labels: Labels = (),
+        *,
+        new_labels: Sequence[str] = (),
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> str:
         """Add or relabel examples, and say what changed. `save` keeps them.
 
         Other calls go on meanwhile. It takes effect at once and whole, or on an error not at all. An error
-        guarantee is void afterwards, with a warning.
+        guarantee is void afterwards, with a warning. `new_labels` confirms those that a sheet brings.
+        """
+        return await self._edit(await self._plan(texts, labels, False, new_labels), dry_run, progress)
+
+    async def hold_out(
+        self,
+        texts: Texts,
+        labels: Labels = (),
+        *,
+        new_labels: Sequence[str] = (),
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> str:
+        """Keep a complete random sample as validation rows, which `refit` measures on and never learns from.
+
+        Of a sheet, the random rows are held out and the others are added.
+        """
+        return await self._edit(await self._plan(texts, labels, True, new_labels), dry_run, progress)
+
+    async def remove(
+        self, texts: Iterable[str], *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """Remove texts from the classifier, and say what changed. Otherwise it is like `add`."""
+        checked = await self._texts(texts)
+        return await self._edit(lambda fitted: plan_removing(fitted, checked), dry_run, progress)
+
+    async def refit(
+        self,
+        *,
+        config: Config | StrPath | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        validation: Validation = None,
+        unlabelled: Iterable[str] | None = None,
+        progress: Progress | None = None,
+    ) -> str:
+        """Fit again on its own texts, and return the new summary. It answers as before until that is done.
+
+        `config` is other settings, a preset or a file, and `overrides` go on top. `validation` and
+        `unlabelled` take the place of the earlier rows and texts.
         """
         with fork_unsafe():
-            from ucpof.labelling.editing import plan_adding
-            from ucpof.labelling.live_editing import edited_pipeline
+            from ucpof.labelling.refit import refit
 
-        self._fitted.task.check_supports("given examples")
-        with self._admission.call():
-            rows = await self._rows(texts, labels)
+            check_editable(self.fitted, "refitted")
+            task = self.fitted.task
+            rows = None if validation is None else given_rows(task, validation, "validation ", self.labels)
+            pool = None if unlabelled is None else await self._texts(unlabelled, "unlabelled")
             async with self._changing.slot():
-                before = self._fitted
-                edit = await asyncio.to_thread(plan_adding, before, rows)
-                if not edit.changes(before):
-                    return "\n".join([*edit.notes, "Nothing changed."])
-                pipeline = await edited_pipeline(
-                    await self._pipeline.get(), edit, progress or quiet, self._open_backend
+                await self._replace(
+                    *await refit(self.fitted, overrides or {}, rows, progress or quiet, config, pool)
                 )
-                staleness = await asyncio.to_thread(lambda: pipeline.fitted.staleness)
-                self._become(pipeline.fitted, pipeline)
-        if before.error_guarantee and staleness:
-            warnings.warn(staleness, stacklevel=2)
-        return "\n".join(filter(None, [*edit.notes, staleness]))
+        return self.summary
+
+    async def compare(self, before: "Classifier", *, progress: Progress | None = None) -> str:
+        """Whether it does better than `before`, on the labelled rows that neither has learnt from."""
+        from ucpof.labelling.comparison import compare
+
+        return await compare(before.fitted, self.fitted, progress or quiet)
+
+    async def tune(
+        self,
+        *,
+        error_coverage: float | None = None,
+        trigger_rate: float | None = None,
+        threshold: float | None = None,
+        max_error: float | None = None,
+        review_rate: float | None = None,
+        fast_lane: float | Literal["all"] | None = None,
+        traces: Traces | None = None,
+        report: StrPath | None = None,
+    ) -> "Tuning":
+        """As `ucpof.tune`, which says what the rules mean, but in memory. `report` names an HTML file."""
+        with fork_unsafe():
+            from ucpof.training.tuning import describe, tuned, tuning_settings
+
+        settings = tuning_settings(error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane)
+        async with self._changing.slot():
+            after = await asyncio.to_thread(tuned, self.fitted, settings, traces)
+            if report is not None:
+                from ucpof.evaluation.report import check_report_path, write_report
+                from ucpof.evaluation.results import replayed
+
+                path, title = check_report_path(report), f"Tuning on {len(after.trace_set.traces):,} rows"
+                await asyncio.to_thread(lambda: write_report(path, title, replayed(after), after))
+            await self._replace(after, None)
+        return await asyncio.to_thread(describe, after)
 
     async def calidist_confidence(self, text: str, *, timeout: float | None = None) -> float:
         """The confidence of `classify`'s answer after distractors. It needs a saved CaliDist audit."""
-        calidist = _require_audit(self._fitted.valid_audits.calidist, "calidist")
-        with self._admission.call():
-            async with deadline(timeout):
-                text, pipeline = check_text(text, "text", self._fitted.task.form), await self._pipeline.get()
-                found = await distract(pipeline, await pipeline.run(Item(text)))
-        return float(calidist.calibrate(np.array(found.confidence), np.array(found.reliability())))
+        from ucpof.evaluation.audits.calidist import audited_confidence
+
+        saved = _require_audit(self.fitted.valid_audits.calidist, "calidist")
+        async with self._asking(text, None, timeout) as (pipeline, item):
+            return await audited_confidence(pipeline, item, saved)
 
     async def verify(self, text: str, *, timeout: float | None = None) -> bool:
         """Whether `classify`'s answer passes both thresholds of a saved B-score audit."""
-        verifier = _require_audit(self._fitted.valid_audits.verifier, "b-score")
-        with self._admission.call():
-            async with deadline(timeout):
-                text, pipeline = check_text(text, "text", self._fitted.task.form), await self._pipeline.get()
-                prediction = (await pipeline.run(Item(text))).prediction
-                if prediction.confidence < verifier.confidence:
-                    return False
-                b_score, *_ = (
-                    await BScoreSampler(pipeline, await pipeline.passes()).b_scores(text, prediction)
-                ).values()
-        return b_score <= verifier.b_score
+        from ucpof.evaluation.audits.b_score import verified
 
-    async def trace(
-        self, texts: Iterable[str], labels: Labels, *, progress: Progress | None = None
-    ) -> Traces:
+        saved = _require_audit(self.fitted.valid_audits.verifier, "b-score")
+        async with self._asking(text, None, timeout) as (pipeline, item):
+            return await verified(pipeline, item, saved)
+
+    async def trace(self, texts: Texts, labels: Labels = (), *, progress: Progress | None = None) -> Traces:
         """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
-        self._fitted.task.check_supports("traced")
-        with self._admission.call():
-            rows, pipeline = await self._rows(texts, labels), await self._pipeline.get()
-            return Traces(await record(rows, pipeline, progress or quiet), pipeline.fitted.policy)
+        self.fitted.task.check_supports("traced")
+        with self._call():
+            rows, fitted, models = await self._rows(texts, labels), self.fitted, self._pipeline
+            hold_out(rows, fitted.labels, ())  # An unknown label shows before any model opens.
+            return Traces(await record(rows, fitted, await models.get(), progress or quiet), fitted.rules)
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""
-        if reflection and self._fitted.uses_language_model and not self._fitted.prompts.neighbors:
+        if reflection and (llm := self.fitted.model.llm) and not llm.prompts.neighbors:
             raise InputError("This classifier retrieves no neighbors, so it has no reflection prompt.")
-        with self._admission.call():
-            item, pipeline = (
-                Item(check_text(text, "text", self._fitted.task.form)),
-                await self._pipeline.get(),
-            )
+        choices = self.fitted.task.easy_item.choices or None  # No prompt shows them.
+        async with self._asking(text, choices, None) as (pipeline, item):
             passes, query = await pipeline.passes(), await pipeline.query(item)
             async with pipeline.limiter.slot():
                 [first] = await passes.first([query])
@@ -284,14 +468,11 @@ class Classifier:
     async def aclose(self) -> None:
         """Close the models, and give their memory back. A later call opens them again."""
         async with self._changing.slot():
-            if pipeline := await self._pipeline.release():
-                await pipeline.aclose()
-                del pipeline
-                await release_memory()
+            await _close(self._pipeline)
 
     async def __aenter__(self) -> Self:
         pipeline = await self._pipeline.get()
-        if self._fitted.uses_language_model:  # Or a service would learn of a missing one from a hard text.
+        if self.fitted.model.llm:  # Or a service would learn of a missing one from a hard text.
             await pipeline.passes()
         return self
 
@@ -300,18 +481,83 @@ class Classifier:
 
     def _become(self, fitted: Fitted, opened: Pipeline | None) -> None:
         """Nothing is awaited here, so no call can see one without the other."""
-        self._fitted = fitted
-        self._pipeline = Lazy(partial(_open_lazily, fitted, self._open_backend), opened)
+        self.fitted = fitted
+        self._pipeline = Lazy(partial(_open, fitted), opened)
+
+    async def _replace(self, fitted: Fitted, opened: Pipeline | None) -> None:
+        """Closes the old models once the calls that use them have ended."""
+        old, running, self._running = self._pipeline, self._running, set()
+        self._become(fitted, opened)
+        while running:
+            await asyncio.sleep(0.05)
+        await _close(old)
+
+    @asynccontextmanager
+    async def _asking(
+        self, text: str, choices: Iterable[Label] | None, timeout: float | None
+    ) -> AsyncIterator[tuple[Pipeline, Item]]:
+        with self._call():
+            async with deadline(timeout):
+                item = self.fitted.task.check_item(text, choices)
+                yield await self._pipeline.get(), item
+
+    @contextmanager
+    def _call(self) -> Iterator[None]:
+        with self._admission.call(), self._using_models():
+            yield
+
+    @contextmanager
+    def _using_models(self) -> Iterator[None]:
+        (running := self._running).add(call := object())
+        try:
+            yield
+        finally:
+            running.remove(call)
+
+    async def _plan(
+        self, texts: Texts, labels: Labels, hold_out: bool, new_labels: Sequence[str]
+    ) -> Callable[[Fitted], Edit]:
+        with fork_unsafe():
+            from ucpof.labelling.sampled import plan_rows
+
+        check_editable(self.fitted)
+        rows, table = await self._rows(texts, labels), texts if isinstance(texts, Labelled) else None
+        return partial(plan_rows, rows=rows, table=table, hold_out=hold_out, new_labels=new_labels)
+
+    async def _edit(self, plan: Callable[[Fitted], Edit], dry_run: bool, progress: Progress | None) -> str:
+        with fork_unsafe():
+            from ucpof.labelling.applying import apply_edit
+
+        with self._admission.call():
+            async with self._changing.slot():
+                before = self.fitted
+                edit = await asyncio.to_thread(plan, before)
+                if dry_run or not edit.changes(before):
+                    outcome = "Nothing was saved." if dry_run else "Nothing changed."
+                    return "\n".join(filter(None, [*edit.notes, outcome, before.staleness]))
+                after, pipeline = await apply_edit(before, edit, self._pipeline, progress or quiet)
+                staleness = await asyncio.to_thread(lambda: after.staleness)
+                if pipeline:
+                    self._become(after, pipeline)
+                self.fitted = after
+        if before.error_guarantee and staleness:
+            warnings.warn(staleness, stacklevel=3)
+        return "\n".join(filter(None, [*edit.notes, staleness]))
+
+    async def _texts(self, texts: Iterable[str], name: str = "texts") -> list[str]:
+        return await asyncio.to_thread(check_texts, await _read(texts, name), name, self.fitted.task.form)
 
     async def _rows(
-        self, texts: Iterable[Any], labels: Iterable[Any], choices: Iterable[Any] | None = None
+        self, texts: Texts, labels: Iterable[Any], choices: Iterable[Any] | None = None
     ) -> list[LabelledRow]:
-        task, columns = self._fitted.task, list[Iterable[Any]]([await _read(texts, "texts")])
+        if isinstance(texts, Labelled):
+            return texts.rows
+        task, columns = self.fitted.task, list[Iterable[Any]]([await _read(texts, "texts")])
         columns.append(labels if hasattr(labels, "shape") else await _read(labels, "labels"))
         if choices is not None:
             columns.append(await _read(choices, "choices"))
         if task.shares_labels != (choices is None):
-            task.check_item(task.canary.text, choices, "[0]")  # It refuses them as `classify_many` does.
+            task.check_item(task.easy_item.text, choices, "[0]")  # It refuses them as `classify_many` does.
         return await asyncio.to_thread(task.check_rows, columns, "", self.labels)
 
     async def _items(
@@ -322,7 +568,7 @@ class Classifier:
         async for text in each(
             texts if isinstance(texts, AsyncIterable) else check_collection(texts, "texts")
         ):
-            yield self._fitted.task.check_item(text, next(lists, None), f"[{row}]")
+            yield self.fitted.task.check_item(text, next(lists, None), f"[{row}]")
             row += 1
         if next(lists, _END) is not _END:
             raise InputError(f"There are {row} texts, and more lists of choices than that.")
@@ -334,20 +580,13 @@ class Classifier:
         models: Lazy[Pipeline] | None = None,
     ) -> AsyncGenerator[Prediction, None]:
         async def predict(_: int, item: Item) -> Prediction:
-            async with deadline(timeout):
-                return (await (await (models or self._pipeline).get()).run(item)).prediction
+            with self._using_models():
+                async with deadline(timeout):
+                    return (await (await (models or self._pipeline).get()).run(item)).prediction
 
         async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
             async for prediction in predictions:
                 yield prediction
-
-
-async def _open_lazily(fitted: Fitted, open_backend: OpenBackend) -> Pipeline:
-    """Leaves the language model to the first text that needs it, since `suggest` and `add` do without."""
-    if fitted.config.abstention.max_error and fitted.staleness:
-        logger.warning("%s", fitted.staleness)
-    embedder = await open_embedder(fitted) if fitted.uses_embedder else None
-    return await Pipeline.of(fitted, embedder, None, open_backend)
 
 
 async def _read(values: Iterable[Any], name: str) -> list[Any]:
@@ -355,10 +594,39 @@ async def _read(values: Iterable[Any], name: str) -> list[Any]:
     return [value async for value in each(check_collection(values, name))]
 
 
-def _require_audit(found: Found | None, method: str) -> Found:
-    if found is None:
-        raise InputError(
-            f"This classifier has no {method} audit, or has changed since. "
-            f"Run `ucpof audit --method {method}` on its folder, and load it again."
+def review(
+    path: StrPath,
+    classifier: Classifier | None = None,
+    *,
+    limit: int = 100,
+    random_share: float = 0.2,
+    seed: int = 0,
+    options: TableOptions = _FOUND_OUT,
+    notify: Notify = ignore,
+) -> Sheet:
+    """A sheet of a classified table's most doubtful rows, and of a random share of all its rows."""
+    options = classifier.table_options(options, notify) if classifier else options
+    with open_table(path, options, notify) as table:
+        return review_sheet(
+            table, options, limit, random_share, seed, notify, classifier.fitted if classifier else None
         )
-    return found
+
+
+async def _open(fitted: Fitted) -> Pipeline:
+    fitted.warn_if_void()
+    return await fitted.open()
+
+
+async def _close(models: Lazy[Pipeline]) -> None:
+    if pipeline := await models.release():
+        await pipeline.aclose()
+        del pipeline
+        await release_memory()
+
+
+def _require_audit(saved: dict[str, float] | None, method: str) -> dict[str, float]:
+    if saved is None:
+        raise InputError(
+            f"This classifier has no {method} audit, or has changed since. Audit its folder and load it."
+        )
+    return saved

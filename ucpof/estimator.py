@@ -2,8 +2,9 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from copy import copy
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,10 +22,10 @@ from ucpof.errors import InputError
 from ucpof.evaluation.metrics import Metrics
 from ucpof.inference.explanation import Explanation
 from ucpof.labelling.suggestions import Suggestion
-from ucpof.storage.folder import read_folder
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
 from ucpof.training.fitted import Fitted
+from ucpof.training.tuning import Tuning
 
 Value = TypeVar("Value")
 
@@ -68,7 +69,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         A multi-label classifier gives an indicator matrix, with a column for each of `classes_`.
         """
-        if not self._classifier._fitted.task.has_one_answer:
+        if not self._classifier.fitted.task.has_one_answer:
             classes = self.classes_.tolist()
             rows = self._answers(
                 X, lambda each: np.array([label in (each.labels or ()) for label in classes])
@@ -100,30 +101,58 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`report` names an HTML file to write."""
         return blocking.wait(self._classifier.evaluate(_texts(X, self._form), _labels(y)[0], report=report))
 
-    def suggest(self, X: Any, limit: int = 50, *, seed: int = 0) -> list[Suggestion]:
+    def suggest(
+        self, X: Any, limit: int = 50, *, random_share: float = 0.0, seed: int = 0
+    ) -> list[Suggestion]:
         """The texts that are most worth labelling next. Each has its position in X as `index`."""
-        return blocking.wait(self._classifier.suggest(_texts(X, self._form), limit, seed=seed))
+        texts = _texts(X, self._form)
+        return blocking.wait(self._classifier.suggest(texts, limit, random_share=random_share, seed=seed))
 
     def add(self, X: Any, y: Any) -> Self:
         """Add or relabel examples without a new fit. That voids an error guarantee, with a warning."""
-        classifier = self._classifier
-        try:
-            blocking.wait(classifier.add(_texts(X, self._form), _labels(y)[0]))
-        finally:  # That warning may be raised as an error, after the change.
-            self._describe()
+        self._change(self._classifier.add(_texts(X, self._form), _labels(y)[0]))
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the same folder as `ucpof fit`."""
-        self._classifier.save(path)
+    def remove(self, X: Any) -> Self:
+        self._change(self._classifier.remove(_texts(X, self._form)))
+        return self
+
+    def hold_out(self, X: Any, y: Any) -> Self:
+        """Keep a complete random sample as validation rows for `refit`."""
+        self._change(self._classifier.hold_out(_texts(X, self._form), _labels(y)[0]))
+        return self
+
+    def refit(
+        self,
+        *,
+        config: Config | str | os.PathLike[str] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        validation: tuple[Any, Any] | None = None,
+        unlabelled: Any = None,
+    ) -> Self:
+        """As `Classifier.refit`. `validation` is (X, y)."""
+        rows = validation and (_texts(validation[0], self._form), _labels(validation[1])[0])
+        pool = None if unlabelled is None else _texts(unlabelled, self._form, "unlabelled")
+        self._change(
+            self._classifier.refit(config=config, overrides=overrides, validation=rows, unlabelled=pool)
+        )
+        return self
+
+    def tune(self, **rules: Any) -> Tuning:
+        """As `Classifier.tune`."""
+        return self._change(self._classifier.tune(**rules))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """As `Classifier.save`."""
+        self._classifier.save(path, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Self:
         """A fitted estimator from a classifier's folder. `overrides` may change where the models run."""
-        fitted = read_folder(path).with_overrides(overrides or {})
+        fitted = (classifier := Classifier.load(path, overrides)).fitted
         fitted.task.check_supports("used as an estimator")
         declared = tuple(spec for spec in fitted.labels if spec.label in fitted.declared)
-        return cls(fitted.config, label_set=declared)._adopt(Classifier(fitted))
+        return cls(fitted.config, label_set=declared)._adopt(classifier)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -138,17 +167,23 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _form(self) -> TextForm:
-        return self._classifier._fitted.task.form
+        return self._classifier.fitted.task.form
 
     def _adopt(self, classifier: Classifier) -> Self:
         self._held = _Held(classifier)
         return self._describe()
 
+    def _change(self, work: Coroutine[Any, Any, Value]) -> Value:
+        try:
+            return blocking.wait(work)
+        finally:  # A warning may be raised as an error, after the change.
+            self._describe()
+
     def _describe(self) -> Self:
         classifier = self._held.classifier
         self.summary_, self.error_guarantee_ = classifier.summary, classifier.error_guarantee
         labels = sorted(classifier.labels, key=lambda label: (isinstance(label, str), label))
-        if not classifier._fitted.task.has_one_answer:  # They keep the order of y's columns.
+        if not classifier.fitted.task.has_one_answer:  # They keep the order of y's columns.
             labels = list(classifier.labels)
         numbers = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
         self.classes_ = np.array(labels, dtype=None if numbers else object)
@@ -168,19 +203,19 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         answers = blocking.wait(classify())
         if all(texts):
             return answers
-        blank, answered = keep(_base_rates(classifier._fitted)), iter(answers)
+        blank, answered = keep(_base_rates(classifier.fitted)), iter(answers)
         return [next(answered) if text else blank for text in texts]
 
 
 class _Held:
     """Estimators have no `close`, so this lets go of the models with its owner. It travels without them."""
 
-    def __init__(self, classifier: Classifier | Fitted) -> None:
-        held = self.classifier = Classifier(classifier) if isinstance(classifier, Fitted) else classifier
-        weakref.finalize(self, lambda: blocking.start(held.aclose())).atexit = False
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+        weakref.finalize(self, lambda: blocking.start(classifier.aclose())).atexit = False
 
-    def __reduce__(self) -> tuple[type, tuple[Fitted]]:
-        return _Held, (self.classifier._fitted,)
+    def __reduce__(self) -> tuple[type, tuple[Classifier]]:
+        return _Held, (copy(self.classifier),)
 
 
 def _texts(X: Any, form: TextForm, name: str = "X") -> list[str]:
@@ -204,8 +239,11 @@ def _text_or_blank(value: Any, location: str, form: TextForm) -> str:
 
 def _base_rates(fitted: Fitted) -> Prediction:
     """The answer to a text that says nothing: each label's share of the examples, with one more of each."""
-    labels, task = fitted.scorer.labels, fitted.task
-    counts, total = task.counts(fitted.examples, len(labels)).tolist(), len(fitted.examples) + len(labels)
+    labels, task = fitted.model.scorer.labels, fitted.task
+    counts, total = (
+        task.counts(fitted.data.examples, len(labels)).tolist(),
+        len(fitted.data.examples) + len(labels),
+    )
     shares = {label: (count + 1) / total for label, count in zip(labels, counts, strict=True)}
     best = max(shares, key=shares.__getitem__)
     return Prediction(

@@ -13,8 +13,8 @@ from retrieval.hub import locate
 from ucpof import Config
 from ucpof.config.settings import EmbedderSettings
 from ucpof.data.labels import resolve_labels
-from ucpof.llm.weights import fit_temperature
 from ucpof.scoring.arrays import softmax
+from ucpof.scoring.calibration import fit_temperature
 
 _EMBEDDERS = {
     "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",

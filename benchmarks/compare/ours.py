@@ -13,16 +13,15 @@ from benchmarks.store import keep, recall
 from ucpof import Config, Prediction
 from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item, LabelledRow
-from ucpof.inference.pipeline import Pipeline
 from ucpof.llm.gate import ALWAYS
-from ucpof.llm.policy import Policy
-from ucpof.llm.policy_fitting import MIN_TRACES
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.system.concurrency import in_order
 from ucpof.tasks import SINGLE_LABEL, Task
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
 from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
 
 FAST_LANE = 0.005
@@ -31,9 +30,9 @@ FAST_LANE = 0.005
 def preset(cell: Cell) -> dict[str, Result]:
     fitted, fitting = _fitted(cell, cell.system)
     cheaper = {}
-    if cell.system != "paper" and fitted.uses_language_model and len(fitted.trace_set.traces) >= MIN_TRACES:
-        lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).policy
-        cheaper = {"fast lane": lane, "prior alone": replace(lane, fast_lane=0.0)}
+    if cell.system != "paper" and fitted.model.llm and len(fitted.trace_set.traces) >= MIN_TRACES:
+        lane = tuned(fitted, {"fast_lane": {"max_loss": FAST_LANE}}, None).rules
+        cheaper = {"fast lane": lane, "prior alone": Rules(lane.calibration)}
     return _results(cell, cell.system, fitted, fitting, cheaper)
 
 
@@ -44,13 +43,13 @@ def always_retrieve(cell: Cell) -> dict[str, Result]:
 
 
 def _results(
-    cell: Cell, name: str, fitted: Fitted, fitting: dict[str, float], cheaper: dict[str, Policy]
+    cell: Cell, name: str, fitted: Fitted, fitting: dict[str, float], cheaper: dict[str, Rules]
 ) -> dict[str, Result]:
     """Serves the fitted policy. The `cheaper` ones need no more than that measured, and are replayed."""
     served, seconds = asyncio.run(_serve(fitted, cell))
     replay = replace(fitted.trace_set, traces=served).replay
     replayed = {f"{name}, {how}": _result(cell, replay(each), fitting, None) for how, each in cheaper.items()}
-    return {name: _result(cell, replay(fitted.policy), fitting, seconds)} | replayed
+    return {name: _result(cell, replay(fitted.rules), fitting, seconds)} | replayed
 
 
 def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
@@ -72,16 +71,22 @@ def fit_once(
     asked = config.model_dump(mode="json")
     if (costs := recall(folder / "fit.json", asked)) is None:
         began = now()
-        fitted = asyncio.run(fit(Dataset(examples, task=task), config))
+        fitted = asyncio.run(_fit(Dataset(examples, task=task), config))
         costs = {"seconds": now() - began, "peak_gb": peak_gb()}
         write_folder(fitted, folder / "classifier")
         keep(folder / "fit.json", asked, costs)
     return read_folder(folder / "classifier"), costs
 
 
+async def _fit(dataset: Dataset, config: Config) -> Fitted:
+    fitted, pipeline = await fit(dataset, config)
+    await pipeline.aclose()
+    return fitted
+
+
 async def _serve(fitted: Fitted, cell: Cell) -> tuple[tuple[Trace, ...], float]:
     """As `classify_many` does, but keeping what was measured, so that cheaper policies can be replayed."""
-    async with aclosing(await Pipeline.open(fitted)) as pipeline:
+    async with aclosing(await fitted.ready()) as pipeline:
 
         async def serve(_: int, text: str) -> Trace:
             result = await pipeline.run(Item(text))

@@ -11,7 +11,7 @@ from benchmarks.sets import read
 from ucpof.evaluation.audits import b_score, calidist
 from ucpof.evaluation.audits.rows import AuditRows
 from ucpof.training.dataset import Dataset
-from ucpof.training.fit import fit_pipeline
+from ucpof.training.fit import fit
 
 LARGE_MODEL = "meta-llama/Llama-3.1-8B-Instruct"
 SETS = ("trec6", "ag_news", "sst5")
@@ -34,10 +34,9 @@ async def measure(plan: Plan) -> dict[str, Any]:
             "cpu", {"embedder.name": plan.config("paper").embedder.name, "embedder.finetune": False}
         ),
     }.items():
-        async with aclosing(
-            await fit_pipeline(Dataset(few), config, plan.progress, plan.open_backend)
-        ) as pipeline:
-            rows = AuditRows.of(pipeline.fitted, tests[: plan.rows], [])
+        fitted, pipeline = await fit(Dataset(few), config, plan.progress, plan.open_backend)
+        async with aclosing(pipeline):
+            rows = AuditRows.of(fitted, tests[: plan.rows], [])
             found[name] = asdict((await calidist.run(pipeline, rows, plan.progress))[0])
             if name == "model alone":
                 found["b-score"] = asdict((await b_score.run(pipeline, rows, plan.progress))[0])

@@ -10,15 +10,15 @@ from benchmarks.estimates import by_set, mean, with_differences
 from benchmarks.papers.ncc import answers
 from benchmarks.papers.plan import Plan
 from benchmarks.sets import read
+from ucpof.config.methods import METHODS, Penalty
 from ucpof.data.texts import LabelledRow
-from ucpof.llm.calibration import METHODS, Penalty
 from ucpof.llm.matching import Matcher
 from ucpof.llm.prompts import Prompts
 from ucpof.model.embedder import Embedder
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import MULTIPLE_CHOICE
 from ucpof.training.dataset import Dataset
-from ucpof.training.fit import fit_pipeline
+from ucpof.training.fit import fit
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("openbookqa", "commonsenseqa", "qasc")
@@ -37,21 +37,21 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
     for seed in range(plan.seeds):
         config = plan.config("ncc-paper", {"seed": seed, "fitting.validation_traces": len(tests)})
         # The preset fits no weight, and what the traces do fit, a temperature, changes no answer.
-        pipeline = await fit_pipeline(
+        fitted, pipeline = await fit(
             Dataset(pool, tests, task=MULTIPLE_CHOICE), config, plan.progress, plan.open_backend
         )
-        fitted = pipeline.fitted
+
         traced = {(trace.text, trace.first.choices): trace.first for trace in fitted.trace_set.traces}
         firsts, run = [traced[row.text, row.choices] for row in tests], {}
         for name in ("raw", "norm", "cc", "ncc"):
             method = METHODS[name]
             used = firsts if method.probes else [replace(first, probes=()) for first in firsts]
-            run[name] = answers(replace(fitted.scorer, penalty=Penalty(method.penalty)), used) == truth
+            run[name] = answers(replace(fitted.model.scorer, penalty=Penalty(method.penalty)), used) == truth
         runs.append(run)
     found = {name: np.mean([run[name] for run in runs], axis=0).tolist() for name in runs[0]}
     matcher = Matcher((await pipeline.passes()).backend, await Embedder.open(config.embedder))
     return found | {
-        "gen+sbert": (await _matched(matcher, fitted.prompts, pool, tests, plan) == truth).tolist()
+        "gen+sbert": (await _matched(matcher, fitted.model.llm.prompts, pool, tests, plan) == truth).tolist()
     }
 
 

@@ -14,11 +14,12 @@ from ucpof import Config
 from ucpof.data.measurements import Trace
 from ucpof.data.texts import Item
 from ucpof.llm.policy import UNFITTED, TraceTable
-from ucpof.llm.shots import pick_shots
-from ucpof.llm.thresholds import by_error_coverage
-from ucpof.llm.tracing import Case, Tracer
+from ucpof.llm.policy_fitting import by_error_coverage
+from ucpof.llm.shots import apart_from, pick_shots
+from ucpof.llm.tracing import Tracer
 from ucpof.model.embedder import Embedded
-from ucpof.model.queries import Query, QueryMaker
+from ucpof.model.queries import Case, Query, QueryMaker
+from ucpof.model.scorer import Rules
 from ucpof.scoring.metrics import auroc
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import SINGLE_LABEL
@@ -38,7 +39,7 @@ SETS = {
 ORDERS = {"shots_first": "shots, task, text", "task_first": "task, shots, text"}
 
 _THRESHOLD_TEXTS = 60
-_POLICY = UNFITTED["last_pass"]
+_RULES = Rules(policy=UNFITTED["last_pass"])
 
 
 async def measure(plan: Plan) -> dict[str, Any]:
@@ -52,12 +53,12 @@ async def measure(plan: Plan) -> dict[str, Any]:
 def _with_frequencies(bench: Bench, plan: Plan, config: Config) -> Bench:
     """The examples are balanced, so the labels' shares come from all training rows."""
     counts = Counter(row.label for row in read(plan.data / "train.jsonl"))
-    prior = replace(bench.corpus.prior, bias=np.log([counts[spec.label] + 1.0 for spec in bench.labels]))
+    prior = replace(bench.head, bias=np.log([counts[spec.label] + 1.0 for spec in bench.labels]))
     cases = {
         at: replace(case, query=Query.of(Item(case.query.text), Embedded(case.query.vector), prior, config))
-        for at, case in bench.corpus.cases.items()
+        for at, case in bench.cases.items()
     }
-    return replace(bench, corpus=replace(bench.corpus, prior=prior, cases=cases))
+    return replace(bench, head=prior, cases=cases)
 
 
 async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, Any]:
@@ -75,23 +76,28 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
     tests, right = (
         await held_out_cases(
             bench.tests,
-            QueryMaker(SINGLE_LABEL, bench.embedder, bench.corpus.prior, config),
-            bench.corpus.index,
+            QueryMaker(SINGLE_LABEL, bench.embedder, bench.head, config),
+            bench.index,
             plan.progress,
         ),
         {},
     )
     for name, selection in {"baseline": "random", "highest LSFU": "highest", "gold shots": "lowest"}.items():
         shots = await pick_shots(
-            start, bench.corpus, config.updated({"shots.selection": selection}), plan.progress
+            start,
+            bench.examples,
+            bench.order,
+            bench.cases,
+            config.updated({"shots.selection": selection}),
+            plan.progress,
         )
         table = await first_passes(tracer := await start(shots), tests)
-        right[name] = table.outcomes(_POLICY).first.answers == table.truth
+        right[name] = table.outcomes(_RULES).first.answers == table.truth
 
-    own = await first_passes(tracer, list(bench.corpus.cases_apart_from(shots).values())[:_THRESHOLD_TEXTS])
+    own = await first_passes(tracer, list(apart_from(shots, bench.cases).values())[:_THRESHOLD_TEXTS])
     traces = await in_chunks("Reflection", tests, tracer.trace, plan.progress)
-    table, seen = tracer.scorer.table(traces), own.outcomes(_POLICY)
-    outcomes = table.outcomes(_POLICY)
+    table, seen = tracer.scorer.table(traces), own.outcomes(_RULES)
+    outcomes = table.outcomes(_RULES)
     triggered = outcomes.triggered(by_error_coverage(seen, own.truth, 0.9))
     by_entropy = np.log10(table.entropy) > by_error_coverage(
         replace(seen, uncertainty=np.log10(own.entropy)), own.truth, 0.9
@@ -100,7 +106,7 @@ async def _measure_order(bench: Bench, plan: Plan, config: Config) -> dict[str, 
     right["gated"] = np.where(triggered, right["full RAG"], right["gold shots"])
     right["gated on entropy"] = np.where(by_entropy, right["full RAG"], right["gold shots"])
     cheap, expensive = np.transpose(
-        [[tracer.scorer.tokens(t.first, each, _POLICY) for each in (None, t.reflection)] for t in traces]
+        [[tracer.scorer.tokens(t.first, each, _RULES) for each in (None, t.reflection)] for t in traces]
     )
     return {
         "right": {name: values.tolist() for name, values in right.items()},

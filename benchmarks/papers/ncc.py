@@ -9,20 +9,20 @@ import numpy as np
 from benchmarks.estimates import Estimate, by_set, estimate, with_differences
 from benchmarks.papers.plan import Bench, Plan
 from ucpof import Config
+from ucpof.config.methods import METHODS, Penalty
 from ucpof.data.measurements import FirstPass, Trace
-from ucpof.llm.calibration import FORMS, METHODS, Penalty
+from ucpof.llm.calibration import FORMS
 from ucpof.llm.matching import Matcher
 from ucpof.llm.passes import Passes, ReflectionInput
 from ucpof.llm.policy import UNFITTED
 from ucpof.llm.policy_fitting import tune_alpha
 from ucpof.llm.probe_texts import domain_texts, generated_texts
-from ucpof.llm.scorer import Scorer
-from ucpof.llm.shots import spread_evenly
+from ucpof.llm.scorer import LlmScorer
+from ucpof.llm.shots import apart_from, spread_evenly
 from ucpof.model.queries import Query, QueryMaker
 from ucpof.scoring.metrics import macro_f1
 from ucpof.system.progress import in_chunks
 from ucpof.tasks import SINGLE_LABEL
-from ucpof.training.trace_set import TraceSet
 from ucpof.training.validation import held_out_cases
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
@@ -38,8 +38,8 @@ async def measure(plan: Plan) -> dict[str, Any]:
         case.query
         for case in await held_out_cases(
             bench.tests,
-            QueryMaker(SINGLE_LABEL, bench.embedder, bench.corpus.prior, config),
-            bench.corpus.index,
+            QueryMaker(SINGLE_LABEL, bench.embedder, bench.head, config),
+            bench.index,
             plan.progress,
         )
     ]
@@ -47,14 +47,13 @@ async def measure(plan: Plan) -> dict[str, Any]:
     for setting, count, seeds in (("few", config.shots.count, plan.seeds), ("zero", 0, 1)):
         runs = []
         for seed in range(seeds):
-            order = np.random.default_rng(seed).permutation(len(bench.corpus.examples)).tolist()
-            shots = spread_evenly(order, bench.corpus.examples, count)
+            order = np.random.default_rng(seed).permutation(len(bench.examples)).tolist()
+            shots = spread_evenly(order, bench.examples, count)
             passes = await bench.passes(config, shots)
             firsts = await in_chunks(f"{count} shots, seed {seed}", queries, passes.first, plan.progress)
-            scorer = Scorer(
+            scorer = LlmScorer(
                 tuple(spec.label for spec in bench.labels),
-                False,
-                await passes.content_free(),
+                content_free=await passes.content_free(),
             )
             runs.append(await _family(bench, passes, scorer, firsts, config.updated({"seed": seed}), plan))
             if count and not seed:
@@ -66,18 +65,18 @@ async def measure(plan: Plan) -> dict[str, Any]:
     return found
 
 
-def answers(scorer: Scorer, firsts: Sequence[FirstPass]) -> list[int]:
+def answers(scorer: LlmScorer, firsts: Sequence[FirstPass]) -> list[int]:
     return [scorer.first_answer(first, UNFITTED["last_pass"].first)[0] for first in firsts]
 
 
 async def _family(
-    bench: Bench, passes: Passes, scorer: Scorer, firsts: Sequence[FirstPass], config: Config, plan: Plan
+    bench: Bench, passes: Passes, scorer: LlmScorer, firsts: Sequence[FirstPass], config: Config, plan: Plan
 ) -> dict[str, list[int]]:
     """Without shots, only the methods of the paper's zero-shot table."""
     probes: dict[str | None, Sequence[Any]] = {None: (), "content_free": ()}
     if passes.prompts.shots:
         texts = {
-            "domain": domain_texts([example.text for example in bench.corpus.examples], config.seed),
+            "domain": domain_texts([example.text for example in bench.examples], config.seed),
             "generated": await generated_texts(passes.backend, passes.prompts, config),
         }
         for kind, each in texts.items():
@@ -101,21 +100,18 @@ async def _family(
 async def _penalties(
     bench: Bench,
     passes: Passes,
-    scorer: Scorer,
+    scorer: LlmScorer,
     firsts: Sequence[FirstPass],
     shots: Sequence[int],
     plan: Plan,
 ) -> dict[str, Any]:
     """Each form under contextual calibration, with α tuned on examples."""
-    cases = list(bench.corpus.cases_apart_from(shots).values())[:_ALPHA_TEXTS]
+    cases = list(apart_from(shots, bench.cases).values())[:_ALPHA_TEXTS]
     measured = await in_chunks("Tuning α", [case.query for case in cases], passes.first, plan.progress)
     traces = tuple(Trace("", case.label, first, None) for case, first in zip(cases, measured, strict=True))
     config = plan.config("ncc-paper")
     scorers = {
-        form: tune_alpha(
-            TraceSet("examples", "", "", replace(scorer, penalty=Penalty(form)), traces), config
-        ).scorer
-        for form in FORMS
+        form: tune_alpha(replace(scorer, penalty=Penalty(form)), traces, True, config) for form in FORMS
     }
     return {
         "penalties": {form: [answers(each, firsts)] for form, each in scorers.items()},
@@ -133,7 +129,7 @@ async def _matched(bench: Bench, queries: Sequence[Query], config: Config, plan:
 
     async def match(some: Sequence[Query]) -> list[int]:
         [query] = some
-        neighbors = await bench.corpus.index.nearest(query.vector, passes.prompts.neighbors)
+        neighbors = await bench.index.nearest(query.vector, passes.prompts.neighbors)
         _, [prompt] = await passes.write(ReflectionInput(query, neighbors, 0), content_free=False)
         return [int((await matcher.similarities(prompt, names))[0].argmax())]
 

@@ -15,9 +15,13 @@ from ucpof.llm.layout import first_layout, write_prompts
 from ucpof.llm.passes import Passes
 from ucpof.llm.prompts import Prompts
 from ucpof.model.embedder import Embedder
+from ucpof.model.head import Head
+from ucpof.model.neighbors import ExampleIndex
+from ucpof.model.queries import Case
 from ucpof.system.progress import Progress
-from ucpof.training.corpus import Corpus, EmbeddedExamples
-from ucpof.training.fitted import OtherTexts
+from ucpof.tasks import SINGLE_LABEL
+from ucpof.training.data import TrainingData
+from ucpof.training.draft import embed, fit_head
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Bench:
     model: LanguageModel
     embedder: Embedder
     labels: tuple[LabelSpec, ...]
-    corpus: Corpus
+    examples: list[Example]
+    order: list[int]
+    head: Head
+    index: ExampleIndex
+    cases: dict[int, Case]
     tests: list[Example]
 
     @classmethod
@@ -53,18 +61,17 @@ class Bench:
             await LanguageModel.open(config, plan.open_backend),
             await Embedder.open(config.embedder),
         )
+        draft = await embed(
+            SINGLE_LABEL, labels, TrainingData(tuple(examples)), embedder, config, plan.progress
+        )
+        draft = await fit_head(draft, plan.progress)
+        index = ExampleIndex(examples, draft.embedded_data.vectors)
         return cls(
-            model,
-            embedder,
-            labels,
-            await (
-                await EmbeddedExamples.of(examples, labels, OtherTexts(), embedder, config, plan.progress)
-            ).corpus(plan.progress),
-            tests,
+            model, embedder, labels, examples, draft.order, draft.final_head, index, draft.cases(index), tests
         )
 
     async def prompts(self, config: Config, shots: Sequence[int]) -> Prompts:
-        backend, examples = self.model.backend, self.corpus.examples
+        backend, examples = self.model.backend, self.examples
         layout, _ = await first_layout(backend, config, self.labels, len(examples))
         return await write_prompts(
             backend, config, layout, self.labels, [examples[at] for at in shots], len(examples)

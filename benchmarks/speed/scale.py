@@ -15,7 +15,8 @@ from benchmarks.speed.setup import SHORT_FIT, Setup
 from ucpof import Classifier
 from ucpof.data.texts import Item
 from ucpof.inference.pipeline import Pipeline
-from ucpof.storage.folder import read_folder
+from ucpof.scoring.arrays import Vectors
+from ucpof.training.saving import read_folder
 
 _LABELS, _EXAMPLES, _QUERIES, _SERVED, _NEIGHBORS = 1000, 100_000, 500, 32, 8
 
@@ -46,11 +47,11 @@ async def _measure(setup: Setup) -> dict[str, Any]:
         classifier.save(folder)
     del classifier
     fitted = now()
-    async with aclosing(await Pipeline.open(read_folder(folder))) as pipeline:
+    async with aclosing(await (saved := read_folder(folder)).ready()) as pipeline:
         opened = now()
         results = await asyncio.gather(*(pipeline.run(Item(text)) for text, _ in tests[:_SERVED]))
         served, peak = now(), peak_gb()
-        recall, search_seconds = await _recall(pipeline, [text for text, _ in tests])
+        recall, search_seconds = await _recall(pipeline, saved.data.vectors, [text for text, _ in tests])
     right = [each.prediction.label == label for each, (_, label) in zip(results, tests, strict=False)]
     return {
         "fit_seconds": fitted - began,
@@ -63,10 +64,10 @@ async def _measure(setup: Setup) -> dict[str, Any]:
     }
 
 
-async def _recall(pipeline: Pipeline, texts: list[str]) -> tuple[float, float]:
+async def _recall(pipeline: Pipeline, vectors: Vectors, texts: list[str]) -> tuple[float, float]:
     """Of texts that are not examples, against a product with all vectors. Also the time of one search."""
     shares, seconds = [], 0.0
-    vectors, examples = pipeline.fitted.vectors, pipeline.fitted.examples
+    examples = pipeline.index.examples
     for query in await pipeline.embedder.vectors(texts):
         began = now()
         found = await pipeline.index.nearest(query, _NEIGHBORS)

@@ -7,7 +7,7 @@ import pytest
 from tests.jobs.stand_in import Model, fit_stand_in
 from tests.shell import Shell
 from ucpof import Classifier
-from ucpof.storage.folder import write_folder
+from ucpof.training.saving import write_folder
 
 FIT = ("fit", "--labels", "labels.txt", "--config", "cpu", "--out", "out")
 
@@ -36,7 +36,7 @@ def test_the_fit_that_ends_second_is_told_and_both_are_kept(shell, held, flags):
     result = shell(*FIT, *flags, status=2)
     assert f"This one was saved in {Path('out-3').resolve()}." in result.err
     assert "Saved the classifier" not in result.err
-    assert Classifier.load("out").labels == other.scorer.labels
+    assert Classifier.load("out").labels == other.model.scorer.labels
     assert (Classifier.load("out-3").labels, Path("out-2").read_text()) == (("red", "green"), "mine")
 
 

@@ -2,17 +2,17 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.changes import with_data
 from tests.sample_data import LABELS, TEXTS
 from ucpof.data.examples import Example
 from ucpof.data.labels import NO_LABEL
-from ucpof.storage.folder import read_folder, write_folder
 from ucpof.tables import TableOptions, read_labelled
-from ucpof.training.fitted import OtherTexts
+from ucpof.training.data import OtherTexts
+from ucpof.training.saving import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
@@ -53,9 +53,9 @@ def test_info_opens_every_released_folder_without_torch():
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx", "parquet"])
 def test_the_examples_are_read_back_as_they_were(ucpof, suffix):
     fitted, odd = read_folder("tickets"), '=1+1, "quoted"\nand a second line'
-    fitted = replace(
+    fitted = with_data(
         fitted,
-        examples=(Example(odd, 0), *fitted.examples[1:]),
+        examples=(Example(odd, 0), *fitted.data.examples[1:]),
         other_texts=OtherTexts(unlabelled=("not this one",), out_of_scope=("what is the weather",)),
     )
     write_folder(fitted, "tickets")

@@ -2,23 +2,23 @@
 
 import asyncio
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.changes import head_alone, with_policy
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier
 from ucpof.errors import ScoringError
 from ucpof.llm.passes import Passes
 from ucpof.llm.policy import Policy
-from ucpof.storage.folder import read_folder, write_folder
 from ucpof.tasks import SINGLE_LABEL
+from ucpof.training.saving import read_folder, write_folder
 
 
 def set_threshold(floor):
     fitted = read_folder("tickets")
-    write_folder(replace(fitted, policy=replace(fitted.policy, fast_lane=floor)), "tickets")
+    write_folder(with_policy(fitted, fast_lane=floor) if floor else head_alone(fitted), "tickets")
 
 
 def test_the_flag_allows_half_a_point_unless_it_is_given_a_share(ucpof):
@@ -50,19 +50,19 @@ def test_a_label_that_loses_its_last_example_closes_the_lane(ucpof):
     ucpof.write("gone.csv", [row for row in zip(TEXTS, LABELS, strict=True) if row[1] == "billing"])
     result = ucpof("add", "listed", "gone.csv", "--remove")
     assert "The fast lane is off" in result.out + result.err
-    assert read_folder("listed").policy.fast_lane is None
+    assert read_folder("listed").rules.policy.fast_lane is None
 
 
 def test_a_job_stops_where_the_model_fails_on_all_texts_though_the_prior_answers_some(ucpof, monkeypatch):
     async def fail(*_):
         raise ScoringError("It broke.")
 
-    def skips(policy, prior):  # Only the job's own health check takes the lane.
-        return bool(policy.fast_lane) and prior == pytest.approx(harmless, abs=1e-4)
+    def skips(policy, alone):  # Only the job's own health check takes the lane.
+        return [bool(policy.fast_lane) and alone.probabilities[0] == pytest.approx(harmless, abs=1e-4)]
 
     set_threshold(1e-9)
     classifier = Classifier.load("tickets")
-    harmless = tuple(asyncio.run(classifier.classify(SINGLE_LABEL.canary.text)).probabilities.values())
+    harmless = tuple(asyncio.run(classifier.classify(SINGLE_LABEL.easy_item.text)).probabilities.values())
     monkeypatch.setattr(Policy, "skips", skips)
     monkeypatch.setattr(Passes, "first", fail)
     result = ucpof("classify", "tickets", "labelled.csv", "--out", "out.csv", status=3)

@@ -11,8 +11,8 @@ from scipy.stats import binomtest
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Traces
 from ucpof.data.labels import NO_LABEL
-from ucpof.storage.folder import read_folder
 from ucpof.tables import TableOptions, read_labelled
+from ucpof.training.saving import read_folder
 from ucpof.training.trainer import Trainer
 
 TRUTH = dict(zip(TEXTS + NEW_TEXTS, LABELS + NEW_LABELS, strict=True))
@@ -32,11 +32,11 @@ def review(ucpof, texts, *flags):
 
 
 def sampled():
-    return Counter((each.text, each.label) for each in read_folder("tickets").other_texts.sampled)
+    return Counter((each.text, each.label) for each in read_folder("tickets").data.other_texts.sampled)
 
 
 def example_texts():
-    return {example.text for example in read_folder("tickets").examples}
+    return {example.text for example in read_folder("tickets").data.examples}
 
 
 @pytest.mark.parametrize("zero_shot", [False, True])

@@ -7,14 +7,14 @@ import pytest
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, Traces
 from ucpof.data.labels import NO_LABEL
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 ANSWERS = ("id", "text", "predicted_label", "confidence", "abstained")
 
 
 def examples():
     fitted = read_folder("tickets")
-    return {example.text: fitted.labels[example.label].label for example in fitted.examples}
+    return {example.text: fitted.labels[example.label].label for example in fitted.data.examples}
 
 
 def label_of(ucpof, text):
@@ -86,7 +86,7 @@ def test_a_misspelt_label_is_pointed_out_and_adding_the_corrected_file_undoes_it
 
 
 def test_a_gold_shot_follows_its_example(ucpof):
-    shot = read_folder("tickets").shots[0].text
+    shot = read_folder("tickets").data.shots[0].text
     other = min({"shipping", "billing"} - {examples()[shot]})
     assert "1 relabelled" in ucpof("add", "tickets", ucpof.write("fix.csv", [(shot, other)])).out
     assert f"Text: {shot}\nLabel: {other}\n" in ucpof("prompt", "tickets").out
@@ -163,17 +163,19 @@ def test_a_refit_to_another_preset_keeps_the_rule_and_an_embedder_that_the_prese
         "refit", "tickets", "--config", "fast", "--set", "embedder.finetune=false", "--unlabeled", "pool.csv"
     )
     after = read_folder("tickets")
-    assert not after.uses_language_model
+    assert not after.model.llm
     assert (after.config.embedder, after.config.abstention) == (before.embedder, before.abstention)
     assert after.config.retrieval.neighbors != before.retrieval.neighbors
-    assert set(after.other_texts.unlabelled) <= set(NEW_TEXTS)
+    assert set(after.data.other_texts.unlabelled) <= set(NEW_TEXTS)
 
 
 def test_a_text_moves_between_the_examples_and_those_that_fit_no_label(ucpof):
     def marked():
-        return read_folder("tickets").other_texts.out_of_scope
+        return read_folder("tickets").data.other_texts.out_of_scope
 
-    text = next(text for text in TEXTS if text not in [shot.text for shot in read_folder("tickets").shots])
+    text = next(
+        text for text in TEXTS if text not in [shot.text for shot in read_folder("tickets").data.shots]
+    )
     rows = [(text, "Fits no label"), ("zebra zoo", "(fits no label)")]
     ucpof("add", "tickets", ucpof.write("marks.csv", rows, ("text", "verdict")))
     assert (marked(), text in examples()) == ((text, "zebra zoo"), False)

@@ -10,7 +10,7 @@ from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, InputError
 from ucpof.data.html import MAX_ELEMENTS, looks_like_html, visible_text
 from ucpof.data.text_form import TextForm
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 STYLE = "".join(f".c{n} td {{ font-family: Arial; margin: 0 }}\n" for n in range(25))
 
@@ -121,7 +121,7 @@ def test_examples_are_kept_as_their_visible_text_and_found_again_by_their_page(u
     assert "looks like HTML" in ucpof(*fit, "--out", "later").err
     ucpof("refit", "later", "--set", "text.html=true")
     ucpof(*fit, "--set", "text.html=true", "--out", "own")
-    assert [each.text for each in read_folder("own").examples] == TEXTS
+    assert [each.text for each in read_folder("own").data.examples] == TEXTS
     assert read_folder("later").fingerprint == read_folder("own").fingerprint
     assert "30 there already" in ucpof("add", "own", "pages.csv").out
     assert "labelled already" in ucpof("suggest", "own", "pages.csv", "--out", "sheet.csv", status=2).err

@@ -62,7 +62,7 @@ async def test_the_end_token_is_scored_only_where_one_label_begins_another(taugh
     needing, plain = [
         await Classifier.fit(label_set=["cat", other], config=taught) for other in ("catfish", "my card")
     ]
-    assert (needing._fitted.scorer.end_token, plain._fitted.scorer.end_token) == (True, False)
+    assert (needing.fitted.model.scorer.end_token, plain.fitted.model.scorer.end_token) == (True, False)
 
 
 async def test_a_label_without_examples_can_win(taught):

@@ -11,7 +11,7 @@ from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, Config, ConfigError, InputError, audit_b_score, audit_calidist, tune
 from ucpof.evaluation.audits import b_score, calidist
 from ucpof.evaluation.audits.rows import AuditRows
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 NAMES = ("red", "green", "blue")
 # The first word is the answer that a model leans to. Where the second is "shaky", that answer is wrong.

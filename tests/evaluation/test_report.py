@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix
 
+from tests.changes import with_policy
 from tests.evaluation.page import Page
 from ucpof import NO_LABEL, Prediction
 from ucpof.evaluation.automation import automation, supported_bounds
@@ -18,7 +19,7 @@ from ucpof.evaluation.report.charts import Charts
 from ucpof.evaluation.report.overview import MAX_MATRIX_LABELS, Matrix
 from ucpof.evaluation.results import Lengths, Results, RowResult
 from ucpof.llm.gate import NEVER
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 
 def row(truth, answer, confidence=0.9, *, abstained=False, uncertainty=None, **more):
@@ -129,7 +130,7 @@ def test_the_gate_is_charted_only_on_enough_texts_and_its_threshold_where_it_is(
         rows = [row("ab"[at % 2], "a", uncertainty=-3 + at / 100) for at in range(asked)] + [
             row("a", "a")
         ] * 30
-        answers, changed = results(rows), replace(fitted, policy=replace(fitted.policy, threshold=threshold))
+        answers, changed = results(rows), with_policy(fitted, threshold=threshold)
         return Charts(answers, ResultArrays.of(answers), compute_metrics(answers), changed)
 
     def lines(threshold):

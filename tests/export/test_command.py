@@ -14,12 +14,13 @@ import pytest
 from safetensors.torch import save
 
 from retrieval import Embedder
+from tests.changes import with_encoder
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, FolderError
 from ucpof.model.embedder import FineTunedWeights
 from ucpof.model.onnx_encoder import OnnxEncoder
 from ucpof.model.torch_encoder import TorchEncoder
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 FAST = ("--config", "tiny.toml", "--set", "fast_lane.max_loss=all")
@@ -69,7 +70,7 @@ def python(script):
 def test_reading_an_export_needs_no_torch_no_network_and_no_other_folder(ucpof, exported):
     gone = {"embedder.name": "nobody/nothing", "model.name": "nobody/nothing"}
     fitted = read_folder(exported)
-    write_folder(replace(fitted, config=fitted.config.updated(gone)), "tickets-onnx")
+    write_folder(fitted.with_model(config=fitted.config.updated(gone)), "tickets-onnx")
     assert python(READ_ONLY).splitlines()[-1] == "shipping set()"
 
 
@@ -84,11 +85,10 @@ def test_it_reports_agreement_and_what_the_language_model_added(exported, tiny_f
     source, summary = read_folder(tiny_folder), Classifier.load(exported).summary
     traces = source.trace_set.traces
     alone = np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces])
-    assert f"On {len(traces)} traces, that takes accuracy from" in summary
+    assert f"On {len(traces)} measured rows, that takes accuracy from" in summary
     assert f" to {alone:.1%}" in summary
     assert (
-        "On 30 of its own texts (30 of them examples), it gives the source prior's label for 100.0%"
-        in summary
+        "On 30 of its own texts (30 of them examples), it gives the source's own label for 100.0%" in summary
     )
     assert "model.onnx gives the export's label for 100.0%" in summary
     assert read_folder(exported).staleness is None
@@ -99,13 +99,13 @@ def test_a_fine_tuned_embedder_is_exported_with_its_weights(ucpof):
     encoder = TorchEncoder(Embedder(fitted.config.embedder.name, device="cpu", prefix=""))
     tuned = save({name: 3 * each.detach() for name, each in encoder.weights().items() if "dense" in name})
     encoder.load_weights(tuned)
-    vectors = encoder.encode([example.text for example in fitted.examples])[0]
-    write_folder(replace(fitted, tuned=FineTunedWeights(tuned), vectors=vectors), "tickets")
+    vectors = encoder.encode([example.text for example in fitted.data.examples])[0]
+    write_folder(with_encoder(fitted, fine_tuned=FineTunedWeights(tuned), probe_texts=()), "tickets")
     ucpof("export", "tickets", "--out", "out")
-    assert np.abs(vectors - fitted.vectors).max() > 1e-3
-    assert OnnxEncoder(read_folder("out").exported).read([fitted.examples[0].text])[0] == pytest.approx(
-        vectors[:1], abs=1e-5
-    )
+    assert np.abs(vectors - fitted.data.vectors).max() > 1e-3
+    assert OnnxEncoder(read_folder("out").model.exported).read([fitted.data.examples[0].text])[
+        0
+    ] == pytest.approx(vectors[:1], abs=1e-5)
     assert not list(Path("out").glob("*.safetensors"))
 
 
@@ -118,10 +118,10 @@ def test_a_guarantee_is_checked_again_on_the_exports_own_answers(ucpof):
     before, after = (each.trace_set.traces[0] for each in (source, export))
     served = ucpof("classify", "out", "--text", after.text, "--json").json
     assert before.first.prior != pytest.approx(after.first.prior, abs=1e-6)
-    assert served["confidence"] == pytest.approx(export.trace_set.replay(export.policy)[0].confidence)
+    assert served["confidence"] == pytest.approx(export.trace_set.replay(export.rules)[0].confidence)
 
     # The source's traces still support the bound, and only new ones can tell that its prior is now wrong.
-    write_folder(replace(source, prior=source.prior.tempered(-1)), "sure")
+    write_folder(source.with_model(head=source.model.head.tempered(-1)), "sure")
     said = ucpof("export", "sure", "--out", "out", "--overwrite").out
     assert "The export has no guarantee of at most 10% errors. The " in said
     assert (read_folder("sure").error_guarantee, read_folder("out").error_guarantee) == (0.1, None)
@@ -157,7 +157,7 @@ def test_a_classifier_with_a_new_label_exports_without_its_old_traces(ucpof):
 def test_what_cannot_be_exported_is_refused_before_any_model_opens(ucpof, exported, monkeypatch):
     monkeypatch.setattr("ucpof.model.embedder.Embedder.open", None)
     fitted = read_folder("tickets")
-    write_folder(replace(fitted, config=fitted.config.updated({"prior.kind": "frequency"})), "counts")
+    write_folder(fitted.with_model(config=fitted.config.updated({"prior.kind": "frequency"})), "counts")
     for source, out, cause in [
         (RELEASED / "choices-3", "out", "multiple choice"),
         ("counts", "out", "only counts labels"),
@@ -175,7 +175,7 @@ def test_what_cannot_be_exported_is_refused_before_any_model_opens(ucpof, export
     [
         ("MAX_BYTES", 1000, 2, "an ONNX file holds 2 GB"),
         ("trace_body", None, 3, "cannot be converted to ONNX"),
-        ("_MAX_DISTANCE", {"int8": 1e-9}, 3, "Export without --int8"),
+        ("_MAX_DISTANCE", {"int8": 1e-9}, 3, "Export without int8"),
     ],
 )
 def test_an_embedder_that_does_not_convert_saves_nothing(ucpof, monkeypatch, name, value, status, cause):
@@ -206,9 +206,11 @@ def test_damage_is_named(exported, tmp_path, name, damage):
 def test_a_save_that_stops_at_any_step_leaves_the_old_export_or_the_new(exported, tmp_path, monkeypatch):
     old, rename = read_folder(exported), Path.replace
     changed = replace(
-        old.exported, model=old.exported.model + b"new", tokenizer=old.exported.tokenizer + b" "
+        old.model.exported,
+        model=old.model.exported.model + b"new",
+        tokenizer=old.model.exported.tokenizer + b" ",
     )
-    new, found = replace(old, exported=changed), []
+    new, found = with_encoder(old, exported=changed), []
     for failing in range(5):
         folder, steps = shutil.copytree(exported, tmp_path / str(failing)), iter(range(failing))
 
@@ -221,7 +223,7 @@ def test_a_save_that_stops_at_any_step_leaves_the_old_export_or_the_new(exported
             patch.setattr(Path, "replace", stopping)
             with pytest.raises(FolderError):
                 write_folder(new, folder)
-        found.append([old.exported, changed].index(read_folder(folder).exported))
+        found.append([old.model.exported, changed].index(read_folder(folder).model.exported))
         write_folder(new, folder)
         assert [file.read_bytes() for file in folder.glob("*.onnx")] == [changed.model]
         assert (folder / "tokenizer.json").read_bytes() == changed.tokenizer

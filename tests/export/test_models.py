@@ -29,7 +29,7 @@ from ucpof.export.int8 import quantize
 from ucpof.export.tokenizer import export_tokenizer
 from ucpof.model.onnx_encoder import OnnxEncoder, import_runtime
 from ucpof.model.torch_encoder import TorchEncoder
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 ODD = ["a", "my </s> parcel", "包裹在哪里 🙂", "late " * 200, "x" + " " * 3000 + "y"]
@@ -130,9 +130,9 @@ def test_a_released_folder_exports_with_its_priors_answers(ucpof, version):
     texts = json.loads((RELEASED / f"answers-{version}.json").read_bytes())["texts"]
     ucpof("export", source, "--out", "out", "--set", f"embedder.path={embedder}")
     fitted, export = read_folder(source).with_overrides({"embedder.path": embedder}), read_folder("out")
-    policy = replace(fitted.policy, fast_lane=0.0, prior_temperature=export.policy.prior_temperature)
-    expected = probabilities(Classifier(replace(fitted, policy=policy)), texts)
-    assert bool(export.prior.leading_weights.size) == (version == 3)
+
+    expected = probabilities(Classifier(fitted.with_rules(export.rules)), texts)
+    assert bool(export.model.head.leading_weights.size) == (version == 3)
     np.testing.assert_allclose(probabilities(Classifier(export), texts), expected, atol=1e-4)
     np.testing.assert_allclose(alone("out", texts), expected, atol=0.1)
 
@@ -141,19 +141,19 @@ def test_a_released_folder_exports_with_its_priors_answers(ucpof, version):
 def test_the_model_alone_computes_the_whole_prior(ucpof, scope):
     """With terms, repeats, parts of words, texts unlike all examples, and a temperature."""
     fitted, generator = read_folder("tickets"), np.random.default_rng(0)
-    prior, width = fitted.prior, 1 + fitted.vectors.shape[1] + len(fitted.prior.terms)
+    prior, width = fitted.model.head, 1 + fitted.data.vectors.shape[1] + len(fitted.model.head.terms)
     prior = replace(prior, scope_weights=generator.normal(size=width) if scope else np.zeros(0))
     traces = tuple(
         Trace(text, at // 8, fitted.trace_set.traces[0].first.alone(), None)
         for at, text in enumerate(NEW_TEXTS)
     )
     trace_set = replace(fitted.trace_set, source="recorded", traces=traces)
-    write_folder(replace(fitted, prior=prior, trace_set=trace_set), "tickets")
+    write_folder(replace(fitted.with_model(head=prior), trace_set=trace_set), "tickets")
     ucpof("export", "tickets", "--out", "out")
     texts = [*TEXTS, "my parcel my parcel my parcel", "my parcels", "the invoices", "zzz qqq"]
     expected = probabilities(Classifier.load("out"), texts)
     assert prior.terms.size > 20
-    assert read_folder("out").policy.prior_temperature != 1
+    assert read_folder("out").model.calibration.temperature != 1
     np.testing.assert_allclose(alone("out", texts), expected, atol=1e-4)
 
 

@@ -11,13 +11,14 @@ from tests.scripted_model import ScriptedModel, asked
 from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, ConfigError, Traces
 from ucpof.cli import main
+from ucpof.config.methods import METHODS
 from ucpof.data.texts import LabelledRow, batch_texts
-from ucpof.evaluation.results import Lengths, classified
+from ucpof.evaluation.results import Lengths, served
 from ucpof.llm.backends.generation import Generated
-from ucpof.llm.calibration import METHODS
 from ucpof.llm.probe_texts import domain_texts
-from ucpof.storage.folder import read_folder
+from ucpof.system.concurrency import Lazy
 from ucpof.system.progress import quiet
+from ucpof.training.saving import read_folder
 
 
 @pytest.fixture
@@ -66,8 +67,11 @@ async def test_raw_favours_short_labels_norm_predictable_long_ones_and_ncc_is_ri
 async def test_the_report_gets_label_lengths_before_and_after_calibration(alone, tmp_path):
     model = ScriptedModel(toy)
     (await model.fit(label_set=list(TOY), config=alone("ncc"))).save(tmp_path)
-    answers = await classified(
-        read_folder(tmp_path), [LabelledRow("superb", "it was the best", "")], quiet, model.open
+    answers = await served(
+        fitted := read_folder(tmp_path, model.open),
+        Lazy(fitted.open),
+        [LabelledRow("superb", "it was the best", "")],
+        quiet,
     )
     assert answers.rows[0].lengths == Lengths(true=4, raw=1, calibrated=2, final=2)
 

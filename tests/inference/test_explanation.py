@@ -16,11 +16,12 @@ from tests.scripted_model import ScriptedModel, asked
 from ucpof import Classifier, InputError
 from ucpof.data.texts import Item
 from ucpof.inference.explanation import _told_apart, explain
-from ucpof.inference.pipeline import Pipeline
+from ucpof.llm.evidence import Weights
 from ucpof.llm.gate import ALWAYS, NEVER
-from ucpof.llm.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention, Policy
-from ucpof.scoring.decision import Weights
-from ucpof.storage.folder import read_folder
+from ucpof.llm.policy import Policy
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention
+from ucpof.training.saving import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 MODELS = {"model.path": RELEASED / "language-model", "embedder.path": RELEASED / "embedder"}
@@ -39,13 +40,15 @@ async def explained(tiny_config):
     """Explains a text under a given policy, with a model whose scores are known."""
     model = ScriptedModel(script)
     config = tiny_config.updated({"shots.count": 0, "prior.shortlist_mass": 1, "retrieval.neighbors": 30})
-    fitted = (await model.fit(TEXTS, LABELS, config=config.updated({"fitting.traces": 0})))._fitted
+    fitted = (await model.fit(TEXTS, LABELS, config=config.updated({"fitting.traces": 0}))).fitted
 
-    async def run(**policy):
-        changed = replace(fitted, policy=Policy(**policy))
-        async with aclosing(await Pipeline.open(changed, model.open)) as pipeline:
+    async def run(abstention=None, uses_llm=True, **policy):
+        changed = fitted.with_rules(
+            Rules(policy=Policy(**policy) if uses_llm else None).abstaining(abstention)
+        )
+        async with aclosing(await changed.ready()) as pipeline:
             result = await pipeline.run(Item(TEXT))
-        return explain(result, changed), result, changed
+        return explain(result, pipeline), result, pipeline
 
     return run
 
@@ -77,9 +80,9 @@ async def test_a_pass_without_weight_adds_nothing(explained):
 
 async def test_the_reasons_name_the_rule_that_applied(explained):
     for policy, words in [
-        ({"fast_lane": 0.01}, "The model was skipped"),
-        ({"fast_lane": 0.0}, "uses no language model"),
-        ({"fast_lane": 1.5, "threshold": NEVER}, "The model was asked"),
+        ({"fast_lane": 0.01}, "The language model was skipped"),
+        ({"uses_llm": False}, "uses no language model"),
+        ({"fast_lane": 1.5, "threshold": NEVER}, "The language model was asked"),
         ({"threshold": 0.99}, "is within the threshold of 0.99"),
         ({"threshold": -9.5}, "is above the threshold of -9.50"),
         ({"abstention": Abstention(0.01, -0.5)}, "It was accepted, because its confidence"),
@@ -87,13 +90,13 @@ async def test_the_reasons_name_the_rule_that_applied(explained):
         ({"abstention": Abstention(0.01, 1.5)}, "It abstained, because it is unlike"),
         ({"abstention": ABSTAIN_ALWAYS}, "every text to review"),
     ]:
-        explanation, result, fitted = await explained(**policy)
+        explanation, result, pipeline = await explained(**policy)
         check_sums(explanation)
         reasons = " ".join(explanation.reasons)
         assert words in reasons
         assert ("It abstained" in reasons) == explanation.prediction.abstained != ("accepted" in reasons)
     outside = result._replace(first=replace(result.first, centroid_similarity=OUT_OF_SCOPE))
-    assert "marked as fitting no label" in explain(outside, fitted).reasons[-1]
+    assert "marked as fitting no label" in explain(outside, pipeline).reasons[-1]
 
 
 async def test_the_answer_is_that_of_classify_and_the_examples_are_each_labels_nearest(
@@ -107,7 +110,7 @@ async def test_the_answer_is_that_of_classify_and_the_examples_are_each_labels_n
         check_sums(explanation)
         reflected.add(prediction.reflected)
         if row < 3:
-            order = np.argsort(-(fitted.vectors @ fitted.vectors[row]))
+            order = np.argsort(-(fitted.data.vectors @ fitted.data.vectors[row]))
             for label, found in (
                 (prediction.label, explanation.answer_examples),
                 (explanation.runner_up, explanation.runner_up_examples),

@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.changes import head_alone
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from tests.training.simulation import simulate
 from ucpof import Classifier, Config, ConfigError, InputError, Traces, tune
 from ucpof.evaluation.audits import calidist
-from ucpof.llm.policy_fitting import fit_policy
-from ucpof.llm.thresholds import fast_lane_threshold
-from ucpof.scoring.decision import Decision, Evidence
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.llm.policy_fitting import fast_lane_threshold, fit_policy
+from ucpof.model.scorer import Rules
+from ucpof.scoring.decision import Decision, OneLabel
+from ucpof.training.saving import read_folder, write_folder
 
 LANE = {"fast_lane.max_loss": 0.005}
 TRUTH = dict(zip([*TEXTS, *NEW_TEXTS], [*LABELS, *NEW_LABELS], strict=True))
@@ -39,7 +40,7 @@ def test_the_threshold_lies_between_the_last_text_to_skip_and_the_first_that_nee
 
     def floor(truth):
         return fast_lane_threshold(
-            Evidence.by_prior(prior), Decision(np.array(truth), np.eye(2)[truth]), np.array(truth), 0.005
+            OneLabel.decide(prior), Decision(np.array(truth), np.eye(2)[truth]), np.array(truth), 0.005
         )
 
     assert floor([0, 0, 0, 1]) == pytest.approx(0.75)
@@ -51,7 +52,7 @@ def test_a_prior_that_is_likelier_wrong_than_right_never_takes_it():
     prior = np.array([[0.9, 0.05, 0.05], [0.4, 0.3, 0.3]])
     assert (
         fast_lane_threshold(
-            Evidence.by_prior(prior), Decision(np.array([0, 0]), prior), np.array([0, 0]), 0.005
+            OneLabel.decide(prior), Decision(np.array([0, 0]), prior), np.array([0, 0]), 0.005
         )
         == 0.5
     )
@@ -62,7 +63,7 @@ def test_a_larger_allowance_never_skips_fewer_texts(seed, max_loss):
     table = simulate(seed, 60, ease=2)
     full = table.outcomes(fit_policy(table, Config())).reflected
     strict, loose = (
-        fast_lane_threshold(Evidence.by_prior(table.first.prior), full, table.truth, n * max_loss) or 2
+        fast_lane_threshold(OneLabel.decide(table.first.prior), full, table.truth, n * max_loss) or 2
         for n in (1, 2)
     )
     assert loose <= strict
@@ -71,9 +72,13 @@ def test_a_larger_allowance_never_skips_fewer_texts(seed, max_loss):
 def test_on_new_texts_it_skips_most_and_keeps_to_its_allowance():
     new, losses, skipped = simulate(99, 20_000), [], []
     for seed in range(10):
-        policy = fit_policy(simulate(seed, 200), Config.load("cpu", LANE | {"gate.trigger_rate": 0.3}))
-        with_lane, without = (new.outcomes(each) for each in (policy, replace(policy, fast_lane=None)))
-        right = [np.mean(each.at(policy.threshold).answers == new.truth) for each in (without, with_lane)]
+        rules = fit_policy(simulate(seed, 200), Config.load("cpu", LANE | {"gate.trigger_rate": 0.3}))
+        with_lane, without = (
+            new.outcomes(each) for each in (rules, Rules(policy=replace(rules.policy, fast_lane=None)))
+        )
+        right = [
+            np.mean(each.at(rules.policy.threshold).answers == new.truth) for each in (without, with_lane)
+        ]
         losses.append(right[0] - right[1])
         skipped.append(with_lane.skipped.mean())
     assert 0 < np.mean(losses) < 0.005
@@ -116,9 +121,11 @@ async def test_it_stays_through_other_tuning_and_turning_it_off_restores_the_cla
 async def test_its_answers_abstain_too_and_no_distractor_moves_them(model, tmp_path):
     tune(tmp_path, review_rate=0.5)
     fitted = read_folder(tmp_path)
-    write_folder(replace(fitted, policy=replace(fitted.policy, fast_lane=0.0)), tmp_path)
+    write_folder(head_alone(fitted), tmp_path)
     predictions = await model.load(tmp_path).classify_many(NEW_TEXTS)
-    unsure = [each for each in predictions if each.confidence < fitted.policy.abstention.confidence]
+    unsure = [
+        each for each in predictions if each.confidence < fitted.model.calibration.abstention.confidence
+    ]
     assert unsure
     assert all(each.abstained for each in unsure)
     assert set((await model.audit(calidist, tmp_path, NEW_TEXTS, NEW_LABELS)).flip_rates.values()) == {0}
@@ -147,5 +154,5 @@ async def test_too_few_traces_give_no_lane_and_say_so(tiny_config, tmp_path):
     classifier = await Classifier.fit(TEXTS, LABELS, config=tiny_config.updated(LANE | {"fitting.traces": 5}))
     assert "there is no fast lane" in classifier.summary
     classifier.save(tmp_path)
-    with pytest.raises(InputError, match="needs 20 traces, and there are 5"):
+    with pytest.raises(InputError, match="needs 20 measured rows, and there are 5"):
         tune(tmp_path, fast_lane=0.01)

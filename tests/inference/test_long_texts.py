@@ -199,5 +199,5 @@ def test_a_passage_leaves_room_for_its_question_in_multiple_choice(ucpof):
     ucpof("fit", "quiz.csv", *columns, "--config", "tiny.toml", "--out", "quiz")
     assert all(
         text.endswith("\nquestion: what is late?")
-        for text, _ in Classifier.load("quiz")._fitted.prompts.shots
+        for text, _ in Classifier.load("quiz").fitted.model.llm.prompts.shots
     )

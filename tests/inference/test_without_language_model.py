@@ -1,19 +1,21 @@
 """The fast preset, `--fast-lane all`, and a language model that opens only when a text needs it."""
 
 import asyncio
+import subprocess
+import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.changes import head_alone, with_policy
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.shell import Shell
 from ucpof import Classifier, InputError, Traces, UcpofClassifier, tune
 from ucpof.llm.backends import open_backend
-from ucpof.storage.folder import read_folder, write_folder
 from ucpof.system.threads import compute
+from ucpof.training.saving import read_folder, write_folder
 
 
 async def never(settings):
@@ -55,7 +57,7 @@ def test_the_weekly_loop_runs_and_never_opens_a_language_model(ucpof, fit_fast):
 )
 def test_what_needs_a_language_model_says_how_to_get_one(ucpof, fit_fast, command):
     fit_fast("--set", "embedder.finetune=false")
-    assert "ucpof refit DIR --set fast_lane.max_loss=0" in ucpof(*command.split(), status=2).err
+    assert "with the setting fast_lane.max_loss=0" in ucpof(*command.split(), status=2).err
 
 
 async def test_replay_equals_classifying_and_validation_rows_calibrate(tiny_config, tmp_path):
@@ -85,7 +87,7 @@ def test_a_fitted_classifier_drops_its_language_model_and_can_take_it_back(ucpof
     tune("tickets", fast_lane="all")
     ucpof("add", "tickets", ucpof.write("zoo.csv", [("zebra zoo", "animals")]))
     assert ucpof("classify", "tickets", "--text", "zebra zoo").out == "animals\n"
-    with pytest.raises(InputError, match="ucpof refit"):
+    with pytest.raises(InputError, match="refit with the setting"):
         tune("tickets", fast_lane=0)
 
 
@@ -93,9 +95,9 @@ def test_a_fitted_classifier_drops_its_language_model_and_can_take_it_back(ucpof
 def halves(own_folder):
     """A sure and an unsure text, for the fast lane that `own_folder` now has."""
     fitted = read_folder(own_folder)
-    priors = Classifier(replace(fitted, policy=replace(fitted.policy, fast_lane=0.0)))
+    priors = Classifier(head_alone(fitted))
     confidence = [each.confidence for each in asyncio.run(priors.classify_many(NEW_TEXTS))]
-    write_folder(replace(fitted, policy=replace(fitted.policy, fast_lane=np.median(confidence))), own_folder)
+    write_folder(with_policy(fitted, fast_lane=np.median(confidence)), own_folder)
     return NEW_TEXTS[np.argmax(confidence)], NEW_TEXTS[np.argmin(confidence)]
 
 
@@ -124,3 +126,16 @@ async def test_a_sure_text_is_answered_while_the_model_is_busy_and_its_queue_is_
         finally:
             release.set()
         assert all(each.tokens for each in await asyncio.gather(*waiting))
+
+
+def test_a_fast_fit_and_its_answers_import_nothing_of_the_language_models_package(ucpof, tiny_config):
+    fit = "fit examples.csv --out fast --config fast --unlabelled labelled.csv"
+    fit += f" --set embedder.name={tiny_config.embedder.name}"
+    script = (
+        "import sys\nfrom ucpof.cli import main\n"
+        "assert not any(main(command.split()) for command in sys.argv[1:])\n"
+        "sys.exit(' '.join(name for name in sys.modules if name.startswith('ucpof.llm')) or 0)"
+    )
+    commands = fit, "classify fast --text late", "classify fast labelled.csv --out answers.csv"
+    done = subprocess.run([sys.executable, "-c", script, *commands], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -13,8 +13,10 @@ from tests.sample_data import LABELS, TEXTS
 from tests.tables.files import delimited
 from ucpof.cli import main
 from ucpof.llm.backends import open_backend
-from ucpof.llm.policy import UNFITTED, Abstention
-from ucpof.storage.folder import write_folder
+from ucpof.llm.policy import UNFITTED
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import Abstention
+from ucpof.training.saving import write_folder
 
 ROOT = Path(__file__).parents[2]
 
@@ -78,8 +80,8 @@ def reflecting_folder(tiny_config, tmp_path_factory):
     changes = {"embedder.name": tiny_config.embedder.name, "retrieval.neighbors": 1}
     fitted = fit_stand_in(changes, TEXTS, LABELS)
     folder = tmp_path_factory.mktemp("reflecting")
-    policy = replace(UNFITTED["last_pass"], threshold=-1, abstention=Abstention(0.45, -1))
-    write_folder(replace(fitted, policy=policy), folder)
+    rules = Rules(policy=replace(UNFITTED["last_pass"], threshold=-1)).abstaining(Abstention(0.45, -1))
+    write_folder(fitted.with_rules(rules), folder)
     return folder
 
 

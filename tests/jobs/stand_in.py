@@ -16,6 +16,7 @@ from math import log
 from pathlib import Path
 
 from ucpof import BackendError, Config
+from ucpof.classifier import Classifier
 from ucpof.cli import main
 from ucpof.jobs.summary import Summary
 from ucpof.llm.backends.protocol import ModelInfo
@@ -62,12 +63,12 @@ class Model:
 
 def fit_stand_in(changes, *examples):
     """The model's own probabilities decide, so that a test can work out each answer by hand."""
-    from ucpof.training.dataset import Dataset
-    from ucpof.training.fit import fit  # A job has no need of scikit-learn, which is slow.
 
     settings = {"decision.weights": "last_pass", "decision.calibration": "raw", "prior.kind": "frequency"}
-    dataset = Dataset.from_lists(*examples, label_set=LABELS)
-    return asyncio.run(fit(dataset, Config.load("cpu", settings | changes), open_backend=Model().open))
+    config = Config.load("cpu", settings | changes)
+    return asyncio.run(
+        Classifier.fit(*examples, label_set=LABELS, config=config, open_backend=Model().open)
+    ).fitted
 
 
 def _obey(marks, text):

@@ -17,8 +17,8 @@ from ucpof import InputError, ray_classifier
 from ucpof.data.texts import Item
 from ucpof.jobs import cluster as jobs_cluster
 from ucpof.jobs.ray_callable import batch_classifier
-from ucpof.storage.folder import read_folder
-from ucpof.tasks import InputColumns
+from ucpof.tables.by_task import InputColumns
+from ucpof.training.saving import read_folder
 
 PIPELINE = """
 import os, sys, ray
@@ -85,7 +85,7 @@ async def test_the_callable_drops_into_map_batches_and_workers_need_no_folder(
 @pytest.mark.parametrize("form", [pa.table, pd.DataFrame, dict])
 def test_the_callable_takes_any_batch_format_and_guards_the_columns(desk, form):
     batch = form({"a": ["x", "x"], "b": ["y", "y"], "error": [1, 2]})
-    step = batch_classifier(read_folder(desk.folder), InputColumns(("a", "b")), "ai_", desk.open_backend)
+    step = batch_classifier(read_folder(desk.folder, desk.open_backend), InputColumns(("a", "b")), "ai_")
     table = step()(batch)
     assert table["ai_predicted_label"].to_pylist() == [stand_in.label_of("x\ny")] * 2
     assert (table["error"].to_pylist(), desk.scored) == ([1, 2], ["x y"])

@@ -12,8 +12,8 @@ import pytest
 from tests.jobs.stand_in import label_of
 from ucpof import BackendError
 from ucpof.jobs.journal import FORMAT, open_journal
-from ucpof.storage.folder import read_folder
 from ucpof.tables import TableOptions, open_table
+from ucpof.training.saving import read_folder
 
 TEXTS = [f"ticket {number % 200}{'?' * (number % 2)}" if number % 50 else "" for number in range(250)]
 DISTINCT = len(set(TEXTS) - {""})

@@ -1,7 +1,6 @@
 """Which texts are suggested, and which rows a random slice draws."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,16 +9,12 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from tests.sample_data import NEW_TEXTS, TEXTS
-from ucpof import InputError
+from ucpof import Classifier, InputError
 from ucpof.data.labels import NO_LABEL
-from ucpof.data.texts import LabelledRow
 from ucpof.labelling import suggestions
 from ucpof.labelling.coverage import cover
-from ucpof.labelling.editing import apply_edit, plan_adding
-from ucpof.llm.backends import open_backend
-from ucpof.storage.folder import read_folder
-from ucpof.system.progress import quiet
 from ucpof.tables.labels.random_slice import Draw
+from ucpof.training.saving import read_folder
 
 NONE = np.zeros((0, 0), np.float32)
 
@@ -56,20 +51,20 @@ def test_lazy_picks_cover_as_much_as_those_of_a_plain_greedy_search(seed, count)
 async def test_a_limit_past_the_candidates_still_lists_each_new_text_once(tiny_folder, monkeypatch, kind):
     monkeypatch.setattr(suggestions, "MAX_CANDIDATES", 5)
     fitted, texts = read_folder(tiny_folder), [*TEXTS, *NEW_TEXTS, *NEW_TEXTS]
-    fitted = replace(fitted, config=fitted.config.updated({"prior.kind": kind}))
-    found = await suggestions.suggest(fitted, texts, 100)
+    fitted = fitted.with_model(config=fitted.config.updated({"prior.kind": kind}))
+    found = await Classifier(fitted).suggest(texts, 100)
     assert sorted(each.index for each in found) == list(range(len(TEXTS), len(TEXTS) + len(NEW_TEXTS)))
     expected = ("varied", True) if kind == "frequency" else ("doubtful", False)
     assert {(each.reason, each.label is None) for each in found} == {expected}
     with pytest.raises(InputError, match="limit"):
-        await suggestions.suggest(fitted, texts, 0)
+        await Classifier(fitted).suggest(texts, 0)
 
 
 async def test_texts_like_the_marked_ones_are_guessed_to_fit_no_label_and_do_not_come_first(tiny_folder):
     fitted, strays = read_folder(tiny_folder), [f"zzz qqq xxx {n}" for n in range(30)]
-    edit = plan_adding(fitted, [LabelledRow(text, NO_LABEL, "") for text in strays[:15]])
-    fitted = await apply_edit(fitted, edit, fitted.config, quiet, open_backend)
-    found = await suggestions.suggest(fitted, strays + NEW_TEXTS, 100)
+    classifier = Classifier(fitted)
+    await classifier.add(strays[:15], [NO_LABEL] * 15)
+    found = await classifier.suggest(strays + NEW_TEXTS, 100)
     assert {each.label for each in found if each.text in strays} == {NO_LABEL}
     assert sum(each.text in strays for each in found[:10]) <= 1
 

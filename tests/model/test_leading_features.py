@@ -1,7 +1,6 @@
 """Leading-token features, and the classifiers that read them."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,12 +10,13 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from retrieval import Embedder
+from tests.changes import with_encoder
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import build_tokenizer
 from ucpof import BackendError, Classifier, InputError, Traces, tune
 from ucpof.cli import main
 from ucpof.model.torch_encoder import TorchEncoder
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 # The first word gives the label, and all the rest is about something else.
 STARTS = {"my": "mine", "the": "theirs"}
@@ -69,7 +69,7 @@ async def test_a_static_embedder_has_no_leading_features_and_fits_without(tiny_c
     classifier = await Classifier.fit(
         TEXTS, LABELS, config=tiny_config.updated({"embedder.name": str(tmp_path)})
     )
-    assert classifier._fitted.leading_features.shape == (len(TEXTS), 0)
+    assert classifier.fitted.data.leading_features.shape == (len(TEXTS), 0)
     assert (await classifier.classify(TEXTS[0])).label == LABELS[0]
 
 
@@ -83,7 +83,7 @@ async def opened(tiny_config, tmp_path):
 
 
 async def test_labels_that_follow_the_first_word_are_learnt_from_it_and_saved(opened, tmp_path):
-    assert "has leading-token features" in opened.summary
+    assert "reads leading-token features" in opened.summary
     texts = [f"{start} {text}" for text in NEW_TEXTS[:5] for start in STARTS]
     async with Classifier.load(tmp_path / "kinds") as loaded:
         for text in texts:
@@ -92,7 +92,7 @@ async def test_labels_that_follow_the_first_word_are_learnt_from_it_and_saved(op
 
 
 def test_labels_that_follow_the_topic_store_no_leading_features(tiny_folder):
-    assert read_folder(tiny_folder).leading_features.shape == (len(TEXTS), 0)
+    assert read_folder(tiny_folder).data.leading_features.shape == (len(TEXTS), 0)
 
 
 def test_added_examples_bring_their_leading_features(opened, tmp_path):
@@ -100,10 +100,10 @@ def test_added_examples_bring_their_leading_features(opened, tmp_path):
     assert main(["add", str(tmp_path / "kinds"), str(tmp_path / "more.csv")]) == 0
     after = read_folder(tmp_path / "kinds")
     [expected] = encode(after.config.embedder.name, ["my own words"])[1]
-    assert after.leading_features == pytest.approx(
-        np.vstack([opened._fitted.leading_features, expected]), abs=1e-5
+    assert after.data.leading_features == pytest.approx(
+        np.vstack([opened.fitted.data.leading_features, expected]), abs=1e-5
     )
-    assert after.prior.leading_weights.shape == (2, 64)
+    assert after.model.head.leading_weights.shape == (2, 64)
 
 
 async def test_an_embedder_that_gives_other_leading_features_is_refused(opened, tmp_path, monkeypatch):
@@ -115,15 +115,17 @@ async def test_an_embedder_that_gives_other_leading_features_is_refused(opened, 
 async def test_traces_from_a_prior_without_leading_features_prove_nothing_for_one_with(
     opened, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ucpof.training.corpus.MAX_FOR_LEADING_FEATURES", 0)
-    same_shots = opened.config.updated({"shots.texts": [shot.text for shot in opened._fitted.shots]})
+    monkeypatch.setattr("ucpof.training.draft.MAX_FOR_LEADING_FEATURES", 0)
+    same_shots = opened.config.updated({"shots.texts": [shot.text for shot in opened.fitted.data.shots]})
     (await Classifier.fit(ASKED, KINDS, config=same_shots)).save(tmp_path / "plain")
-    assert read_folder(tmp_path / "plain").prompts_fingerprint == opened._fitted.prompts_fingerprint
+    assert read_folder(tmp_path / "plain").prompts_fingerprint == opened.fitted.prompts_fingerprint
     with pytest.raises(InputError, match="examples"):
         tune(tmp_path / "kinds", max_error=0.2, traces=Traces.load(tmp_path / "plain"))
 
 
-async def test_a_first_example_that_embeds_to_zeros_does_not_excuse_another_embedder(tiny_folder):
+async def test_a_probe_that_embeds_to_zeros_does_not_excuse_another_embedder(tiny_folder):
     fitted = read_folder(tiny_folder)
     with pytest.raises(BackendError, match="The embedder gives other vectors"):
-        await Classifier(replace(fitted, vectors=np.zeros_like(fitted.vectors))).classify("my card")
+        await Classifier(with_encoder(fitted, probe_vectors=0 * fitted.model.encoder.probe_vectors)).classify(
+            "my card"
+        )

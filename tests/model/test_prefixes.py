@@ -7,7 +7,7 @@ from sentence_transformers import SentenceTransformer
 
 from tests.sample_data import LABELS, TEXTS
 from ucpof import Classifier
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ async def test_a_declared_prompt_goes_before_each_text_once(tiny_config, tmp_pat
     plain = SentenceTransformer(tiny_config.embedder.name).encode(
         expected + TEXTS[0], normalize_embeddings=True
     )
-    assert classifier._fitted.vectors[0] == pytest.approx(plain, abs=1e-5)
+    assert classifier.fitted.data.vectors[0] == pytest.approx(plain, abs=1e-5)
 
 
 def test_a_zero_shot_folder_saves_the_prefix_that_its_first_examples_were_embedded_with(ucpof, tiny_config):

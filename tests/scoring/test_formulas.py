@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucpof.llm import thresholds
+from ucpof.llm import policy_fitting as thresholds
 from ucpof.llm.calibration import baseline, label_scores
+from ucpof.llm.evidence import Evidence, Weights
 from ucpof.llm.gate import entropy, lsfu
 from ucpof.llm.policy import Outcomes
 from ucpof.model.head import Head, hash_terms, shortlist, tf_idf, vocabulary
-from ucpof.scoring.decision import Decision, Evidence, Weights
+from ucpof.scoring.decision import Decision
 from ucpof.scoring.logprobs import LabelLogprobs
 
 

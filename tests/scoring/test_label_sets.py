@@ -8,11 +8,12 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
+from ucpof.llm.evidence import MultiLabelEvidence, Weights
 from ucpof.llm.weights import FIRST, fit_weights
 from ucpof.scoring.arrays import from_mask, to_mask
-from ucpof.scoring.decision import Cutoff, Weights
+from ucpof.scoring.decision import Cutoff
 from ucpof.scoring.metrics import f1_of_sets
-from ucpof.scoring.multi_label import MultiLabelEvidence, best_threshold, fit_offsets, to_masks, to_matrix
+from ucpof.scoring.multi_label import best_threshold, fit_offsets, to_masks, to_matrix
 from ucpof.training import regression
 
 

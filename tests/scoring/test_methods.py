@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ucpof.config.methods import UNPENALISED, Penalty
 from ucpof.llm.audits import calidist
 from ucpof.llm.audits.b_score import Verifier, b_scores
 from ucpof.llm.audits.calidist import CaliDist, reliability, shrink_factor
-from ucpof.llm.calibration import UNPENALISED, Penalty, baseline, label_scores
+from ucpof.llm.calibration import baseline, label_scores
 from ucpof.scoring.logprobs import LabelLogprobs
 
 

@@ -12,7 +12,7 @@ from tests.scripted_model import asked
 from ucpof.llm.backends import open_backend
 from ucpof.service.access import Access
 from ucpof.service.server import bind
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-from dataclasses import replace
 
 import httpx
 import pytest
@@ -10,7 +9,7 @@ from fastapi import FastAPI
 
 from tests.service.running import listening, retune
 from ucpof import ConfigError, FolderError, create_app
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 
 BODY = {"texts": ["my parcel has not arrived"]}
 
@@ -48,7 +47,7 @@ async def test_with_its_lifespan_passed_on_it_opens_at_start_up(tiny_folder, cap
 def test_it_serves_one_event_loop_after_another_and_recovers_from_a_missing_model(own_folder, tmp_path):
     """Starlette's TestClient starts a loop for each request."""
     fitted, moved = read_folder(own_folder), tmp_path / "moved"
-    write_folder(replace(fitted, config=fitted.config.updated({"model.path": moved})), own_folder)
+    write_folder(fitted.with_model(config=fitted.config.updated({"model.path": moved})), own_folder)
     moved.mkdir()
     app = create_app(own_folder)
 

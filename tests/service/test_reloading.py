@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.changes import with_encoder
 from tests.service.running import retune, until
 from ucpof.model.embedder import FineTunedWeights
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
 
 
@@ -40,7 +41,7 @@ async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_versio
 async def test_a_reload_reads_long_texts_as_the_new_folder_says(serve, own_folder):
     running, fitted, text = await serve(own_folder), read_folder(own_folder), "my parcel " * 50
     assert not (await running.classify(text)).json()["predictions"][0]["truncated"]
-    write_folder(replace(fitted, config=fitted.config.updated({"text.long": "start"})), own_folder)
+    write_folder(fitted.with_model(config=fitted.config.updated({"text.long": "start"})), own_folder)
     await reloaded(running, 1)
     assert (await running.classify(text)).json()["predictions"][0]["truncated"]
 
@@ -54,7 +55,9 @@ async def test_a_model_that_changed_is_replaced_and_freed_after_its_last_request
     await until(lambda: running.models.texts)
     name, weight = next(iter(embedder().encoder.weights().items()))
     fitted = tuned(read_folder(own_folder), {"fast_lane": {"max_loss": "all"}}, None)
-    write_folder(replace(fitted, tuned=FineTunedWeights(save({name: weight.detach() + 1e-4}))), own_folder)
+    write_folder(
+        with_encoder(fitted, fine_tuned=FineTunedWeights(save({name: weight.detach() + 1e-4}))), own_folder
+    )
     await until(lambda: reloader.current.backend is None)
     assert (await running.classify("quick")).json()["predictions"][0]["tokens"] == 0
     assert not running.models.closed
@@ -78,7 +81,10 @@ async def test_a_damaged_folder_leaves_the_old_version_until_it_is_mended(
         shutil.rmtree(own_folder)
     else:
         fitted = read_folder(own_folder)
-        write_folder(replace(fitted, model=replace(fitted.model, top_k=3)), own_folder)
+        write_folder(
+            fitted.with_model(llm=replace(llm := fitted.model.llm, info=replace(llm.info, top_k=3))),
+            own_folder,
+        )
     await reloaded(running, 1, "failed")
     await asyncio.sleep(0.1)
     assert (await running.classify("a")).json()["version"] == old

@@ -20,7 +20,7 @@ from tests.scripted_model import ScriptedModel, asked
 from tests.service.running import total
 from ucpof import Classifier, Config, ConfigError, create_app
 from ucpof.service.body import TextCounter
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
 
 SECRET = "my secret diagnosis"

@@ -134,7 +134,7 @@ async def test_a_deadline_gets_504_and_ends_the_work(serve):
     )
     assert (await reader.readline()).startswith(b"HTTP/1.1 504")
     writer.close()
-    assert running.service.reloader.current.pipeline.fitted.config.model.retry_seconds < 0.2
+    assert running.service.reloader.current.pipeline.model.config.model.retry_seconds < 0.2
 
 
 async def test_a_failure_is_blamed_on_the_backend_or_the_text_and_logs_no_text(serve, caplog):

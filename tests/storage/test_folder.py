@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
+from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder, save_language_model
 from ucpof import BackendError, Classifier, ConfigError, FolderError, Traces, tune
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder, write_folder
 
 
 def contents(folder):
@@ -71,7 +72,12 @@ def test_a_damaged_folder_names_the_cause(own_folder, part, damage):
     [
         (lambda manifest: manifest.update(version=99, classifier=None), "newer release"),
         (lambda manifest: manifest["classifier"]["labels"].pop(), "labels .* not those that were fitted"),
-        (lambda manifest: manifest["classifier"]["policy"].update(threshold="high"), r"policy\.threshold"),
+        (
+            lambda manifest: manifest["classifier"]["llm"]["policy"].update(threshold="high"),
+            r"policy\.threshold",
+        ),
+        (lambda manifest: manifest["classifier"]["calibration"].update(temperature=0), "temperature"),
+        (lambda manifest: manifest["classifier"]["calibration"].pop("abstention"), "abstention is missing"),
         (lambda manifest: manifest["files"].update(examples="../secret.json"), r"files\.examples"),
     ],
 )
@@ -89,7 +95,7 @@ def test_a_missing_folder_is_named(tmp_path):
 @pytest.mark.parametrize("failing", [1, 2])
 def test_a_save_that_fails_leaves_the_old_classifier(own_folder, monkeypatch, failing):
     before, syncs = read_folder(own_folder), []
-    traces = Traces(replace(before.trace_set, traces=before.trace_set.traces[1:]), before.policy)
+    traces = Traces(replace(before.trace_set, traces=before.trace_set.traces[1:]), before.rules)
 
     def full_disk(_):
         syncs.append(1)
@@ -115,11 +121,14 @@ def test_saving_never_takes_over_a_folder_of_other_files(tiny_folder, tmp_path):
 
 
 def test_a_change_made_meanwhile_is_not_overwritten(own_folder):
-    stale = read_folder(own_folder)
+    stale = Classifier.load(own_folder)
     tune(own_folder, threshold=-3)
-    with pytest.raises(FolderError, match="Another command changed"):
-        write_folder(stale, own_folder, replacing=stale)
-    assert read_folder(own_folder).policy.threshold == -3
+    with pytest.raises(FolderError, match="Another program changed"):
+        stale.save(own_folder)
+    assert read_folder(own_folder).rules.policy.threshold == -3
+    stale.save(own_folder, overwrite=True)
+    stale.save(own_folder)
+    assert read_folder(own_folder).fingerprint == stale.fitted.fingerprint
 
 
 def test_overrides_change_where_the_model_runs_and_nothing_else(tiny_folder):
@@ -152,3 +161,17 @@ async def test_the_prefix_that_a_linked_folders_name_gave_is_saved(tiny_config, 
     (await Classifier.fit(TEXTS, LABELS, config=config)).save(tmp_path / "linked")
     async with Classifier.load(tmp_path / "linked") as classifier:
         assert classifier.config.embedder.prefix == "query: "
+
+
+async def test_a_model_is_saved_opened_and_checked_with_none_of_the_texts(tiny_config, tmp_path):
+    config = tiny_config.updated({"fast_lane.max_loss": "all"})
+    whole = await Classifier.fit(TEXTS, LABELS, config=config, validation=(NEW_TEXTS, NEW_LABELS))
+    write_folder(Fitted.of(whole.fitted.model), folder := tmp_path / "model")
+
+    saved = b"".join(contents(folder).values())
+    assert not [text for text in (*TEXTS, *NEW_TEXTS) if text.encode() in saved]
+    assert await Classifier.load(folder).classify(NEW_TEXTS[0]) == await whole.classify(NEW_TEXTS[0])
+    with pytest.raises(BackendError, match="other vectors"):
+        await Classifier.load(folder, {"embedder.path": save_embedder(tmp_path / "other", seed=1)}).classify(
+            "a"
+        )

@@ -5,13 +5,15 @@ import shutil
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from ucpof import Classifier, Config, Traces, tune
-from ucpof.config import flatten
+from ucpof import Classifier, Traces, tune
+from ucpof.errors import FolderError
 from ucpof.model.head import Head
-from ucpof.storage import migrations, schemas
-from ucpof.storage.folder import read_folder
+from ucpof.training import saving
+from ucpof.training.data import TrainingData
+from ucpof.training.saving import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 MODELS = {"model.path": RELEASED / "language-model", "embedder.path": RELEASED / "embedder"}
@@ -107,34 +109,27 @@ def test_a_released_unfinished_job_resumes(ucpof, job, folder):
 def test_a_released_folder_that_is_saved_again_loses_nothing(tmp_path, name):
     Classifier.load(RELEASED / name).save(tmp_path)
     old, new = read_folder(RELEASED / name), read_folder(tmp_path)
-    for field in ("fingerprint", "config", "trace_set", "examples", "shots", "audits", "summary", "policy"):
+    for field in ("fingerprint", "config", "trace_set", "history", "audits", "summary", "rules", "known_llm"):
         assert getattr(new, field) == getattr(old, field)
+    for before, after in (old.data, new.data), (old.model.head, new.model.head):
+        np.testing.assert_equal(vars(after), vars(before))
 
 
-def test_migrations_give_every_setting_a_value_so_that_no_new_default_reaches_an_old_folder():
-    manifest = stored("classifier-1/classifier.json")
-    parts = {
-        part: stored(f"classifier-1/{name}")
-        for part, name in manifest["files"].items()
-        if name.endswith("json")
-    }
-    migrations.upgrade_folder(parts | {"classifier": manifest["classifier"]}, 1)
-    assert flatten(manifest["classifier"]["config"]).keys() == flatten(Config().model_dump()).keys()
+def test_a_setting_that_no_migration_gives_is_refused_and_never_gets_a_new_default(tmp_path):
+    manifest, folder = (
+        stored("columns-4/classifier.json"),
+        shutil.copytree(RELEASED / "columns-4", tmp_path / "old"),
+    )
+    del manifest["classifier"]["config"]["text"]["long"]
+    (folder / "classifier.json").write_text(json.dumps(manifest))
+    with pytest.raises(FolderError, match=r"config\.text\.long is missing"):
+        Classifier.load(folder)
 
 
-def test_the_newest_schemas_save_every_field():
-    """Whether a server's scores are repeatable is found out at every opening."""
-
-    def check(annotation):
-        if isinstance(annotation, type) and issubclass(annotation, schemas.Schema):
-            assert set(annotation.model_fields) == {each.name for each in fields(annotation.builds)} - {
-                "repeatable"
-            }
-            return 1 + sum(check(field.annotation) for field in annotation.model_fields.values())
-        return sum(map(check, getattr(annotation, "__args__", ())))
-
-    assert sum(map(check, schemas.FOLDER[max(schemas.FOLDER)].values())) > 20
-    assert set(schemas.PRIOR_ARRAYS) == {field.name for field in fields(Head)}
+def test_every_field_of_the_head_and_of_the_training_data_is_saved():
+    assert set(saving._HEAD_ARRAYS) == {each.name for each in fields(Head)}
+    texts = {"examples", "shots", "other_texts"}
+    assert saving._DATA_ARRAYS.keys() | texts == {each.name for each in fields(TrainingData)}
 
 
 @pytest.mark.parametrize(("dropped", "in_force"), [(1, 0.4), (300, None)])

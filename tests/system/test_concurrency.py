@@ -17,11 +17,11 @@ from ucpof import BackendError, Classifier, DeadlineError, InputError, Overloade
 from ucpof.llm.audits.b_score import Verifier
 from ucpof.llm.audits.calidist import CaliDist
 from ucpof.llm.backends import open_backend
-from ucpof.storage.folder import read_folder
 from ucpof.system.batcher import Batcher
 from ucpof.system.concurrency import in_order
 from ucpof.system.fair_queue import FairSemaphore
 from ucpof.training.fitted import Audits
+from ucpof.training.saving import read_folder
 
 
 class Door:
@@ -138,7 +138,7 @@ async def test_models_open_once_for_all_callers_and_again_after_a_failure(tiny_f
             raise BackendError("not yet")
         return await open_backend(settings)
 
-    classifier = Classifier(read_folder(tiny_folder), open_backend=flaky)
+    classifier = Classifier.load(tiny_folder, open_backend=flaky)
     with pytest.raises(BackendError, match="not yet"):
         await classifier.classify("a")
     opener, *others = [asyncio.create_task(classifier.classify("a")) for _ in range(4)]
@@ -228,9 +228,9 @@ async def test_classifiers_that_open_at_once_load_their_models_in_turn(tiny_fold
 @pytest.mark.parametrize("method", ["calidist_confidence", "verify", "prompt", "trace", "classify_many"])
 async def test_every_kind_of_call_keeps_to_the_serving_limits(tiny_folder, method):
     fitted = read_folder(tiny_folder).with_overrides({"serving.concurrency": 2, "serving.max_pending": 5})
-    fitted = replace(fitted, config=fitted.config.updated({"decision.calibration": "nbc"}))
+    fitted = fitted.with_model(config=fitted.config.updated({"decision.calibration": "nbc"}))
     calidist = CaliDist.fit(np.array([0.9, 0.6]), np.array([2.0, 1.0]), np.array([True, False]))
-    audits = Audits(fitted.answers_fingerprint, calidist, Verifier(0, 1))
+    audits = Audits(fitted.answers_fingerprint, vars(calidist), vars(Verifier(0, 1)))
     arguments = {"trace": (NEW_TEXTS[:9], NEW_LABELS[:9]), "classify_many": (NEW_TEXTS,)}.get(method, ["a"])
     async with Classifier(replace(fitted, audits=audits)) as classifier:
         pipeline = await classifier._pipeline.get()
@@ -293,9 +293,7 @@ async def test_closing_frees_the_models_at_once(tiny_config, tiny_folder, used):
     if used == "fitted":
         classifier = await Classifier.fit(NEW_TEXTS[::3], NEW_LABELS[::3], config=tiny_config)
     else:
-        classifier = Classifier(
-            read_folder(tiny_folder), open_backend=fail if used == "failed" else open_backend
-        )
+        classifier = Classifier.load(tiny_folder, open_backend=fail if used == "failed" else open_backend)
         with suppress(BackendError):
             await (classifier.classify("a") if used == "classified" else classifier.__aenter__())
     own = models() - others

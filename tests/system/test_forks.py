@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.jobs.stand_in import fit_stand_in
-from ucpof.storage.folder import write_folder
+from ucpof.training.saving import write_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only there is a fork safe after threads.")
 
@@ -73,7 +73,7 @@ from tests.jobs.stand_in import Model
 from ucpof import Classifier
 from ucpof.storage.folder import read_folder
 
-classifier = Classifier(read_folder(sys.argv[1]), open_backend=Model().open)
+classifier = Classifier.load(sys.argv[1], open_backend=Model().open)
 sys.platform = "darwin"  # Where any earlier use of a model would rule the child out.
 for _ in range(2):
     if not os.fork():

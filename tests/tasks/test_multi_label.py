@@ -19,7 +19,7 @@ from tests.sample_data import LABELS, MULTI_LABELS, MULTI_TEXTS, NEW_MULTI_LABEL
 from tests.scripted_model import ScriptedModel
 from ucpof import Classifier, InputError, LabelSpec, Traces, UcpofClassifier, create_app, ray_classifier, tune
 from ucpof.model.onnx_encoder import import_runtime
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 NAMES = ["shipping", "billing", "account_access"]
 NEW = NEW_MULTI_TEXTS, NEW_MULTI_LABELS
@@ -53,7 +53,7 @@ def shell(ucpof, folder):
 async def test_labels_are_those_over_the_threshold_and_replay_gives_what_serving_does(folder):
     async with Classifier.load(folder) as classifier:
         served = await classifier.classify_many(NEW_MULTI_TEXTS)
-    threshold, traces = read_folder(folder).policy.cutoff.threshold, Traces.load(folder)
+    threshold, traces = read_folder(folder).model.calibration.cutoff.threshold, Traces.load(folder)
     replayed = dict(zip(traces.texts, traces.replay(), strict=True))
     for text, each in zip(NEW_MULTI_TEXTS, served, strict=True):
         ranked = sorted(each.probabilities, key=lambda label: -each.probabilities[label])
@@ -105,7 +105,7 @@ async def test_a_model_that_knows_improves_on_the_prior_and_is_asked_only_about_
     assert metrics.micro_f1 > metrics.prior_alone.micro_f1 + 0.05
     asked, pipeline = set(map(question, model.prompts)), await classifier._pipeline.get()
     for text in NEW_MULTI_TEXTS:
-        prior = (await pipeline.query(pipeline.fitted.task.check_item(text, None))).prior
+        prior = (await pipeline.query(pipeline.model.task.check_item(text, None))).prior
         doubtful = {label for label, p in zip(classifier.labels, prior, strict=True) if 0.1 <= p <= 0.9}
         assert {label for own, label in asked if own == text} == doubtful
     assert 0 < len(asked) < 3 * len(NEW_MULTI_TEXTS)
@@ -297,7 +297,7 @@ def test_a_sheet_goes_out_and_comes_back_with_several_labels(shell, sheet, comma
     drawn = frame["text"][frame["review_reason"] == "random"]
     wrong = sum(set(guesses[text]) != set(truth[text]) for text in drawn)
     assert f"Random slice: {wrong} of 24 answers wrong" in shell("add", "own", sheet, "--hold-out").out
-    assert {each.text: set(each.label) for each in read_folder("own").other_texts.sampled} == {
+    assert {each.text: set(each.label) for each in read_folder("own").data.other_texts.sampled} == {
         t: set(truth[t]) for t in drawn
     }
     assert "On the same 24 held-out texts" in shell("refit", "own").out

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ucpof.config.methods import MEAN
+from ucpof.llm.evidence import Evidence, Weights
 from ucpof.llm.policy import TraceTable
-from ucpof.llm.scorer import Scorer
 from ucpof.scoring.arrays import softmax
-from ucpof.scoring.decision import Evidence, Weights
 
 LABELS = 4
 TRUE_WEIGHTS = Weights(1.0, 0.3, 1.2, first_kappa=1.0, reflection_kappa=0.0)
@@ -25,8 +25,9 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
         Evidence(prior, candidates, terms * [1, 1, 1, 0, 0]),
         Evidence(prior, candidates, terms),
     )
+    entropy, similarity = generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count)
     return TraceTable(
-        truth, generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count), first, reflected, True
+        truth, similarity, prior, entropy=entropy, first=first, reflected=reflected, can_reflect=True
     )
 
 
@@ -34,7 +35,7 @@ def as_trace_set(table):
     return SimpleNamespace(
         source="validation",
         table=table,
-        scorer=Scorer((), False, ()),
+        scorer=SimpleNamespace(penalty=MEAN, table=lambda *_: table),
         traces=range(len(table)),
         hashes=[f"{at:06}" for at in range(len(table))],
         left_out=0,

@@ -12,13 +12,13 @@ BOUND = Config.load("cpu", {"abstention.max_error": 0.05})
 
 
 def fit(table, config=BOUND):
-    policy = fit_policy(table, config)
-    return policy, fit_abstention(as_trace_set(table), policy, config)
+    rules = fit_policy(table, config)
+    return rules, fit_abstention(as_trace_set(table), rules, config)
 
 
-def served(table, policy, rule):
+def served(table, rules, rule):
     """The share of answers that is accepted, and the share of those that is wrong."""
-    decision = table.outcomes(policy).at(policy.threshold)
+    decision = table.decide(rules)
     accepted = ~rule.abstains(decision.confidence, table.centroid_similarity)
     return accepted.mean(), (decision.answers != table.truth)[accepted].mean()
 
@@ -84,14 +84,12 @@ def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_
 
 def test_too_few_traces_say_how_many_are_needed():
     with pytest.raises(
-        InputError, match=r"at least 45 traces if none is wrong, and 105 if two are\. There are 30"
+        InputError, match=r"at least 45 rows if none is wrong, and 105 if two are\. There are 30"
     ):
         fit(simulate(0, 30))
     table = simulate(0, 60, ease=150)
     table.truth[0] = (table.truth[0] + 1) % 4
-    with pytest.raises(
-        InputError, match=r"1 \(1\.7%\) are wrong\. .* the guarantee needs about 1\d\d traces"
-    ):
+    with pytest.raises(InputError, match=r"1 \(1\.7%\) are wrong\. .* the guarantee needs about 1\d\d rows"):
         fit(table)
     with pytest.raises(InputError, match="may be out of reach"):
         fit(simulate(0, 300, noise=0.3))
@@ -99,8 +97,8 @@ def test_too_few_traces_say_how_many_are_needed():
 
 @pytest.mark.parametrize("rate", [0.01, 0.2, 0.9])
 def test_a_review_rate_abstains_on_that_share_of_new_texts(rate):
-    policy, rule = fit(simulate(0, 2000), Config.load("cpu", {"abstention.review_rate": rate}))
-    assert 1 - served(simulate(1, 20_000), policy, rule)[0] == pytest.approx(rate, abs=0.005 + rate / 15)
+    rules, rule = fit(simulate(0, 2000), Config.load("cpu", {"abstention.review_rate": rate}))
+    assert 1 - served(simulate(1, 20_000), rules, rule)[0] == pytest.approx(rate, abs=0.005 + rate / 15)
 
 
 def test_a_text_far_from_every_label_abstains_however_confident():

@@ -19,9 +19,9 @@ from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder
 from ucpof import BackendError, Classifier, Config, Traces
 from ucpof.model.embedder import Embedder
-from ucpof.storage.folder import read_folder
 from ucpof.training import trainer
 from ucpof.training.head import CrossFit
+from ucpof.training.saving import read_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
@@ -56,10 +56,10 @@ async def test_random_labels_are_learnt_by_heart_and_still_measure_at_chance(con
     texts = [" ".join(generator.sample(words, 10)) for _ in range(50)]
     labels = [generator.choice("ab") for _ in texts]
     config = config.updated({"fast_lane.max_loss": max_loss})
-    fitted = (await Classifier.fit(texts + [f"{text}!" for text in texts], labels * 2, config=config))._fitted
+    fitted = (await Classifier.fit(texts + [f"{text}!" for text in texts], labels * 2, config=config)).fitted
 
     # Measuring with the final embedder would leak.
-    assert cross_val_score(LogisticRegression(C=100), fitted.vectors[:50], labels[:50]).mean() > 0.9
+    assert cross_val_score(LogisticRegression(C=100), fitted.data.vectors[:50], labels[:50]).mean() > 0.9
     traces = fitted.trace_set.traces
     assert len(traces) > 90
     assert np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces]) < 0.68
@@ -91,7 +91,7 @@ async def test_the_weights_are_saved_as_safetensors_and_travel_with_the_classifi
     [file] = (tmp_path / "tuned").glob("embedder-*.safetensors")
     assert not [name for name in load_file(file) if "word_embeddings" in name]
     frozen = await Classifier.fit(TEXTS, LABELS, config=config.updated({"embedder.finetune": False}))
-    assert np.abs(frozen._fitted.vectors - tuned._fitted.vectors).max() > 0.05
+    assert np.abs(frozen.fitted.data.vectors - tuned.fitted.data.vectors).max() > 0.05
 
     expected = await tuned.classify_many(NEW_TEXTS)
     sent = pickle.loads(pickle.dumps(read_folder(tmp_path / "tuned")))  # As Ray sends it to a worker.
@@ -104,7 +104,7 @@ async def test_a_seed_decides_the_weights_and_every_step_shows(tuned, config):
     steps = []
     same = await Classifier.fit(TEXTS, LABELS, config=config, progress=lambda *step: steps.append(step))
     other = await Classifier.fit(TEXTS, LABELS, config=config.updated({"seed": 1}))
-    assert tuned._fitted.tuned == same._fitted.tuned != other._fitted.tuned
+    assert tuned.fitted.model.fine_tuned == same.fitted.model.fine_tuned != other.fitted.model.fine_tuned
     shown = [(done, total) for stage, done, total in steps if stage == "Fine-tuning"]
     assert {done for done, _ in shown} == set(range(shown[0][1] + 1))
 
@@ -136,8 +136,8 @@ async def test_with_too_few_examples_or_no_gain_the_result_is_the_frozen_one(con
         await Classifier.fit(*zip(*rows, strict=True), config=config.updated({"embedder.finetune": finetune}))
         for finetune in (True, False)
     ]
-    assert (asked._fitted.fingerprint, "was undone" in asked.summary) == (
-        frozen._fitted.fingerprint,
+    assert (asked.fitted.fingerprint, "was undone" in asked.summary) == (
+        frozen.fitted.fingerprint,
         each == 10,
     )
     assert await asked.classify(NEW_TEXTS[0]) == await frozen.classify(NEW_TEXTS[0])
@@ -147,11 +147,11 @@ def test_add_keeps_the_weights_and_the_temperature_and_learns_a_new_label(tuned,
     before = read_folder("tuned")
     rows = [(text, "animals") for text in ("zebra zoo quiz", "quiz of zebra", "zoo quiz", "zebra zebra")]
     assert "Fine-tuning" not in ucpof("add", "tuned", ucpof.write("zoo.csv", rows)).err
-    assert read_folder("tuned").tuned == before.tuned
+    assert read_folder("tuned").model.fine_tuned == before.model.fine_tuned
     assert ucpof("classify", "tuned", "--text", "zebra zoo").out == "animals\n"
 
     ucpof("add", "tuned", "zoo.csv", "--remove")
-    assert read_folder("tuned").prior.weights == pytest.approx(before.prior.weights, abs=1e-3)
+    assert read_folder("tuned").model.head.weights == pytest.approx(before.model.head.weights, abs=1e-3)
 
 
 def test_a_removed_example_that_the_embedder_learnt_is_never_traced(tuned, ucpof):
@@ -165,9 +165,9 @@ def test_a_released_folder_keeps_its_frozen_embedder_through_a_refit_until_asked
     shutil.copytree(RELEASED / "classifier-2", "old")
     refit = ["refit", "old", f"--set=embedder.path={RELEASED / 'embedder'}", "--set=fast_lane.max_loss=all"]
     ucpof(*refit)
-    assert read_folder("old").tuned is None
+    assert read_folder("old").model.fine_tuned is None
     ucpof(*refit, "--set=embedder.finetune=true")
-    assert read_folder("old").tuned
+    assert read_folder("old").model.fine_tuned
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Fitting from examples, on tiny real models."""
 
 import random
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -12,15 +11,16 @@ from tests.tiny_models import save_taught_model
 from ucpof import Classifier, Config, Traces
 from ucpof.llm import shots
 from ucpof.llm.backends.local.engine import LocalEngine
+from ucpof.llm.evidence import Weights
 from ucpof.llm.policy import Policy
 from ucpof.model.head import hash_terms
-from ucpof.scoring.decision import Weights
-from ucpof.storage.folder import read_folder
+from ucpof.model.scorer import Rules
+from ucpof.training.saving import read_folder
 from ucpof.training.summary import summarise
 
 
 async def fit(config, texts=TEXTS, labels=LABELS, settings=None, **options):
-    return (await Classifier.fit(texts, labels, config=config.updated(settings or {}), **options))._fitted
+    return (await Classifier.fit(texts, labels, config=config.updated(settings or {}), **options)).fitted
 
 
 @pytest.mark.parametrize("each", [1, 2])
@@ -67,13 +67,13 @@ async def test_no_example_meets_itself_or_a_near_copy(tiny_config):
     fitted = await fit(tiny_config, texts + [f"{text}!" for text in texts], labels * 2)
 
     traces = fitted.trace_set.traces
-    assert len(traces) == 120 - 2 * len(fitted.shots)
+    assert len(traces) == 120 - 2 * len(fitted.data.shots)
     for trace in traces:
-        met = [each.text.rstrip("!") for each in (*trace.reflection.neighbors, *fitted.shots)]
+        met = [each.text.rstrip("!") for each in (*trace.reflection.neighbors, *fitted.data.shots)]
         assert trace.text.rstrip("!") not in met
-    truth = [example.label for example in fitted.examples]
-    terms = [hash_terms(each.text) for each in fitted.examples]
-    logits = map(fitted.prior.logits, fitted.vectors, fitted.leading_features, terms)
+    truth = [example.label for example in fitted.data.examples]
+    terms = [hash_terms(each.text) for each in fitted.data.examples]
+    logits = map(fitted.model.head.logits, fitted.data.vectors, fitted.data.leading_features, terms)
     assert np.mean(np.argmax(list(logits), axis=1) == truth) > 0.9
     assert np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces]) < 0.7
 
@@ -92,7 +92,7 @@ async def test_gold_shots_are_right_answers_at_one_end_of_lsfu(tiny_config, monk
 
     monkeypatch.setattr(shots, "rank_candidates", watch)
     fitted = await fit(tiny_config, settings={"shots.selection": selection, "fitting.traces": 0})
-    assert {shot.text for shot in fitted.shots} == {best(found)[1] for found in seen.values()}
+    assert {shot.text for shot in fitted.data.shots} == {best(found)[1] for found in seen.values()}
 
 
 async def test_the_layout_that_the_model_understands_wins(tiny_config, tmp_path):
@@ -117,7 +117,7 @@ async def test_the_layout_that_the_model_understands_wins(tiny_config, tmp_path)
         "fitting.layout_texts": 16,
     }
     fitted = await fit(tiny_config, texts, labels, settings)
-    assert fitted.prompts.layout.chat
+    assert fitted.model.llm.prompts.layout.chat
     assert "100% right" in fitted.summary
 
 
@@ -131,7 +131,7 @@ async def test_duplicates_collapse_and_conflicts_are_reported(tiny_config):
     fitted = await fit(
         tiny_config, [*TEXTS, f" {TEXTS[0]}", TEXTS[0], TEXTS[1]], [*LABELS, "shipping", "billing", "billing"]
     )
-    assert len(fitted.examples) == 31
+    assert len(fitted.data.examples) == 31
     assert "'my parcel has not arrived': 'shipping' (2), 'billing' (1)" in fitted.summary
     assert TEXTS[1] not in [trace.text for trace in fitted.trace_set.traces]
 
@@ -150,7 +150,7 @@ async def test_an_example_that_looks_mislabelled_is_listed(tiny_config):
 
 def test_the_summary_says_what_adds_nothing(tiny_folder):
     alone = Policy(Weights(1, 0, 0), Weights(1, 0, 0))
-    summary = summarise(replace(read_folder(tiny_folder), policy=alone))
+    summary = summarise(read_folder(tiny_folder).with_rules(Rules(policy=alone)))
     assert "The language model adds nothing" in summary
     assert "Reflection adds nothing" in summary
 
@@ -170,11 +170,11 @@ async def test_the_paper_preset_scores_all_labels_and_lets_the_last_pass_decide(
     classifier = await Classifier.fit(TEXTS[5:], LABELS[5:], config=config)
     classifier.save(tmp_path)
     assert "but it is uncertain" in await classifier.prompt("hello", reflection=True)
-    assert classifier._fitted.prior.probabilities(
+    assert classifier.fitted.model.head.probabilities(
         np.ones(64), np.ones(64), hash_terms("any")
     ) == pytest.approx(np.array([6, 11, 11]) / 28)
     for trace, prediction in zip(
-        classifier._fitted.trace_set.traces, Traces.load(tmp_path).replay(-10), strict=True
+        classifier.fitted.trace_set.traces, Traces.load(tmp_path).replay(-10), strict=True
     ):
         score, *empty = (
             np.exp(list(map(np.mean, each.labels)))

@@ -2,24 +2,23 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from scipy.stats import binom
 
 from ucpof import Classifier, Config, InputError, Traces
 from ucpof.data.texts import Item, LabelledRow
-from ucpof.inference.pipeline import Pipeline
-from ucpof.labelling.editing import apply_edit, plan_adding, plan_removing
+from ucpof.labelling.applying import apply_edit
+from ucpof.labelling.editing import plan_adding, plan_removing
 from ucpof.labelling.refit import refit
 from ucpof.labelling.sampled import plan_sheet
-from ucpof.llm.backends import open_backend
 from ucpof.model.embedder import NO_VECTOR, Embedded, Embedder
+from ucpof.model.model import _PROBE
 from ucpof.model.queries import Query
-from ucpof.scoring.decision import Evidence
+from ucpof.scoring.decision import OneLabel
+from ucpof.system.concurrency import Lazy
 from ucpof.system.progress import quiet
 from ucpof.tables.labels.random_slice import Draw, RandomRow
 from ucpof.training.dataset import Dataset
@@ -51,11 +50,11 @@ def rows(positions):
 
 class KnownVectors(Embedder):
     def __init__(self):
-        super().__init__(SimpleNamespace(loaded=SimpleNamespace(model=torch.zeros(0))), None, "")
+        super().__init__(SimpleNamespace(device="cpu"), None, "")
         self.texts = 1
 
     async def embed(self, texts, by_sentence=False):
-        centres = dict(zip(NAMES, np.eye(8, dtype=np.float32), strict=False))
+        centres = dict(zip((*NAMES, _PROBE), np.eye(8, dtype=np.float32), strict=False))
         return [
             Embedded(centres[t] if t in centres else VECTORS[int(t.split()[0])], NO_VECTOR) for t in texts
         ]
@@ -68,13 +67,28 @@ def known_vectors(monkeypatch):
 
 def answers(fitted):
     """For every text of the population: whether it is answered wrongly, accepted, and how confidently."""
-    queries = [Query.of(Item("x"), Embedded(vector), fitted.prior, CONFIG) for vector in VECTORS]
-    decision = Evidence.by_prior(
-        np.array([query.prior for query in queries]), fitted.policy.prior_temperature
+    queries = [Query.of(Item("x"), Embedded(vector), fitted.model.head, CONFIG) for vector in VECTORS]
+    decision = OneLabel.decide(
+        np.array([query.prior for query in queries]), fitted.model.calibration.temperature
     )
-    wrong = np.array(fitted.scorer.labels)[decision.answers] != np.array(NAMES)[TRUTH]
-    rule, similarity = fitted.policy.abstention, np.array([query.centroid_similarity for query in queries])
+    wrong = np.array(fitted.model.scorer.labels)[decision.answers] != np.array(NAMES)[TRUTH]
+    rule, similarity = (
+        fitted.model.calibration.abstention,
+        np.array([query.centroid_similarity for query in queries]),
+    )
     return wrong, ~rule.abstains(decision.confidence, similarity) if rule else None, decision.confidence
+
+
+async def fitted_on(dataset, config):
+    return (await fit(dataset, config))[0]
+
+
+async def refitted_on(fitted, validation):
+    return (await refit(fitted, {}, validation, quiet))[0]
+
+
+async def applied(fitted, edit):
+    return (await apply_edit(fitted, edit, Lazy(fitted.open), quiet))[0]
 
 
 def bound(fitted, traces=None, max_error=MAX_ERROR):
@@ -82,11 +96,11 @@ def bound(fitted, traces=None, max_error=MAX_ERROR):
 
 
 async def add(fitted, positions):
-    return await apply_edit(fitted, plan_adding(fitted, rows(positions)), fitted.config, quiet, open_backend)
+    return await applied(fitted, plan_adding(fitted, rows(positions)))
 
 
 async def trace(fitted, positions):
-    return Traces(await record(rows(positions), await Pipeline.open(fitted), quiet), fitted.policy)
+    return Traces(await record(rows(positions), fitted, await fitted.open(), quiet), fitted.rules)
 
 
 async def add_sheet(fitted, traffic, size, doubtful=()):
@@ -98,7 +112,7 @@ async def add_sheet(fitted, traffic, size, doubtful=()):
         RandomRow(code, rows([at])[0]._replace(location=code), "a", False, code) for at, code in draw.rows()
     ]
     edit = plan_sheet(fitted, [*rows(doubtful), *(row.labelled for row in drawn)], drawn, hold_out=True)
-    return await apply_edit(fitted, edit, fitted.config, quiet, open_backend)
+    return await applied(fitted, edit)
 
 
 async def start(seed, count=500):
@@ -106,7 +120,7 @@ async def start(seed, count=500):
     validation = generator.choice(TEXTS, count, p=SHARES)
     examples = generator.choice(np.arange(1000, TEXTS), 24, replace=False)
     validation = validation[~np.isin(validation, examples)]
-    return await fit(Dataset(rows(examples), rows(validation)), CONFIG), validation
+    return await fitted_on(Dataset(rows(examples), rows(validation)), CONFIG), validation
 
 
 async def test_granted_bounds_hold_at_their_confidence_through_random_workflows():
@@ -122,20 +136,20 @@ async def test_granted_bounds_hold_at_their_confidence_through_random_workflows(
             elif step == "mistakes":
                 fitted = await add(fitted, validation[wrong[validation]])
             elif step == "merged fit":
-                own = [int(example.text.split()[0]) for example in fitted.examples]
-                fitted = await fit(
+                own = [int(example.text.split()[0]) for example in fitted.data.examples]
+                fitted = await fitted_on(
                     Dataset(rows([*own, *validation[wrong[validation]]]), rows(validation)), CONFIG
                 )
             validation = traffic if step == "new file" else validation
             if step in ("refit", "mistakes"):
-                fitted = await refit(fitted, {}, None, quiet, open_backend)
+                fitted = await refitted_on(fitted, None)
             try:
                 granted = bound(fitted, await trace(fitted, validation) if "file" in step else None)
             except InputError:
                 continue
             wrong, accepted, _ = answers(granted)
             broken.append(np.average(wrong[accepted], weights=SHARES[accepted]) > MAX_ERROR)
-            fitted = replace(granted, config=CONFIG)
+            fitted = granted.with_model(config=CONFIG)
     assert len(broken) >= 12
     assert sum(broken) <= binom.ppf(0.95, len(broken), 0.1)
 
@@ -150,11 +164,11 @@ async def test_slices_of_weekly_sheets_build_up_to_bounds_that_hold():
             for _ in range(generator.integers(1, 3)):
                 fitted = await add_sheet(fitted, traffic, 150, doubtful)
             if generator.random() < 0.5:  # Somebody tries to teach it the held-out rows that it gets wrong.
-                held = np.array([int(each.text.split()[0]) for each in fitted.other_texts.sampled])
+                held = np.array([int(each.text.split()[0]) for each in fitted.data.other_texts.sampled])
                 fitted = await add(fitted, held[wrong[held]])
-            assert len(fitted.other_texts.sampled) == 150 * week
+            assert len(fitted.data.other_texts.sampled) == 150 * week
             if week % 2 == 0:
-                fitted = await refit(fitted, {}, None, quiet, open_backend)
+                fitted = await refitted_on(fitted, None)
         try:
             wrong, accepted, _ = answers(bound(fitted, max_error=0.15))
         except InputError:
@@ -166,11 +180,11 @@ async def test_slices_of_weekly_sheets_build_up_to_bounds_that_hold():
 
 async def test_refits_count_each_validation_row_and_each_held_out_row_once():
     fitted, validation = await start(1, 200)
-    example, expected = int(fitted.examples[0].text.split()[0]), [*validation]
+    example, expected = int(fitted.data.examples[0].text.split()[0]), [*validation]
     for traffic in ([example, *range(30)], [*range(20, 50), 0, 0]):
         fitted, expected = await add_sheet(fitted, traffic, 100), expected + traffic
         for _ in range(2):
-            fitted = await refit(fitted, {}, None, quiet, open_backend)
+            fitted = await refitted_on(fitted, None)
             traced = Counter(trace.text for trace in fitted.trace_set.traces)
             given = Counter(name(at) for at in expected if at != example)
             assert set(traced) == set(given)
@@ -182,23 +196,23 @@ async def test_refits_count_each_validation_row_and_each_held_out_row_once():
 async def test_held_out_rows_that_lost_their_mistakes_support_no_bound():
     fitted, _ = await start(1, 0)
     fitted = await add_sheet(fitted, range(600), 600)
-    assert bound(await refit(fitted, {}, None, quiet, open_backend), max_error=0.2).error_guarantee == 0.2
+    assert bound(await refitted_on(fitted, None), max_error=0.2).error_guarantee == 0.2
     edit = plan_removing(fitted, [name(at) for at in np.flatnonzero(answers(fitted)[0][:600])])
-    fitted = await apply_edit(fitted, edit, CONFIG, quiet, open_backend)
+    fitted = await applied(fitted, edit)
     with pytest.raises(InputError, match="no fair sample"):
-        bound(await refit(fitted, {}, None, quiet, open_backend), max_error=0.2)
+        bound(await refitted_on(fitted, None), max_error=0.2)
 
 
 async def test_a_validation_set_that_lost_its_mistakes_supports_no_bound_by_any_way():
     fitted, validation = await start(1, 800)
     wrong = answers(fitted)[0][validation]
     edited = await add(bound(fitted), validation[wrong])
-    assert "needs new --validation rows" in Classifier(edited).summary
-    edited = replace(edited, config=CONFIG)
-    refitted = await refit(edited, {}, None, quiet, open_backend)
+    assert "needs new validation rows" in Classifier(edited).summary
+    edited = edited.with_model(config=CONFIG)
+    refitted = await refitted_on(edited, None)
     for classifier, traces in (
         (refitted, None),
-        (await refit(refitted, {}, rows(validation[~wrong]), quiet, open_backend), None),
+        (await refitted_on(refitted, rows(validation[~wrong])), None),
         (edited, await trace(edited, validation)),
     ):
         with pytest.raises(InputError, match="no fair sample"):
@@ -210,11 +224,11 @@ async def test_a_validation_set_that_lost_its_mistakes_supports_no_bound_by_any_
 
 async def test_rows_that_a_new_fit_has_as_examples_too_count_as_errors():
     fitted, validation = await start(1, 800)
-    own = [int(example.text.split()[0]) for example in fitted.examples]
-    merged = await fit(
+    own = [int(example.text.split()[0]) for example in fitted.data.examples]
+    merged = await fitted_on(
         Dataset(rows([*own, *validation[answers(fitted)[0][validation]]]), rows(validation)), CONFIG
     )
-    with pytest.raises(InputError, match=r"left out of the traces \(\d+\) count as errors"):
+    with pytest.raises(InputError, match=r"left out \(\d+\) count as errors"):
         bound(merged, max_error=0.03)
 
 
@@ -250,9 +264,9 @@ async def test_a_set_is_remembered_after_other_traces_replace_it_and_its_rows_ar
     wrong, others = answers(fitted)[0][validation], np.setdiff1d(np.arange(1000), validation)
     replaced = tuned(fitted, {}, await trace(fitted, others))
     retyped = [row._replace(text=f"{row.text.upper()}.") for row in rows(validation[wrong])]
-    edited = await apply_edit(replaced, plan_adding(replaced, retyped), CONFIG, quiet, open_backend)
+    edited = await applied(replaced, plan_adding(replaced, retyped))
     with pytest.raises(InputError, match="no fair sample"):
-        bound(await refit(edited, {}, rows(validation[~wrong]), quiet, open_backend))
+        bound(await refitted_on(edited, rows(validation[~wrong])))
 
 
 async def test_a_few_rows_that_fitted_the_weights_leave_the_others_fresh():

@@ -43,7 +43,7 @@ async def test_traces_stop_once_the_weights_settle_and_still_serve_every_thresho
 @pytest.mark.parametrize("rule", [{"abstention.review_rate": 0.1}, {"gate.error_coverage": 0.9}])
 async def test_a_rule_of_the_users_gets_all_traces(config, rule):
     classifier = await ScriptedModel(clueless).fit(*MANY, config=config.updated(rule))
-    assert len(classifier._fitted.trace_set.traces) == 200
+    assert len(classifier.fitted.trace_set.traces) == 200
 
 
 async def test_a_layout_that_changes_nothing_loses_in_the_first_round(config):

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.changes import with_policy
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, ConfigError, InputError, Traces, tune
-from ucpof.storage.folder import read_folder
+from ucpof.training.saving import read_folder
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,9 @@ def test_the_trade_off_is_what_replay_gives_at_each_threshold(tiny_folder):
 def test_each_rule_sets_the_gate_and_is_saved(own_folder):
     assert tune(own_folder, error_coverage=0.9).error_coverage >= 0.9
     assert tune(own_folder, trigger_rate=1 / 3).trigger_rate == pytest.approx(1 / 3)
-    assert tune(own_folder, threshold=-0.5).threshold == read_folder(own_folder).policy.threshold == -0.5
+    assert (
+        tune(own_folder, threshold=-0.5).threshold == read_folder(own_folder).rules.policy.threshold == -0.5
+    )
 
 
 def test_a_rule_that_is_not_named_stays_and_naming_none_restores_the_default_gate(own_folder):
@@ -136,12 +139,12 @@ def test_the_example_script_sets_the_threshold_that_suits_its_price(own_folder, 
 
 async def test_a_first_pass_without_weight_is_not_run_for_the_neighbors_labels(tiny_config, tmp_path):
     config = tiny_config.updated({"prior.shortlist_cap": 2, "retrieval.neighbors": 12, "gate.threshold": -10})
-    fitted = (await Classifier.fit(TEXTS, LABELS, config=config, validation=(NEW_TEXTS, NEW_LABELS)))._fitted
+    fitted = (await Classifier.fit(TEXTS, LABELS, config=config, validation=(NEW_TEXTS, NEW_LABELS))).fitted
     texts, tokens = [trace.text for trace in fitted.trace_set.traces], []
     for weight in (1e-9, 0):
-        policy = replace(fitted.policy, reflected=replace(fitted.policy.reflected, first=weight))
-        served = await Classifier(replace(fitted, policy=policy)).classify_many(texts)
-        for real, replayed in zip(served, fitted.trace_set.replay(policy), strict=True):
+        changed = with_policy(fitted, reflected=replace(fitted.rules.policy.reflected, first=weight))
+        served = await Classifier(changed).classify_many(texts)
+        for real, replayed in zip(served, fitted.trace_set.replay(changed.rules), strict=True):
             assert real.probabilities == pytest.approx(replayed.probabilities, abs=1e-4)
             assert real.tokens == replayed.tokens
         tokens.append(sum(prediction.tokens for prediction in served))

@@ -1,7 +1,6 @@
 """Zero-shot, self-training, and texts that fit no label. The tiny embedder goes by shared words."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from tests.changes import head_alone
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel, asked
 from tests.tiny_models import save_embedder
@@ -16,10 +16,10 @@ from ucpof import BackendError, Classifier, ConfigError, InputError, LabelSpec, 
 from ucpof.data.labels import NO_LABEL
 from ucpof.data.texts import text_hash
 from ucpof.model.embedder import Embedder
-from ucpof.storage.folder import read_folder
 from ucpof.training import self_training, trainer
 from ucpof.training.head import CrossFit
 from ucpof.training.regression import discriminant
+from ucpof.training.saving import read_folder
 
 # Only a label's first word is its name, so the others can be learnt only from the company that they keep.
 WORDS = {
@@ -117,7 +117,7 @@ async def test_random_labels_still_measure_at_chance(fast, monkeypatch, finetune
     pool = [f"{text} {word}" for text in texts for word in ("a", "my", "is")]
     config = fast.updated({"embedder.finetune": finetune})
     classifier = await Classifier.fit(texts, labels, config=config, unlabelled=pool)
-    traces = classifier._fitted.trace_set.traces
+    traces = classifier.fitted.trace_set.traces
     assert "Self-trained on 180" in classifier.summary
     assert await accuracy(classifier, texts, labels) > 0.8
     assert np.mean([np.argmax(trace.first.prior) == trace.label for trace in traces]) < 0.68
@@ -150,7 +150,7 @@ async def test_unlabelled_texts_are_never_shots_neighbors_or_traces(tiny_config)
     classifier = await model.fit(
         TEXTS, LABELS, config=config, unlabelled=pool, validation=(NEW_TEXTS, NEW_LABELS)
     )
-    assert set(classifier._fitted.other_texts.unlabelled) == set(POOL)
+    assert set(classifier.fitted.data.other_texts.unlabelled) == set(POOL)
     assert (await classifier.classify("tracking tracking")).neighbors
     assert not any(text in repr(model.prompts) for text in POOL)
 
@@ -173,7 +173,7 @@ async def test_a_language_model_teaches_what_the_names_cannot(tiny_config, ucpof
     assert len({asked(prompt) for prompt in model.prompts} & set(POOL)) == 150
 
     fitted = read_folder("taught")
-    alone = Classifier(replace(fitted, policy=replace(fitted.policy, fast_lane=0.0)))
+    alone = Classifier(head_alone(fitted))
     assert await accuracy(alone, HARD[0], truth) > 0.95
 
 

@@ -3,10 +3,13 @@
 import argparse
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.errors import BackendError, UcpofError
-from ucpof.llm.backends import OpenBackend, open_backend
+
+if TYPE_CHECKING:
+    from ucpof.llm.backends import OpenBackend
 
 _COMMANDS = (
     *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
@@ -36,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None, open_backend: OpenBackend = open_backend) -> int:
+def main(arguments: Sequence[str] | None = None, open_backend: "OpenBackend | None" = None) -> int:
     try:
         try:
             args = _parser().parse_args(arguments, argparse.Namespace(open_backend=open_backend))

@@ -1,17 +1,12 @@
 """`ucpof add`: add, relabel or remove a classifier's examples."""
 
 import argparse
+from functools import partial
 
 from ucpof.cli import console
-from ucpof.cli.files import use_fitted_columns
-from ucpof.cli.options import (
-    Commands,
-    add_folder,
-    add_set_option,
-    add_table_options,
-    overrides,
-    table_options,
-)
+from ucpof.cli.files import complete, load_classifier
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, table_options
+from ucpof.tables.unlabelled import read_texts
 
 
 def add_parser(commands: Commands) -> None:
@@ -39,36 +34,22 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
+    import warnings
 
-    from ucpof.labelling.editing import apply_edit, check_editable, plan_removing, refuse_misspelt_labels
-    from ucpof.labelling.sampled import error_rates, plan_sheet
-    from ucpof.storage.folder import check_writable, read_folder, write_folder
-    from ucpof.tables import read_texts
-    from ucpof.tables.names import is_reviewed
-
-    fitted = before = read_folder(args.folder)
-    check_editable(before)
-    use_fitted_columns(args, before)
-    where = before.with_overrides(overrides(args)).config
+    classifier = load_classifier(args)
+    before, options = classifier.fitted, classifier.table_options(table_options(args), console.say)
+    if not args.dry_run:
+        classifier.claim(args.folder, overwrite=True)
     if args.remove:
-        edit = plan_removing(before, read_texts(args.examples, table_options(args), console.say))
+        work = partial(classifier.remove, read_texts(args.examples, options, console.say))
     else:
-        table = before.task.read_rows(args.examples, table_options(args), console.say, before.scorer.labels)
-        if is_reviewed(table.label_column):
-            refuse_misspelt_labels(before, table.rows, args.new_label)
-        edit = plan_sheet(before, table.rows, table.drawn, hold_out=args.hold_out)
-        edit.notes[:0] = error_rates(table.drawn)
-    if args.dry_run:
-        edit.notes.append("Nothing was saved.")
-    elif edit.changes(before):
-        check_writable(args.folder)
-        with console.progress() as progress:
-            fitted = asyncio.run(apply_edit(before, edit, where, progress, args.open_backend))
-        write_folder(fitted, args.folder, replacing=before)
-    else:
-        edit.notes.append("Nothing changed.")
-    if warning := fitted.staleness:
-        edit.notes.append(warning)
-    console.show("\n".join(edit.notes))
+        table = classifier.read(args.examples, options, console.say)
+        work = partial(
+            classifier.hold_out if args.hold_out else classifier.add, table, new_labels=args.new_label
+        )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The notes say the same.
+        notes = complete(lambda progress: work(dry_run=args.dry_run, progress=progress), classifier)
+    if classifier.fitted is not before:
+        classifier.save(args.folder, with_overrides=False)
+    console.show(notes)
     return 0

@@ -2,10 +2,11 @@
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, read_rows, use_fitted_columns
+from ucpof.cli.files import add_report_option, complete, load_classifier, read_first
 from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
 
 
@@ -26,28 +27,24 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
+    from ucpof import audit_b_score, audit_calidist
 
-    from ucpof.evaluation.audits import b_score, calidist
-    from ucpof.evaluation.audits.running import Method, Run
-    from ucpof.evaluation.audits.wording import sections
-    from ucpof.storage.folder import read_folder
-
-    saved = read_folder(args.folder)
-    saved.task.check_supports("audited")
-    use_fitted_columns(args, saved)
-    labelled = read_rows(args.labelled, args, saved)[: args.limit]
-    validation = [] if args.validation is None else read_rows(args.validation, args, saved)[: args.limit]
-    with console.progress() as progress:
-        audit = Run(args.folder, saved, labelled, validation, overrides(args), args.report, args.dry_run)
-        method: Method[Any] = calidist.run if args.method == "calidist" else b_score.run
-        result = asyncio.run(audit(method, progress, args.open_backend))
+    classifier = load_classifier(args)
+    audit = partial(
+        audit_calidist if args.method == "calidist" else audit_b_score,
+        args.folder,
+        read_first(args.labelled, args, classifier),
+        validation=None if args.validation is None else read_first(args.validation, args, classifier),
+        overrides=overrides(args),
+        report=args.report,
+        dry_run=args.dry_run,
+        open_backend=args.open_backend,
+    )
+    result: Any = complete(lambda progress: audit(progress=progress))
     if args.json:
         console.show_json(asdict(result))
     else:
-        for section in sections(result):
-            console.show_table(section.table.header, section.table.rows)
-            console.show("\n".join([*section.lines, ""]))
+        console.show_parts(classifier.describe(result))
     if args.dry_run:
         console.say("Nothing was saved.")
     return 0

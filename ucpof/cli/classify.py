@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import options
 from ucpof.cli.console import say, show
-from ucpof.cli.files import use_fitted_columns
+from ucpof.cli.files import complete, load_classifier, one_text
 from ucpof.data.labels import as_label
 from ucpof.errors import InputError
 from ucpof.tables import TableOptions
 from ucpof.tables.formats.text_writers import json_line
 
 if TYPE_CHECKING:
-    from ucpof.training.fitted import Fitted
+    from ucpof import Classifier
 
 _TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
 
@@ -53,13 +53,11 @@ def add_parser(commands: options.Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    from ucpof.storage.folder import read_folder
-
-    fitted = read_folder(args.folder).with_overrides(options.overrides(args))
+    classifier = load_classifier(args)
     if args.text is not None:
-        return _classify_text(fitted, args)
-    use_fitted_columns(args, fitted)
-    return _estimate(fitted, args) if args.dry_run else _classify_table(fitted, args)
+        return _classify_text(classifier, args)
+    table_options = classifier.table_options(options.table_options(args), say)
+    return (_estimate if args.dry_run else _classify_table)(classifier, table_options, args)
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -80,14 +78,9 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--workers goes with --ray, and must be 1 or more.")
 
 
-def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
-    from ucpof.data.texts import check_text
-    from ucpof.jobs.answering import opened
-    from ucpof.system import blocking
-
-    item = fitted.task.check_item(check_text(args.text, "--text", fitted.task.form), args.choice)
-    with opened(fitted, args.open_backend) as pipeline:
-        prediction = blocking.wait(pipeline.run(item)).prediction
+def _classify_text(classifier: "Classifier", args: argparse.Namespace) -> int:
+    text = one_text(args, classifier)
+    prediction = complete(lambda _: classifier.classify(text, choices=args.choice), classifier)
     if args.json:
         show(json_line(prediction.to_dict()))
     else:
@@ -97,26 +90,27 @@ def _classify_text(fitted: "Fitted", args: argparse.Namespace) -> int:
     return 0
 
 
-def _estimate(fitted: "Fitted", args: argparse.Namespace) -> int:
+def _estimate(classifier: "Classifier", table_options: TableOptions, args: argparse.Namespace) -> int:
     from ucpof.jobs.estimate import estimate
 
-    found = estimate(fitted, args.input, options.table_options(args), args.prefix, say, args.open_backend)
+    found = estimate(classifier.fitted, args.input, table_options, args.prefix, say)
     show("\n".join(found.lines()))
     return 0
 
 
-def _classify_table(fitted: "Fitted", args: argparse.Namespace) -> int:
+def _classify_table(classifier: "Classifier", table_options: TableOptions, args: argparse.Namespace) -> int:
     from ucpof.jobs.answering import score_locally
     from ucpof.jobs.cluster import score_on_ray
     from ucpof.jobs.job import Job
 
-    out, table_options = Path(args.out).expanduser(), options.table_options(args)
-    job = Job(fitted, args.input, out, table_options, say, args.prefix, args.overwrite, args.restart)
+    out = Path(args.out).expanduser()
+    job = Job(
+        classifier.fitted, args.input, out, table_options, say, args.prefix, args.overwrite, args.restart
+    )
     with _unwinding_on_sigterm():
-        runner = partial(score_on_ray, workers=args.workers) if args.ray else partial(score_locally)
-        summary = job.run(partial(runner, open_backend=args.open_backend))
+        summary = job.run(partial(score_on_ray, workers=args.workers) if args.ray else score_locally)
     show("\n".join(summary.lines()))
-    for warning in summary.warnings(fitted.expected_rates):
+    for warning in summary.warnings(classifier.info.expected):
         say(warning)
     say(f"Wrote {out}.")
     return 1 if summary.errors else 0

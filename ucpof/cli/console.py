@@ -5,15 +5,13 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from ucpof.errors import UcpofError
 from ucpof.system.printable import printable
-
-if TYPE_CHECKING:
-    from ucpof.system.progress import Progress
+from ucpof.system.progress import Progress, forecast
 
 LOG_SECONDS = 5
 
@@ -36,6 +34,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for first, *others in lines:
         show("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
+
+
+def show_parts(parts: Iterable[Any]) -> None:
+    """Lines of text, and tables with a `header` and `rows`."""
+    for part in parts:
+        show(part) if isinstance(part, str) else show_table(part.header, part.rows)
 
 
 def _write(text: str, stream: TextIO) -> None:
@@ -76,7 +80,7 @@ def attached() -> Iterator[None]:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     logger, handler = logging.getLogger("ucpof"), _Notices()
-    forecast = logging.getLogger("ucpof.training.forecast")
+
     forecast.setLevel(logging.INFO)
     handler.addFilter(lambda record: record.levelno >= logging.WARNING or record.name == forecast.name)
     logger.addHandler(handler)
@@ -87,7 +91,7 @@ def attached() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator["Progress"]:
+def progress() -> Iterator[Progress]:
     """A bar for each stage on a terminal; elsewhere a line now and then."""
     from tqdm import tqdm
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, read_rows, report_path, use_fitted_columns
-from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
+from ucpof.cli.files import add_report_option, complete, load_classifier, read_first
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count
 
 
 def add_parser(commands: Commands) -> None:
@@ -20,31 +20,14 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from ucpof.evaluation.metrics import compute_metrics
-    from ucpof.evaluation.report import wording, write_report
-    from ucpof.evaluation.results import classified
-    from ucpof.storage.folder import read_folder
-
-    fitted, report = read_folder(args.folder).with_overrides(overrides(args)), report_path(args)
-    use_fitted_columns(args, fitted)
-    everything = read_rows(args.labelled, args, fitted)
-    rows = everything[: args.limit]
-    if len({row.label for row in rows}) == 1 < min(len({row.label for row in everything}), len(rows)):
-        console.say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
-    with console.progress() as progress:
-        answers = asyncio.run(classified(fitted, rows, progress, args.open_backend))
-    metrics = compute_metrics(answers)
+    classifier = load_classifier(args)
+    table, title = read_first(args.labelled, args, classifier), f"Evaluation on {Path(args.labelled).name}"
+    metrics = complete(
+        lambda progress: classifier.evaluate(table, report=args.report, progress=progress, title=title),
+        classifier,
+    )
     if args.json:
         console.show_json(metrics.to_dict())
     else:
-        for table in (wording.by_label(metrics), wording.automation(metrics), wording.stages(metrics)):
-            if table.rows:
-                console.show_table(table.header, table.rows)
-                console.show("")
-        facts = wording.outcomes(metrics) | wording.internals(metrics, fitted)
-        console.show("\n".join(f"{name}: {fact}." for name, fact in facts.items()))
-    if report:
-        write_report(report, f"Evaluation on {Path(args.labelled).name}", answers, fitted)
+        console.show_parts(classifier.describe(metrics))
     return 0

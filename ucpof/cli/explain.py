@@ -4,10 +4,11 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.options import Commands, add_folder, add_set_option, overrides
+from ucpof.cli.files import complete, load_classifier, one_text
+from ucpof.cli.options import Commands, add_folder, add_set_option
 
 if TYPE_CHECKING:
-    from ucpof.inference.explanation import Explanation
+    from ucpof import Explanation
 
 
 def add_parser(commands: Commands) -> None:
@@ -21,22 +22,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-    from contextlib import aclosing
-
-    from ucpof.classifier import Classifier
-    from ucpof.data.texts import check_text
-    from ucpof.storage.folder import read_folder
-
-    fitted = read_folder(args.folder).with_overrides(overrides(args))
-    text = check_text(args.text, "--text", fitted.task.form)
-
-    async def ask() -> "Explanation":
-        # `async with classifier` would open the language model for a text in the fast lane too.
-        async with aclosing(Classifier(fitted, open_backend=args.open_backend)) as classifier:
-            return await classifier.explain(text, choices=args.choice)
-
-    explanation = asyncio.run(ask())
+    text = one_text(args, classifier := load_classifier(args))
+    explanation = complete(lambda _: classifier.explain(text, choices=args.choice), classifier)
     if args.json:
         console.show_json(explanation.to_dict())
     else:

@@ -1,22 +1,64 @@
-"""The files that commands are given: labelled tables to read, and results to write."""
+"""The folders and files that commands are given."""
 
 import argparse
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from ucpof.cli import console
 from ucpof.cli.console import say
-from ucpof.cli.options import table_options
-from ucpof.tables.names import is_unnamed
+from ucpof.cli.options import overrides, table_options
+from ucpof.data.texts import check_text
+from ucpof.errors import InputError
+from ucpof.system.progress import Progress
+from ucpof.tables import Labelled
+from ucpof.tables.options import TableOptions
+from ucpof.tables.unlabelled import read_unlabelled_table
 
 if TYPE_CHECKING:
-    from ucpof.data.texts import LabelledRow
-    from ucpof.tables import Labelled
-    from ucpof.training.fitted import Fitted
+    from ucpof import Classifier
+
+Value = TypeVar("Value")
 
 
-def read_rows(path: str, args: argparse.Namespace, fitted: "Fitted") -> list["LabelledRow"]:
-    return fitted.task.read_rows(path, table_options(args), say, fitted.scorer.labels).rows
+def load_classifier(args: argparse.Namespace) -> "Classifier":
+    from ucpof import Classifier
+
+    return Classifier.load(
+        args.folder, overrides(args) if "set" in args else None, open_backend=args.open_backend
+    )
+
+
+def complete(work: Callable[[Progress], Awaitable[Value]], classifier: "Classifier | None" = None) -> Value:
+    """Runs it with progress shown, and then closes the classifier's models."""
+    import asyncio
+
+    async def run(progress: Progress) -> Value:
+        try:
+            return await work(progress)
+        finally:
+            if classifier:
+                await classifier.aclose()
+
+    with console.progress() as progress:
+        return asyncio.run(run(progress))
+
+
+def one_text(args: argparse.Namespace, classifier: "Classifier") -> str:
+    if not (classifier.labels or args.choice):
+        raise InputError(
+            "This is a multiple-choice classifier. Give each of the text's choices with --choice."
+        )
+    return check_text(args.text, "--text", classifier.table_options().form)
+
+
+def read_first(path: str, args: argparse.Namespace, classifier: "Classifier") -> Labelled:
+    """The rows within --limit."""
+    table = classifier.read(path, table_options(args), say)
+    rows = table.rows[: args.limit]
+    if len({row.label for row in rows}) == 1 < min(len({row.label for row in table.rows}), len(rows)):
+        say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
+    return replace(table, rows=rows)
 
 
 def add_unlabelled_option(parser: argparse.ArgumentParser) -> None:
@@ -25,35 +67,8 @@ def add_unlabelled_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_unlabelled(path: str, args: argparse.Namespace) -> list[str]:
-    from ucpof.tables.unlabelled import read_unlabelled_table
-
-    return read_unlabelled_table(
-        path, replace(table_options(args), label_column=None), say, keep_rows=False
-    ).texts
-
-
-def remember_columns(fitted: "Fitted", args: argparse.Namespace, table: "Labelled") -> "Fitted":
-    """The columns that `fit` was given. One that has only a position says nothing about another table."""
-    texts = tuple(args.text_column or ())
-    if len(texts) == 1:
-        texts = () if is_unnamed(table.text_columns[0]) else table.text_columns
-    label = table.label_column if args.label_column and not is_unnamed(table.label_column) else None
-    return replace(
-        fitted, text_columns=texts, label_column=label or None, label_separator=args.label_separator
-    )
-
-
-def use_fitted_columns(args: argparse.Namespace, fitted: "Fitted") -> None:
-    """A table may lack a single column, but not one of several: no guess could make up such a text."""
-    args.fitted_label_column, args.form = fitted.label_column, fitted.task.form
-    if hasattr(args, "label_separator") and args.label_separator is None:
-        args.label_separator = fitted.label_separator
-    if len(fitted.text_columns) == 1:
-        args.fitted_text_column = fitted.text_columns[0]
-    elif fitted.text_columns and not args.text_column:
-        args.text_column = list(fitted.text_columns)
-        say(f"Joining the columns {', '.join(args.text_column)}, as in fitting. --text-column names others.")
+def read_unlabelled(path: str, options: TableOptions) -> list[str]:
+    return read_unlabelled_table(path, replace(options, label_column=None), say, keep_rows=False).texts
 
 
 def add_report_option(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +76,6 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a report with charts")
 
 
-def report_path(args: argparse.Namespace) -> Path | None:
-    from ucpof.evaluation.report import check_report_path
-
-    return None if args.report is None else check_report_path(args.report)
+def exit_status(classifier: "Classifier") -> int:
+    """1 where the classifier is saved but abstains on everything, which a script must not miss."""
+    return int((classifier.info.min_confidence or 0) > 1)

@@ -1,15 +1,20 @@
 """`ucpof fit`: from a file of examples to a classifier's folder."""
 
 import argparse
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import add_unlabelled_option, read_unlabelled, remember_columns
+from ucpof.cli.files import add_unlabelled_option, complete, exit_status, read_unlabelled
 from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, table_options
-from ucpof.errors import FolderError, InputError
+from ucpof.errors import InputError
+from ucpof.system.progress import Progress
+from ucpof.tables import Labelled
+from ucpof.tables.labels.label_specs import read_label_specs
+from ucpof.tables.names import is_unnamed
 
 if TYPE_CHECKING:
-    from ucpof.training.fitted import Fitted
+    from ucpof import Columns
 
 
 def add_parser(commands: Commands) -> None:
@@ -32,57 +37,63 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from ucpof.config import Config
+    from ucpof import Classifier, Config
     from ucpof.config.presets import choose_preset
-    from ucpof.storage.folder import check_writable, read_manifest, write_new_fit
-    from ucpof.tables import read_label_specs
+    from ucpof.tables.by_task import read_rows
     from ucpof.tasks import choose_task
 
     task = choose_task(args.multi_label, bool(args.choices_column))
     if args.examples is None and args.labels is None and not args.choices_column:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
-    if (manifest := read_manifest(args.out)) is not None and not args.overwrite:
-        raise FolderError(f"{args.out} holds a classifier already. Pass --overwrite to replace it.")
-    check_writable(args.out)
+    destination = Classifier.claim(args.out, overwrite=args.overwrite)
     changes = {"text.columns": args.text_column} if len(args.text_column or ()) > 1 else {}
     changes |= overrides(args)
     config = Config.load(args.config or "cpu", changes)
-    task = task.under(config)
-    args.form = task.form
+
+    task = task.reading(config.text.form())
     declared = [] if args.labels is None else read_label_specs(args.labels, console.say)
-    known = [spec.label for spec in declared]
-    tables = [
-        None if path is None else task.read_rows(path, table_options(args), console.say, known)
+    options, known = replace(table_options(args), form=task.form), [spec.label for spec in declared]
+    examples, validation = (
+        None if path is None else read_rows(task, path, options, console.say, known)
         for path in (args.examples, args.validation)
-    ]
-    examples, validation = (table.rows if table else [] for table in tables)
-    unlabelled = () if args.unlabelled is None else tuple(read_unlabelled(args.unlabelled, args))
+    )
+    unlabelled = [] if args.unlabelled is None else read_unlabelled(args.unlabelled, options)
     if args.config is None:
         preset, why = choose_preset(config.model)
         console.say(why)
         config = Config.load(preset, changes)
-    if tables[0] and len(names := tables[0].text_columns) > 1:  # The flags may have given their numbers.
+    if examples and len(names := examples.text_columns) > 1:  # The flags may have given their numbers.
         config = config.updated({"text.columns": names} | overrides(args))
 
-    from ucpof.training.dataset import Dataset
-    from ucpof.training.fit import fit
-    from ucpof.training.fitted import OtherTexts
+    async def fit(progress: Progress) -> Classifier:
+        classifier = await Classifier.fit(
+            examples or (),
+            config=config,
+            label_set=declared,
+            choices=None if task.shares_labels else (),
+            validation=validation,
+            unlabelled=unlabelled,
+            multi_label=args.multi_label,
+            progress=progress,
+            columns=_columns(args, examples) if examples else None,
+            open_backend=args.open_backend,
+        )
+        await classifier.aclose()
+        return classifier
 
-    dataset = Dataset(examples, validation, declared, task, other_texts=OtherTexts(unlabelled))
-    with console.progress() as progress:
-        fitted = asyncio.run(fit(dataset, config, progress, args.open_backend))
-    if tables[0]:
-        fitted = remember_columns(fitted, args, tables[0])
-    write_new_fit(fitted, args.out, manifest)
-    console.show(fitted.current_summary)
+    classifier = complete(fit)
+    classifier.save(destination)
+    console.show(classifier.summary)
     console.say(f"Saved the classifier in {args.out}.")
-    return exit_status(fitted)
+    return exit_status(classifier)
 
 
-def exit_status(fitted: "Fitted") -> int:
-    """1 where the classifier is saved but abstains on everything, which a script must not miss."""
-    from ucpof.llm.policy import ABSTAIN_ALWAYS
+def _columns(args: argparse.Namespace, table: Labelled) -> "Columns":
+    """Those that were named. One that has only a position says nothing about another table."""
+    from ucpof import Columns
 
-    return int(fitted.policy.abstention == ABSTAIN_ALWAYS)
+    texts = tuple(args.text_column or ())
+    if len(texts) == 1:
+        texts = () if is_unnamed(table.text_columns[0]) else table.text_columns
+    label = table.label_column if args.label_column and not is_unnamed(table.label_column) else None
+    return Columns(texts, label or None, args.label_separator)

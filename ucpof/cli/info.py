@@ -4,12 +4,12 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
+from ucpof.cli.files import load_classifier
 from ucpof.cli.options import Commands, add_folder
 from ucpof.errors import InputError
 
 if TYPE_CHECKING:
-    from ucpof.training.fitted import Fitted
-    from ucpof.training.info import Info
+    from ucpof import Classifier, Info
 
 
 def add_parser(commands: Commands) -> None:
@@ -22,35 +22,28 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.storage.folder import read_folder
-    from ucpof.training.info import Info
-
-    fitted = read_folder(args.folder)
-    written = None if args.examples is None else _write_examples(fitted, args)
+    classifier = load_classifier(args)
+    written = None if args.examples is None else _write_examples(classifier, args)
     if args.json:
-        console.show_json(Info.of(fitted).to_dict())
+        console.show_json(classifier.info.to_dict())
     else:
-        _show(Info.of(fitted))
+        _show(classifier.info)
     if written:
         console.say(written)
     return 0
 
 
-def _write_examples(fitted: "Fitted", args: argparse.Namespace) -> str:
+def _write_examples(classifier: "Classifier", args: argparse.Namespace) -> str:
     from pathlib import Path
 
-    from ucpof.data.labels import NO_LABEL, as_label
+    from ucpof.data.labels import as_label
     from ucpof.tables import CORRECT_LABEL, write_table
 
-    if not fitted.task.shares_labels:
+    if not classifier.labels:
         raise InputError(
             "A multiple-choice classifier does not keep its examples, so there are none to write."
         )
-    pairs = [
-        (example.text, as_label(fitted.task.target(fitted.scorer.labels, example.label)))
-        for example in fitted.examples
-    ]
-    pairs += [(text, NO_LABEL) for text in fitted.other_texts.out_of_scope]
+    pairs = [(text, as_label(target)) for text, target in classifier.examples]
     if not pairs:
         raise InputError("This classifier is zero-shot, so it has no examples to write.")
     # By this column, readers know a CSV for ucpof's own, and take the guards off texts like formulas.
@@ -70,14 +63,14 @@ def _show(info: "Info") -> None:
         "marked as fitting no label": info.out_of_scope,
         "unlabelled": info.unlabelled,
         "sampled at random to measure on": info.sampled,
-        "traces": info.traces,
+        "measured": info.traces,
     }
     marks = ", fine-tuned" * bool(info.finetuned) + ", exported to ONNX" * info.exported
     facts = {
         "Texts": ", ".join(f"{count:,} {kind}" for kind, count in held.items() if count) or "none",
         "Embedder": info.embedder + marks if info.embedder else "none",
         "Language model": info.language_model or "none",
-        "Fast lane": info.fast_lane and f"texts with a prior of {info.fast_lane:.1%} or more",
+        "Fast lane": info.fast_lane and f"texts with a confidence of {info.fast_lane:.1%} or more",
         "Multi-label": info.label_threshold and f"a label applies from {info.label_threshold:.1%}",
         "Abstains": _abstains(info),
         "Fingerprint": info.fingerprint,

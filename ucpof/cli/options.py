@@ -115,7 +115,4 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         header=args.header,
         skip_rows=args.skip_rows,
         choices_columns=tuple(getattr(args, "choices_column", None) or ()),
-        fitted_text_column=getattr(args, "fitted_text_column", None),
-        fitted_label_column=getattr(args, "fitted_label_column", None),
-        form=getattr(args, "form", None),
     )

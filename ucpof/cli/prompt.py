@@ -3,7 +3,8 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.options import Commands, add_folder, add_set_option, overrides
+from ucpof.cli.files import complete, load_classifier
+from ucpof.cli.options import Commands, add_folder, add_set_option
 
 
 def add_parser(commands: Commands) -> None:
@@ -16,16 +17,6 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from ucpof.classifier import Classifier
-    from ucpof.storage.folder import read_folder
-
-    fitted = read_folder(args.folder).with_overrides(overrides(args))
-
-    async def write() -> str:
-        async with Classifier(fitted, open_backend=args.open_backend) as classifier:
-            return await classifier.prompt(args.text, reflection=args.reflection)
-
-    console.show(asyncio.run(write()))
+    classifier = load_classifier(args)
+    console.show(complete(lambda _: classifier.prompt(args.text, reflection=args.reflection), classifier))
     return 0

@@ -3,7 +3,6 @@
 import argparse
 
 from ucpof.cli import console
-from ucpof.cli.files import use_fitted_columns
 from ucpof.cli.options import Commands, add_table_options, table_options
 from ucpof.cli.sheets import add_sheet_options, check_sheet_path, write_sheet
 
@@ -22,17 +21,18 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.labelling.review import review_sheet
-    from ucpof.tables import open_table
+    from ucpof import Classifier, review
 
     check_sheet_path(args, args.classified)
-    fitted = None
-    if args.classifier is not None:
-        from ucpof.storage.folder import read_folder
-
-        use_fitted_columns(args, fitted := read_folder(args.classifier))
-    options = table_options(args)
-    with open_table(args.classified, options, console.say) as table:
-        sheet = review_sheet(table, options, args.limit, args.random_share, args.seed, console.say, fitted)
+    classifier = None if args.classifier is None else Classifier.load(args.classifier)
+    sheet = review(
+        args.classified,
+        classifier,
+        limit=args.limit,
+        random_share=args.random_share,
+        seed=args.seed,
+        options=table_options(args),
+        notify=console.say,
+    )
     write_sheet(sheet, args, args.classifier)
     return 0

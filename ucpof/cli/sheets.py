@@ -10,7 +10,7 @@ from ucpof.cli.options import count, share
 from ucpof.errors import InputError
 
 if TYPE_CHECKING:
-    from ucpof.labelling.sheet import Sheet
+    from ucpof import Sheet
 
 
 def add_sheet_options(parser: argparse.ArgumentParser, limit: int, random_share: float) -> None:

@@ -1,18 +1,13 @@
 """`ucpof suggest`: write the texts that are most worth labelling next."""
 
 import argparse
+from functools import partial
 
 from ucpof.cli import console
-from ucpof.cli.files import use_fitted_columns
-from ucpof.cli.options import (
-    Commands,
-    add_folder,
-    add_set_option,
-    add_table_options,
-    overrides,
-    table_options,
-)
+from ucpof.cli.files import complete, load_classifier
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, table_options
 from ucpof.cli.sheets import add_sheet_options, check_sheet_path, write_sheet
+from ucpof.tables.unlabelled import read_unlabelled_table
 
 
 def add_parser(commands: Commands) -> None:
@@ -26,20 +21,13 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from ucpof.labelling.suggestion_sheet import suggestion_sheet
-    from ucpof.storage.folder import read_folder
-    from ucpof.tables.unlabelled import read_unlabelled_table
-
-    fitted = read_folder(args.folder).with_overrides(overrides(args))
-    fitted.task.check_supports("given examples")
+    classifier = load_classifier(args)
     check_sheet_path(args, args.unlabelled)
-    use_fitted_columns(args, fitted)
-    export = read_unlabelled_table(args.unlabelled, table_options(args), console.say)
-    with console.progress() as progress:
-        sheet = asyncio.run(
-            suggestion_sheet(fitted, export, args.limit, args.random_share, args.seed, progress, console.say)
-        )
+    table = read_unlabelled_table(
+        args.unlabelled, classifier.table_options(table_options(args), console.say), console.say
+    )
+    suggest = partial(classifier.suggest_sheet, table, args.limit, args.random_share, args.seed)
+    if len((sheet := complete(suggest, classifier)).rows) < args.limit:
+        console.say(f"{table.name} has no more than {len(sheet.rows):,} rows to suggest.")
     write_sheet(sheet, args, args.folder)
     return 0

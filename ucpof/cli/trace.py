@@ -1,14 +1,11 @@
 """`ucpof trace`: record traces for a labelled file."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import read_rows, use_fitted_columns
-from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count, overrides
-
-if TYPE_CHECKING:
-    from ucpof.training.traces import Traces
+from ucpof.cli.files import complete, load_classifier, read_first
+from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, count
+from ucpof.system.files import check_result_path
 
 
 def add_parser(commands: Commands) -> None:
@@ -26,29 +23,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from ucpof.classifier import Classifier
-    from ucpof.data.labels import LabelFinder, fits_no_label
-    from ucpof.storage.folder import read_folder
-    from ucpof.system.files import check_result_path
-
-    fitted = read_folder(args.folder).with_overrides(overrides(args))
-    fitted.task.check_supports("traced")
-    use_fitted_columns(args, fitted)
-    out = check_result_path(args.out, ".json", overwrite=args.overwrite)
-    rows, finder = read_rows(args.labelled, args, fitted)[: args.limit], LabelFinder(fitted.labels)
-    for row in rows:
-        if not fits_no_label(row.label):
-            finder.require(row.label, row.location)
-    texts, labels = [row.text for row in rows], [row.label for row in rows]
-
-    async def record() -> "Traces":
-        async with Classifier(fitted, open_backend=args.open_backend) as classifier:
-            with console.progress() as progress:
-                return await classifier.trace(texts, labels, progress=progress)
-
-    traces = asyncio.run(record())
+    classifier, out = load_classifier(args), check_result_path(args.out, ".json", overwrite=args.overwrite)
+    table = read_first(args.labelled, args, classifier)
+    traces = complete(lambda progress: classifier.trace(table, progress=progress), classifier)
     traces.save(out)
-    console.say(f"Saved {len(traces):,} traces in {out}. Pass them to `ucpof tune` with --traces.")
+    console.say(f"Saved {len(traces):,} measured rows in {out}. Pass them to `ucpof tune` with --traces.")
     return 0

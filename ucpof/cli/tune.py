@@ -5,14 +5,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import add_report_option, report_path
+from ucpof.cli.files import add_report_option, complete, load_classifier
 from ucpof.cli.options import Commands, add_folder, share
 
 if TYPE_CHECKING:
-    from ucpof.training.fitted import Fitted
-    from ucpof.training.tuning import Tuning
-
-_RULES = {"gate": ("error_coverage", "trigger_rate", "threshold"), "abstention": ("max_error", "review_rate")}
+    from ucpof import Info, Tuning
 
 
 def add_parser(commands: Commands) -> None:
@@ -43,7 +40,7 @@ def add_parser(commands: Commands) -> None:
         nargs="?",
         const=0.005,
         metavar="X",
-        help="skip the language model where the prior is sure, for this much accuracy (0.5%% if left out); "
+        help="skip the language model on sure texts, for this much accuracy (0.5%% if left out); "
         "0 is never, and `all` does without the language model",
     )
     parser.add_argument("--traces", metavar="FILE", help="use and keep these traces in place of the folder's")
@@ -53,31 +50,26 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ucpof.storage.folder import read_folder, write_folder
-    from ucpof.training.traces import Traces
-    from ucpof.training.tuning import describe, tuned
+    from ucpof import Traces
 
-    before, report = read_folder(args.folder), report_path(args)
-    rules = {table: {name: getattr(args, name) for name in names} for table, names in _RULES.items()}
-    rules["fast_lane"] = {"max_loss": args.fast_lane}
-    fitted = tuned(before, rules, None if args.traces is None else Traces.load(args.traces))
+    classifier = load_classifier(args)
+    before, traces = classifier.fitted.rules.policy, None if args.traces is None else Traces.load(args.traces)
+    names = "error_coverage", "trigger_rate", "threshold", "max_error", "review_rate", "fast_lane", "report"
+    tuning = complete(
+        lambda _: classifier.tune(**{name: getattr(args, name) for name in names}, traces=traces)
+    )
     if not args.dry_run:
-        write_folder(fitted, args.folder, replacing=before)
+        classifier.save(args.folder)
     if args.json:
-        console.show_json(asdict(describe(fitted)))
+        console.show_json(asdict(tuning))
     else:
-        _show(describe(fitted), fitted)
-    change = f"The threshold was {before.policy.threshold:.3f}. " * fitted.uses_language_model
+        _show(tuning, classifier.info)
+    change = f"The threshold was {before.threshold:.3f}. " if before else ""
     console.say(f"{change}Nothing was saved." if args.dry_run else f"{change}Saved {args.folder}.")
-    if report:
-        from ucpof.evaluation.report import write_report
-        from ucpof.evaluation.results import replayed
-
-        write_report(report, f"Tuning on {len(fitted.trace_set.traces):,} traces", replayed(fitted), fitted)
     return 0
 
 
-def _show(tuning: "Tuning", fitted: "Fitted") -> None:
+def _show(tuning: "Tuning", info: "Info") -> None:
     rows = [
         [
             f"{point.threshold:.3f}",
@@ -89,25 +81,25 @@ def _show(tuning: "Tuning", fitted: "Fitted") -> None:
         ]
         for point in tuning.trade_off
     ]
-    if fitted.uses_language_model:
-        console.show(f"On {tuning.traces:,} traces:")
+    if info.language_model:
+        console.show(f"On {tuning.traces:,} measured rows:")
         console.show_table(
             ["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows
         )
     else:
-        console.show(f"On {tuning.traces:,} traces, {tuning.accuracy:.1%} of the answers are right.")
-    if not fitted.task.has_one_answer:
+        console.show(f"On {tuning.traces:,} measured rows, {tuning.accuracy:.1%} of the answers are right.")
+    if info.label_threshold is not None:
         console.show("An answer is wrong if any label is missing or extra.")
-    if strays := sum(trace.label < 0 for trace in fitted.trace_set.traces):
-        console.show(f"That includes {strays:,} that fit no label, whose best guess is always wrong.")
-    if fitted.config.fast_lane.max_loss:
+    if unfit := tuning.out_of_scope_texts:
+        console.show(f"That includes {unfit:,} that fit no label, whose best guess is always wrong.")
+    if info.fast_lane:
         console.show(f"{tuning.skip_rate:.1%} of the texts take the fast lane, with no model call.")
-    if fitted.policy.abstention:
+    if info.min_confidence is not None:
         wrong = tuning.accepted_error
         errors = "" if wrong is None else f", and {wrong:.1%} of the others are wrong"
         console.show(f"{tuning.abstention_rate:.1%} of the answers abstain{errors}.")
     if tuning.max_error:
         console.show(
             f"Error guarantee, at 90% confidence: at most {tuning.max_error * 100:g}% of accepted answers "
-            "are wrong, on texts like the traced ones."
+            "are wrong, on texts like the measured ones."
         )

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from ucpof.config.methods import FORMS_WITH_ALPHA, METHODS, Form, Method, Name, Penalty
 from ucpof.data.text_form import TextForm
 from ucpof.data.texts import MAX_TEXT_CHARACTERS
-from ucpof.llm.calibration import FORMS, METHODS, Form, Method, Name, Penalty
+from ucpof.scoring.decision import Share
 
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")]
 
@@ -66,7 +67,6 @@ def _is_address(url: str) -> bool:
     return bool(sound and host and not re.search(r"[\s\\]", url))
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Switch = Literal["auto"] | bool
 
 
@@ -143,8 +143,8 @@ class DecisionSettings(Section):
     def _penalty_applies(self) -> Self:
         if self.method.matches and self.length_penalty != "auto":
             raise ValueError("gen+sbert scores no tokens, so it takes no length_penalty")
-        if self.length_alpha is not None and not FORMS[self.penalty.form][1]:
-            forms = ", ".join(form for form, (_, alphas) in FORMS.items() if alphas)
+        if self.length_alpha is not None and self.penalty.form not in FORMS_WITH_ALPHA:
+            forms = ", ".join(FORMS_WITH_ALPHA)
             raise ValueError(f"length_alpha needs a length_penalty that has an α: {forms}")
         return self
 
@@ -186,9 +186,14 @@ class FastLaneSettings(Section):
         return max_loss
 
     @property
-    def takes_all(self) -> bool:
-        """Whether the classifier does without a language model."""
-        return self.max_loss == "all"
+    def needs_llm(self) -> bool:
+        """Whether the classifier has a language model at all."""
+        return self.max_loss != "all"
+
+    @property
+    def allowed_loss(self) -> float | None:
+        """The accuracy that skipping the language model may cost. None where there is no fast lane."""
+        return None if isinstance(self.max_loss, str) else self.max_loss or None
 
 
 class AbstentionSettings(OneOf):

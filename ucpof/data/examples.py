@@ -8,6 +8,7 @@ from operator import or_
 
 from ucpof.data.labels import LabelFinder, LabelSpec
 from ucpof.data.texts import LabelledRow, excerpt, normalize
+from ucpof.errors import ConfigError
 
 _LISTED = 10
 
@@ -42,7 +43,7 @@ def collapse(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[
     if conflicts:
         heading = "Duplicate texts have conflicting labels. The commoner was kept, or both on a tie:"
         notes.append(listing(heading, conflicts))
-        notes += ["If a text can have several labels, fit with --multi-label."] * (
+        notes += ["If a text can have several labels, fit a multi-label classifier."] * (
             len(conflicts) > len(votes) / 20
         )
     return kept, notes
@@ -65,3 +66,11 @@ def merge(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[lis
     if differing := [excerpt(text) for text, given in masks.values() if len(given) > 1]:
         notes.append(listing("Duplicate texts have different labels, and each gets all of them:", differing))
     return [Example(text, reduce(or_, given)) for text, given in masks.values()], notes
+
+
+def given_shots(texts: Sequence[str], examples: Sequence[Example]) -> list[int]:
+    positions = {normalize(example.text): position for position, example in enumerate(examples)}
+    for text in texts:
+        if normalize(text) not in positions:
+            raise ConfigError(f"shots.texts: {excerpt(text)} is not among the examples. Add it to them.")
+    return list(dict.fromkeys(positions[normalize(text)] for text in texts))

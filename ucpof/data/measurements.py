@@ -51,11 +51,20 @@ class Reflection:
 class Trace:
     """Both passes for one labelled row. `reflection` is None where there is nothing to retrieve.
 
-    Without a language model, `first` is a bare `PriorResult`. `label` is -1 for a text that fits none,
+    Without a language model, `first` is a bare `HeadResult`. `label` is -1 for a text that fits none,
     and in multi-label a bit mask.
     """
 
     text: str
     label: int
-    first: HeadResult
+    first: FirstPass | HeadResult
     reflection: Reflection | None
+
+
+@dataclass(frozen=True)
+class LlmAnswer:
+    """An unlabelled text, and the language model's calibrated scores for some labels, with a mean of 0."""
+
+    text: str
+    labels: tuple[Label, ...]
+    scores: tuple[float, ...]

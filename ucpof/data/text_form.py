@@ -33,7 +33,7 @@ class TextForm:
                 self._warned.add(location)
                 logger.warning(
                     "%s looks like HTML, and its markup is read as text. To read only what is visible, fit "
-                    "or refit with --set text.html=true.",
+                    "or refit with the setting text.html=true.",
                     location,
                 )
             return text

@@ -5,8 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label
 from ucpof.data.measurements import FirstPass, HeadResult
@@ -14,14 +13,16 @@ from ucpof.data.prediction import Neighbor, Prediction, answer_of
 from ucpof.data.texts import LabelledRow, text_hash
 from ucpof.errors import ScoringError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.llm.backends import OpenBackend, open_backend
-from ucpof.llm.calibration import UNPENALISED, label_scores
-from ucpof.llm.passes import as_neighbors
-from ucpof.llm.policy import OUT_OF_SCOPE, UNFITTED, Policy
-from ucpof.llm.scorer import Scorer
+from ucpof.model.neighbors import as_neighbors
+from ucpof.model.scorer import Rules, Scorer
+from ucpof.scoring.calibration import OUT_OF_SCOPE
 from ucpof.system.concurrency import Lazy, in_order
 from ucpof.system.progress import Progress, collect
 from ucpof.training.fitted import Fitted
+
+if TYPE_CHECKING:
+    from ucpof.llm.scorer import LlmScorer
+
 
 logger = logging.getLogger(__name__)
 
@@ -38,15 +39,14 @@ class Lengths:
     final: int
 
     @classmethod
-    def of(cls, truth: Target, first: FirstPass, prediction: Prediction, scorer: Scorer) -> Self:
+    def of(cls, truth: Target, first: FirstPass, prediction: Prediction, scorer: "LlmScorer") -> Self:
         """A true label that the classifier lacks has no tokens, and counts as long as the answer."""
         labels, logprobs = (
             scorer.labels_of(first),
             scorer.content_free[0] if scorer.task.shares_labels else first.logprobs,
         )
         tokens = dict(zip(labels, map(len, logprobs.labels), strict=True))
-        raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
-        calibrated, _ = scorer.first_answer(first, UNFITTED["last_pass"].first)
+        raw, calibrated = scorer.own_picks(first)
         final = tokens[prediction.label]
         return cls(tokens.get(as_label(truth), final), tokens[labels[raw]], tokens[labels[calibrated]], final)
 
@@ -71,21 +71,16 @@ class RowResult:
 
     @classmethod
     def of(
-        cls,
-        text: str,
-        truth: Target,
-        first: HeadResult,
-        prediction: Prediction,
-        scorer: Scorer,
-        policy: Policy,
+        cls, text: str, truth: Target, first: HeadResult, prediction: Prediction, scorer: Scorer, rules: Rules
     ) -> Self:
         labels, task, lengths = scorer.labels_of(first), scorer.task, None
-        by_prior = at_first = int(scorer.by_prior(first, policy).answers[0])
+        by_head = at_first = int(scorer.by_head(first, rules.calibration).answers[0])
         if isinstance(first, FirstPass):
-            lengths = Lengths.of(truth, first, prediction, scorer) if task.has_one_answer else None
-            if prediction.uncertainty is not None:  # A trace has both passes, also in the fast lane.
-                at_first, _ = scorer.first_answer(first, policy.first, policy.cutoff)
-        answers = task.target(labels, by_prior), task.target(labels, at_first)
+            with_llm = cast("LlmScorer", scorer)
+            lengths = Lengths.of(truth, first, prediction, with_llm) if task.has_one_answer else None
+            if rules.policy and prediction.uncertainty is not None:  # A trace has it also in the fast lane.
+                at_first, _ = with_llm.first_answer(first, rules.policy.first, rules.calibration.cutoff)
+        answers = task.target(labels, by_head), task.target(labels, at_first)
         outside = first.centroid_similarity == OUT_OF_SCOPE
         return cls(text, truth, prediction, *answers, prediction.neighbors, lengths, outside)
 
@@ -115,24 +110,10 @@ class Results:
 
 def replayed(fitted: Fitted) -> Results:
     trace_set, scorer, rows = fitted.trace_set, fitted.trace_set.scorer, []
-    for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.policy), strict=True):
-        row = RowResult.of(
-            trace.text, trace_set.target(trace), trace.first, prediction, scorer, fitted.policy
-        )
+    for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.rules), strict=True):
+        row = RowResult.of(trace.text, trace_set.target(trace), trace.first, prediction, scorer, fitted.rules)
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
     return Results(scorer.labels, tuple(rows), replayed=True)
-
-
-async def classified(
-    fitted: Fitted, rows: Sequence[LabelledRow], progress: Progress, open_backend: OpenBackend = open_backend
-) -> Results:
-    """As `served`, with models of its own."""
-    pipeline = Lazy(partial(Pipeline.open, fitted, open_backend))
-    try:
-        return await served(fitted, pipeline, rows, progress)
-    finally:
-        if opened := await pipeline.release():
-            await opened.aclose()
 
 
 async def served(
@@ -150,7 +131,7 @@ async def served(
         except ScoringError as error:
             raise ScoringError(f"{row.location}: {error}") from error
         found = RowResult.of(
-            row.text, truths[at], result.first, result.prediction, pipeline.scorer, fitted.policy
+            row.text, truths[at], result.first, result.prediction, pipeline.model.scorer, fitted.rules
         )
         return replace(found, fresh=fresh[at])
 
@@ -158,7 +139,7 @@ async def served(
     results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
     done = await collect("Evaluating", results, len(rows), progress)
     seconds = time.perf_counter() - pipeline.language_model.seconds - start
-    answers = Results(fitted.scorer.labels, tuple(done), seconds, overlap)
+    answers = Results(fitted.model.scorer.labels, tuple(done), seconds, overlap)
 
     for at in answers.confident_mistakes():
         found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)
@@ -168,11 +149,13 @@ async def served(
 
 def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> tuple[int, list[bool]]:
     """How many rows are labelled texts that the classifier has met, and which rows it has not met at all."""
-    others = fitted.other_texts
-    examples = (example.text for example in (*fitted.examples, *fitted.shots))
+    others = fitted.data.other_texts
+    examples = (example.text for example in (*fitted.data.examples, *fitted.data.shots))
     labelled = set(map(text_hash, (*examples, *others.out_of_scope, *fitted.traced_texts)))
     keys, self_trained = [text_hash(row.text) for row in rows], set(map(text_hash, others.unlabelled))
     if overlap := sum(key in labelled for key in keys):
-        words = "%d of the %d rows overlap the classifier's examples or traces, so the metrics flatter it."
+        words = (
+            "%d of the %d rows overlap the classifier's examples or measured rows, so the metrics flatter it."
+        )
         logger.warning(words, overlap, len(rows))
     return overlap, [key not in labelled and key not in self_trained for key in keys]

@@ -1,1 +1,41 @@
-"""Writes a classifier for ONNX Runtime."""
+"""Writes a classifier without its language model, for ONNX Runtime."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ucpof.classifier import Classifier
+from ucpof.errors import FolderError
+from ucpof.model.onnx_encoder import import_runtime
+from ucpof.storage.folder import Destination
+from ucpof.system.extras import import_extra
+from ucpof.system.progress import Progress, quiet
+
+
+async def export_classifier(
+    folder: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    int8: bool = False,
+    overwrite: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Classifier:
+    """Save in `out` a copy of the classifier in `folder` that runs without torch, and return it."""
+    from ucpof.export.rules import without_llm
+
+    source = Classifier.load(folder, overrides).fitted
+    alone = without_llm(source)
+    if Path(out).expanduser().resolve() == Path(folder).expanduser().resolve():
+        raise FolderError(
+            "An export cannot be refitted, so it may not replace its source. Choose another folder."
+        )
+    destination = Destination.claim(out, overwrite=overwrite)
+    import_runtime()
+    import_extra("onnx", "onnx")
+    from ucpof.export.exporting import export
+
+    exported = Classifier(await export(source, alone, int8=int8, progress=progress or quiet))
+    exported.save(destination)
+    return exported

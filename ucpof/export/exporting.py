@@ -18,9 +18,9 @@ from ucpof.export.head import PROBABILITIES, add_head
 from ucpof.export.int8 import quantize
 from ucpof.export.rules import calibrated, what_is_lost, with_abstention
 from ucpof.export.tokenizer import Spellings, export_tokenizer
-from ucpof.inference.model_checks import open_embedder
 from ucpof.model.embedder import START_ONLY, Embedded, Embedder
 from ucpof.model.head import hash_terms
+from ucpof.model.model import FittedEncoder
 from ucpof.model.onnx_encoder import INPUTS, ExportedEmbedder, OnnxEncoder
 from ucpof.scoring.arrays import Floats, Ints
 from ucpof.system.progress import Progress
@@ -37,14 +37,14 @@ _MAX_DISTANCE = {"float32": 1e-4, "int8": 0.2}
 
 
 async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progress) -> Fitted:
-    """`alone` is `prior_alone(source)`. The result's summary says what the export lost."""
+    """`alone` is `without_llm(source)`. The result's summary says what the export lost."""
     precision, texts = "int8" if int8 else "float32", _own_texts(source)
     long = " ".join(texts)[:20_000]  # A graph may hold only for the lengths that it was traced with.
-    original = await open_embedder(source, source.config.updated({"embedder.device": "cpu"}))
+    original = await source.with_overrides({"embedder.device": "cpu"}).model.open_embedder()
     model, tokenizer = await compute(partial(_convert, original, source, int8))
     content = tokenizer.to_str().encode()
     before = await original.embed_all(
-        texts, progress, "Source", leading=True, by_sentence=not source.task.has_one_answer
+        texts, progress, "Embedding", leading=True, by_sentence=not source.task.has_one_answer
     )
     original.text = START_ONLY
     before += await original.embed([long])
@@ -54,7 +54,7 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
         alone.config.embedder, exported=pack(model, content), text=alone.config.text
     )
     after = await embedder.embed_all(
-        texts, progress, "Export", leading=True, by_sentence=not source.task.has_one_answer
+        texts, progress, "Embedding", leading=True, by_sentence=not source.task.has_one_answer
     )
     speeds = Speeds(embedder.seconds / embedder.texts)
     embedder.text = START_ONLY
@@ -63,27 +63,26 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     fitted = await calibrated(alone, source, embedder, progress)
     del embedder
 
-    spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.prior.terms)
-    add_head(model, source.prior, spellings, fitted.policy)
-    threshold = source.task.evidence.threshold(fitted.policy.cutoff, len(source.labels))
-    metadata = {"labels": source.scorer.labels} | ({} if threshold is None else {"threshold": threshold})
+    spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.model.head.terms)
+    add_head(model, source.model.head, spellings, fitted.model.calibration)
+    threshold = fitted.model.label_threshold
+    metadata = {"labels": source.model.scorer.labels} | (
+        {} if threshold is None else {"threshold": threshold}
+    )
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     exported = pack(model, content)
-    fitted = replace(fitted, exported=exported, speeds=speeds)
-    traces = replace(
-        fitted.trace_set, prompts=fitted.prompts_fingerprint, examples=fitted.examples_fingerprint
-    )
-    fitted = replace(fitted, trace_set=traces)
+    fitted = replace(fitted.with_model(encoder=FittedEncoder(exported=exported)), speeds=speeds).as_measured()
     fitted, notices = with_abstention(fitted, source)
 
     expected, answers = (_answers(fitted, texts, embedded) for embedded in (before[:-1], after))
     standalone = await compute(lambda: _standalone_probabilities(exported, tokenizer, texts, progress))
-    plain = fitted.policy.cutoff and replace(fitted.policy.cutoff, offsets=())  # The graph has added those.
-    standalone_answers = source.task.evidence.by_prior(standalone, 1.0, plain).answers
-    examples = len({example.text for example in source.examples}.intersection(texts))
+    cutoff = fitted.model.calibration.cutoff
+    plain = cutoff and replace(cutoff, offsets=())  # The graph has added those.
+    standalone_answers = source.task.kind.decide(standalone, 1.0, plain).answers
+    examples = len({example.text for example in source.data.examples}.intersection(texts))
     agreement = (
         f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "
-        f"({examples:,} of them examples), it gives the source prior's label for "
+        f"({examples:,} of them examples), it gives the source's own label for "
         f"{np.mean(answers == expected):.1%}. Without ucpof, model.onnx gives the export's label for "
         f"{np.mean(standalone_answers == answers):.1%}."
     )
@@ -102,7 +101,7 @@ def _convert(embedder: Embedder, source: Fitted, int8: bool) -> tuple[onnx.Model
         )
     try:
         tokenizer = export_tokenizer(encoder.loaded)
-        model = trace_body(encoder, leading=source.prior.leading_weights.size > 0)
+        model = trace_body(encoder, leading=source.model.head.leading_weights.size > 0)
     except Exception as error:  # An unusual architecture fails in many ways.
         raise BackendError(
             f"The embedder {name!r} cannot be converted to ONNX ({first_line(error)}). Fit with another "
@@ -115,8 +114,8 @@ def _convert(embedder: Embedder, source: Fitted, int8: bool) -> tuple[onnx.Model
 
 def _own_texts(source: Fitted) -> list[str]:
     """Examples come last: the classifier is sure of those, so they flatter an agreement."""
-    shuffle, known = random.Random(source.config.seed), {example.text for example in source.examples}
-    others = source.other_texts
+    shuffle, known = random.Random(source.config.seed), {example.text for example in source.data.examples}
+    others = source.data.other_texts
     texts = {*known, *(each.text for each in source.trace_set.traces), *others.unlabelled}
     texts.update(each.text for each in others.sampled)
     ranked = sorted(sorted(texts), key=lambda text: (text in known, shuffle.random()))
@@ -124,10 +123,10 @@ def _own_texts(source: Fitted) -> list[str]:
 
 
 def _learnt_texts(source: Fitted) -> list[str]:
-    """Those that the prior's terms came from."""
+    """Those that the head's terms came from."""
     texts = [words for spec in source.labels for words in (spec.name, spec.description) if words]
-    texts += [example.text for example in source.examples]
-    texts += [text for some in source.other_texts.learnt for text in some]
+    texts += [example.text for example in source.data.examples]
+    texts += [text for some in source.data.other_texts.learnt for text in some]
     return list(
         map(normalize, random.Random(source.config.seed).sample(texts, min(len(texts), _SPELLING_TEXTS)))
     )
@@ -143,7 +142,7 @@ def _check_reproduced(
         if new.size
     )
     if distance > _MAX_DISTANCE[precision]:
-        advice = "Export without --int8" if precision == "int8" else "Fit with another embedder.name"
+        advice = "Export without int8" if precision == "int8" else "Fit with another embedder.name"
         raise BackendError(
             f"In ONNX and {precision}, {source.config.embedder.name!r} gives other embeddings than in torch "
             f"(a cosine of {1 - distance / 2:.4f}), so nothing was saved. {advice}."
@@ -153,9 +152,11 @@ def _check_reproduced(
 def _answers(source: Fitted, texts: Sequence[str], embedded: Sequence[Embedded]) -> Ints:
     rows = zip(embedded, map(hash_terms, map(normalize, texts)), strict=True)
     prior = np.array(
-        [source.prior.probabilities(e.vector, e.leading, terms, e.part_features()) for e, terms in rows]
+        [source.model.head.probabilities(e.vector, e.leading, terms, e.part_features()) for e, terms in rows]
     )
-    return source.task.evidence.by_prior(prior, source.policy.prior_temperature, source.policy.cutoff).answers
+    return source.task.kind.decide(
+        prior, source.model.calibration.temperature, source.model.calibration.cutoff
+    ).answers
 
 
 def _standalone_probabilities(
@@ -163,9 +164,9 @@ def _standalone_probabilities(
 ) -> Floats:
     session, answers = OnnxEncoder(exported).session, list[Floats]()
     for text in texts:
-        progress("model.onnx alone", len(answers), len(texts))
+        progress("Checking", len(answers), len(texts))
         encoding = tokenizer.encode(text)
         inputs = np.array([[encoding.ids], [encoding.attention_mask]], np.int64)
         answers.append(session.run([PROBABILITIES], dict(zip(INPUTS, inputs, strict=True)))[0][0])
-    progress("model.onnx alone", len(texts), len(texts))
+    progress("Checking", len(texts), len(texts))
     return np.array(answers)

@@ -1,4 +1,4 @@
-"""`Prior.probabilities` as ONNX operators, so that model.onnx classifies without ucpof."""
+"""`Head.probabilities` as ONNX operators, so that model.onnx classifies without ucpof."""
 
 from collections import Counter
 
@@ -7,48 +7,48 @@ import onnx
 
 from ucpof.export.graph import Graph
 from ucpof.export.tokenizer import START, Spellings
-from ucpof.llm.policy import Policy
 from ucpof.model.head import MAX_FLATTENING, Head, MultiLabelHead
 from ucpof.model.onnx_encoder import INPUTS, OUTPUTS
+from ucpof.scoring.calibration import Calibration
 
 PROBABILITIES = "probabilities"
 
 
-def add_head(model: onnx.ModelProto, prior: Head, spellings: Spellings, policy: Policy) -> None:
+def add_head(model: onnx.ModelProto, head: Head, spellings: Spellings, calibration: Calibration) -> None:
     """The probabilities become the model's first output."""
-    graph, count = Graph(model, "head"), len(prior.bias)
-    parts = [(OUTPUTS[0], prior.weights.T)]
-    if prior.leading_weights.size:
-        parts.append((OUTPUTS[1], prior.leading_weights.T))
+    graph, count = Graph(model, "head"), len(head.bias)
+    parts = [(OUTPUTS[0], head.weights.T)]
+    if head.leading_weights.size:
+        parts.append((OUTPUTS[1], head.leading_weights.T))
     if spellings.links:
-        parts.append((_tf_idf(graph, prior, spellings), prior.term_weights))
+        parts.append((_tf_idf(graph, head, spellings), head.term_weights))
     features = graph("Concat", *(name for name, _ in parts), axis=1)
     weights = np.concatenate([matrix for _, matrix in parts])
-    logits = graph("Gemm", features, weights.astype(float), prior.bias.astype(float))
+    logits = graph("Gemm", features, weights.astype(float), head.bias.astype(float))
 
-    temperature = float(policy.prior_temperature)
-    if isinstance(prior, MultiLabelHead):
-        offsets = np.array((policy.cutoff and policy.cutoff.offsets) or 0.0)
+    temperature = float(calibration.temperature)
+    if isinstance(head, MultiLabelHead):
+        offsets = np.array((calibration.cutoff and calibration.cutoff.offsets) or 0.0)
         graph("Sigmoid", graph("Add", graph("Div", logits, temperature), offsets), output=PROBABILITIES)
     else:
-        _add_softmax(graph, prior, features, len(weights), logits, temperature)
+        _add_softmax(graph, head, features, len(weights), logits, temperature)
     output = onnx.helper.make_tensor_value_info(PROBABILITIES, onnx.TensorProto.FLOAT, ["texts", count])
     model.graph.output.insert(0, output)
 
 
 def _add_softmax(
-    graph: Graph, prior: Head, features: str, width: int, logits: str, temperature: float
+    graph: Graph, head: Head, features: str, width: int, logits: str, temperature: float
 ) -> None:
-    count = len(prior.bias)
-    low, middle = prior.similarity_quantiles
-    similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], prior.centroids, transB=1), axes=[1])
+    count = len(head.bias)
+    low, middle = head.similarity_quantiles
+    similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], head.centroids, transB=1), axes=[1])
     shortfall = graph("Div", graph("Sub", low, similarity), 2 * max(middle - low, 0.01))
     flattened = graph("Mul", logits, graph("Sub", 1.0, graph("Clip", shortfall, 0.0, MAX_FLATTENING)))
-    floor = (prior.counts == 0) / count
+    floor = (head.counts == 0) / count
     probabilities = graph("Add", graph("Mul", graph("Softmax", flattened), 1 - floor.sum()), floor)
 
-    if prior.scope_weights.size:
-        bias, row = prior.scope_weights[:1], prior.scope_weights[1 : 1 + width, None]
+    if head.scope_weights.size:
+        bias, row = head.scope_weights[:1], head.scope_weights[1 : 1 + width, None]
         odds = graph("Sub", graph("Gemm", features, row, bias), graph("ReduceLogSumExp", logits, axes=[1]))
         pull = graph("Mul", graph("Sigmoid", odds), graph("Sub", 1 / count, probabilities))
         probabilities = graph("Add", probabilities, pull)
@@ -56,8 +56,8 @@ def _add_softmax(
     graph("Softmax", graph("Div", logarithms, temperature), output=PROBABILITIES)
 
 
-def _tf_idf(graph: Graph, prior: Head, spellings: Spellings) -> str:
-    """`features.prior.tf_idf` of each text, with a column for each of the prior's terms."""
+def _tf_idf(graph: Graph, head: Head, spellings: Spellings) -> str:
+    """`model.head.tf_idf` of each text, with a column for each of the head's terms."""
     ids, mask = INPUTS
 
     def onward(rows: str, start: int) -> str:
@@ -87,8 +87,8 @@ def _tf_idf(graph: Graph, prior: Head, spellings: Spellings) -> str:
     )
     found = graph("Gather", found, [places[ngram] for ngram, _ in spellings.links], axis=1)
     terms = graph("Expand", [term for _, term in spellings.links], graph("Shape", found))
-    zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", ids, end=1), [len(prior.terms)], axis=0))
+    zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", ids, end=1), [len(head.terms)], axis=0))
     counts = graph("ScatterElements", zeros, terms, found, axis=1, reduction="add")
     tf = graph("Add", graph("Sign", counts), graph("Log", graph("Max", counts, 1.0)))
-    values = graph("Mul", tf, prior.idf)
+    values = graph("Mul", tf, head.idf)
     return graph("Div", values, graph("Max", graph("ReduceL2", values, axes=[1]), 1e-12))

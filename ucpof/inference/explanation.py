@@ -9,13 +9,12 @@ import numpy as np
 from ucpof.data.labels import Label, as_label
 from ucpof.data.measurements import FirstPass
 from ucpof.data.prediction import Neighbor, Prediction
-from ucpof.inference.pipeline import Result
-from ucpof.llm.gate import ALWAYS, NEVER
-from ucpof.llm.passes import as_neighbors
-from ucpof.llm.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE
-from ucpof.model.passages import size
-from ucpof.scoring.arrays import Floats, Vectors
-from ucpof.training.fitted import Fitted
+from ucpof.inference.pipeline import Pipeline, Result
+from ucpof.model.model import Model
+from ucpof.model.neighbors import as_neighbors
+from ucpof.model.passages import searched_from, size
+from ucpof.scoring.arrays import Floats
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE
 
 LABELS_SHOWN = 5
 EXAMPLES_SHOWN, PASSAGES_SHOWN = 3, 5
@@ -65,8 +64,9 @@ class Explanation:
         }
 
 
-def explain(result: Result, fitted: Fitted) -> Explanation:
+def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> Explanation:
     """Blocks while it compares the text with the examples. It runs no model."""
+    model = pipeline.model
     prediction, labels = result.prediction, list(result.prediction.probabilities)
     final = np.array(list(prediction.probabilities.values()))
     answer = labels.index(prediction.label)
@@ -76,87 +76,85 @@ def explain(result: Result, fitted: Fitted) -> Explanation:
     ]
     shown = [*dict.fromkeys(chosen), *others][: max(LABELS_SHOWN, len(chosen))]
     overruled = [labels.index(prediction.first_label), int(np.argmax(result.first.prior))]
-    steps = np.diff([*_earlier_probabilities(result, fitted), final], axis=0, prepend=0)
+    steps = np.diff([*_earlier_probabilities(result, model), final], axis=0, prepend=0)
 
     def contribution(at: int) -> Contribution:
         prior, *passes = steps[:, at].tolist()
         return Contribution(labels[at], float(final[at]), prior, *[*passes, None, None][:2])
 
+    def nearest(label: int) -> tuple[Neighbor, ...]:
+        found = pipeline.index.nearest_with(label, model.task, result.query.vector, EXAMPLES_SHOWN)
+        return as_neighbors(found, model.labels, model.task)
+
+    reasons = [reason for part in (_reading, _source, _gate, _abstention) for reason in part(result, model)]
     return Explanation(
         prediction=prediction,
         runner_up=labels[others[0]],
         contributions=tuple(map(contribution, dict.fromkeys([*shown, *overruled]))),
-        answer_examples=nearest_examples(fitted, result.query.vector, answer),
-        runner_up_examples=nearest_examples(fitted, result.query.vector, others[0]),
-        reasons=tuple(
-            reason for part in (_reading, _source, _gate, _abstention) for reason in part(result, fitted)
-        ),
+        answer_examples=nearest(answer),
+        runner_up_examples=nearest(others[0]),
+        reasons=tuple(filter(None, [*reasons, warning])),
         passages=tuple(each.text for each in result.query.passages[:PASSAGES_SHOWN]),
     )
 
 
-def nearest_examples(fitted: Fitted, vector: Vectors, label: int) -> tuple[Neighbor, ...]:
-    """Those of one label, nearest first."""
-    rows = [at for at, example in enumerate(fitted.examples) if label in fitted.task.positions(example.label)]
-    if not (rows and vector.size):
-        return ()
-    similarities = (fitted.vectors @ vector)[rows]
-    nearest = np.argsort(-similarities, kind="stable")[:EXAMPLES_SHOWN]
-    found = [(fitted.examples[rows[at]], float(similarities[at])) for at in nearest]
-    return as_neighbors(found, fitted.labels, fitted.task)
-
-
-def _earlier_probabilities(result: Result, fitted: Fitted) -> list[Floats]:
+def _earlier_probabilities(result: Result, model: Model) -> list[Floats]:
     """The decision with the weight of both passes at 0, and then with only the reflection's at 0."""
-    if not isinstance(result.first, FirstPass):
+    if not (model.llm and isinstance(result.first, FirstPass)):
         return []
-    weights = fitted.policy.reflected if result.reflection else fitted.policy.first
-    evidence = fitted.scorer.evidence([(result.first, result.reflection)])
+    weights = model.llm.policy.reflected if result.reflection else model.llm.policy.first
+    evidence = model.llm.scorer.evidence([(result.first, result.reflection)])
     steps = [replace(weights, first=0.0, reflection=0.0), replace(weights, reflection=0.0)]
     return [
-        evidence.decide(step, fitted.policy.cutoff).probabilities[0]
+        evidence.decide(step, model.calibration.cutoff).probabilities[0]
         for step in steps[: 2 if result.reflection else 1]
     ]
 
 
-def _reading(result: Result, fitted: Fitted) -> Iterator[str]:
+def _reading(result: Result, model: Model) -> Iterator[str]:
     query = result.query
-    if query.passages and size(query.text) > fitted.searched_from:
+    if query.passages and size(query.text) > searched_from(model.example_size, model.config.text):
         yield "The text is far longer than the examples, so the answer rests on the sentences most like them."
     elif len(query.passages) > 1:
-        yield "The text was read in parts, and the prior rests on their mean."
+        yield "The text was read in parts, and the answer rests on their mean."
     if result.prediction.truncated:
         yield "The text is too long to be read whole, so the answer rests on its start."
 
 
-def _source(result: Result, fitted: Fitted) -> Iterator[str]:
-    if (threshold := fitted.task.evidence.threshold(fitted.policy.cutoff, len(fitted.labels))) is not None:
+def _source(result: Result, model: Model) -> Iterator[str]:
+    if (threshold := model.label_threshold) is not None:
         yield f"A label applies from a probability of {threshold:.1%}. The confidence is for the whole set."
         if isinstance(first := result.first, FirstPass):
-            asked = ", ".join(repr(fitted.labels[at].label) for at in first.shortlist)
-            yield f"The language model answered yes or no for {asked}." if asked else "No label was in doubt."
-    if not fitted.task.shares_labels:
+            doubtful = ", ".join(repr(model.labels[at].label) for at in first.shortlist)
+            yield (
+                f"The language model answered yes or no for {doubtful}."
+                if doubtful
+                else "No label was in doubt."
+            )
+    if not model.task.shares_labels:
         yield "The choices start out equally likely, and the language model scored the words of each."
-    elif not fitted.examples:
-        prior = "comes from the labels' names" if fitted.uses_embedder else "is the same for every label"
-        yield f"There are no examples, so the prior {prior}."
-    if not fitted.uses_language_model:
-        yield "This classifier uses no language model, so the prior answered alone."
-    elif (lane := fitted.policy.fast_lane) is not None:
-        best, needed = _told_apart(
-            float(fitted.scorer.by_prior(result.first, fitted.policy).confidence[0]), lane, "%"
+    elif model.example_size is None:
+        known = (
+            "knows the labels by their names" if model.encoder else "takes all labels to be equally likely"
         )
-        if isinstance(result.first, FirstPass):
-            yield f"The model was asked: the prior's best, {best}, is under the fast lane's {needed}."
-        else:
-            yield f"The model was skipped: the prior's best, {best}, reaches the fast lane's {needed}."
+        yield f"There are no examples, so the classifier {known}."
+    if not model.llm:
+        yield "This classifier uses no language model."
+    elif (lane := model.llm.policy.fast_lane) is not None:
+        alone = float(model.scorer.by_head(result.first, model.calibration).confidence[0])
+        best, needed = _told_apart(alone, lane, "%")
+        asked = isinstance(result.first, FirstPass)
+        yield (
+            f"The language model was {'asked' if asked else 'skipped'}: without it the confidence is {best}, "
+            f"which {'is under' if asked else 'reaches'} the fast lane's {needed}."
+        )
 
 
-def _gate(result: Result, fitted: Fitted) -> Iterator[str]:
-    prediction, threshold = result.prediction, fitted.policy.threshold
-    if prediction.uncertainty is None or not fitted.task.shares_labels:
+def _gate(result: Result, model: Model) -> Iterator[str]:
+    prediction, llm = result.prediction, model.llm
+    if not llm or prediction.uncertainty is None or not model.task.shares_labels:
         return
-    own, limit = _told_apart(prediction.uncertainty, threshold, "f")
+    own, limit = _told_apart(prediction.uncertainty, llm.policy.threshold, "f")
     if prediction.reflected:
         why = f"its uncertainty (LSFU) of {own} is above the threshold of {limit}"
         first = repr(prediction.first_label)
@@ -164,20 +162,21 @@ def _gate(result: Result, fitted: Fitted) -> Iterator[str]:
         outcome = f"stayed {first}" if same else f"changed from {first} to {prediction.label!r}"
         if prediction.labels is not None:
             outcome = f"is {as_label(prediction.labels)!r}"
+        why = "every text does" if llm.policy.reflects_always else why
         yield (
-            f"It reflected, because {'every text does' if threshold <= ALWAYS else why}. The language model "
+            f"It reflected, because {why}. The language model "
             f"read it again after its {len(prediction.neighbors)} nearest examples, and the answer {outcome}."
         )
-    elif not fitted.prompts.neighbors:
+    elif not llm.prompts.neighbors:
         yield "It did not reflect, because this classifier retrieves no examples for a second pass."
-    elif threshold >= NEVER:
+    elif llm.policy.reflects_never:
         yield "It did not reflect, because the gate is set so that no text does."
     else:
         yield f"It did not reflect: its uncertainty (LSFU) of {own} is within the threshold of {limit}."
 
 
-def _abstention(result: Result, fitted: Fitted) -> Iterator[str]:
-    rule, similarity = fitted.policy.abstention, result.first.centroid_similarity
+def _abstention(result: Result, model: Model) -> Iterator[str]:
+    rule, similarity = model.calibration.abstention, result.first.centroid_similarity
     if similarity == OUT_OF_SCOPE:
         yield "It abstained, because it is like the texts that were marked as fitting no label."
     elif rule is None:
@@ -196,8 +195,6 @@ def _abstention(result: Result, fitted: Fitted) -> Iterator[str]:
                 f"It abstained, because it is unlike the texts of every label: its similarity to the nearest "
                 f"label is {own}, under the threshold of {needed}."
             )
-    if fitted.staleness:
-        yield fitted.staleness
 
 
 def _told_apart(value: float, threshold: float, style: str) -> tuple[str, str]:

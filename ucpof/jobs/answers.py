@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
 from ucpof.system.extras import import_extra
+from ucpof.tables.by_task import answer_columns
 from ucpof.tables.formats.parquet import arrow_type
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
 from ucpof.tables.schema import Schema
@@ -47,9 +48,12 @@ def check_free(columns: Iterable[str], answers: Iterable[str], prefix: str, name
 
 
 def arrow_types(fitted: Fitted) -> dict[str, Any]:
-    """Fixed beforehand, so that they are the same in a part that has only errors or no neighbors."""
+    """Fixed beforehand, so that they are the same in a part that has only errors or no neighbors.
+
+    What has no fixed shape is JSON text: a question's probabilities, and neighbors with several labels.
+    """
     arrow = import_extra("pyarrow", "parquet")
-    labels, schema = fitted.scorer.labels, Schema.of(())
+    labels, schema = fitted.model.scorer.labels, Schema.of(())
     for label in labels or [""]:
         schema.see({"label": label})
     kind, text, number = arrow_type(schema.kinds["label"]), arrow.string(), arrow.float64()
@@ -60,6 +64,10 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
         **dict.fromkeys(("confidence", "uncertainty"), number),
         **dict.fromkeys(("reflected", "abstained", "truncated"), arrow.bool_()),
         **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
-        **fitted.task.arrow_types(arrow, labels, kind),
+        **dict.fromkeys(("predicted_label", "first_label"), kind),
+        PREDICTED_LABELS: kind if mixed else arrow.list_(kind),
+        "probabilities": arrow.struct(dict.fromkeys(map(str, labels), number)) if labels else text,
     }
-    return {column: types[column] for column in fitted.task.answer_columns}
+    if not fitted.task.has_one_answer:
+        types["neighbors"] = text
+    return {column: types[column] for column in answer_columns(fitted.task)}

@@ -11,9 +11,9 @@ from typing import Any
 from ucpof.data.texts import Item
 from ucpof.errors import BackendError, InputError, UcpofError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.jobs.answering import answer_items, open_pipeline
+from ucpof.jobs.answering import answer_items
 from ucpof.jobs.answers import Batches
-from ucpof.llm.backends import OpenBackend
+from ucpof.system import blocking
 from ucpof.system.extras import import_extra
 from ucpof.training.fitted import Fitted
 
@@ -24,20 +24,18 @@ ROUND_CHARACTERS = 2**27
 KeyedItems = Iterable[tuple[bytes, Item]]
 
 
-def score_on_ray(
-    fitted: Fitted, items: KeyedItems, open_backend: OpenBackend, workers: int | None = None
-) -> Batches[bytes]:
+def score_on_ray(fitted: Fitted, items: KeyedItems, workers: int | None = None) -> Batches[bytes]:
     """Ray starts a worker that died anew, and gives it the block again."""
     with _connected() as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        largest = fitted.config.model if fitted.uses_language_model else fitted.config.embedder
+        largest = fitted.config.model if fitted.model.llm else fitted.config.embedder
         count, share = plan_workers(nodes, workers, gpus=largest.device != "cpu")
         for rows in _rounds(items):
             # Small blocks reach the journal soon, and each still fills a worker's passes.
             blocks = math.ceil(len(rows) / (2 * fitted.config.serving.concurrency))
             answers = ray.data.from_items(rows, override_num_blocks=blocks).map_batches(
                 _Worker,
-                fn_constructor_args=[fitted, open_backend],
+                fn_constructor_args=[fitted],
                 compute=ray.data.ActorPoolStrategy(size=min(count, blocks)),
                 batch_size=None,
                 batch_format="pyarrow",
@@ -70,14 +68,14 @@ def plan_workers(
 class _Worker:
     """Sends a failure back as a value, with the answers before it. Ray would wrap it in tracebacks."""
 
-    def __init__(self, fitted: Fitted, open_backend: OpenBackend) -> None:
-        self._fitted, self._open_backend = fitted, open_backend
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
         self._pipeline: Pipeline | None = None
 
     def __call__(self, block: Any) -> Any:
         keys, answers, failure = block["key"].to_pylist(), dict[bytes, str](), ""
         try:
-            self._pipeline = self._pipeline or open_pipeline(self._fitted, self._open_backend)
+            self._pipeline = self._pipeline or blocking.wait(self._fitted.ready())
             items = (Item(row["text"], tuple(json.loads(row["choices"]))) for row in block.to_pylist())
             for batch in answer_items(self._pipeline, zip(keys, items, strict=True)):
                 answers.update((key, json.dumps(answer)) for key, answer in batch)

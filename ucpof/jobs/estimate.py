@@ -7,9 +7,7 @@ from datetime import timedelta
 from itertools import chain
 
 from ucpof.jobs.answering import answer_items, opened
-from ucpof.jobs.input_scan import InputScan, scan_input
-from ucpof.jobs.work_queue import open_work_queue
-from ucpof.llm.backends import OpenBackend
+from ucpof.jobs.input_scan import InputScan, open_pending_texts, scan_input
 from ucpof.tables import TableOptions
 from ucpof.tables.options import Notify
 from ucpof.tables.source import open_source
@@ -34,17 +32,15 @@ class Estimate:
         yield f"This is a rough guess from {self.sampled:,} of the texts. Nothing was written."
 
 
-def estimate(
-    fitted: Fitted, path: str, options: TableOptions, prefix: str, notify: Notify, open_backend: OpenBackend
-) -> Estimate:
-    with open_source(path) as source, open_work_queue() as queue:
+def estimate(fitted: Fitted, path: str, options: TableOptions, prefix: str, notify: Notify) -> Estimate:
+    with open_source(path) as source, open_pending_texts() as queue:
         scan = scan_input(source, options, prefix, queue, notify, fitted.task)
         fitted = fitted.for_batch(queue.texts())
         sample = queue.sample(max(SAMPLE_TEXTS, fitted.config.serving.concurrency))
     if not sample:
         return Estimate(scan)
     began = time.perf_counter()
-    with opened(fitted, open_backend) as pipeline:
+    with opened(fitted) as pipeline:
         ready, loading = time.perf_counter(), pipeline.language_model.seconds
         answers = list(chain.from_iterable(answer_items(pipeline, sample)))
         ready += pipeline.language_model.seconds - loading  # With a fast lane, it loads on the way.

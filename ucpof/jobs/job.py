@@ -10,12 +10,12 @@ from pathlib import Path
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.jobs.answers import Batches, arrow_types, failed, located
-from ucpof.jobs.input_scan import InputScan, scan_input
+from ucpof.jobs.input_scan import InputScan, PendingTexts, item_key, open_pending_texts, scan_input
 from ucpof.jobs.journal import Journal, open_journal
 from ucpof.jobs.progress import row_progress, scoring_progress
 from ucpof.jobs.summary import Summary
-from ucpof.jobs.work_queue import WorkQueue, item_key, open_work_queue
 from ucpof.tables import TableOptions
+from ucpof.tables.by_task import answer_columns, read_item
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema, Values
@@ -44,7 +44,7 @@ class Job:
             raise InputError(f"{self.out} is the input itself. Choose another name for --out.")
         with open_journal(self.out) as journal:
             self._check_output(journal)
-            with open_source(self.input) as source, open_work_queue() as queue:
+            with open_source(self.input) as source, open_pending_texts() as queue:
                 scan = scan_input(source, self.options, self.prefix, queue, self.notify, self.fitted.task)
                 _match_checkpoint(journal, scan, self.fitted, restart=self.restart)
                 try:
@@ -55,7 +55,7 @@ class Job:
                         self.notify(f"The answers so far are in {journal.path}. The same command resumes.")
                     raise
 
-    def _score(self, runner: Runner, scan: InputScan, queue: WorkQueue, journal: Journal) -> None:
+    def _score(self, runner: Runner, scan: InputScan, queue: PendingTexts, journal: Journal) -> None:
         fitted = self.fitted.for_batch(queue.texts())
         queue.drop(journal.answered_keys())
         if done := scan.texts - len(queue):
@@ -91,7 +91,7 @@ class Job:
         ):
             for row in rows:
                 try:
-                    key = item_key(self.fitted.task.read_item(row, scan.columns))
+                    key = item_key(read_item(self.fitted.task, row, scan.columns))
                 except InputError as error:
                     answer = failed(str(error))
                 else:
@@ -100,13 +100,13 @@ class Job:
                     answer = located(found, row.location)
                 summary.count(answer)
                 yield row.values | {
-                    self.prefix + column: answer.get(column) for column in self.fitted.task.answer_columns
+                    self.prefix + column: answer.get(column) for column in answer_columns(self.fitted.task)
                 }
 
     def _schema(self, scan: InputScan) -> Schema:
         kinds = (
             scan.schema.kinds
-            | Schema.of(self.prefix + column for column in self.fitted.task.answer_columns).kinds
+            | Schema.of(self.prefix + column for column in answer_columns(self.fitted.task)).kinds
         )
         types = arrow_types(self.fitted) if output_format(self.out) == "parquet" else {}
         added = {self.prefix + column: kind for column, kind in types.items()}

@@ -9,17 +9,17 @@ from typing import Any
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.jobs.answering import answer_items, open_pipeline
+from ucpof.jobs.answering import answer_items
 from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
-from ucpof.jobs.work_queue import item_key
-from ucpof.llm.backends import OpenBackend, open_backend
-from ucpof.storage.folder import read_folder
+from ucpof.jobs.input_scan import item_key
+from ucpof.system import blocking
 from ucpof.system.extras import import_extra
 from ucpof.tables import Row
+from ucpof.tables.by_task import InputColumns, answer_columns, read_item
 from ucpof.tables.formats.parquet import arrow_array
 from ucpof.tables.table import listing
-from ucpof.tasks import InputColumns
 from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder
 
 _LOCATION = "The row"
 
@@ -40,14 +40,12 @@ def ray_classifier(
     return batch_classifier(read_folder(path).with_overrides(overrides or {}), columns, prefix)
 
 
-def batch_classifier(
-    fitted: Fitted, columns: InputColumns, prefix: str, open_backend: OpenBackend = open_backend
-) -> type:
+def batch_classifier(fitted: Fitted, columns: InputColumns, prefix: str) -> type:
     read = InputColumns(columns.texts) if fitted.task.shares_labels else columns
 
     class RayClassifier(_BatchClassifier):
         def __init__(self) -> None:
-            super().__init__(fitted, read, prefix, open_backend)
+            super().__init__(fitted, read, prefix)
 
     return RayClassifier
 
@@ -61,7 +59,7 @@ class _BatchClassifier:
     fitted: Fitted
     columns: InputColumns
     answer_prefix: str
-    open_backend: OpenBackend
+
     _pipeline: Pipeline | None = None
 
     def __call__(self, batch: Any) -> Any:
@@ -75,7 +73,7 @@ class _BatchClassifier:
                 f"{listing(table.column_names)}."
             )
         check_free(
-            table.column_names, self.fitted.task.answer_columns, self.answer_prefix, "The dataset", "prefix"
+            table.column_names, answer_columns(self.fitted.task), self.answer_prefix, "The dataset", "prefix"
         )
         answers = self._answers(table.select(wanted).to_pylist())
         for column, kind in arrow_types(self.fitted).items():
@@ -84,7 +82,7 @@ class _BatchClassifier:
         return table
 
     def _answers(self, rows: list[dict[str, Any]]) -> list[AnswerFields]:
-        self._pipeline = self._pipeline or open_pipeline(self.fitted, self.open_backend)
+        self._pipeline = self._pipeline or blocking.wait(self.fitted.ready())
         entries = [self._item_or_error(values) for values in rows]
         items = {item_key(entry): entry for entry in entries if isinstance(entry, Item)}
         found = dict(chain.from_iterable(answer_items(self._pipeline, items.items())))
@@ -92,6 +90,6 @@ class _BatchClassifier:
 
     def _item_or_error(self, values: dict[str, Any]) -> Item | AnswerFields:
         try:
-            return self.fitted.task.read_item(Row(values, _LOCATION), self.columns)
+            return read_item(self.fitted.task, Row(values, _LOCATION), self.columns)
         except InputError as error:
             return failed(str(error).removeprefix(_LOCATION).lstrip(":, "))

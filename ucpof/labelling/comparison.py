@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,10 @@ import numpy as np
 from ucpof.data.labels import fits_no_label, target_key
 from ucpof.data.prediction import Prediction, answer_of
 from ucpof.data.texts import Item, LabelledRow, text_hash
-from ucpof.errors import UcpofError
+from ucpof.errors import ConfigError, UcpofError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.labelling.editing import learnt_texts
-from ucpof.llm.backends import OpenBackend
-from ucpof.llm.thresholds import MAX_P_VALUE, Changes
 from ucpof.scoring.arrays import Bools
+from ucpof.scoring.metrics import MAX_P_VALUE, Changes
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.training.fitted import Fitted
 
@@ -24,19 +22,19 @@ from ucpof.training.fitted import Fitted
 MAX_ROWS_FOR_A_MODEL = 200
 
 
-async def compare(before: Fitted, after: Fitted, progress: Progress, open_backend: OpenBackend) -> str:
+async def compare(before: Fitted, after: Fitted, progress: Progress) -> str:
     """In words. Each text counts once, since its copies are no further evidence."""
-    rows = _held_out(before, after)
+    rows, before = _held_out(before, after), _placed_like(before, after)
     if not rows:
         return (
-            "Before and after cannot be compared, because no labelled rows are held out from both. Pass "
-            "--validation FILE, or keep a sheet's random rows with `ucpof add --hold-out`."
+            "Before and after cannot be compared, because no labelled rows are held out from both. Refit "
+            "with validation rows, or hold out a random sample."
         )
     sides = [(each, _replayed(each)) for each in (before, after)]
-    if any(each.uses_language_model and any(r.text not in known for r in rows) for each, known in sides):
+    if any(each.model.llm and any(r.text not in known for r in rows) for each, known in sides):
         rows = random.Random(0).sample(rows, min(len(rows), MAX_ROWS_FOR_A_MODEL))
     try:
-        old, new = [await _right(each, known, rows, progress, open_backend) for each, known in sides]
+        old, new = [await _right(each, known, rows, progress) for each, known in sides]
     except UcpofError as error:
         return f"Before and after cannot be compared. {error}"
     changes = Changes.between(old, new)
@@ -44,7 +42,7 @@ async def compare(before: Fitted, after: Fitted, progress: Progress, open_backen
         verdict = "which is within chance"
     else:
         verdict = f"so it is {'better' if changes.fixed > changes.broken else 'worse'} beyond chance"
-    unfair = not set(after.lasting_history.selected).isdisjoint(text_hash(row.text) for row in rows)
+    unfair = not set(after.lasting_history.biased).isdisjoint(text_hash(row.text) for row in rows)
     return (
         f"On the same {len(rows):,} held-out texts: {old.mean():.1%} right before, and {new.mean():.1%} "
         f"after. The refit fixes {changes.fixed:,} and breaks {changes.broken:,}, {verdict}."
@@ -53,9 +51,9 @@ async def compare(before: Fitted, after: Fitted, progress: Progress, open_backen
 
 def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
     """The new validation rows, or else the old ones and the sampled rows."""
-    sampled = [LabelledRow(each.text, each.label, "sample") for each in after.other_texts.sampled]
+    sampled = [LabelledRow(each.text, each.label, "sample") for each in after.data.other_texts.sampled]
     rows = _validation(after) or _validation(before) + sampled
-    seen = {*learnt_texts(before), *learnt_texts(after), *before.history.removed}
+    seen = {*before.data.learnt, *after.data.learnt, *before.history.removed}
     distinct = {text_hash(row.text): row for row in rows}
     return [row for key, row in distinct.items() if key not in seen]
 
@@ -70,18 +68,14 @@ def _replayed(fitted: Fitted) -> dict[str, Prediction]:
     """The answers that its traces give, where those still hold."""
     if fitted.staleness or not (rows := _validation(fitted)):
         return {}
-    return {row.text: each for row, each in zip(rows, fitted.trace_set.replay(fitted.policy), strict=True)}
+    return {row.text: each for row, each in zip(rows, fitted.trace_set.replay(fitted.rules), strict=True)}
 
 
 async def _right(
-    fitted: Fitted,
-    known: dict[str, Prediction],
-    rows: Sequence[LabelledRow],
-    progress: Progress,
-    open_backend: OpenBackend,
+    fitted: Fitted, known: dict[str, Prediction], rows: Sequence[LabelledRow], progress: Progress
 ) -> Bools:
     if texts := [row.text for row in rows if row.text not in known]:
-        async with aclosing(await Pipeline.open(fitted, open_backend)) as pipeline:
+        async with aclosing(await fitted.ready()) as pipeline:
             size = fitted.config.serving.concurrency
             results = await in_chunks("Comparing", texts, partial(_run, pipeline), progress, size)
         known = known | dict(zip(texts, results, strict=True))
@@ -97,3 +91,14 @@ def _is_right(prediction: Prediction, row: LabelledRow) -> bool:
 
 async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Prediction]:
     return [result.prediction for result in await asyncio.gather(*map(pipeline.run, map(Item, texts)))]
+
+
+def _placed_like(before: Fitted, after: Fitted) -> Fitted:
+    """The old classifier, with those of its models that stayed running where they do now."""
+    for table in ("model", "embedder"):
+        old, new = (getattr(each.config, table).model_dump() for each in (before, after))
+        for key in new if old["name"] == new["name"] else ():
+            if new[key] != old[key]:
+                with suppress(ConfigError):  # It refuses all but where a model runs.
+                    before = before.with_overrides({f"{table}.{key}": new[key]})
+    return before

@@ -1,5 +1,7 @@
 """Fits a classifier again, on its own examples and with its own settings or another preset's."""
 
+import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,20 +11,22 @@ from ucpof.config import Config, flatten
 from ucpof.config.presets import read_settings
 from ucpof.data.labels import NO_LABEL, LabelFinder
 from ucpof.data.texts import LabelledRow, text_hash
-from ucpof.labelling.editing import check_editable, learnt_texts
-from ucpof.llm.backends import OpenBackend
-from ucpof.llm.policy_fitting import MIN_TRACES
+from ucpof.inference.pipeline import Pipeline
+from ucpof.labelling.editing import check_editable
+from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.system.progress import Progress
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
 from ucpof.training.fitted import Fitted
 from ucpof.training.validation import hold_out
 
+logger = logging.getLogger(__name__)
+
 # Fewer sampled rows than this would calibrate worse than more examples do.
 MIN_SAMPLED = 100
 
 
-class Evidence(NamedTuple):
+class ValidationRows(NamedTuple):
     """The rows to measure on. `left_out` is that of a `TraceSet`, for rows that are no longer among them."""
 
     rows: Sequence[LabelledRow]
@@ -34,76 +38,76 @@ async def refit(
     overrides: Mapping[str, Any],
     validation: Sequence[LabelledRow] | None,
     progress: Progress,
-    open_backend: OpenBackend,
-    *,
-    preset: str | None = None,
+    settings: Config | str | os.PathLike[str] | None = None,
     unlabelled: Sequence[str] | None = None,
-) -> Fitted:
+) -> tuple[Fitted, Pipeline]:
     """`validation` and `unlabelled` take the place of the earlier rows and texts."""
     check_editable(before, "refitted")
-    labels, others = before.scorer.labels, before.other_texts
+    labels, others = before.model.scorer.labels, before.data.other_texts
     examples = [
         LabelledRow(example.text, before.task.target(labels, example.label), "examples")
-        for example in before.examples
+        for example in before.data.examples
     ]
-    config = before.config if preset is None else _with_preset(before.config, preset)
-    evidence = _earlier_evidence(before) if validation is None else Evidence(validation)
+    config = settings or before.config
+    config = config if isinstance(config, Config) else _with_preset(before.config, config)
+    measured = _earlier_rows(before) if validation is None else ValidationRows(validation)
     if validation is None:  # The folder is their only copy, so none may fall to the cap.
-        most = max(len(evidence.rows), config.fitting.validation_traces)
+        most = max(len(measured.rows), config.fitting.validation_traces)
         config = config.updated({"fitting.validation_traces": most})
     dataset = Dataset(
         examples,
-        evidence.rows,
+        measured.rows,
         before.labels,
         before.task,
         history=before.lasting_history,
-        left_out=evidence.left_out,
+        left_out=measured.left_out,
         other_texts=others if unlabelled is None else replace(others, unlabelled=tuple(unlabelled)),
     )
     config = _changed(config, overrides)
     dataset = dataset.visible(config)
-    fitted = await fit(dataset, config, progress, open_backend)
-    return replace(
-        fitted,
-        other_texts=replace(fitted.other_texts, sampled=dataset.other_texts.sampled),
-        declared=before.declared,
-        text_columns=before.text_columns,
-        label_column=before.label_column,
-        label_separator=before.label_separator,
-    )
+    fitted, pipeline = await fit(dataset, config, progress, before.model.open_backend)
+    if (sampled := len(others.sampled)) and fitted.trace_set.source == "examples":
+        logger.warning(
+            "The %d held-out rows are too few to calibrate on, so the examples did. They take over at %d.",
+            sampled,
+            sampled_rows_needed(fitted),
+        )
+    return replace(fitted, declared=before.declared, columns=before.columns), pipeline
 
 
 def sampled_rows_needed(fitted: Fitted) -> int:
     """How many it takes before a refit measures on them, where it has no other validation rows."""
-    return min(MIN_SAMPLED, len(fitted.examples)) if len(fitted.examples) >= MIN_TRACES else 0
+    return min(MIN_SAMPLED, len(fitted.data.examples)) if len(fitted.data.examples) >= MIN_TRACES else 0
 
 
-def _earlier_evidence(before: Fitted) -> Evidence:
+def _earlier_rows(before: Fitted) -> ValidationRows:
     """The validation rows and the sampled ones, unless they are so few that the examples measure better."""
     finder = LabelFinder(before.labels)
     # No answer can be right for a label that the classifier lacks.
     sampled = [
         LabelledRow(each.text, finder.spelt(each.label) if finder.knows(each.label) else NO_LABEL, "sample")
-        for each in before.other_texts.sampled
+        for each in before.data.other_texts.sampled
     ]
-    own, enough = _own_evidence(before, sampled), len(sampled) >= max(sampled_rows_needed(before), 1)
-    unfair = set(before.lasting_history.selected).issuperset(text_hash(row.text) for row in own.rows)
+    own, enough = _own_rows(before, sampled), len(sampled) >= max(sampled_rows_needed(before), 1)
+    unfair = set(before.lasting_history.biased).issuperset(text_hash(row.text) for row in own.rows)
     if enough and unfair:
-        return Evidence(sampled)
+        return ValidationRows(sampled)
     rows = [*own.rows, *sampled] if own.rows else []
-    return Evidence([]) if len(rows) < MIN_TRACES <= len(before.examples) else own._replace(rows=rows)
+    return (
+        ValidationRows([]) if len(rows) < MIN_TRACES <= len(before.data.examples) else own._replace(rows=rows)
+    )
 
 
-def _own_evidence(before: Fitted, sampled: Sequence[LabelledRow]) -> Evidence:
+def _own_rows(before: Fitted, sampled: Sequence[LabelledRow]) -> ValidationRows:
     """The part of the traces that came from a validation file, and that can still be measured.
 
     Sampled rows are only ever appended, so those that the last refit traced are the first ones. Where the
     next has a text of the file's, the two count as one.
     """
-    trace_set, learnt = before.trace_set, learnt_texts(before)
+    trace_set, learnt = before.trace_set, before.data.learnt
     keys, left, traced = [text_hash(row.text) for row in sampled], Counter(trace_set.hashes), 0
     if trace_set.source == "examples" or left <= Counter(keys):
-        return Evidence([])
+        return ValidationRows([])
     for key in keys:
         if key not in learnt and left[key] <= 0:
             break
@@ -113,12 +117,12 @@ def _own_evidence(before: Fitted, sampled: Sequence[LabelledRow]) -> Evidence:
         if left[key] > 0 and key not in learnt and finder.knows(trace_set.target(trace)):
             left[key] -= 1
             rows.append(LabelledRow(trace.text, trace_set.target(trace), "traces"))
-    marked = before.other_texts.out_of_scope
-    counted_anew = hold_out(sampled[:traced], before.labels, before.examples, (), marked).left_out
-    return Evidence(rows, max(trace_set.left_out - counted_anew, 0))
+    marked = before.data.other_texts.out_of_scope
+    counted_anew = hold_out(sampled[:traced], before.labels, before.data.examples, (), marked).left_out
+    return ValidationRows(rows, max(trace_set.left_out - counted_anew, 0))
 
 
-def _with_preset(config: Config, preset: str) -> Config:
+def _with_preset(config: Config, preset: str | os.PathLike[str]) -> Config:
     """What describes the user's task stays, where the preset has only the default for it.
 
     So does the embedder, which has to read the texts' language, unless the preset names another.

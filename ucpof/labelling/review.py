@@ -46,10 +46,10 @@ def review_sheet(
     prefix = answer_prefix(table.columns)
     if prefix is None or f"{prefix}confidence" not in table.columns:
         raise InputError(
-            f"{table.name} lacks {PREDICTED_LABEL} or confidence. Give a file that `ucpof classify` wrote."
+            f"{table.name} lacks {PREDICTED_LABEL} or confidence. Give a file of a classifier's answers."
         )
     check_no_sheet(table.name, table.columns)
-    taken = {each.row_id for each in fitted.other_texts.sampled} if fitted else ()
+    taken = {each.row_id for each in fitted.data.other_texts.sampled} if fitted else ()
     draw = Draw[tuple[Row, str]](limit, random_share, seed, taken)
     doubtful = list[tuple[tuple[bool, float], int, Row, str]]()
     texts, listed, answered, position = _text_columns(table, options), set[str](), set[str](), -1
@@ -88,7 +88,7 @@ def review_sheet(
         _own_columns(table, (row for row, *_ in chosen), prefix),
         [column for column in answers if column in table.columns],
         rows,
-        fitted.scorer.labels if fitted else _labels(table, rankings, answered - {""}, notify),
+        fitted.model.scorer.labels if fitted else _labels(table, rankings, answered - {""}, notify),
     )
 
 
@@ -177,7 +177,7 @@ def _labels(table: Table, rankings: Sequence[list[str]], answered: set[str], not
     if not sets:
         notify(
             f"{table.name} has no probabilities, so only the {len(answered):,} labels that were answered "
-            "are known. For all of them, name the classifier's folder with --classifier."
+            "are known. For all of them, name the classifier."
         )
     return list(sets.pop() if sets else answered)
 

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 from ucpof.data.labels import LabelFinder, as_label, target_key
 from ucpof.data.texts import LabelledRow, check_text, text_hash
-from ucpof.labelling.editing import Edit, learnt_texts, plan_adding, plan_unlearning
+from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_misspelt_labels
 from ucpof.scoring.metrics import wilson
-from ucpof.tables.labels.random_slice import RandomRow, check_whole, missing_rows
-from ucpof.training.fitted import Fitted, Sampled
+from ucpof.tables import Labelled
+from ucpof.tables.labels.random_slice import Draw, RandomRow, check_whole, missing_rows
+from ucpof.tables.names import is_reviewed
+from ucpof.training.data import Sampled
+from ucpof.training.fitted import Fitted
 
 
 def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
@@ -35,11 +38,34 @@ def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
     )
 
 
+def plan_rows(
+    fitted: Fitted,
+    rows: Sequence[LabelledRow],
+    table: Labelled | None,
+    hold_out: bool,
+    new_labels: Sequence[str],
+) -> Edit:
+    """For `rows` from a program, or from a `table`, which may be a filled-in sheet."""
+    if table and is_reviewed(table.label_column):
+        refuse_misspelt_labels(fitted, rows, new_labels)
+    drawn = table.drawn if table else _as_random_rows(rows) if hold_out else []
+    edit = plan_sheet(fitted, rows, drawn, hold_out=hold_out)
+    return replace(edit, notes=[*error_rates(drawn), *edit.notes])
+
+
+def _as_random_rows(rows: Sequence[LabelledRow]) -> list[RandomRow]:
+    """A sample that the user drew. Given again, or as the start of a longer one, its rows count once."""
+    draw = Draw[int](len(rows), 1, 0)
+    for at, row in enumerate(rows):
+        draw.offer(at, row.text)
+    return [RandomRow(rows[at].location, rows[at], "", False, code) for at, code in sorted(draw.rows())]
+
+
 def plan_sheet(
     fitted: Fitted, rows: Sequence[LabelledRow], drawn: Sequence[RandomRow], *, hold_out: bool
 ) -> Edit:
     """As `plan_adding`, but the `drawn` rows are held out if that is asked for, or if they were before."""
-    before = {each.row_id: each for each in fitted.other_texts.sampled}
+    before = {each.row_id: each for each in fitted.data.other_texts.sampled}
     if hold_out:
         check_whole(drawn)
     held = [
@@ -48,9 +74,7 @@ def plan_sheet(
     if not held:
         edit = plan_adding(fitted, rows)
         if drawn and all(row.code for row in drawn):
-            edit.notes.append(
-                "To keep the random rows for validation instead, add the sheet with --hold-out."
-            )
+            edit.notes.append("To keep the random rows for validation instead, hold them out.")
         return edit
 
     finder = LabelFinder(fitted.labels)
@@ -60,15 +84,19 @@ def plan_sheet(
         for row_id, row in held
     }
     texts = {text_hash(after[row_id].text) for row_id, _ in held}
-    changed = replace(fitted, other_texts=replace(fitted.other_texts, sampled=tuple(after.values())))
+    others = replace(fitted.data.other_texts, sampled=tuple(after.values()))
+    changed = replace(fitted, data=replace(fitted.data, other_texts=others))
     corrected = sum(after[row_id] != each for row_id, each in before.items())
     notes = [
         f"Held out for validation: {len(after) - len(before):,} added, {corrected:,} corrected, "
-        f"{len(after):,} in all. `ucpof refit` measures on them."
+        f"{len(after):,} in all. A refit measures on them."
     ]
-    if len(after) > len(before) and texts <= learnt_texts(fitted):  # The sheet was added without the flag.
+    if len(after) > len(before) and texts <= fitted.data.learnt:  # The sheet was added as examples.
         undone = plan_unlearning(changed, texts)
-        changed = replace(changed, **{name: getattr(undone, name) for name in _EDITED})
+        data = replace(
+            changed.data, examples=undone.examples, shots=undone.shots, other_texts=undone.other_texts
+        )
+        changed = replace(changed.with_model(labels=undone.labels), data=data)
         notes += [f"Their {len(texts):,} texts were examples, and are none any more.", *undone.notes]
     locations = {row.location for _, row in held}
     edit = plan_adding(changed, [row for row in rows if row.location not in locations])
@@ -76,12 +104,9 @@ def plan_sheet(
     return replace(edit, notes=list(dict.fromkeys(edit.notes + notes)))
 
 
-_EDITED = ("labels", "examples", "shots", "other_texts")
-
-
 def _caveats(fitted: Fitted, edit: Edit, held: Sequence[Sampled]) -> Iterator[str]:
     finder = LabelFinder(edit.labels)
-    if count := len(learnt_texts(fitted).intersection(text_hash(each.text) for each in held)):
+    if count := len(fitted.data.learnt.intersection(text_hash(each.text) for each in held)):
         yield (
             f"{count:,} of their texts are examples, and cannot be measured, so an error guarantee counts "
             "them as errors. Draw random rows from a file that gave no examples."

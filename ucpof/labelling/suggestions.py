@@ -1,8 +1,9 @@
-"""Chooses the texts that are most worth labelling next, by the embedder and the prior alone."""
+"""Chooses the texts that are most worth labelling next, without the language model."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import HeadResult
 from ucpof.data.texts import Item, normalize, text_hash
 from ucpof.errors import InputError
-from ucpof.inference.model_checks import open_embedder
 from ucpof.labelling.coverage import cover
 from ucpof.model.cache import Halves, embed_cached
 from ucpof.model.embedder import Embedder
@@ -19,25 +19,27 @@ from ucpof.model.head import hash_terms
 from ucpof.model.passages import joined
 from ucpof.model.queries import QueryMaker
 from ucpof.scoring.arrays import Floats, Vectors, softmax
-from ucpof.scoring.decision import Evidence
+from ucpof.scoring.decision import OneLabel
 from ucpof.system.progress import Progress, in_chunks, quiet
+from ucpof.tables.labels.random_slice import Draw
 from ucpof.training.fingerprints import digest
 from ucpof.training.fitted import Fitted
 
 # Coverage compares every two of these, so a larger file gives a sample of its most doubtful share.
 MAX_CANDIDATES, _DOUBTFUL_SHARE = 4000, 0.3
-# With fewer examples than this, or than there are labels, the prior's doubt says little.
+# With fewer examples than this, or than there are labels, the head's doubt says little.
 MIN_EXAMPLES = 20
 
-Reason = Literal["varied", "doubtful"]
+Reason = Literal["varied", "doubtful", "random"]
 
 
 @dataclass(frozen=True)
 class Suggestion:
     """A text to label, and its `index` among those given.
 
-    `label`, `runner_up` and `confidence` are the prior's, and None where that does not read the text.
+    `label`, `runner_up` and `confidence` are the head's, and None where that does not read the text.
     Once texts have been marked so, a guess can be "(fits no label)". `labels` is as in a `Prediction`.
+    A random row has the `code` by which a sheet knows it again.
     """
 
     index: int
@@ -47,6 +49,7 @@ class Suggestion:
     confidence: float | None
     reason: Reason
     labels: tuple[Label, ...] | None = None
+    code: str = ""
 
 
 class Guess(NamedTuple):
@@ -63,22 +66,47 @@ async def suggest(
     fitted: Fitted,
     texts: Sequence[str],
     limit: int,
-    embedder: Embedder | None = None,
+    embedder: Embedder,
     progress: Progress = quiet,
     *,
+    random_share: float = 0.0,
     seed: int = 0,
 ) -> list[Suggestion]:
-    """At most `limit` texts, the most useful first. None is a repeat, or has been labelled before."""
-    fitted.task.check_supports("given examples")
+    """At most `limit` texts: the most useful first, and then `random_share` of them drawn at random."""
     if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
         raise InputError(f"limit must be a whole number of 1 or more, not {limit!r}.")
+    if not (isinstance(random_share, int | float) and 0 <= random_share <= 1):
+        raise InputError(f"random_share must be a number from 0 to 1, not {random_share!r}.")
+    draw = Draw[int](limit, random_share, seed, {each.row_id for each in fitted.data.other_texts.sampled})
+    numbers = await asyncio.to_thread(lambda: [draw.offer(at, text) for at, text in enumerate(texts)])
+    drawn, found = draw.rows(), list[Suggestion]()
+    sample = [texts[at] for at, _ in drawn]
+    if limit > len(drawn):
+        free = await asyncio.to_thread(_not_set_aside, texts, numbers, random_share, sample)
+        useful = await _most_useful(
+            fitted, [texts[at] for at in free], limit - len(drawn), embedder, progress, seed
+        )
+        found = [replace(each, index=free[each.index]) for each in useful]
+    if sample:
+        _, rough = await embed_and_guess(fitted, sample, embedder, progress)
+        for (at, code), each in zip(drawn, await final_guesses(fitted, sample, rough, embedder), strict=True):
+            found.append(Suggestion(at, texts[at], *each[:3], "random", each.labels, code))
+    return found
+
+
+async def _most_useful(
+    fitted: Fitted, texts: Sequence[str], limit: int, embedder: Embedder, progress: Progress, seed: int
+) -> list[Suggestion]:
+    """None is a repeat, or has been labelled before."""
     positions = await asyncio.to_thread(_new_texts, fitted, texts)
     if not positions:
         return []
-    embedder = embedder or await open_embedder(fitted)
+
     new = [texts[at] for at in positions]
     vectors, guesses = await embed_and_guess(fitted, new, embedder, progress)
-    warm = reads_texts(fitted) and len(fitted.examples) >= max(MIN_EXAMPLES, len(fitted.labels))
+    warm = fitted.model.head_reads_texts and len(fitted.data.examples) >= max(
+        MIN_EXAMPLES, len(fitted.labels)
+    )
     margins = np.array([guess.margin for guess in guesses]) if warm else None
     chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
     reason: Reason = "doubtful" if warm else "varied"
@@ -89,15 +117,10 @@ async def suggest(
     ]
 
 
-def reads_texts(fitted: Fitted) -> bool:
-    """Whether the prior depends on the text."""
-    return fitted.uses_embedder and fitted.config.prior.kind == "embedding"
-
-
 async def embed_and_guess(
     fitted: Fitted, texts: Sequence[str], embedder: Embedder, progress: Progress
 ) -> tuple[Halves, list[Guess]]:
-    weights = [each.checksum for each in (fitted.tuned, fitted.exported) if each]
+    weights = [each.checksum for each in (fitted.model.fine_tuned, fitted.model.exported) if each]
     identity = digest(
         fitted.config.embedder.name,
         embedder.revision,
@@ -105,10 +128,10 @@ async def embed_and_guess(
         weights,
         fitted.config.text.model_dump(),
     )
-    found = await in_chunks("Passages", texts, QueryMaker.of(fitted, embedder).passages, quiet, 512)
+    found = await in_chunks("", texts, QueryMaker.of(fitted.model, embedder).passages, quiet, 512)
     sources, texts = texts, [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
     vectors, leading = await embed_cached(texts, embedder, identity, progress, sources)
-    if not reads_texts(fitted):
+    if not fitted.model.head_reads_texts:
         return vectors, [Guess()] * len(texts)
 
     def guess(rows: Sequence[int]) -> list[Guess]:
@@ -118,21 +141,23 @@ async def embed_and_guess(
         ]
 
     rows = range(len(texts))
-    return vectors, await in_chunks("Prior", rows, lambda some: asyncio.to_thread(guess, some), progress, 512)
+    return vectors, await in_chunks(
+        "Guessing", rows, lambda some: asyncio.to_thread(guess, some), progress, 512
+    )
 
 
 async def final_guesses(
     fitted: Fitted, texts: Sequence[str], rough: list[Guess], embedder: Embedder
 ) -> list[Guess]:
-    """The cache has whole texts only, and a multi-label prior also reads each sentence."""
-    if fitted.task.has_one_answer or not reads_texts(fitted):
+    """The cache has whole texts only, and a multi-label head also reads each sentence."""
+    if fitted.task.has_one_answer or not fitted.model.head_reads_texts:
         return rough
-    queries = await in_chunks("Guesses", list(map(Item, texts)), QueryMaker.of(fitted, embedder), quiet, 256)
+    queries = await in_chunks("", list(map(Item, texts)), QueryMaker.of(fitted.model, embedder), quiet, 256)
     return [_guess_labels(fitted, query.alone()) for query in queries]
 
 
 def _guess_labels(fitted: Fitted, first: HeadResult) -> Guess:
-    found = fitted.scorer.predict(first, None, fitted.policy)
+    found = fitted.model.scorer.predict(first, None, fitted.rules)
     others = [label for label in found.probabilities if label not in (found.labels or ())]
     runner_up = max(others, key=found.probabilities.__getitem__, default=None)
     return Guess(found.label, runner_up, found.confidence, found.confidence, found.labels)
@@ -140,15 +165,15 @@ def _guess_labels(fitted: Fitted, first: HeadResult) -> Guess:
 
 def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Guess:
     """Fitting no label is one more answer. Else a text like the marked ones would seem the most doubtful."""
-    prior, labels, terms = fitted.prior, fitted.scorer.labels, hash_terms(normalize(text))
+    head, labels, terms = fitted.model.head, fitted.model.scorer.labels, hash_terms(normalize(text))
     if not fitted.task.has_one_answer:
         return _guess_labels(
-            fitted, HeadResult(tuple(prior.probabilities(vector, leading, terms).tolist()), 1.0, False)
+            fitted, HeadResult(tuple(head.probabilities(vector, leading, terms).tolist()), 1.0, False)
         )
-    stray = softmax(prior.scores(vector, leading, terms))[-1] if prior.scope_weights.size else 0.0
-    in_scope = np.maximum(prior.probabilities(vector, leading, terms) - stray / len(labels), 0)
-    [tempered] = Evidence.by_prior(in_scope[None], fitted.policy.prior_temperature).probabilities
-    probabilities = np.append((1 - stray) * tempered / max(tempered.sum(), 1e-300), stray)
+    unfit = softmax(head.scores(vector, leading, terms))[-1] if head.scope_weights.size else 0.0
+    in_scope = np.maximum(head.probabilities(vector, leading, terms) - unfit / len(labels), 0)
+    [tempered] = OneLabel.decide(in_scope[None], fitted.model.calibration.temperature).probabilities
+    probabilities = np.append((1 - unfit) * tempered / max(tempered.sum(), 1e-300), unfit)
     ranked = np.argsort(-probabilities, kind="stable")[:2]
     best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)
     confidence, next_highest = probabilities[ranked].tolist()
@@ -157,8 +182,8 @@ def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Gues
 
 def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
     """Where each text first appears. Validation rows are left out too: as examples they could not measure."""
-    others, trace_set = fitted.other_texts, fitted.trace_set
-    labelled = [*(each.text for each in fitted.examples), *(each.text for each in others.sampled)]
+    others, trace_set = fitted.data.other_texts, fitted.trace_set
+    labelled = [*(each.text for each in fitted.data.examples), *(each.text for each in others.sampled)]
     labelled += others.out_of_scope
     known = {*map(text_hash, labelled), *(trace_set.hashes if trace_set.source != "examples" else ())}
     first: dict[str, int] = {}
@@ -168,11 +193,27 @@ def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
 
 
 def _choose(fitted: Fitted, vectors: Halves, margins: Floats | None, limit: int, seed: int) -> list[int]:
-    """Covers the texts, each weighted by the prior's doubt. Past the candidates, the most doubtful follow."""
+    """Covers the texts, each weighted by the head's doubt. Past the candidates, the most doubtful follow."""
     generator = np.random.default_rng(seed)
     doubt = np.ones(len(vectors)) if margins is None else 1 - margins
     order = np.lexsort([generator.random(len(vectors)), -doubt])
     wider = order[: max(MAX_CANDIDATES, int(_DOUBTFUL_SHARE * len(order)))]
     candidates = np.sort(generator.permutation(wider)[:MAX_CANDIDATES])
-    picked = cover(vectors[candidates].astype(np.float32), doubt[candidates], fitted.vectors, limit)
+    picked = cover(vectors[candidates].astype(np.float32), doubt[candidates], fitted.data.vectors, limit)
     return [*candidates[picked].tolist(), *order[~np.isin(order, candidates)][: limit - len(picked)].tolist()]
+
+
+def _not_set_aside(
+    texts: Sequence[str], numbers: Sequence[float], share: float, sample: Sequence[str]
+) -> Sequence[int]:
+    """Without the slice's texts, and without the rows that later rounds' slices will be drawn from.
+
+    Those would be examples by then, and could not be measured. A repeated text is too useful to set aside.
+    """
+    if not sample:
+        return range(len(texts))
+    hashes, drawn = list(map(text_hash, texts)), set(map(text_hash, sample))
+    copies, lowest = Counter(hashes), sorted(numbers, reverse=True)[int(share * (len(texts) - 1))]
+    return [
+        at for at, key in enumerate(hashes) if key not in drawn and (numbers[at] < lowest or copies[key] > 1)
+    ]

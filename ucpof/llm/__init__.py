@@ -1,1 +1,5 @@
-"""A fitted classifier as values. Nothing here reads a file or runs a model."""
+"""All that needs a language model. A classifier without one imports nothing from here.
+
+`inference/pipeline.py` runs the published steps: `prompts` and `passes` score the labels, `gate` has LSFU,
+`calibration` has NCC, and `evidence` and `scorer` decide. `fitting` picks the gold shots and the layout.
+"""

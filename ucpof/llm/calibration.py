@@ -1,16 +1,13 @@
 """A label's score under a length penalty, and its calibration: ncc(y) = log s(y|x) - κ·log b(y)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
+from ucpof.config.methods import MEAN, Form, Penalty
 from ucpof.scoring.arrays import Floats, log_sum_exp
 from ucpof.scoring.logprobs import LabelLogprobs
-
-Form = Literal["none", "mean", "power", "gnmt", "linear", "log", "piecewise"]
 
 # The piecewise form is the mean up to this many tokens, and a power law from there.
 _KNEE = 3
@@ -31,28 +28,13 @@ FORMS: dict[Form, tuple[Callable[[Floats, float], Floats], tuple[float, ...]]] =
 }
 
 
-@dataclass(frozen=True)
-class Penalty:
-    """`counts_end` says whether an end token that is scored also counts in T."""
-
-    form: Form = "mean"
-    alpha: float = 1.0
-    counts_end: bool = True
-
-    def divisors(self, tokens: Floats) -> Floats:
-        return FORMS[self.form][0](tokens, self.alpha)
-
-
-MEAN, UNPENALISED = Penalty(), Penalty("none")
-
-
 def label_scores(logprobs: LabelLogprobs, end_token: bool, penalty: Penalty = MEAN) -> Floats:
     """log s(y|x) = log P(y) / f(T) for y's T tokens, the end token among them if `end_token`."""
     totals = np.array([sum(tokens) for tokens in logprobs.labels])
     lengths = np.array([len(tokens) for tokens in logprobs.labels], np.float64)
     if end_token:
         totals, lengths = totals + logprobs.ends, lengths + penalty.counts_end
-    return np.asarray(totals / penalty.divisors(lengths))
+    return np.asarray(totals / FORMS[penalty.form][0](lengths, penalty.alpha))
 
 
 def baseline(probes: Sequence[LabelLogprobs], end_token: bool, penalty: Penalty = MEAN) -> Floats:
@@ -65,30 +47,3 @@ def needs_end_token(labels: Sequence[tuple[int, ...]]) -> bool:
     """Whether one label's tokens begin another's. Only its end then tells `cat` from `catfish`."""
     ordered = sorted(labels)
     return any(longer[: len(tokens)] == tokens for tokens, longer in pairwise(ordered))
-
-
-Name = Literal["raw", "norm", "cc", "ncc", "dc", "ndc", "gc", "ngc", "bc", "nbc", "gen+sbert"]
-
-
-@dataclass(frozen=True)
-class Method:
-    """One that `matches` scores no label: the model writes freely, and the nearest label name wins."""
-
-    probes: Literal["content_free", "domain", "generated", "batch"] | None
-    penalty: Form
-    matches: bool = False
-
-
-METHODS: dict[Name, Method] = {
-    "raw": Method(None, "none"),
-    "norm": Method(None, "mean"),
-    "cc": Method("content_free", "none"),
-    "ncc": Method("content_free", "mean"),
-    "dc": Method("domain", "none"),
-    "ndc": Method("domain", "mean"),
-    "gc": Method("generated", "none"),
-    "ngc": Method("generated", "mean"),
-    "bc": Method("batch", "none"),
-    "nbc": Method("batch", "mean"),
-    "gen+sbert": Method(None, "none", matches=True),
-}

@@ -1,16 +1,16 @@
-"""Opens the language model, and pins the versions of the models that were found."""
+"""Opens the language model, and pins the version that was found."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from ucpof.config import Config
 from ucpof.errors import ConfigError
-from ucpof.llm.backends import OpenBackend
+from ucpof.llm.backends import OpenBackend, open_backend
 from ucpof.llm.backends.generation import require_generator
 from ucpof.llm.backends.protocol import Backend
 from ucpof.llm.matching import Matcher
 from ucpof.model.embedder import Embedder
+from ucpof.model.model import pin_embedder
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class LanguageModel:
     matcher: Matcher | None = None
 
     @classmethod
-    async def open(cls, config: Config, open_backend: OpenBackend) -> "LanguageModel":
+    async def open(cls, config: Config, opener: OpenBackend | None = None) -> "LanguageModel":
         embedder = await Embedder.open(config.embedder) if config.decision.method.matches else None
-        backend = await open_backend(config.model)
+        backend = await (opener or open_backend)(config.model)
         try:
             _check_able(backend, config)
         except ConfigError:
@@ -59,15 +59,3 @@ def _check_able(backend: Backend, config: Config) -> None:
             "decision.length_penalty needs the score of each of a label's tokens, and this server gives one "
             "estimate a label. Leave it on auto, or use a backend with exact scores."
         )
-
-
-def pin_embedder(config: Config, embedder: Embedder | None) -> Config:
-    """Also makes the paths of model folders absolute, so that they hold from any directory."""
-    found = {"embedder.prefix": embedder.prefix} if embedder else {}
-    if embedder and embedder.revision:
-        found["embedder.revision"] = embedder.revision
-    for table, settings in (("model", config.model), ("embedder", config.embedder)):
-        for key, name in (("name", settings.name), ("path", settings.path)):
-            if name and Path(name).expanduser().is_dir():
-                found[f"{table}.{key}"] = str(Path(name).expanduser().resolve())
-    return config.updated(found)

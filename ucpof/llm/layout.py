@@ -14,8 +14,9 @@ from ucpof.llm.backends.protocol import Backend, Prompt
 from ucpof.llm.budget import starts
 from ucpof.llm.policy import Policy
 from ucpof.llm.prompts import Layout, Prompts, write_task
-from ucpof.llm.tracing import Case, Tracer
+from ucpof.llm.tracing import PROMPT_STAGE, Tracer
 from ucpof.llm.weights import fit_weights
+from ucpof.model.queries import Case
 from ucpof.scoring.arrays import Floats
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import SINGLE_LABEL, Task
@@ -78,7 +79,7 @@ async def search_layout(
             def advance(count: int) -> None:
                 nonlocal reached
                 reached = max(reached, offset + count)
-                progress("Layout", reached, len(fields) * sizes[-1])
+                progress(PROMPT_STAGE, reached, len(fields) * sizes[-1])
 
             return await _losses(tracer, cases[:size], reflected, advance)
 
@@ -100,7 +101,7 @@ async def search_layout(
                 break
         else:
             best = candidate
-    progress("Layout", len(fields) * sizes[-1], len(fields) * sizes[-1])
+    progress(PROMPT_STAGE, len(fields) * sizes[-1], len(fields) * sizes[-1])
     return best
 
 
@@ -114,7 +115,7 @@ async def _losses(
     tracer: Tracer, cases: Sequence[Case], reflected: bool, advance: Callable[[int], None]
 ) -> Floats:
     """Each text's log loss after the first pass, or after reflection."""
-    truth, unfitted = tracer.scorer.task.evidence.truth([case.label for case in cases]), Policy()
+    truth, unfitted = tracer.scorer.task.kind.truth([case.label for case in cases]), Policy()
     if reflected:
         evidence, start = (
             tracer.scorer.table(await tracer.trace(cases, advance)).reflected,

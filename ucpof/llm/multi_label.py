@@ -7,11 +7,11 @@ from itertools import chain
 from ucpof.data.measurements import FirstPass, Reflection
 from ucpof.llm.backends.protocol import Prompt, Request
 from ucpof.llm.gate import entropy
-from ucpof.llm.passes import Passes, ReflectionInput, as_neighbors
+from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.model.neighbors import as_neighbors
 from ucpof.model.queries import Query
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.tasks import MULTI_LABEL, Task
-from ucpof.tasks.multi_label import YES_NO
+from ucpof.tasks import MULTI_LABEL, YES_NO, Task
 
 _LIST_TOKENS = 24  # For the labels of one neighbor.
 _CHECKED_LABELS = 4  # To notice another model. Each is a prompt of its own, also for a chat server.

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ucpof.data.labels import LabelSpec, as_label
+from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import FirstPass, Reflection
-from ucpof.data.prediction import Neighbor
 from ucpof.data.texts import normalize
 from ucpof.llm.backends.protocol import Backend, Prompt, Request
 from ucpof.llm.budget import starts, within_budget
 from ucpof.llm.calibration import needs_end_token
 from ucpof.llm.language_model import LanguageModel
 from ucpof.llm.prompts import Prompts
-from ucpof.model.neighbors import Found
+from ucpof.model.neighbors import Found, as_neighbors
 from ucpof.model.queries import Query
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.tasks import SINGLE_LABEL, Task
@@ -42,7 +41,7 @@ class Passes:
     @property
     def names(self) -> tuple[str, ...]:
         """What is scored after the content-free texts."""
-        return self.prompts.canaries or tuple(spec.name for spec in self.labels)
+        return self.prompts.check_names or tuple(spec.name for spec in self.labels)
 
     @property
     def offered(self) -> tuple[str, ...]:
@@ -148,12 +147,3 @@ class Passes:
 
 def _added(context: ReflectionInput) -> tuple[int, ...]:
     return tuple(sorted({example.label for example, _ in context.neighbors} - set(context.query.shortlist)))
-
-
-def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec], task: Task) -> tuple[Neighbor, ...]:
-    known = [spec.label for spec in labels]
-    targets = (task.target(known, example.label) for example, _ in found)
-    return tuple(
-        Neighbor(example.text, as_label(target), similarity, target if isinstance(target, tuple) else None)
-        for (example, similarity), target in zip(found, targets, strict=True)
-    )

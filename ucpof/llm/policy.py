@@ -1,61 +1,46 @@
-"""What fitting and tuning decide and serving applies, and what it makes of many traces at once."""
+"""What fitting and tuning decide about the language model, and what that makes of many traces at once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ucpof.llm.gate import triggers
-from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import Cutoff, Decision, Evidence, Weights
+from ucpof.llm.evidence import Evidence, Weights
+from ucpof.llm.gate import ALWAYS, NEVER, triggers
+from ucpof.model.scorer import Rules, Table
+from ucpof.scoring.arrays import Bools, Floats
+from ucpof.scoring.decision import Decision
 
 # With no traces to go by: at an entropy of 2 nats, this reflects where the prior is under about 0.75.
 DEFAULT_THRESHOLD = -0.9
 
 
-# The centroid similarity that stands for "like the texts that were marked as fitting no label".
-OUT_OF_SCOPE = -1.0
-
-
-@dataclass(frozen=True)
-class Abstention:
-    """An answer is accepted when it reaches both thresholds."""
-
-    confidence: float
-    centroid_similarity: float
-
-    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
-        return (confidence < self.confidence) | (centroid_similarity < self.centroid_similarity)
-
-
-ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
-
-
 @dataclass(frozen=True)
 class Policy:
-    """The weights of the two outcomes, the gate between them, and when to abstain.
+    """The weights of the two outcomes, and the gate between them.
 
-    A text whose prior has a confidence of `fast_lane` or more is answered without the language model, at
-    `prior_temperature`. At 0, that is every text.
+    A text of which the head has a confidence of `fast_lane` or more skips the language model.
     """
 
     first: Weights = field(default_factory=lambda: Weights(reflection=0.0))
     reflected: Weights = field(default_factory=Weights)
     threshold: float = DEFAULT_THRESHOLD
-    abstention: Abstention | None = None
     fast_lane: float | None = None
-    prior_temperature: float = 1.0
-    cutoff: Cutoff | None = None
 
-    def skips(self, prior: Floats, kind: type[Evidence]) -> Bools:
-        """Whether each row's prior takes the fast lane."""
-        if not self.fast_lane:
-            return np.full(len(prior), self.fast_lane == 0)
-        return kind.by_prior(prior, 1.0, self.cutoff).confidence >= self.fast_lane
+    def untuned(self) -> "Policy":
+        """The same weights, with no temperature, no reflection and no fast lane."""
+        return Policy(replace(self.first, temperature=1.0), replace(self.reflected, temperature=1.0), NEVER)
 
-    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
-        """An out-of-scope text abstains under any rule, and under none."""
-        by_rule = self.abstention.abstains(confidence, centroid_similarity) if self.abstention else False
-        return np.asarray(np.logical_or(centroid_similarity == OUT_OF_SCOPE, by_rule))
+    def skips(self, alone: Decision) -> Bools:
+        """Whether each of the head's own decisions is sure enough for the fast lane."""
+        return alone.confidence >= (np.inf if self.fast_lane is None else self.fast_lane)
+
+    @property
+    def reflects_always(self) -> bool:
+        return self.threshold <= ALWAYS
+
+    @property
+    def reflects_never(self) -> bool:
+        return self.threshold >= NEVER
 
     @property
     def needs_content_free(self) -> bool:
@@ -76,45 +61,32 @@ UNFITTED = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class TraceTable:
-    """Where nothing can be retrieved, `can_reflect` is false and `reflected` repeats `first`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TraceTable(Table):
+    """With both passes. Where nothing can be retrieved, `reflected` repeats `first`."""
 
-    `truth` is -1 for a text that fits no label, so that every answer to it is wrong.
-    """
-
-    truth: Ints
     entropy: Floats
-    centroid_similarity: Floats
     first: Evidence
     reflected: Evidence
     can_reflect: bool
-    from_examples: bool = False
 
-    def __len__(self) -> int:
-        return len(self.truth)
+    def decide(self, rules: Rules) -> Decision:
+        return self.outcomes(rules).at(rules.policy.threshold) if rules.policy else super().decide(rules)
 
-    def __getitem__(self, rows: Bools | Ints) -> "TraceTable":
-        columns = self.truth[rows], self.entropy[rows], self.centroid_similarity[rows]
-        return TraceTable(
-            *columns, self.first[rows], self.reflected[rows], self.can_reflect, self.from_examples
-        )
-
-    def outcomes(self, policy: Policy) -> "Outcomes":
-        first = self.first.decide(policy.first, policy.cutoff)
-        reflected = self.reflected.decide(policy.reflected, policy.cutoff) if self.can_reflect else first
-        prior = self.first.by_prior(self.first.prior, policy.prior_temperature, policy.cutoff)
-        skipped = policy.skips(self.first.prior, type(self.first))
-        return Outcomes(
-            first.where(skipped, prior), reflected, self.first.uncertainty(self.entropy, first), skipped
-        )
+    def outcomes(self, rules: Rules) -> "Outcomes":
+        policy = rules.policy or Policy()
+        alone, cutoff = super().decide(rules), rules.calibration.cutoff
+        first = self.first.decide(policy.first, cutoff)
+        reflected = self.reflected.decide(policy.reflected, cutoff) if self.can_reflect else first
+        skipped, uncertainty = policy.skips(alone), self.first.uncertainty(self.entropy, first)
+        return Outcomes(first.where(skipped, alone), reflected, uncertainty, skipped)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     """Both decisions for every text, and the LSFU by which the gate picks one.
 
-    A text that is `skipped` takes the fast lane: its `first` decision is the prior's, and it never triggers.
+    A text that is `skipped` takes the fast lane: its `first` decision is the head's, and it never triggers.
     """
 
     first: Decision

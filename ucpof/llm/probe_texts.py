@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from ucpof.config import Config
 from ucpof.data.texts import batch_texts, normalize
-from ucpof.errors import ConfigError
 from ucpof.llm.backends.generation import Generation, require_generator
 from ucpof.llm.backends.protocol import Backend
 from ucpof.llm.prompts import Prompts
@@ -47,11 +46,3 @@ async def with_probes(backend: Backend, prompts: Prompts, config: Config, texts:
         case _:
             return prompts
     return replace(prompts, probes=tuple(map(normalize, probes)))
-
-
-def check_texts_suffice(config: Config, count: int) -> None:
-    if not count and config.decision.method.probes in ("domain", "batch"):
-        raise ConfigError(
-            f"decision.calibration={config.decision.calibration} takes its probe texts from the examples or "
-            "the validation rows, and there are none. Give some, or choose ncc or ngc."
-        )

@@ -40,7 +40,7 @@ class Prompts:
     # Where there are any, the first pass is calibrated on these in place of the content-free texts.
     probes: tuple[str, ...] = ()
     # A classifier without labels scores these after the content-free texts, to notice another model.
-    canaries: tuple[str, ...] = ()
+    check_names: tuple[str, ...] = ()
     # The names that a text of several columns is shown with.
     columns: tuple[str, ...] = ()
 
@@ -63,10 +63,6 @@ class Prompts:
         if self.task_first and history:
             history[0], task = (task + history[0][0], history[0][1]), ""
         return Prompt(tuple(history), task, question, self.layout.chat)
-
-
-# What a classifier without a language model has.
-NO_PROMPTS = Prompts(Layout(False, False, False), "", False, (), 0, 0, 0)
 
 
 def write_task(task: str, labels: Sequence[LabelSpec], label_list: bool) -> str:

@@ -1,4 +1,4 @@
-"""From measurements to predictions. Serving, fitting and replay all decide here, so they cannot differ."""
+"""From the passes' raw scores to a calibrated decision, and the gate's verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,59 +6,64 @@ from functools import cached_property
 
 import numpy as np
 
-from ucpof.data.labels import Label
+from ucpof.config.methods import MEAN, UNPENALISED, Penalty
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
-from ucpof.llm.calibration import MEAN, Penalty, baseline, label_scores
+from ucpof.llm.calibration import baseline, label_scores
+from ucpof.llm.evidence import Evidence, MultiLabelEvidence, Weights
 from ucpof.llm.gate import entropy, triggers
 from ucpof.llm.policy import UNFITTED, Policy, TraceTable
+from ucpof.model.scorer import Rules, Scorer
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.decision import Cutoff, Decision, Evidence, Weights
+from ucpof.scoring.decision import Cutoff, Decision
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.tasks import SINGLE_LABEL, Task
 
 
 @dataclass(frozen=True)
-class Scorer:
+class LlmScorer(Scorer):
     """`content_free` and `probes` have the first prompt's scores of all labels, the same for every text.
 
     Where there are `probes`, the first pass's baseline comes from them.
     """
 
-    labels: tuple[Label, ...]
-    end_token: bool
-    content_free: tuple[LabelLogprobs, ...]
+    end_token: bool = False
+    content_free: tuple[LabelLogprobs, ...] = ()
     probes: tuple[LabelLogprobs, ...] = ()
     penalty: Penalty = MEAN
     calibrated: bool = True
-    task: Task = SINGLE_LABEL
+
+    @property
+    def _evidence(self) -> type[Evidence]:
+        return Evidence if self.task.has_one_answer else MultiLabelEvidence
 
     @cached_property
     def _baseline(self) -> Floats:
         if not self.calibrated:
             return np.zeros(len(self.labels))
-        return self.task.evidence.per_label(
+        return self._evidence.per_label(
             baseline(self.probes or self.content_free, self.end_token, self.penalty)
         )
 
     @cached_property
-    def _untuned(self) -> "Scorer":
+    def _untuned(self) -> "LlmScorer":
         return self.with_alpha(1.0)
 
-    def with_alpha(self, alpha: float) -> "Scorer":
+    def scores_like(self, other: Scorer) -> bool:
+        return isinstance(other, LlmScorer) and (self.end_token, self.penalty) == (
+            other.end_token,
+            other.penalty,
+        )
+
+    def with_alpha(self, alpha: float) -> "LlmScorer":
         return replace(self, penalty=replace(self.penalty, alpha=alpha))
 
-    def labels_of(self, first: HeadResult) -> Sequence[Label]:
-        return self.task.candidates(self.labels, first.choices if isinstance(first, FirstPass) else ())
-
     def evidence(self, passes: Sequence[tuple[HeadResult, Reflection | None]]) -> Evidence:
-        return self.task.evidence.stack([self._terms(first, reflection) for first, reflection in passes])
+        return self._evidence.stack([self._terms(first, reflection) for first, reflection in passes])
 
-    def table(self, traces: Sequence[Trace]) -> TraceTable:
+    def table(self, traces: Sequence[Trace], from_examples: bool = False) -> TraceTable:
         return TraceTable(
-            truth=self.task.evidence.truth([trace.label for trace in traces]),
+            **vars(super().table(traces, from_examples)),
             entropy=np.array([_entropy(trace.first) for trace in traces]),
-            centroid_similarity=np.array([trace.first.centroid_similarity for trace in traces]),
             first=self.evidence([(trace.first, None) for trace in traces]),
             reflected=self.evidence([(trace.first, trace.reflection) for trace in traces]),
             can_reflect=all(trace.reflection for trace in traces),
@@ -71,50 +76,50 @@ class Scorer:
         decision, uncertainty = self._first(first, weights, cutoff)
         return int(decision.answers[0]), uncertainty
 
-    def skips(self, first: HeadResult, policy: Policy) -> bool:
-        """Whether this text takes the fast lane."""
-        return bool(policy.skips(np.array([first.prior]), self.task.evidence)[0])
+    def skips(self, first: HeadResult, rules: Rules) -> bool:
+        """Whether the head answers this text alone."""
+        return not rules.policy or bool(rules.policy.skips(self.by_head(first, rules.calibration))[0])
 
-    def by_prior(self, first: HeadResult, policy: Policy) -> Decision:
-        return self.task.evidence.by_prior(np.array([first.prior]), policy.prior_temperature, policy.cutoff)
-
-    def triggers(self, first: FirstPass, policy: Policy) -> bool:
+    def triggers(self, first: FirstPass, policy: Policy, cutoff: Cutoff | None) -> bool:
         """Whether the gate sends this text on to reflection."""
-        return bool(triggers(self.first_answer(first, policy.first, policy.cutoff)[1], policy.threshold))
+        return bool(triggers(self.first_answer(first, policy.first, cutoff)[1], policy.threshold))
+
+    def served(self, trace: Trace, rules: Rules) -> tuple[HeadResult, Reflection | None]:
+        first = trace.first
+        if not (rules.policy and isinstance(first, FirstPass)) or self.skips(first, rules):
+            return super().served(trace, rules)
+        reflects = self.triggers(first, rules.policy, rules.calibration.cutoff)
+        return first, trace.reflection if reflects else None
 
     def shown_answer(self, first: FirstPass, kind: str) -> int:
         """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
         return self._untuned.first_answer(first, UNFITTED[kind].first)[0]
 
-    def predict(self, first: HeadResult, reflection: Reflection | None, policy: Policy) -> Prediction:
-        """Builds the prediction. A bare `PriorResult` means that the language model was skipped."""
-        if isinstance(first, FirstPass):
-            at_first, uncertainty = self._first(first, policy.first, policy.cutoff)
-            weights = policy.reflected if reflection else policy.first
-            decision = self.evidence([(first, reflection)]).decide(weights, policy.cutoff)
-            tokens = self.tokens(first, reflection, policy)
-        else:
-            at_first = decision = self.by_prior(first, policy)
-            uncertainty, tokens = None, 0
-        labels, code = self.labels_of(first), int(decision.answers[0])
-        ranked = sorted(self.task.positions(code), key=lambda at: -decision.probabilities[0, at])
-        return Prediction(
-            label=labels[decision.best[0]],
-            labels=None if self.task.has_one_answer else tuple(labels[at] for at in ranked),
-            confidence=float(decision.confidence[0]),
-            probabilities=dict(zip(labels, decision.probabilities[0].tolist(), strict=True)),
+    def own_picks(self, first: FirstPass) -> tuple[int, int]:
+        """The language model's answer without the prior, before and after calibration."""
+        raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
+        return raw, self.first_answer(first, UNFITTED["last_pass"].first)[0]
+
+    def predict(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> Prediction:
+        """A bare `HeadResult` means that the language model was skipped."""
+        policy, cutoff = rules.policy, rules.calibration.cutoff
+        if not (policy and isinstance(first, FirstPass)):
+            return super().predict(first, reflection, rules)
+        at_first, uncertainty = self._first(first, policy.first, cutoff)
+        weights = policy.reflected if reflection else policy.first
+        decision = self.evidence([(first, reflection)]).decide(weights, cutoff)
+        return replace(
+            self.prediction(first, decision, rules.calibration),
             uncertainty=uncertainty,
             reflected=reflection is not None,
-            first_label=labels[at_first.best[0]],
+            first_label=self.labels_of(first)[at_first.best[0]],
             neighbors=reflection.neighbors if reflection else (),
-            abstained=bool(policy.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]),
-            truncated=first.truncated,
-            tokens=tokens,
+            tokens=self.tokens(first, reflection, rules),
         )
 
-    def tokens(self, first: HeadResult, reflection: Reflection | None, policy: Policy) -> int:
-        """What serving runs. A trace may have measured more."""
-        if not isinstance(first, FirstPass):
+    def tokens(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> int:
+        """A trace may have measured more than serving runs."""
+        if not ((policy := rules.policy) and isinstance(first, FirstPass)):
             return 0
         scored = [first.logprobs, *first.probes]
         if reflection:
@@ -137,7 +142,7 @@ class Scorer:
         candidates = list(first.shortlist + (reflection.added if reflection else ()))
         rule = self.task.scores_end(first, self.end_token), self.penalty
         scored = filter(None, [first.logprobs, reflection.added_logprobs if reflection else None])
-        per_label = self.task.evidence.per_label
+        per_label = self._evidence.per_label
         scores = np.concatenate([per_label(label_scores(logprobs, *rule)) for logprobs in scored])
         terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
         if first.probes:

@@ -1,6 +1,5 @@
 """Runs both passes on labelled texts, and keeps what they measure."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,16 +16,14 @@ from ucpof.llm.multi_label import passes_for
 from ucpof.llm.passes import Passes, ReflectionInput
 from ucpof.llm.policy import Policy
 from ucpof.llm.prompts import Prompts
-from ucpof.llm.scorer import Scorer
-from ucpof.llm.thresholds import Changes
+from ucpof.llm.scorer import LlmScorer
 from ucpof.llm.weights import FIRST, REFLECTED, fit_weights
-from ucpof.model.neighbors import ExampleIndex
-from ucpof.model.queries import Query
+from ucpof.model.queries import Case
+from ucpof.scoring.metrics import Changes
 from ucpof.system.progress import Progress, in_chunks, quiet
 from ucpof.tasks import SINGLE_LABEL, Task
 
-logger = logging.getLogger(__name__)
-
+PROMPT_STAGE = "Choosing the prompt"
 Scored = TypeVar("Scored")
 
 # Short prompts share a pass even where long ones do not.
@@ -39,29 +36,12 @@ _SETTLED = 0.03
 _PROMISING = 0.15
 
 
-@dataclass(frozen=True)
-class Case:
-    """A labelled text, the index of its neighbors, and the positions there that it must not meet."""
-
-    query: Query
-    label: int
-    index: ExampleIndex
-    near_duplicates: frozenset[int] = frozenset()
-
-    @property
-    def item(self) -> Item:
-        return Item(self.query.text, self.query.choices)
-
-    def prior_trace(self) -> Trace:
-        return Trace(self.query.text, self.label, self.query.alone(), None)
-
-
 @dataclass
 class Tracer:
     """Scores each text once under one prompt. `seconds` is the time that this has taken."""
 
     passes: Passes
-    scorer: Scorer
+    scorer: LlmScorer
     config: Config
     content_free: bool
     seconds: float = 0.0
@@ -83,17 +63,13 @@ class Tracer:
         passes = replace(passes, end_token=await passes.ends_matter(passes.offered))
         size = model.chunk if len(passes.names) > 20 else len(prompts.content_free)
         content_free = await in_chunks(
-            "Content-free texts",
-            prompts.content_free,
-            lambda some: passes.content_free(texts=some),
-            progress,
-            size,
+            "", prompts.content_free, lambda some: passes.content_free(texts=some), quiet, size
         )
-        scorer = Scorer(
+        scorer = LlmScorer(
             labels=tuple(spec.label for spec in labels),
             end_token=passes.end_token,
             content_free=tuple(content_free),
-            probes=tuple(await in_chunks("Probe texts", prompts.probes, passes.probe, progress, model.chunk)),
+            probes=tuple(await in_chunks(PROMPT_STAGE, prompts.probes, passes.probe, progress, model.chunk)),
             penalty=config.decision.penalty,
             calibrated=config.decision.method.probes is not None,
             task=task,
@@ -139,7 +115,7 @@ class Tracer:
         fits, least = self.config.decision.weights == "fitted", MIN_SHARE * self.config.fitting.traces
 
         def advance(done: int) -> None:
-            progress("Traces", len(traces) + done, len(cases))
+            progress("Measuring", len(traces) + done, len(cases))
 
         while len(traces) < len(cases):
             some = cases[len(traces) : len(traces) + _ROUND]
@@ -151,7 +127,7 @@ class Tracer:
             if fits and may_stop and len(traces) >= max(least, 2 * _ROUND) and self._settled(traces):
                 break
         if cases:
-            progress("Traces", len(cases), len(cases))
+            progress("Measuring", len(cases), len(cases))
         return traces if self.content_free else list(map(_without_content_free, traces))
 
     def _settled(self, traces: Sequence[Trace]) -> bool:

@@ -1,12 +1,13 @@
-"""Fits one outcome's weights, κ and temperature by log loss, each shrunk toward a starting value."""
+"""Fits one outcome's weights and κ by log loss, each shrunk toward a starting value."""
 
 from dataclasses import astuple
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize
 
+from ucpof.llm.evidence import Evidence, Weights
 from ucpof.scoring.arrays import Floats, Ints, log_sum_exp
-from ucpof.scoring.decision import Evidence, Weights, pick
+from ucpof.scoring.decision import pick
 
 # Beside a prior that has learnt from examples, a small model's scores deserve half their unfitted weight.
 FIRST, REFLECTED = Weights(first=0.25, reflection=0.0), Weights(first=0.25, reflection=0.25)
@@ -50,21 +51,3 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
         if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE * len(places):
             best = cheaper
     return Weights(*best.tolist())
-
-
-# Keeps a few rows, or rows that are all right, from driving the temperature to zero.
-_TEMPERATURE_SHRINKAGE = 2.0
-
-
-def fit_temperature(scores: Floats, truth: Ints) -> float:
-    """The T that minimises Σ -log softmax(scores / T)[truth] + shrinkage·(ln T)²."""
-    scores, truth = scores[truth >= 0], truth[truth >= 0]
-    if not len(truth):
-        return 1.0
-
-    def loss(log_temperature: float) -> float:
-        scaled = scores / np.exp(log_temperature)
-        penalty = _TEMPERATURE_SHRINKAGE * log_temperature**2
-        return float(log_sum_exp(scaled).sum() - pick(scaled, truth).sum() + penalty)
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

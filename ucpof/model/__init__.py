@@ -1,1 +1,1 @@
-"""A text's embedding and terms, and the prior over them."""
+"""A classifier apart from the texts that it was trained on: its encoder, head and calibration."""

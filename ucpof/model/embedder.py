@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from ucpof.data.text_form import share_out, split_columns
 from ucpof.data.texts import normalize
 from ucpof.errors import BackendError, ConfigError, InputError, ScoringError
 from ucpof.model.head import Features, hash_terms
-from ucpof.model.onnx_encoder import ExportedEmbedder as ExportedEmbedder
-from ucpof.model.onnx_encoder import OnnxEncoder
+from ucpof.model.onnx_encoder import ExportedEmbedder, OnnxEncoder
 from ucpof.model.passages import WINDOW_BYTES, Passage, sentences, size, windows
 from ucpof.scoring.arrays import Vectors
 from ucpof.system import retrieval_package
@@ -41,6 +40,16 @@ _PREFIXES = {
     r"\be5-(small|base|large)(-v2)?($|[/\\])": "query: ",
     r"nomic-embed-text|modernbert-embed": "classification: ",
 }
+
+
+class Encoder(Protocol):
+    """A model's forward pass, in torch or on ONNX Runtime. It blocks."""
+
+    device: str
+    max_tokens: int
+
+    def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
+        """Unit embeddings, unit leading-token features, and whether only each text's start was read."""
 
 
 class Embedded(NamedTuple):
@@ -79,18 +88,13 @@ class FineTunedWeights:
 
 
 class Embedder:
-    """`seconds` is the time that its `texts` have taken so far. `text` says how it reads a long one."""
+    """An open encoder. `seconds` is the time that its `texts` have taken so far. `text` is for long ones."""
 
     def __init__(
-        self,
-        encoder: "TorchEncoder | OnnxEncoder",
-        revision: str | None,
-        prefix: str,
-        text: TextSettings = START_ONLY,
+        self, encoder: Encoder, revision: str | None, prefix: str, text: TextSettings = START_ONLY
     ) -> None:
         self._encoder, self.revision, self.prefix, self.text = encoder, revision, prefix, text
         self._long_texts = CallerLimit(_MAX_LONG_TEXTS)
-        self._device = "cpu" if isinstance(encoder, OnnxEncoder) else encoder.loaded.model.device.type
         self.seconds, self.texts = 0.0, 0
         self._batcher = Batcher(self._run, lambda _: 1, MAX_BATCH_TEXTS)
 
@@ -98,7 +102,7 @@ class Embedder:
     async def open(
         cls,
         settings: EmbedderSettings,
-        tuned: FineTunedWeights | None = None,
+        fine_tuned: FineTunedWeights | None = None,
         exported: ExportedEmbedder | None = None,
         text: TextSettings = START_ONLY,
     ) -> "Embedder":
@@ -125,8 +129,8 @@ class Embedder:
             if settings.prefix == "auto":
                 loaded.prefix = own_prefix(loaded.model, [settings.name, settings.path or ""])
             encoder = TorchEncoder(loaded)
-            if tuned:
-                encoder.load_weights(tuned.content)
+            if fine_tuned:
+                encoder.load_weights(fine_tuned.content)
             return encoder
 
         try:
@@ -140,7 +144,7 @@ class Embedder:
         """The model in torch, to train or to export."""
         if isinstance(self._encoder, OnnxEncoder):
             raise InputError("An export cannot be changed. Use the folder that it was exported from.")
-        return self._encoder
+        return cast("TorchEncoder", self._encoder)
 
     @property
     def window(self) -> int:
@@ -149,12 +153,12 @@ class Embedder:
 
     def use_own_thread(self) -> None:
         """So that embedding never waits for the language model. MPS cannot be used from two threads."""
-        if self._device != "mps":
+        if self._encoder.device != "mps":
             self._batcher.thread = FAST_LANE
 
     def keep_batches_short(self) -> None:
         """For a service, where a request waits for the running batch. A CPU gains little from longer ones."""
-        if self._device == "cpu":
+        if self._encoder.device == "cpu":
             self._batcher.size, self._batcher.limit = lambda text: 1 + min(len(text), 2000) // 250, 64
 
     async def embed(self, texts: Sequence[str], *, by_sentence: bool = False) -> list[Embedded]:

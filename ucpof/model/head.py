@@ -1,4 +1,4 @@
-"""What the examples alone say about a text, from its embedding and tf-idf terms, and the shortlist."""
+"""The head: a linear classifier over a text's embedding and tf-idf terms. Its output is the prior."""
 
 import re
 import unicodedata
@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
-from ucpof.llm.policy import OUT_OF_SCOPE
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
+from ucpof.scoring.calibration import OUT_OF_SCOPE
 
 MAX_TERM_CHARACTERS = 1500
 # Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
@@ -20,7 +20,7 @@ WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
 
 
 def hash_terms(text: str) -> Ints:
-    """The CRC-32 of each word and pair, the start counting as a word. Saved priors hold these."""
+    """The CRC-32 of each word and pair, the start counting as a word. Saved heads hold these."""
     words = WORD.findall(unicodedata.normalize("NFC", text[:MAX_TERM_CHARACTERS]).casefold())
     terms = [*words, *map(" ".join, pairwise(["^", *words]))]
     return np.array([zlib.crc32(term.encode()) for term in terms], np.int64)

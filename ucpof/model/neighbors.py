@@ -1,31 +1,26 @@
-"""The search for a text's nearest examples, and for an example's near-duplicates."""
+"""The search for a text's nearest examples."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import count
 
 import numpy as np
 
 from ucpof.data.examples import Example
-from ucpof.data.texts import normalize
-from ucpof.scoring.arrays import Ints, Vectors
-from ucpof.system.progress import Progress, in_chunks
+from ucpof.data.labels import LabelSpec, as_label
+from ucpof.data.prediction import Neighbor
+from ucpof.scoring.arrays import NO_VECTORS, Vectors
 from ucpof.system.retrieval_package import Index
 from ucpof.system.threads import run_in_worker
-
-# Both must hold: short texts with opposite meanings can be close by either measure alone.
-MIN_COSINE, MIN_JACCARD = 0.9, 0.75
-# An example with more near-duplicates than this is a template's, and they all share one set.
-MAX_OWN_SET = 64
+from ucpof.tasks import Task
 
 Found = tuple[Example, float]
 
 
 class ExampleIndex:
-    def __init__(self, examples: Sequence[Example], vectors: Vectors) -> None:
-        """Blocks while it copies the vectors, which have length 1."""
-        self._examples, self._vectors = examples, vectors
+    """Making one blocks while it copies the vectors, which have length 1."""
+
+    def __init__(self, examples: Sequence[Example] = (), vectors: Vectors = NO_VECTORS) -> None:
+        self.examples, self._vectors = examples, vectors
         self._index = Index(vectors.shape[1]) if examples else None
         if self._index is not None:
             self._index.add(vectors)
@@ -34,65 +29,20 @@ class ExampleIndex:
         if self._index is None:
             return []
         hits = await run_in_worker(partial(self._index.search, vector, count, exclude=exclude))
-        return [(self._examples[hit.position], hit.similarity) for hit in hits]
+        return [(self.examples[hit.position], hit.similarity) for hit in hits]
 
-    async def near_duplicates(self, rows: Sequence[int], progress: Progress) -> list[frozenset[int]]:
-        """For each of `rows`, its own position and those of all examples close in meaning and in letters.
-
-        Rows from one template get the union of their sets, as one object.
-        """
-        ids = defaultdict[str, int](count().__next__)
-
-        def number(examples: Sequence[Example]) -> list[Ints]:
-            return [np.array([ids[each] for each in _trigrams(e.text)], np.int32) for e in examples]
-
-        trigrams = await in_chunks(
-            "Trigrams", self._examples, lambda chunk: run_in_worker(partial(number, chunk)), progress, 512
-        )
-        if not rows:
-            return []
-        search = await run_in_worker(partial(_DuplicateSearch, self._vectors, trigrams))
-        leaders = await in_chunks(
-            "Near-duplicates", rows, lambda chunk: run_in_worker(partial(search.add, chunk)), progress, 32
-        )
-        groups = {leader: frozenset(group.tolist()) for leader, group in search.groups.items()}
-        return [groups[leader] for leader in leaders]
+    def nearest_with(self, label: int, task: Task, vector: Vectors, count: int) -> list[Found]:
+        """Among the examples of one label. It blocks."""
+        rows = [at for at, example in enumerate(self.examples) if label in task.positions(example.label)]
+        similarities = (self._vectors @ vector)[rows] if rows else np.zeros(0)
+        nearest = np.argsort(-similarities, kind="stable")[:count]
+        return [(self.examples[rows[at]], float(similarities[at])) for at in nearest]
 
 
-class _DuplicateSearch:
-    """Exact. A row joins a template's group, and compares letters only with the examples outside it."""
-
-    def __init__(self, vectors: Vectors, trigrams: Sequence[Ints]) -> None:
-        from scipy.sparse import csr_array  # Serving has no need of scipy, which is slow.
-
-        self._vectors, self._sizes = vectors, np.array([len(each) for each in trigrams])
-        columns, starts = np.concatenate(trigrams), np.append(0, self._sizes.cumsum())
-        self._trigrams = csr_array((np.ones(len(columns), np.int16), columns, starts))
-        self._leaders: dict[int, int] = {}
-        self.groups: dict[int, Ints] = {}
-
-    def add(self, rows: Sequence[int]) -> list[int]:
-        """For each row, the key in `groups` under which all its near-duplicates now are."""
-        for row, cosines in zip(rows, self._vectors[list(rows)] @ self._vectors.T, strict=True):
-            leader = self._leaders.setdefault(row, row)
-            known, close = self.groups.get(leader, np.array([row])), cosines >= MIN_COSINE
-            close[known] = False
-            found = self._similar_in_letters(row, np.flatnonzero(close))
-            self.groups[leader] = np.append(known, found)
-            if leader == row and len(found) > MAX_OWN_SET:
-                self._leaders |= {at: row for at in found.tolist() if at not in self._leaders}
-        return [self._leaders[row] for row in rows]
-
-    def _similar_in_letters(self, row: int, candidates: Ints) -> Ints:
-        """Those with |A ∩ B| / |A ∪ B| ≥ MIN_JACCARD, for the sets of trigrams A and B."""
-        if not candidates.size:
-            return candidates
-        shared = self._trigrams[candidates] @ self._trigrams[[row]].toarray()[0]
-        union = self._sizes[row] + self._sizes[candidates] - shared
-        return np.asarray(candidates[shared >= MIN_JACCARD * union])
-
-
-def _trigrams(text: str) -> set[str]:
-    letters = normalize("".join(c if c.isalnum() else " " for c in text[:2000].casefold()))
-    padded = f"  {letters} "
-    return {padded[start : start + 3] for start in range(len(padded) - 2)}
+def as_neighbors(found: Sequence[Found], labels: Sequence[LabelSpec], task: Task) -> tuple[Neighbor, ...]:
+    known = [spec.label for spec in labels]
+    targets = (task.target(known, example.label) for example, _ in found)
+    return tuple(
+        Neighbor(example.text, as_label(target), similarity, target if isinstance(target, tuple) else None)
+        for (example, similarity), target in zip(found, targets, strict=True)
+    )

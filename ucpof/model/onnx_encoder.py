@@ -50,6 +50,8 @@ def import_runtime() -> Any:
 class OnnxEncoder:
     """Only texts with the same number of tokens share a pass, so no text's result depends on another."""
 
+    device = "cpu"
+
     def __init__(self, exported: ExportedEmbedder) -> None:
         runtime, model = import_runtime(), exported.model
         from tokenizers import Tokenizer, normalizers
@@ -77,7 +79,6 @@ class OnnxEncoder:
         self._characters = self.max_tokens * CHARACTERS_PER_TOKEN
 
     def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
-        """As `Encoder.read`."""
         encodings = self._tokenizer.encode_batch_fast([self._prefix + t[: self._characters] for t in texts])
         by_length = defaultdict[int, list[int]](list)
         for at, encoding in enumerate(encodings):

@@ -47,13 +47,18 @@ def size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def searched_from(examples: Sequence[str], settings: TextSettings) -> float:
+def example_size(examples: Sequence[str]) -> float | None:
+    """The size that nearly all examples stay under."""
+    sample = examples[:: 1 + len(examples) // 1000]
+    return float(np.quantile(list(map(size, sample)), _LENGTH_QUANTILE)) if sample else None
+
+
+def searched_from(example_size: float | None, settings: TextSettings) -> float:
     """The size over which a text is classified by its most relevant sentences, and not as a whole.
 
     Long examples show that the evidence is spread out. Without examples, nothing says what is relevant.
     """
-    sample = examples[:: 1 + len(examples) // 1000]
-    usual = 2 * float(np.quantile(list(map(size, sample)), _LENGTH_QUANTILE)) if sample else math.inf
+    usual = math.inf if example_size is None else 2 * example_size
     if settings.long == "passages":
         return max(usual if usual <= WINDOW_BYTES else 0, MIN_SEARCHED_BYTES)
     return max(usual, MIN_SEARCHED_BYTES) if settings.long == "auto" and usual <= WINDOW_BYTES else math.inf
@@ -93,15 +98,15 @@ def run_ons(sentence: Passage) -> list[Passage]:
     return [sentence._replace(text=half) for half in halves if len(half.split()) >= _MIN_WORDS]
 
 
-def relevance(passages: Sequence[Passage], vectors: Vectors, prior: Head) -> Floats:
+def relevance(passages: Sequence[Passage], vectors: Vectors, head: Head) -> Floats:
     """Centroid similarity / (q50 - q10) + 8·(terms that the examples have) / (terms + 10).
 
     The embedding alone is drawn to any short, vague sentence.
     """
-    similarity = (vectors @ prior.centroids.T).max(axis=1)
-    low, middle = prior.similarity_quantiles
+    similarity = (vectors @ head.centroids.T).max(axis=1)
+    low, middle = head.similarity_quantiles
     spread = middle - low if low > -1 else _USUAL_SPREAD
-    return np.asarray(similarity / max(spread, 0.01) + _TERM_WEIGHT * _known_shares(passages, prior))
+    return np.asarray(similarity / max(spread, 0.01) + _TERM_WEIGHT * _known_shares(passages, head))
 
 
 def most_relevant(passages: Sequence[Passage], scores: Floats, *, several: bool) -> list[Passage]:
@@ -118,15 +123,15 @@ def most_relevant(passages: Sequence[Passage], scores: Floats, *, several: bool)
     return [passages[at] for at in chosen]
 
 
-def _known_shares(passages: Sequence[Passage], prior: Head) -> Floats:
-    known = set(prior.terms.tolist())
+def _known_shares(passages: Sequence[Passage], head: Head) -> Floats:
+    known = set(head.terms.tolist())
     terms = [hash_terms(each.text).tolist() for each in passages]
     return np.array([sum(term in known for term in own) / (len(own) + _EXTRA_TERMS) for own in terms])
 
 
-def most_telling(passages: Sequence[Passage], vectors: Vectors, prior: Head) -> list[Passage]:
+def most_telling(passages: Sequence[Passage], vectors: Vectors, head: Head) -> list[Passage]:
     """The windows by how far each favours one label over the others, the furthest first."""
-    weights, bias = (prior.weights, prior.bias) if prior.weights.any() else (prior.centroids, 0)
+    weights, bias = (head.weights, head.bias) if head.weights.any() else (head.centroids, 0)
     scores = vectors @ weights.T + bias
     return [passages[at] for at in np.argsort(scores.mean(axis=1) - scores.max(axis=1), kind="stable")]
 

@@ -1,7 +1,7 @@
 """The embedder's forward pass, which gives a text's embedding and its leading-token features.
 
 An embedding says what a text is about, and hardly what it asks for: a person, a place or a number. The
-states of its first tokens do, most clearly some layers before the last. Saved priors hold for these very
+states of its first tokens do, most clearly some layers before the last. Saved heads hold for these very
 constants.
 """
 
@@ -35,13 +35,12 @@ class TorchEncoder:
 
     def __init__(self, loaded: Embedder) -> None:
         self.loaded = loaded
-        self.tokens, self.max_tokens = 0, loaded.max_tokens
+        self.tokens, self.max_tokens, self.device = 0, loaded.max_tokens, loaded.model.device.type
         if found := _find_layer(loaded.model):
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
             loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
 
     def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
-        """What `encode` gives, and whether only the start of each text was read."""
         return *self.encode(texts), self.loaded.truncates(texts)
 
     def encode(self, texts: Sequence[str]) -> tuple[Vectors, Vectors]:

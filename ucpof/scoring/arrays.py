@@ -10,6 +10,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Vectors = NDArray[np.float32]
 
+NO_VECTORS: Vectors = np.zeros((0, 0), np.float32)
+
 
 def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
     """Keeps `axis`, with length one."""

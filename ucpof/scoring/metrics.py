@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import bdtr
 from scipy.stats import binomtest, mannwhitneyu
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
@@ -84,3 +86,26 @@ def auroc(scores: Floats, positive: Bools) -> float | None:
     if positive.all() or not positive.any():
         return None
     return float(mannwhitneyu(scores[positive], scores[~positive])[0] / positive.sum() / (~positive).sum())
+
+
+MAX_P_VALUE = 0.05
+
+
+class Changes(NamedTuple):
+    """The answers that a second system made right, and wrong."""
+
+    fixed: int
+    broken: int
+
+    @classmethod
+    def between(cls, right_before: Bools, right_after: Bools) -> "Changes":
+        return cls(int((right_after & ~right_before).sum()), int((right_before & ~right_after).sum()))
+
+    @property
+    def p_value(self) -> float:
+        """The one-sided sign test: P(Binomial(fixed + broken, ½) ≥ fixed)."""
+        return float(bdtr(self.broken, self.fixed + self.broken, 0.5)) if self.fixed else 1.0
+
+    @property
+    def gains(self) -> bool:
+        return self.p_value <= MAX_P_VALUE

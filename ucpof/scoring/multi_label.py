@@ -12,16 +12,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from ucpof.llm.gate import lsfu
 from ucpof.scoring.arrays import Bools, Floats, Ints
-from ucpof.scoring.decision import PRIOR_ALONE, Cutoff, Decision, Evidence, Weights, pick
+from ucpof.scoring.decision import Cutoff, Decision, OneLabel
 
 _LEAST = 1e-9
 # With fewer texts, a fitted threshold would mostly follow chance.
 _MIN_TEXTS = 20
 # A Gaussian prior with a standard deviation of 0.7 on how far a label's offset lies from the common one.
 _OFFSET_SHRINKAGE = 1.0
-_STANDARD_ERRORS = 1.645  # A one-sided test at 5%.
 
 
 def to_masks(chosen: Bools) -> Ints:
@@ -86,18 +84,18 @@ class MultiLabelDecision(Decision):
         return micro_f1(*(to_matrix(each, self.probabilities.shape[1]) for each in (truth, self.answers)))
 
 
-@dataclass(frozen=True, eq=False)
-class MultiLabelEvidence(Evidence):
-    """The candidates are the doubtful labels, the most uncertain first, and all terms are log-odds."""
+class SeveralLabels(OneLabel):
+    """Decides where a text gets every label whose probability reaches a threshold."""
 
     @staticmethod
-    def prior_term(prior: Floats) -> Floats:
-        return log_odds(prior)
+    def decide(prior: Floats, temperature: float = 1.0, cutoff: Cutoff | None = None) -> Decision:
+        return cut_off(log_odds(prior) / temperature, cutoff)
 
     @staticmethod
-    def per_label(scores: Floats) -> Floats:
-        """The model scores yes and then no for each label."""
-        return scores[::2] - scores[1::2]
+    def temperature_scores(prior: Floats, truth: Ints) -> tuple[Floats, Ints]:
+        scores = log_odds(prior).ravel()
+        answers = to_matrix(truth, prior.shape[1]).ravel().astype(np.int64)
+        return np.stack([np.zeros_like(scores), scores], axis=1), answers
 
     @staticmethod
     def truth(labels: Sequence[int]) -> Ints:
@@ -108,57 +106,21 @@ class MultiLabelEvidence(Evidence):
         """Until one is fitted, it lies halfway in log-odds between even odds and one label in `labels`."""
         return cutoff.threshold if cutoff else 1 / (1 + math.sqrt(labels))
 
-    def decide(self, weights: Weights, cutoff: Cutoff | None = None) -> Decision:
-        """p(y) = sigmoid(score(y)) for a candidate, and prior(y) for the others."""
-        scores, (rows, places) = log_odds(self.prior), np.nonzero(self.candidates >= 0)
-        scores[rows, self.candidates[rows, places]] = self.terms[rows, places] @ weights.coefficients()
-        return _cut(scores, cutoff)
-
-    @classmethod
-    def by_prior(cls, prior: Floats, temperature: float = 1.0, cutoff: Cutoff | None = None) -> Decision:
-        return _cut(log_odds(prior) / temperature, cutoff)
-
-    def uncertainty(self, entropy: Floats, decision: Decision) -> Floats:
-        """The LSFU of the most uncertain label. Without a candidate, the entropy is 0."""
-        labels = self.candidates[:, 0]
-        prior, chosen = pick(self.prior, labels), to_matrix(decision.answers, self.prior.shape[1])
-        return lsfu(entropy, np.where(chosen[np.arange(len(labels)), labels], prior, 1 - prior))
-
-    def on_shortlist(self, truth: Ints) -> tuple[Evidence, Ints]:
-        """A row for each question that was asked, with no and yes as its candidates."""
-        rows, places = np.nonzero(self.candidates >= 0)
-        terms, answers = self.terms[rows, places], to_matrix(truth, self.prior.shape[1])
-        both = np.stack([np.zeros_like(terms), terms], axis=1)
-        evidence = Evidence(np.full((len(rows), 2), 0.5), np.tile([0, 1], (len(rows), 1)), both)
-        return evidence, answers[rows, self.candidates[rows, places]].astype(np.int64)
-
-    def prior_scores(self, truth: Ints) -> tuple[Floats, Ints]:
-        scores = log_odds(self.prior).ravel()
-        answers = to_matrix(truth, self.prior.shape[1]).ravel().astype(np.int64)
-        return np.stack([np.zeros_like(scores), scores], axis=1), answers
-
-    def checked(self, weights: Weights, truth: Ints) -> Weights:
-        """Micro-F1 must rise beyond chance. Each chosen label raises it by [is true] - F1 / 2."""
-        answers = to_matrix(truth, self.prior.shape[1])
-        both = (self.decide(each).probabilities for each in (PRIOR_ALONE, weights))
-        before, after = (each >= best_threshold(each, answers) for each in both)
-        gains = ((after.astype(int) - before) * (answers - micro_f1(answers, before) / 2)).sum(axis=1)
-        return weights if gains.sum() > _STANDARD_ERRORS * np.linalg.norm(gains) else PRIOR_ALONE
-
-    def fit_cutoff(self, plain: Decision, truth: Ints, from_examples: bool) -> Cutoff | None:
+    @staticmethod
+    def fit_cutoff(plain: Decision, truth: Ints, from_examples: bool) -> Cutoff | None:
         """Only validation rows say how common each label is in use, so only they give offsets."""
         if len(truth) < _MIN_TEXTS:
             return None
-        scores, answers = log_odds(plain.probabilities), to_matrix(truth, self.prior.shape[1])
+        scores, answers = log_odds(plain.probabilities), to_matrix(truth, plain.probabilities.shape[1])
         if from_examples:
             return Cutoff(best_threshold(plain.probabilities, answers))
         offsets = fit_offsets(scores, answers)
         return Cutoff(best_threshold(expit(scores + offsets), answers), tuple(offsets.tolist()))
 
 
-def _cut(scores: Floats, cutoff: Cutoff | None) -> Decision:
+def cut_off(scores: Floats, cutoff: Cutoff | None) -> Decision:
     # Traces from before an edit may have other labels than the offsets.
     fits = cutoff and len(cutoff.offsets) == scores.shape[1]
     probabilities = expit(scores + (np.array(cutoff.offsets) if cutoff and fits else 0))
-    chosen = probabilities >= MultiLabelEvidence.threshold(cutoff, scores.shape[1])
+    chosen = probabilities >= SeveralLabels.threshold(cutoff, scores.shape[1])
     return MultiLabelDecision(to_masks(chosen), probabilities)

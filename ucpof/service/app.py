@@ -66,8 +66,8 @@ class Service:
     async def explain(self, request: Request) -> Response:
         """Each prediction with what each step added to it, and the reasons."""
         _, results, version = await self._run(request, TextsRequest)
-        fitted = version.pipeline.fitted
-        found = [await run_in_worker(partial(explain, one, fitted)) for one in results]
+        pipeline, warning = version.pipeline, version.fitted.staleness
+        found = [await run_in_worker(partial(explain, one, pipeline, warning)) for one in results]
         if not self.access.show_examples:
             found = [
                 replace(
@@ -112,7 +112,7 @@ class Service:
             body = await read_body(request, shape, self._limits)
             async with _while_connected(request):
                 with (await self.reloader.ready()).in_use() as version:
-                    task = version.pipeline.fitted.task
+                    task = version.fitted.task
                     items = [item async for item in each(body.items(task))]
                     results = await self._queue.run(ticket, version.pipeline, items)
         self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)

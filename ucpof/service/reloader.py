@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ucpof.errors import UcpofError
-from ucpof.llm.backends import OpenBackend, open_backend
+from ucpof.llm.backends import OpenBackend
 from ucpof.service.errors import RETRY_SECONDS
 from ucpof.service.version import Version
-from ucpof.storage.folder import read_folder
 from ucpof.system.concurrency import Lazy
 from ucpof.system.threads import release_memory
 from ucpof.training.fitted import Fitted
+from ucpof.training.saving import read_folder
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Reloader:
         path: str | os.PathLike[str],
         overrides: Mapping[str, Any],
         timeout: float,
-        open_backend: OpenBackend = open_backend,
+        open_backend: OpenBackend | None = None,
         collect: Callable[[], Awaitable[None]] = release_memory,
     ) -> None:
         """Blocks while it reads the folder, so that a wrong path or setting is an error at once."""
@@ -88,7 +88,7 @@ class Reloader:
             before = now
 
     async def _load_first(self) -> bool:
-        version = await Version.open(await self._newest(), None, self._open_backend)
+        version = await Version.open(await self._newest(), None)
         await self._collect()
         self._serve(version)
         return True
@@ -101,7 +101,7 @@ class Reloader:
             if self.held_back:
                 logger.warning("%s", self.held_back)
             else:
-                self._serve(await Version.open(fitted, old, self._open_backend))
+                self._serve(await Version.open(fitted, old))
                 outcome = "ok"
         except Exception as error:
             logger.warning("The reload failed, so version %s goes on serving: %s", old.name, _cause(error))
@@ -123,7 +123,7 @@ class Reloader:
 
     def _read(self) -> Fitted:
         """A batch job outwaits a model server's restart. A request must hear of it before its deadline."""
-        fitted = read_folder(self._folder)
+        fitted = read_folder(self._folder, self._open_backend)
         patience = min(fitted.config.model.retry_seconds, MAX_RETRY_SECONDS, self._timeout / 4)
         return fitted.with_overrides({"model.retry_seconds": patience}).with_overrides(self._overrides)
 

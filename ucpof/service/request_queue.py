@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ucpof.config.settings import ServingSettings
 from ucpof.data.texts import Item
-from ucpof.errors import BackendError, InputError, ScoringError
+from ucpof.errors import InputError, ScoringError
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.service.errors import HttpError
 from ucpof.system.concurrency import in_order
@@ -73,9 +73,10 @@ class RequestQueue:
     async def run(self, ticket: Ticket, pipeline: Pipeline, items: Sequence[Item]) -> list[Result]:
         async def answer(position: int, item: Item) -> Result:
             try:
-                result = await pipeline.run(item)
-            except ScoringError:
-                raise await _blame(position, pipeline) from None
+                result = await pipeline.run_or_blame(item)
+            except ScoringError:  # A server's refusal may quote the prompt.
+                problem = "the model failed on this text. `ucpof classify --text` says why."
+                raise InputError(f"texts[{position}]: {problem}") from None
             except InputError:  # Its own message quotes the choice.
                 raise InputError(f"choices[{position}]: the model has no tokens for a choice.") from None
             self.answered(ticket)
@@ -97,13 +98,3 @@ class RequestQueue:
         seconds = math.ceil(max(1, min(self._seconds(ahead), self._max_wait)))
         message = f"The service is overloaded. Try again in {seconds} s."
         return HttpError(429, message, "Overloaded", {"Retry-After": str(seconds)})
-
-
-async def _blame(position: int, pipeline: Pipeline) -> Exception:
-    """The text is at fault only if the model can answer another."""
-    try:
-        await pipeline.without_fast_lane().run(pipeline.fitted.task.canary)
-    except ScoringError as failure:
-        return BackendError(f"The model fails on any text: {failure}")
-    # A server's refusal may quote the prompt.
-    return InputError(f"texts[{position}]: the model failed on this text. `ucpof classify --text` says why.")

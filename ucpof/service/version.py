@@ -1,27 +1,25 @@
 """One version of the classifier with its models, which it may share with the one before."""
 
 import asyncio
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 from ucpof.config.settings import ModelSettings
-from ucpof.inference.model_checks import check_embedder, check_model, open_embedder
 from ucpof.inference.pipeline import Pipeline
-from ucpof.llm.backends import OpenBackend
+from ucpof.llm.backends import open_backend
 from ucpof.llm.backends.protocol import Backend
 from ucpof.llm.language_model import LanguageModel
 from ucpof.model.embedder import Embedder
+from ucpof.model.model import Model
 from ucpof.training.fitted import Fitted
 from ucpof.training.info import Info
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class Version:
+    fitted: Fitted
     pipeline: Pipeline
     backend: Backend | None
     info: Info
@@ -32,27 +30,26 @@ class Version:
         return self.info.fingerprint
 
     @classmethod
-    async def open(cls, fitted: Fitted, old: "Version | None", open_backend: OpenBackend) -> Self:
+    async def open(cls, fitted: Fitted, old: "Version | None") -> Self:
         """Opens all models now, those behind a fast lane too, and checks the ones that it keeps as well."""
 
         async def kept_or_new(settings: ModelSettings) -> Backend:
-            if old and old.backend and old.pipeline.fitted.config.model == settings:
+            if old and old.backend and old.fitted.config.model == settings:
                 return old.backend
-            return await open_backend(settings)
+            return await (fitted.model.open_backend or open_backend)(settings)
 
         info = await asyncio.to_thread(Info.of, fitted)
-        if fitted.config.abstention.max_error and fitted.staleness:
-            logger.warning("%s", fitted.staleness)
-        embedder = await _embedding(fitted, old) if fitted.uses_embedder else None
-        model = await LanguageModel.open(fitted.config, kept_or_new) if fitted.uses_language_model else None
+        fitted.warn_if_void()
+        embedder = await _embedder(fitted, old) if fitted.model.encoder else None
+        model = await LanguageModel.open(fitted.config, kept_or_new) if fitted.model.llm else None
         try:
-            pipeline = await Pipeline.of(fitted, embedder, model, open_backend)
-            if model:
-                await check_model(await pipeline.passes(), fitted)
+            pipeline = await fitted.open(embedder=embedder, language_model=model)
+            if llm := fitted.model.llm:
+                await llm.check(await pipeline.passes(), fitted.config.model)
         except BaseException:
             await _close(model.backend if model else None, old)
             raise
-        return cls(pipeline, model.backend if model else None, info)
+        return cls(fitted, pipeline, model.backend if model else None, info)
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:
@@ -74,21 +71,14 @@ class Version:
         return [model for model in (self.backend, self.pipeline.embedder) if model]
 
 
-async def _embedding(fitted: Fitted, old: Version | None) -> Embedder:
-    if old and (embedder := old.pipeline.embedder) and _embedder(old.pipeline.fitted) == _embedder(fitted):
-        await check_embedder(embedder, fitted)
-        return embedder
-    embedder = await open_embedder(fitted)
+async def _embedder(fitted: Fitted, old: Version | None) -> Embedder:
+    def identity(model: Model) -> object:
+        return model.config.embedder, model.config.text, model.encoder and model.encoder.checksum
+
+    kept = old.pipeline.embedder if old and identity(old.fitted.model) == identity(fitted.model) else None
+    embedder = await fitted.model.open_embedder(kept)
     embedder.keep_batches_short()
     return embedder
-
-
-def _embedder(fitted: Fitted) -> object:
-    return (
-        fitted.config.embedder,
-        fitted.config.text,
-        [part and part.checksum for part in (fitted.tuned, fitted.exported)],
-    )
 
 
 async def _close(backend: Backend | None, unless_in: Version | None) -> None:

@@ -4,30 +4,33 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Self
 
 from ucpof.errors import FolderError
-from ucpof.storage.folder_format import MANIFEST, PART, decode, encode, plain_files, plain_name
+from ucpof.storage.folder_format import MANIFEST, PART, Built, decode, encode, plain_files, plain_name
+from ucpof.storage.migrations import Parts
 from ucpof.system.files import write_atomically
-from ucpof.training.fitted import Fitted
 
 _LOCK = ".ucpof-lock"
 
 
-def read_folder(path: str | os.PathLike[str]) -> Fitted:
+def read_parts(path: str | os.PathLike[str], build: Callable[[Parts], Built]) -> tuple[Built, bytes]:
+    """What `build` makes of the folder's parts, and the manifest that listed them."""
     folder = Path(path).expanduser()
     with _explained(folder, "read"):
         if not folder.is_dir():
             problem = "is a file" if folder.exists() else "does not exist"
-            raise FolderError(f"{folder} {problem}. Give the folder that `ucpof fit --out` wrote.")
+            raise FolderError(f"{folder} {problem}. Give the folder that a classifier was saved in.")
         if not (folder / MANIFEST).is_file():
             raise FolderError(f"{folder} holds no classifier: {MANIFEST} is missing.")
         while True:
             manifest = (folder / MANIFEST).read_bytes()
             try:
-                return decode(partial(_read_part, folder))
+                return decode(manifest, partial(_read_part, folder), build), manifest
             except FileNotFoundError as error:
                 problem = f"is damaged: {Path(error.filename).name} is missing. Restore it from a copy"
             except ValueError as error:
@@ -44,35 +47,50 @@ def _read_part(folder: Path, name: str) -> bytes:
         return (folder / plain_name(name)).read_bytes()
 
 
-def write_folder(fitted: Fitted, path: str | os.PathLike[str], *, replacing: Fitted | None = None) -> None:
-    """With `replacing`, refuses where another program has changed the folder since that was read."""
-    folder = Path(path).expanduser()
-
-    def is_unchanged(there: Path) -> bool:
-        if replacing is None:
-            return True
-        now = read_folder(there)
-        return (now.fingerprint, now.other_texts) == (replacing.fingerprint, replacing.other_texts)
-
-    if not _write(fitted, folder, is_unchanged):
-        raise FolderError(f"Another command changed {folder} meanwhile, so nothing was saved. Run again.")
-
-
-def write_new_fit(fitted: Fitted, path: str | os.PathLike[str], before: bytes | None) -> None:
-    """Replaces only the manifest from `before` the fit. If there is another, saves elsewhere and raises."""
-    folder = Path(path).expanduser()
-    if _write(fitted, folder, lambda there: read_manifest(there) in (None, before)):
-        return
-    problem = f"Another command saved a classifier in {folder} meanwhile, and that one was kept."
-    try:
-        for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
-            if not spare.exists() and _write(fitted, spare, lambda there: not holds_classifier(there)):
-                break
-    except FolderError as error:
+def write_parts(parts: Parts, path: str | os.PathLike[str], replacing: bytes | None = None) -> bytes:
+    """Returns the new manifest. Given the one that it is `replacing`, it refuses to replace any other."""
+    folder, files = Path(path).expanduser(), encode(parts)
+    if not _write(
+        files, folder, lambda there: replacing is None or read_manifest(there) in (None, replacing)
+    ):
         raise FolderError(
-            f"{problem} This one was not saved: {error} Run again with another --out."
-        ) from None
-    raise FolderError(f"{problem} This one was saved in {spare}. Use it from there, or swap the two folders.")
+            f"Another program changed {folder} after this classifier was read from it, so nothing was "
+            "saved. Read it again and repeat the change, or save in another folder."
+        )
+    return files[MANIFEST]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A folder that is claimed before long work, with the manifest that it held then."""
+
+    path: Path
+    manifest: bytes | None
+
+    @classmethod
+    def claim(cls, path: str | os.PathLike[str], *, overwrite: bool) -> Self:
+        if (manifest := read_manifest(path)) is not None and not overwrite:
+            raise FolderError(
+                f"{os.fspath(path)} holds a classifier already. To replace it, pass --overwrite."
+            )
+        check_writable(path)
+        return cls(Path(path).expanduser(), manifest)
+
+    def write(self, parts: Parts) -> bytes:
+        """Where another classifier was saved there meanwhile, it saves beside that one and raises."""
+        folder, files = self.path, encode(parts)
+        if _write(files, folder, lambda there: read_manifest(there) in (None, self.manifest)):
+            return files[MANIFEST]
+        problem = f"Another command saved a classifier in {folder} meanwhile, and that one was kept."
+        try:
+            for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
+                if not spare.exists() and _write(files, spare, lambda there: not holds_classifier(there)):
+                    break
+        except FolderError as error:
+            raise FolderError(f"{problem} This one was not saved: {error} Choose another folder.") from None
+        raise FolderError(
+            f"{problem} This one was saved in {spare}. Use it from there, or swap the two folders."
+        )
 
 
 def read_manifest(path: str | os.PathLike[str]) -> bytes | None:
@@ -82,11 +100,10 @@ def read_manifest(path: str | os.PathLike[str]) -> bytes | None:
         return (folder / MANIFEST).read_bytes() if holds_classifier(folder) else None
 
 
-def _write(fitted: Fitted, folder: Path, may_write: Callable[[Path], bool]) -> bool:
+def _write(files: dict[str, bytes], folder: Path, may_write: Callable[[Path], bool]) -> bool:
     """Asks `may_write` under the folder's lock, and returns its answer."""
     from filelock import FileLock
 
-    files = encode(fitted)
     check_writable(folder)
     with _explained(folder, "written"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,15 +5,12 @@ answers, which for a setting need not be today's default.
 """
 
 import re
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ucpof.data.texts import text_hash
-from ucpof.storage.schemas import FOLDER, TRACES, Schema
-from ucpof.training.fingerprints import released_prefix
 
 
 class Header(BaseModel):
@@ -93,6 +90,53 @@ def _folder_to_4(parts: Parts) -> None:
         parts |= {name: parts[name][:0] for name in ("weights", "bias", "counts", "centres")}
 
 
+def _folder_to_5(parts: Parts) -> None:
+    """The language model as one optional part, and a model that needs none of the texts."""
+    manifest, examples = parts["classifier"], [each["text"] for each in parts["examples"]]
+    policy, prompts, info = (manifest.pop(key) for key in ("policy", "prompts", "model"))
+    prompts["check_names"] = prompts.pop("canaries")
+    sizes = [len(text.encode(errors="replace")) for text in examples[:: 1 + len(examples) // 1000]]
+    manifest |= {
+        "task": parts["judge"]["task"],
+        "calibration": _calibration(policy),
+        "llm": info
+        and {"info": info | {"repeatable": True}, "prompts": {"columns": []} | prompts, "policy": policy},
+        "example_size": float(np.quantile(sizes, 0.95)) if sizes else None,
+        "head_temperature": manifest.pop("tuned_temperature"),
+        "head_offset": manifest.pop("tuned_offset", 0.0),
+        "columns": {
+            "texts": manifest.pop("text_columns"),
+            "label": manifest.pop("label_column"),
+            "label_separator": manifest.pop("label_separator", None),
+        },
+    }
+    parts["shots"], parts["history"]["biased"] = manifest.pop("shots"), parts["history"].pop("selected")
+    _without_unused_scores(parts["traces"])
+
+    # A text whose embedding was saved shows whether the embedder is still the same.
+    texts, parts["probe"] = [], np.zeros(0, np.float32)
+    if examples:
+        texts, parts["probe"] = examples[:1], np.append(parts["vectors"][0], parts["openings"][0])
+    elif parts["unlabelled_vectors"].size:
+        texts, parts["probe"] = parts["other_texts"]["unlabelled"][:1], parts["unlabelled_vectors"][0]
+    elif parts["centres"].size:
+        label = manifest["labels"][0]
+        texts, parts["probe"] = list(filter(None, [label["name"], label["description"]])), parts["centres"][0]
+    manifest["probe_texts"] = [] if "outline" in parts else texts
+
+
+def _calibration(policy: Parts) -> Parts:
+    """Takes it out of a policy, where a fast lane of 0 stood for having no language model."""
+    policy["fast_lane"] = policy["fast_lane"] or None
+    temperature, cutoff = policy.pop("prior_temperature"), policy.pop("cutoff", None)
+    return {"temperature": temperature, "cutoff": cutoff, "abstention": policy.pop("abstention")}
+
+
+def _without_unused_scores(traces: Parts) -> None:
+    if not traces["judge"]["content_free"]:
+        traces["judge"] = {key: traces["judge"][key] for key in ("labels", "task")}
+
+
 def _traces_to_2(parts: Parts) -> None:
     """The fast lane."""
     parts["policy"]["fast_lane"] = None
@@ -105,38 +149,38 @@ def _traces_to_3(parts: Parts) -> None:
     _name_task(traces["judge"], any(trace["first"]["choices"] for trace in traces["traces"]))
 
 
+def _traces_to_4(parts: Parts) -> None:
+    """The language model as one optional part."""
+    uses_llm = parts["policy"]["fast_lane"] != 0
+    parts["calibration"] = _calibration(parts["policy"])
+    parts["policy"] = parts["policy"] if uses_llm else None
+    _without_unused_scores(parts["recording"])
+
+
 def _name_task(scorer: Parts, multiple_choice: bool) -> None:
     scorer |= {"task": "multiple_choice", "labels": []} if multiple_choice else {"task": "single_label"}
 
 
-def upgrade_folder(parts: Parts, version: int) -> Parts:
-    return _upgrade(parts, version, FOLDER, {2: _folder_to_2, 3: _folder_to_3, 4: _folder_to_4})
+def released_prefix(prefix: str, name: str) -> str:
+    """What `auto` meant up to folder format 3. Fitting now pins the prefix wherever it opens an embedder."""
+    is_e5 = re.search(r"\be5-(small|base|large)(-v2)?($|[/\\])", name.lower())
+    return prefix if prefix != "auto" else "query: " if is_e5 else ""
 
 
-def upgrade_traces(parts: Parts, version: int) -> Parts:
-    return _upgrade(parts, version, TRACES, {2: _traces_to_2, 3: _traces_to_3})
+_STEPS = {
+    "ucpof-classifier": (_folder_to_2, _folder_to_3, _folder_to_4, _folder_to_5),
+    "ucpof-traces": (_traces_to_2, _traces_to_3, _traces_to_4),
+}
+FOLDER, TRACES = (Header(format=name, version=len(steps) + 1) for name, steps in _STEPS.items())
 
 
-def _upgrade(
-    parts: Parts,
-    version: int,
-    schemas: Mapping[int, Mapping[str, type[Schema]]],
-    steps: Mapping[int, Callable[[Parts], None]],
-) -> Parts:
-    """Checks `parts` against their own version's schemas, and returns them with today's values built."""
-    checked = _check(parts, schemas[version])
-    if version < (newest := max(schemas)):
-        for later in range(version + 1, newest + 1):
-            steps[later](parts)
-        checked = _check(parts, schemas[newest])
-    return parts | {name: part.build() for name, part in checked.items()}
-
-
-def _check(parts: Parts, schemas: Mapping[str, type[Schema]]) -> dict[str, Schema]:
-    checked = {}
-    for name, schema in schemas.items():
-        try:
-            checked[name] = schema.model_validate(parts.get(name))
-        except ValidationError as error:
-            raise ValueError(f"in {name}, {explain(error)}") from None
-    return checked
+def upgrade(parts: Parts, header: Header, version: int) -> Parts:
+    """Raises a ValueError where `parts` are not of that version."""
+    try:
+        for step in _STEPS[header.format][version - 1 :]:
+            step(parts)
+    except KeyError as error:
+        raise ValueError(f"{error} is missing") from None
+    except (TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"a value has the wrong type ({error})") from None
+    return parts

@@ -1,11 +1,16 @@
 """Works through a list, and says how far it is."""
 
+import logging
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# The command line shows this logger's messages.
+forecast = logging.getLogger("ucpof.forecast")
 
 CHUNK_SIZE = 8
 
@@ -45,3 +50,21 @@ async def collect(
             done.append(result)
             progress(stage, len(done), total)
     return done
+
+
+def announce(fine_tuning: float, language_model: Sequence[float]) -> None:
+    """Says how long a fit should take. `language_model` has the least and the most seconds, or is empty."""
+    least, most = (fine_tuning + each(language_model, default=0) for each in (min, max))
+    parts = [f"{_duration(fine_tuning, fine_tuning)} to fine-tune the embedder"] * bool(fine_tuning)
+    parts += [f"{_duration(least - fine_tuning, most - fine_tuning)} for the language model"] * bool(
+        language_model
+    )
+    if parts:
+        detail = f": {', and '.join(parts)}" if len(parts) > 1 else ""
+        forecast.info("Fitting should take about %s more%s.", _duration(least, most), detail)
+
+
+def _duration(least: float, most: float) -> str:
+    size, unit = (60, "minutes") if most > 100 else (1, "seconds")
+    numbers = dict.fromkeys(str(math.ceil(each / size)) for each in (max(least, 2), max(most, 2)))
+    return f"{' to '.join(numbers)} {unit}"

@@ -1,1 +1,1 @@
-"""The offline half: from examples to a prior, gold shots, a layout, traces and a policy."""
+"""Makes a classifier from the user's texts, and keeps the two together. `fit.py` has the steps."""

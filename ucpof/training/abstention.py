@@ -9,64 +9,73 @@ from numpy.typing import NDArray
 
 from ucpof.config import Config
 from ucpof.errors import InputError
-from ucpof.llm.policy import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention, Policy, TraceTable
-from ucpof.llm.policy_fitting import alternatives, best_of, fit_policy, set_rules
+from ucpof.model.scorer import Rules, Table
 from ucpof.scoring.arrays import Floats
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention
 from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
-from ucpof.training.fitted import History
+from ucpof.training.data import History
+from ucpof.training.rules import refitter
 from ucpof.training.trace_set import TraceSet
 
 _FOLDS = 10
-MAX_SELECTED_SHARE = 0.25
+MAX_BIASED_SHARE = 0.25
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
 _OUT_OF_SCOPE_SHARE = 0.02
 
 
+class UnsupportedRuleError(InputError):
+    """The measured rows cannot support a rule. `cause` says why, without the advice."""
+
+    def __init__(self, cause: str, advice: str = "Refit with more validation rows.") -> None:
+        super().__init__(cause, advice)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 def fit_abstention(
-    trace_set: TraceSet, policy: Policy, config: Config, history: History | None = None
+    trace_set: TraceSet, rules: Rules, config: Config, history: History | None = None
 ) -> Abstention | None:
-    """Raises an InputError that says what is lacking where the traces cannot support the rule."""
+
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
-        return _by_risk_bound(trace_set, policy, config, max_error, history or History())
+        return _by_risk_bound(trace_set, rules, config, max_error, history or History())
     if not review_rate:
         return None
     if not trace_set.traces:
-        raise InputError("A review rate needs traces, and there are none. Fit with a validation file.")
+        raise UnsupportedRuleError("A review rate needs measured rows, and there are none.")
     table = trace_set.table
-    confidence = table.outcomes(policy).at(policy.threshold).confidence
+    confidence = table.decide(rules).confidence
     least = _similarity_threshold(table, min(_OUT_OF_SCOPE_SHARE, review_rate / 4))
     accepted = len(table) - round(review_rate * len(table))
-    return Abstention(
-        _threshold(confidence[table.centroid_similarity >= least], accepted),
-        least,
-    )
+    return Abstention(_threshold(confidence[table.centroid_similarity >= least], accepted), least)
 
 
 def _by_risk_bound(
-    trace_set: TraceSet, policy: Policy, config: Config, max_error: float, history: History
+    trace_set: TraceSet, rules: Rules, config: Config, max_error: float, history: History
 ) -> Abstention:
-    copies, selected = Counter(trace_set.hashes), set(history.selected)
-    if sum(key in selected for key in copies) > MAX_SELECTED_SHARE * len(copies):
-        raise InputError(
+    copies, biased = Counter(trace_set.hashes), set(history.biased)
+    if sum(key in biased for key in copies) > MAX_BIASED_SHARE * len(copies):
+        raise UnsupportedRuleError(
             "Some of the rows that this classifier is measured on were added to the examples or removed. "
-            "The rest are no fair sample, so no error rate can be guaranteed. Label a new random sample, "
-            "and pass it to `ucpof refit --validation`. Or use a review rate."
+            "The rest are no fair sample, so no error rate can be guaranteed.",
+            "Label a new random sample, and refit with it as the validation rows. Or use a review rate.",
         )
     # A common text comes up in any sample. One that came up once more may be from the same file.
-    met = selected.union(history.used_for_fitting if trace_set.source == "recorded" else ())
+    met = biased.union(history.used_for_fitting if trace_set.source == "recorded" else ())
     fair = np.array([key not in met or copies[key] > 1 for key in trace_set.hashes], bool)
     rows = list(zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True)) if copies else []
     distinct = np.isin(np.arange(len(rows)), list({row: at for at, row in enumerate(rows)}.values()))
     total, fewest = int((fair & distinct).sum()), answers_needed(max_error) or 0
     if total < max(fewest, 2):
-        raise InputError(
-            f"A guarantee of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} traces "
+        raise UnsupportedRuleError(
+            f"A guarantee of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} rows "
             f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,} "
-            "different ones. " + _MORE
+            "different ones."
         )
 
-    table, answers = trace_set.table, _cross_fit(trace_set, policy, config, max_error)
+    table, answers = trace_set.table, _cross_fit(trace_set, rules, config, max_error)
     least = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
     in_scope = fair & (table.centroid_similarity >= least)
     confidence, wrong, forecast = (each[in_scope] for each in answers)
@@ -74,56 +83,52 @@ def _by_risk_bound(
         confidence, wrong, forecast, max_error, distinct[in_scope], trace_set.left_out
     )
     if not verdict.accepted:
-        raise InputError(
+        raise UnsupportedRuleError(
             _why_not(verdict, len(table), max_error)
             + _LEFT_OUT.format(trace_set.left_out) * bool(trace_set.left_out)
         )
     return Abstention(_threshold(confidence, verdict.accepted), least)
 
 
-_MORE = "Run `ucpof refit` with a larger --validation file, or tune with its `ucpof trace`."
-_LEFT_OUT = " Rows that were left out of the traces ({:,}) count as errors, as they may be the hard ones."
+_LEFT_OUT = " Rows that were left out ({:,}) count as errors, as they may be the hard ones."
 
 
 def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
     rate = verdict.errors / verdict.tested
     seen = (
-        f"The {total:,} traces cannot guarantee at most {max_error * 100:g}% errors: among the "
+        f"The {total:,} rows cannot guarantee at most {max_error * 100:g}% errors: among the "
         f"{verdict.tested:,} most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
     )
     if needed := answers_needed(max_error, rate=rate):
         traces = max(math.ceil(needed * total / verdict.tested), total + 1)
-        return f"{seen} At that rate the guarantee needs about {traces:,} traces. {_MORE}"
+        return f"{seen} At that rate the guarantee needs about {traces:,} rows. "
     # All of the answers that could be tested were more often wrong than allowed; fewer may do better.
     fewest = answers_needed(max_error, 2) or 0
     return (
         f"{seen} It needs at least {fewest:,} confident answers with at most two errors, which takes over "
-        f"{max(math.ceil(fewest * total / verdict.tested), total):,} traces, and may be out of reach. "
-        f"{_MORE} Or allow more errors, or use a review rate."
+        f"{max(math.ceil(fewest * total / verdict.tested), total):,} rows, and may be out of reach."
     )
 
 
 def _cross_fit(
-    trace_set: TraceSet, fitted: Policy, config: Config, max_error: float
+    trace_set: TraceSet, rules: Rules, config: Config, max_error: float
 ) -> tuple[NDArray[Any], ...]:
     """Each trace's confidence, whether it is wrong, and its forecast, under a policy fitted without it."""
-    fresh, count = trace_set.source == "recorded", len(trace_set.traces)
-    tables = [each.table for each in ([trace_set] if fresh else alternatives(trace_set, config))]
+    refit, count = refitter(trace_set, rules, config), len(trace_set.traces)
     _, texts = np.unique(trace_set.hashes, return_inverse=True)  # A text's rows share a fold.
     folds = np.random.default_rng(config.seed).permutation(texts.max() + 1)[texts] % _FOLDS
     confidence, wrong, forecast = np.zeros(count), np.zeros(count, bool), np.zeros(count)
     for fold in np.unique(folds):
         held = folds == fold
-        table = tables[best_of([each[~held] for each in tables], config)]
-        policy = set_rules(table[~held], fitted, config) if fresh else fit_policy(table[~held], config)
-        decision = table.outcomes(policy).at(policy.threshold)
+        table, own = refit(~held)
+        decision = table.decide(own)
         sure, missed = decision.confidence, decision.answers != table.truth
         confidence[held], wrong[held] = sure[held], missed[held]
         forecast[held] = forecast_errors(sure[~held], missed[~held], sure[held], max_error)
     return confidence, wrong, forecast
 
 
-def _similarity_threshold(table: TraceTable, share: float) -> float:
+def _similarity_threshold(table: Table, share: float) -> float:
     """A little under the value that `share` of the traces fall short of, so that rounding cannot matter."""
     ordinary = np.sort(
         table.centroid_similarity[(table.centroid_similarity != OUT_OF_SCOPE) & (table.truth >= 0)]

@@ -8,8 +8,10 @@ from ucpof.config import Config
 from ucpof.data.label_sets import indicator_labels
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.texts import LabelledRow, check_collection, check_texts, excerpt
-from ucpof.tasks import SINGLE_LABEL, Task, choose_task
-from ucpof.training.fitted import History, OtherTexts
+from ucpof.tables import Labelled
+from ucpof.tables.by_task import given_rows
+from ucpof.tasks import SINGLE_LABEL, Task
+from ucpof.training.data import History, OtherTexts
 
 
 @dataclass(frozen=True)
@@ -25,26 +27,25 @@ class Dataset:
     other_texts: OtherTexts = field(default_factory=OtherTexts)
 
     @classmethod
-    def from_lists(
+    def of(
         cls,
-        texts: Iterable[Any] = (),
-        labels: Iterable[Any] = (),
+        task: Task,
+        examples: Sequence[Iterable[Any]] | Labelled,
+        validation: Sequence[Iterable[Any]] | Labelled | None = None,
         label_set: Iterable[Label | LabelSpec] = (),
-        choices: Iterable[Any] | None = None,
-        validation: Sequence[Iterable[Any]] | None = None,
         unlabelled: Iterable[Any] = (),
-        config: Config | None = None,
-        multi_label: bool = False,
     ) -> Self:
         """Checks the arguments of `Classifier.fit`."""
-        task = choose_task(multi_label, choices is not None).under(config or Config())
         declared = list(check_collection(label_set, "label_set"))
-        if multi_label:
+        if not (task.has_one_answer or isinstance(examples, Labelled)):
+            texts, labels = examples
             labels = labels if hasattr(labels, "shape") else list(check_collection(labels, "labels"))
-            declared = declared or list(indicator_labels(labels, "labels"))
+            examples, declared = (texts, labels), declared or list(indicator_labels(labels, "labels"))
         known = [each.label if isinstance(each, LabelSpec) else each for each in declared]
-        rows = task.check_rows([texts, labels] if choices is None else [texts, labels, choices], "", known)
-        held_out = [] if validation is None else task.check_rows(validation, "validation ", known)
+        rows, held_out = (
+            given_rows(task, examples, "", known),
+            given_rows(task, validation, "validation ", known),
+        )
         pool = check_texts(unlabelled, "unlabelled", task.form)
         return cls(rows, held_out, declared, task, other_texts=OtherTexts(tuple(pool)))
 

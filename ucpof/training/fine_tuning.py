@@ -1,9 +1,8 @@
 """Fine-tunes the embedder in folds, and keeps the result unless held-out examples speak against it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,16 +11,9 @@ from ucpof.data.texts import normalize
 from ucpof.model.embedder import Embedder, FineTunedWeights
 from ucpof.system.progress import Progress
 from ucpof.system.threads import compute
-from ucpof.training.head import (
-    MIN_CASES,
-    CrossFit,
-    Fold,
-    Training,
-    best_features,
-    change_in_accuracy,
-    has_few_examples,
-)
-from ucpof.training.self_training import MIN_TEXTS, Pool
+from ucpof.training.draft import Change, Draft, Trial
+from ucpof.training.head import MIN_CASES, Fold, Training, best_features, has_few_examples
+from ucpof.training.pool import MIN_TEXTS
 
 if TYPE_CHECKING:
     from ucpof.training.trainer import Plan, Stage, Trainer
@@ -34,53 +26,33 @@ _TRAINING_COST = 3.5
 _TRAINING_CHARACTERS = 260
 
 
-class Tuned(NamedTuple):
-    """Without `weights`, the embedder is the pretrained one again.
-
-    With them, `pools` has the unlabelled texts as each fold's embedder sees them, and as the final one does.
-    """
-
-    weights: FineTunedWeights | None
-    training: Training
-    cross_fit: CrossFit
-    note: str
-    pools: Sequence[Pool] = ()
-
-
 @dataclass(frozen=True, eq=False)
 class FineTuning:
-    """`frozen` has the vectors of `texts` from before."""
-
+    draft: Draft
     embedder: Embedder
-    texts: Sequence[str]
-    frozen: Training
     trainer: "Trainer"
     stages: "Plan"
 
     @classmethod
-    async def plan(
-        cls,
-        embedder: Embedder,
-        texts: Sequence[str],
-        frozen: Training,
-        near_duplicates: Mapping[int, frozenset[int]],
-        seed: int,
-    ) -> "FineTuning | None":
+    async def plan(cls, draft: Draft, embedder: Embedder) -> "FineTuning | None":
         """None where there are too few examples, or the embedder has no layers to train."""
         from ucpof.training.trainer import Trainer, plan_stages  # Importing torch takes seconds.
 
-        counts = frozen.counts
+        frozen, config, counts = draft.training, draft.config, draft.training.counts
         if (
-            has_few_examples(frozen.counts)
+            not (config.embedder.finetune and config.prior.kind == "embedding")
+            or has_few_examples(counts)
             or np.median(counts[counts > 0]) < MIN_EXAMPLES_A_LABEL
             or not embedder.encoder.weights()
         ):
             return None
-        normalized = [_start_of_each_column(text, len(embedder.text.columns)) for text in texts]
+        normalized = [_start_of_each_column(text, len(embedder.text.columns)) for text in draft.texts]
         trainer = await compute(lambda: Trainer(embedder.encoder, normalized, frozen.targets, frozen.vectors))
-        stages = plan_stages(frozen.labels, trainer.lengths, frozen.examples, near_duplicates, seed)
+        stages = plan_stages(
+            frozen.labels, trainer.lengths, frozen.examples, draft.near_duplicates, config.seed
+        )
         enough = sum(len(stage.held_out) for stage in stages.folds) >= MIN_CASES
-        return cls(embedder, texts, frozen, trainer, stages) if enough else None
+        return cls(draft, embedder, trainer, stages) if enough else None
 
     @property
     def seconds(self) -> float:
@@ -89,46 +61,43 @@ class FineTuning:
         tokens = sum(int(self.trainer.lengths[batch].sum()) for stage in stages for batch in stage.batches)
         return embedder.seconds * (_TRAINING_COST * tokens / max(embedder.encoder.tokens, 1) + len(stages))
 
-    async def run(self, progress: Progress, pool: Pool | None = None) -> Tuned:
+    async def run(self, progress: Progress) -> Draft:
+        """Where it does not help, the embedder gets its pretrained weights back."""
+        draft, frozen, pool = self.draft, self.draft.training, self.draft.pool
         folds, splits, pools, done = list[Fold](), [], [], 0
         # The folds share one pass over the unlabelled texts.
         step = min(len(self.stages.folds), len(pool.texts) // MIN_TEXTS) if pool else 1
         sample = pool and await asyncio.to_thread(pool.every, step)
         for stage in self.stages.folds:
             done = await self._train(stage, done, progress)
-            splits.append((stage.held_out.tolist(), np.isin(np.arange(self.frozen.examples), stage.rows)))
+            splits.append((stage.held_out.tolist(), np.isin(np.arange(frozen.examples), stage.rows)))
             training = await self._embedded(progress)
             folds.append(Fold(*splits[-1], training, await asyncio.to_thread(training.fit, splits[-1][1])))
             pools += [await sample.embedded_again(self.embedder, progress)] if sample else []
-        tuned = await asyncio.to_thread(self.frozen.calibrated, folds)
-        _, frozen = await best_features(self.frozen, splits, progress)
-        measured = change_in_accuracy(
-            len(tuned.truth), "held-out examples", frozen.accuracy, tuned.accuracy, tuned.metric
+        after = await asyncio.to_thread(frozen.calibrated, folds)
+        _, before = await best_features(frozen, splits, progress)
+        trial = Trial(
+            "fine-tuning", await asyncio.to_thread(after.is_no_worse, before), Change.between(before, after)
         )
-        if not await asyncio.to_thread(tuned.is_no_worse, frozen):
+
+        # Without a last stage, rounding the weights moves the only fold's vectors too little to embed again.
+        tuned = replace(
+            draft, training=folds[0].training, folds=after, pool=pools[0] if pools else None, fold_pools=pools
+        )
+        if trial.kept:
+            await self._train(self.stages.final, done, progress)
+            tuned = replace(tuned, fine_tuned=FineTunedWeights(await compute(self.trainer.finish)))
+            if self.stages.final.batches:
+                tuned = replace(
+                    tuned,
+                    pool=pool and await pool.embedded_again(self.embedder, progress),
+                    training=await self._embedded(progress),
+                    folds=replace(after, final_factor=after.fine_tuned_factor),
+                )
+        else:
             progress("Fine-tuning", self.stages.steps, self.stages.steps)
             await compute(self.trainer.restore)
-            return Tuned(
-                None,
-                self.frozen,
-                frozen,
-                f"Fine-tuning the embedder did not help, and was undone. {measured}",
-            )
-        await self._train(self.stages.final, done, progress)
-        weights, note = (
-            FineTunedWeights(await compute(self.trainer.finish)),
-            f"The embedder was fine-tuned. {measured}",
-        )
-        if not self.stages.final.batches:  # Rounding the weights moves the vectors too little to embed again.
-            return Tuned(weights, folds[0].training, tuned, note, pools * 2)
-        pools += [await pool.embedded_again(self.embedder, progress)] if pool else []
-        return Tuned(
-            weights,
-            await self._embedded(progress),
-            replace(tuned, final_factor=tuned.tuned_factor),
-            note,
-            pools,
-        )
+        return draft.or_better(tuned, trial)
 
     async def _train(self, stage: "Stage", done: int, progress: Progress) -> int:
         """One step at a time, so that a cancelled fit stops within a step."""
@@ -140,11 +109,11 @@ class FineTuning:
 
     async def _embedded(self, progress: Progress) -> Training:
         embedded = await self.embedder.embed_all(
-            self.texts, progress, by_sentence=self.frozen.targets.ndim > 1
+            self.draft.texts, progress, by_sentence=not self.draft.task.has_one_answer
         )
         vectors = np.array([each.vector for each in embedded])
         with_parts = {row: each for row, each in enumerate(embedded) if each.parts}
-        return replace(self.frozen, vectors=vectors, leading=vectors[:, :0], with_parts=with_parts)
+        return replace(self.draft.training, vectors=vectors, leading=vectors[:, :0], with_parts=with_parts)
 
 
 def _start_of_each_column(text: str, columns: int) -> str:

@@ -6,81 +6,87 @@ A new part may join only where it is set.
 
 import hashlib
 import json
-import re
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ucpof.config import Config
-from ucpof.data.examples import Example
-from ucpof.data.labels import LabelSpec
-from ucpof.llm.policy import Policy
-from ucpof.llm.prompts import Prompts
-from ucpof.llm.scorer import Scorer
-from ucpof.model.embedder import FineTunedWeights
-from ucpof.model.onnx_encoder import ExportedEmbedder
-from ucpof.scoring.arrays import Vectors
-from ucpof.scoring.decision import Weights
+from ucpof.model.model import Model
+from ucpof.storage.migrations import released_prefix
+from ucpof.training.data import TrainingData
+
+if TYPE_CHECKING:
+    from ucpof.llm.fitted import FittedLlm
+
+
+# What saved fingerprints have in the places of a language model's parts, where there is none.
+_NO_WORDS = (
+    [False, False, False],
+    [
+        *("", [], "Text: {text}\nLabel:"),
+        'A first answer for the last text was "{name}", but it is uncertain. Similar texts follow.',
+        ["", " ", "N/A", "[MASK]", "Lorem ipsum"],
+    ],
+    [0, 0, 0],
+)
+_NO_SCORES = False, ["mean", 1.0, True], [[1.0, 0.5, 0.0, 1.0, 1.0, 1.0], [1.0, 0.5, 0.5, 1.0, 1.0, 1.0], 1.0]
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def prompts_fingerprint(config: Config, labels: Sequence[LabelSpec], prompts: Prompts, top_k: int) -> str:
-    layout = prompts.layout
+def prompts_fingerprint(model: Model, llm: "FittedLlm | None") -> str:
+    config, labels = model.config, [[spec.label, spec.name] for spec in model.labels]
+    name, method = [config.model.name, config.model.revision], config.decision.calibration
+    if not llm:
+        return digest([*name, 0], labels, *_NO_WORDS, [method, []])
+    prompts = llm.prompts
     return digest(
-        [config.model.name, config.model.revision, top_k],
-        [[spec.label, spec.name] for spec in labels] + [[name, name] for name in prompts.canaries],
-        [layout.chat, layout.first_answer, prompts.task_first],
+        [*name, llm.info.top_k],
+        labels + [[each, each] for each in prompts.check_names],
+        [prompts.layout.chat, prompts.layout.first_answer, prompts.task_first],
         [prompts.task, prompts.shots, prompts.question, prompts.first_answer_note, prompts.content_free],
         [prompts.text_tokens, prompts.example_tokens, prompts.neighbors],
-        [config.decision.calibration, prompts.probes],
+        [method, prompts.probes],
         *([prompts.columns] if prompts.columns else []),
     )
 
 
-def examples_fingerprint(
-    config: Config,
-    examples: Sequence[Example],
-    leading_features: Vectors,
-    tuned: FineTunedWeights | ExportedEmbedder | None,
-    other_texts: Sequence[Sequence[str]] = (),
-) -> str:
-    embedder, prior = config.embedder, config.prior
-    text = config.text
-    reading = [[text.html, text.columns, text.long, text.max_characters]]
+def examples_fingerprint(model: Model, data: TrainingData) -> str:
+    embedder, prior, text = model.config.embedder, model.config.prior, model.config.text
+    prefix = released_prefix(embedder.prefix, embedder.path or embedder.name)
+    weights, others = model.encoder and model.encoder.checksum, data.other_texts.learnt
+    leading = ["openings"] if data.leading_features.size else []
     as_released = (text.html, text.columns, text.long) == (False, (), "start")
-    leading = ["openings"] if leading_features.size else []
     return digest(
-        [embedder.name, embedder.revision, released_prefix(embedder.prefix, embedder.path or embedder.name)]
-        + ([tuned.checksum] if tuned else []),
+        [embedder.name, embedder.revision, prefix, *([weights] if weights else [])],
         [prior.kind, prior.words, prior.shortlist_mass, prior.shortlist_cap, *leading],
-        [[example.text, example.label] for example in examples],
-        *(other_texts if any(other_texts) else ()),
-        *([] if as_released else reading),
+        [[example.text, example.label] for example in data.examples],
+        *(others if any(others) else ()),
+        *([] if as_released else [[text.html, text.columns, text.long, text.max_characters]]),
     )
 
 
-def answers_fingerprint(
-    prompts: str, examples: str, scorer: Scorer, policy: Policy, bias: Sequence[float]
-) -> str:
-    """`prompts` and `examples` are the two fingerprints above."""
-    penalty, fast_lane = scorer.penalty, [] if policy.fast_lane is None else [policy.fast_lane]
-    temperature = [] if policy.prior_temperature == 1 else [policy.prior_temperature]
+def answers_fingerprint(prompts: str, examples: str, model: Model, llm: "FittedLlm | None") -> str:
+    """`prompts` and `examples` are the two fingerprints above. `llm` may be one that is turned off."""
+    end_token, penalty, policy = _scores(llm) if llm else _NO_SCORES
+    lane, calibration = model.llm.policy.fast_lane if model.llm else 0.0, model.calibration
+    temperature = [] if calibration.temperature == 1 else [calibration.temperature]
     return digest(
-        [prompts, examples, scorer.end_token],
-        [penalty.form, penalty.alpha, penalty.counts_end],
-        [_listed(policy.first), _listed(policy.reflected), policy.threshold, *fast_lane, *temperature],
-        bias,
-        *([[policy.cutoff.threshold, policy.cutoff.offsets]] if policy.cutoff else []),
+        [prompts, examples, end_token],
+        penalty,
+        [*policy, *([] if lane is None else [lane]), *temperature],
+        model.head.bias.tolist() + [0.0] * len(llm.prompts.check_names if llm else ()),
+        *([[calibration.cutoff.threshold, calibration.cutoff.offsets]] if calibration.cutoff else []),
     )
 
 
-def _listed(weights: Weights) -> list[float]:
-    kappas = weights.first_kappa, weights.reflection_kappa
-    return [weights.prior, weights.first, weights.reflection, *kappas, weights.temperature]
-
-
-def released_prefix(prefix: str, name: str) -> str:
-    """What `auto` meant up to folder format 3. Fitting now pins the prefix wherever it opens an embedder."""
-    is_e5 = re.search(r"\be5-(small|base|large)(-v2)?($|[/\\])", name.lower())
-    return prefix if prefix != "auto" else "query: " if is_e5 else ""
+def _scores(llm: "FittedLlm") -> tuple[bool, list[object], list[object]]:
+    penalty, policy = llm.scorer.penalty, llm.policy
+    weights = (
+        [each.prior, each.first, each.reflection, each.first_kappa, each.reflection_kappa, each.temperature]
+        for each in (policy.first, policy.reflected)
+    )
+    return (
+        llm.scorer.end_token,
+        [penalty.form, penalty.alpha, penalty.counts_end],
+        [*weights, policy.threshold],
+    )

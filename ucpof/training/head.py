@@ -1,4 +1,4 @@
-"""Fits the prior, and cross-fits it so that no measured example has seen itself."""
+"""Fits the head, and cross-fits it so that no measured example has seen itself."""
 
 import asyncio
 import math
@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
-from ucpof.llm.weights import fit_temperature
 from ucpof.model.embedder import Embedded
 from ucpof.model.head import Head, tf_idf, vocabulary
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
+from ucpof.scoring.calibration import fit_temperature
 from ucpof.scoring.decision import pick
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.training.regression import label_sums, prototypes, regress, unit
@@ -24,7 +24,7 @@ _EMBEDDING_SCALE, _TERM_SCALE = 0.9, 0.5
 MIN_SPREAD = 0.05
 # Fitting holds a dense matrix of examples by terms, so very many examples get fewer terms.
 MAX_TERMS, MAX_CELLS = 2048, 50_000_000
-# A fold holds about this share of the examples, so its prior is nearly as good as the real one.
+# A fold holds about this share of the examples, so its head is nearly as good as the real one.
 _FOLD_SHARE = 0.1
 # Fewer examples cannot say how near a text usually is to a centroid, or which features help.
 MIN_CASES = 20
@@ -71,9 +71,9 @@ class Training:
         count = int(self.labels[: len(self.labels) - self.out_of_scope].max()) + 1
         return np.bincount(self.labels[: self.examples], minlength=count)
 
-    def logits(self, prior: Head, row: int) -> Floats:
+    def logits(self, head: Head, row: int) -> Floats:
         parts = self.with_parts.get(row, Embedded()).part_features()
-        return prior.logits(self.vectors[row], self.leading[row], self.terms[row], parts)
+        return head.logits(self.vectors[row], self.leading[row], self.terms[row], parts)
 
     def rows(self, kept: Bools | None = None) -> tuple[Ints, Bools]:
         """The `kept` examples and all other rows, and which of those are names or descriptions."""
@@ -91,23 +91,23 @@ class Training:
             return Head(np.zeros_like(centroids), np.log(counts + 1.0), counts, centroids)
 
         few = has_few_examples(self.counts)
-        prior = Head(centroids, np.zeros(count), np.maximum(counts, few or self.trusts_names), centroids)
+        head = Head(centroids, np.zeros(count), np.maximum(counts, few or self.trusts_names), centroids)
         if few:
             weights, bias = prototypes(vectors, labels, named, len(self.counts))
-            prior = replace(prior, weights=weights, bias=bias)
+            head = replace(head, weights=weights, bias=bias)
         else:
             if self.trusts_names:  # A name lies apart from all texts, so its label would never win.
                 vectors[named & (counts[labels] == 0)] += vectors[~named].mean(0) - vectors[named].mean(0)
-            prior = self._regress(prior, rows.tolist(), vectors)
+            head = self._regress(head, rows.tolist(), vectors)
         if not self.out_of_scope:
-            return prior
+            return head
         # People mark far more texts than they give any one label.
         excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1))
         return replace(
-            prior, bias=prior.bias - excess * (np.arange(count) == count - 1)
+            head, bias=head.bias - excess * (np.arange(count) == count - 1)
         ).with_last_label_as_scope()
 
-    def _regress(self, prior: Head, rows: Sequence[int], vectors: Vectors) -> Head:
+    def _regress(self, head: Head, rows: Sequence[int], vectors: Vectors) -> Head:
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
         parts = [part for part in (vectors, self.leading[rows]) if part.size]
@@ -122,8 +122,8 @@ class Training:
             features[at, dense + positions] = _TERM_SCALE * values
         weights, bias = regress(features, self.targets[rows])
         weights, term_weights = scale * weights[:, :dense], _TERM_SCALE * weights[:, dense:].T
-        prior = replace(prior, weights=weights[:, :width], bias=bias - weights @ mean, terms=terms, idf=idf)
-        return replace(prior, term_weights=term_weights, leading_weights=weights[:, width:])
+        head = replace(head, weights=weights[:, :width], bias=bias - weights @ mean, terms=terms, idf=idf)
+        return replace(head, term_weights=term_weights, leading_weights=weights[:, width:])
 
 
 def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
@@ -135,28 +135,28 @@ def _standardisation(parts: Sequence[Vectors]) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Examples that neither `prior` nor the embedder behind `training` has learnt from."""
+    """Examples that neither `head` nor the embedder behind `training` has learnt from."""
 
     held_out: Sequence[int]
     kept: Bools
     training: Training
-    prior: Head
+    head: Head
 
     def logits(self) -> list[Floats]:
-        return [self.training.logits(self.prior, row) for row in self.held_out]
+        return [self.training.logits(self.head, row) for row in self.held_out]
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    """Folds whose priors share one temperature and the similarity's quantiles, found out of fold."""
+    """Folds whose heads share one temperature and the similarity's quantiles, found out of fold."""
 
     folds: Sequence[Fold]
     temperature: float = 1.0
     quantiles: Floats | None = None
-    final_factor: float = 1.0  # On the temperature of the prior that all examples make.
+    final_factor: float = 1.0  # On the temperature of the head that all examples make.
     offset: float = 0.0  # In multi-label, on every label's log-odds.
     # A fine-tuned final model has seen more than the folds, and on spare rows it was this much surer.
-    tuned_factor: ClassVar[float] = 1.1
+    fine_tuned_factor: ClassVar[float] = 1.1
     metric: ClassVar[str] = "accuracy"
 
     @classmethod
@@ -171,16 +171,16 @@ class CrossFit:
     def truth(self) -> Ints:
         return np.array([fold.training.labels[row] for fold in self.folds for row in fold.held_out], np.int64)
 
-    def apply(self, prior: Head) -> Head:
-        prior = prior if self.quantiles is None else replace(prior, similarity_quantiles=self.quantiles)
-        prior = prior.tempered(self.temperature)
-        return replace(prior, bias=prior.bias + self.offset)
+    def apply(self, head: Head) -> Head:
+        head = head if self.quantiles is None else replace(head, similarity_quantiles=self.quantiles)
+        head = head.tempered(self.temperature)
+        return replace(head, bias=head.bias + self.offset)
 
-    def final(self, prior: Head) -> Head:
-        return self.apply(prior).tempered(self.final_factor)
+    def final(self, head: Head) -> Head:
+        return self.apply(head).tempered(self.final_factor)
 
     def applied(self) -> list[Fold]:
-        return [replace(fold, prior=self.apply(fold.prior)) for fold in self.folds]
+        return [replace(fold, head=self.apply(fold.head)) for fold in self.folds]
 
     def log_probabilities(self) -> Floats:
         """Of each held-out example's own label."""
@@ -204,12 +204,8 @@ class CrossFit:
 
 
 def similarity_quantiles(folds: Sequence[Fold]) -> Floats | None:
-    nearest = [f.prior.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
+    nearest = [f.head.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
     return np.quantile(nearest, [0.1, 0.5]) if len(nearest) >= MIN_CASES else None
-
-
-def change_in_accuracy(count: int, rows: str, before: float, after: float, metric: str = "accuracy") -> str:
-    return f"On {count:,} {rows}, {metric} went from {before:.0%} to {after:.0%}."
 
 
 Split = tuple[Sequence[int], Bools]
@@ -235,15 +231,13 @@ def split(training: Training, near_duplicates: Mapping[int, frozenset[int]]) -> 
     return splits
 
 
-async def cross_fit(
-    training: Training, splits: Sequence[Split], progress: Progress, stage: str = "Prior"
-) -> CrossFit:
+async def cross_fit(training: Training, splits: Sequence[Split], progress: Progress) -> CrossFit:
     async def fit(some: Sequence[Split]) -> list[Fold]:
         return [
             Fold(rows, kept, training, await asyncio.to_thread(training.fit, kept)) for rows, kept in some
         ]
 
-    return await asyncio.to_thread(training.calibrated, await in_chunks(stage, splits, fit, progress, 1))
+    return await asyncio.to_thread(training.calibrated, await in_chunks("Training", splits, fit, progress, 1))
 
 
 async def best_features(
@@ -259,7 +253,7 @@ async def best_features(
         or len(without.truth) < MIN_CASES
     ):
         return plain, without
-    richer = await cross_fit(training, splits, progress, "Prior with leading-token features")
+    richer = await cross_fit(training, splits, progress)
     return (
         (training, richer)
         if await asyncio.to_thread(richer.lead, without) > _STANDARD_ERRORS

@@ -42,26 +42,27 @@ class Info:
     @classmethod
     def of(cls, fitted: Fitted) -> Self:
         """The first call for a classifier blocks while it replays the traces."""
-        config, policy, others = fitted.config, fitted.policy, fitted.other_texts
-        counts = fitted.task.counts(fitted.examples, len(fitted.labels)).tolist()
+        config, model, others = fitted.config, fitted.model, fitted.data.other_texts
+        counts = fitted.task.counts(fitted.data.examples, len(fitted.labels)).tolist()
+        abstention = model.calibration.abstention
         return cls(
             task=fitted.task.name,
             labels=tuple(
                 LabelInfo(spec.label, spec.name, spec.description, counts[at])
                 for at, spec in enumerate(fitted.labels)
             ),
-            examples=len(fitted.examples),
+            examples=len(fitted.data.examples),
             out_of_scope=len(others.out_of_scope),
             unlabelled=len(others.unlabelled),
             sampled=len(others.sampled),
             traces=len(fitted.trace_set.traces),
-            embedder=config.embedder.name if fitted.uses_embedder else None,
-            finetuned=None if fitted.exported else fitted.tuned is not None,
-            exported=fitted.exported is not None,
-            language_model=config.model.name if fitted.uses_language_model else None,
-            fast_lane=policy.fast_lane if fitted.uses_language_model else None,
-            label_threshold=fitted.task.evidence.threshold(policy.cutoff, len(fitted.labels)),
-            min_confidence=policy.abstention.confidence if policy.abstention else None,
+            embedder=config.embedder.name if model.encoder else None,
+            finetuned=None if model.exported else model.fine_tuned is not None,
+            exported=model.exported is not None,
+            language_model=config.model.name if model.llm else None,
+            fast_lane=model.llm.policy.fast_lane if model.llm else None,
+            label_threshold=model.label_threshold,
+            min_confidence=abstention.confidence if abstention else None,
             error_guarantee=fitted.error_guarantee,
             expected=fitted.expected_rates,
             needs_refit=fitted.staleness is not None,

@@ -1,4 +1,4 @@
-"""Fits and calibrates the prior of a multi-label classifier: one binary regression a label."""
+"""Fits and calibrates the head of a multi-label classifier: one binary regression a label."""
 
 import math
 from collections.abc import Sequence
@@ -58,25 +58,25 @@ class MultiLabelTraining(Training):
             bias = np.log((counts + 1) / ((~named).sum() - counts + count - 1))
             return MultiLabelHead(np.zeros_like(centroids), bias, counts, centroids)
         few = has_few_examples(self.counts)
-        prior = MultiLabelHead(
+        head = MultiLabelHead(
             centroids, np.zeros(count), np.maximum(counts, few or self.trusts_names), centroids
         )
         if few:
             weights, bias = prototypes(vectors[having], labels, named[having], count)
             factor = _PROTOTYPE_FACTOR if counts.any() else 1
-            return replace(prior, weights=factor * weights, bias=factor * bias - math.log(count))
+            return replace(head, weights=factor * weights, bias=factor * bias - math.log(count))
         # A name lies apart from all texts, so a label that has nothing else would never apply.
         vectors[named & members[:, counts == 0].any(axis=1)] += vectors[~named].mean(0) - vectors[named].mean(
             0
         )
-        return self._regress(prior, rows.tolist(), vectors)
+        return self._regress(head, rows.tolist(), vectors)
 
 
 @dataclass(frozen=True, eq=False)
 class MultiLabelCrossFit(CrossFit):
     """Platt scaling, shared by all labels: a temperature and an offset."""
 
-    metric, tuned_factor = "micro-F1", 1.0
+    metric, fine_tuned_factor = "micro-F1", 1.0
 
     @classmethod
     def calibrated(cls, folds: Sequence[Fold]) -> CrossFit:

@@ -1,4 +1,4 @@
-"""The linear models behind a prior. Each returns the weights, with a row a label, and the biases."""
+"""The linear models behind a head. Each returns the weights, with a row a label, and the biases."""
 
 import math
 import warnings

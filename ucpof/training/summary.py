@@ -1,23 +1,23 @@
-"""Says in plain words what a classifier is, how well it does on its traces, and what else it could be."""
+"""Says in plain words what a classifier is, how well it does on its measured rows, and what its fit tried."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from ucpof.data.examples import listing
-from ucpof.llm.calibration import FORMS
-from ucpof.llm.gate import ALWAYS, NEVER
-from ucpof.llm.policy import Policy
-from ucpof.llm.policy_fitting import MIN_TRACES, set_rules
-from ucpof.llm.thresholds import Changes
-from ucpof.scoring.arrays import Bools
-from ucpof.scoring.metrics import auroc, wilson
+from ucpof.data.labels import as_label
+from ucpof.data.texts import excerpt
+from ucpof.model.model import Model
+from ucpof.model.queries import Case
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import MIN_TRACES
+from ucpof.scoring.metrics import wilson
+from ucpof.training.draft import Trial
 from ucpof.training.fitted import Fitted
 
-# Under this, LSFU ranks errors hardly better than chance.
-_USEFUL_AUROC = 0.6
-_USUAL_FAST_LANE = 0.005
+# An example looks mislabelled where a head that never saw it is this sure of another label.
+_OTHER_LABEL, _OWN_LABEL = 0.7, 0.05
 
 
 def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
@@ -25,123 +25,98 @@ def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
     return "\n".join(filter(None, lines))
 
 
+def describe_trial(trial: Trial) -> str:
+    figures = "There are too few labelled texts to check that it helps."
+    if change := trial.change:
+        moved = f"{change.metric} went from {change.before:.0%} to {change.after:.0%}"
+        figures = f"On {change.count:,} {change.rows}, {moved}."
+    if trial.step == "fine-tuning":
+        undone = "Fine-tuning the embedder did not help, and was undone."
+        return f"{'The embedder was fine-tuned.' if trial.kept else undone} {figures}"
+    answered = f", of which the language model answered {trial.answers:,}" if trial.answers else ""
+    lead = "Self-trained on" if trial.kept else "Self-training did not help, and was undone:"
+    return f"{lead} {trial.texts:,} unlabelled texts{answered}. {figures}"
+
+
+def mislabelled(cases: Collection[Case], model: Model) -> list[str]:
+    """A note on the held-out examples that look mislabelled, the clearest first, if there are any."""
+    found, task = [], model.task
+    for case in cases:
+        decision = task.kind.decide(np.array([case.query.prior]))
+        own = decision.probability_of(task.kind.truth([case.label]))[0]
+        if decision.confidence[0] >= _OTHER_LABEL and own <= _OWN_LABEL:
+            codes = case.label, int(decision.answers[0])
+            given, other = (as_label(task.target(model.scorer.labels, code)) for code in codes)
+            found.append((own, f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}"))
+    heading = f"Of {len(cases):,} examples checked, these look mislabelled:"
+    return [listing(heading, [line for _, line in sorted(found)])] if found else []
+
+
 def _setup(fitted: Fitted) -> Iterator[str]:
-    count, config = len(fitted.examples), fitted.config
-    model = config.model.name if fitted.uses_language_model else "no language model"
-    yield f"Fitted {fitted.task.describe(len(fitted.labels), count)}, with {model}."
-    if fitted.labels and not count and len(fitted.trace_set.traces) < MIN_TRACES:
+    model, count = fitted.model, len(fitted.data.examples)
+    name = model.config.model.name if model.llm else "no language model"
+    yield f"Fitted {model.task.describe(len(model.labels), count)}, with {name}."
+    if model.labels and not count and len(fitted.trace_set.traces) < MIN_TRACES:
         yield (
             "It knows the labels only by their names and descriptions, so many answers may be wrong. "
-            "`ucpof suggest` picks the texts to label first."
+            "Let it suggest the texts to label first."
         )
-    if fitted.leading_features.size:
-        yield "First words tell these labels apart, so the prior also has leading-token features."
-    if not (fitted.model and fitted.uses_language_model):
-        return
-    kind = "gold shots" if config.shots.selection == "lowest" and count else "shots"
-    yield f"Prompt: {len(fitted.shots)} {kind}, {fitted.prompts.layout.describe()}."
-    if FORMS[(penalty := fitted.scorer.penalty).form][1]:
-        yield f"Length penalty: {penalty.form}, with α = {penalty.alpha:g}."
-    if not fitted.model.exact:
-        yield "This server cannot score a given label, so the label scores are approximate."
-    if count and (bare := [repr(fitted.labels[at].label) for at in np.flatnonzero(fitted.prior.counts == 0)]):
-        yield listing("These labels have no examples, so they are scored for every text:", bare)
+    if model.head.leading_weights.size:
+        yield "First words tell these labels apart, so it also reads leading-token features."
+    if model.llm:
+        from ucpof.llm.summary import setup
+
+        yield from setup(model.llm, model.config, bool(count))
+        if count and (
+            bare := [repr(model.labels[at].label) for at in np.flatnonzero(model.head.counts == 0)]
+        ):
+            yield listing("These labels have no examples, so they are scored for every text:", bare)
 
 
 def _findings(fitted: Fitted) -> Iterator[str]:
-    trace_set, rates = fitted.trace_set, fitted.expected_rates
-    if rates is None or rates.texts < MIN_TRACES:
-        lane = " and there is no fast lane" if fitted.config.fast_lane.max_loss not in (0, "all") else ""
+    model, trace_set, rules, count = (
+        fitted.model,
+        fitted.trace_set,
+        fitted.rules,
+        len(fitted.trace_set.traces),
+    )
+    if count < MIN_TRACES:
+        lane = " and there is no fast lane" if model.config.fast_lane.allowed_loss else ""
         yield (
-            f"There are {len(trace_set.traces)} traces and calibrating takes {MIN_TRACES}, so the "
-            f"confidence is not calibrated{lane}. Add examples or a validation file."
+            f"It was measured on {count} rows and calibrating takes {MIN_TRACES}, so the confidence is not "
+            f"calibrated{lane}. Add examples or validation rows."
         )
         return
-    source = "examples, each hidden from itself" if trace_set.source == "examples" else "validation rows"
-    right = _right(fitted, fitted.policy)
-    low, high = wilson(int(right.sum()), len(right))
-    yield (
-        f"On {rates.texts:,} {source}: {right.mean():.0%} right (95% interval {low:.0%} to {high:.0%}), "
-        f"at {_cost(fitted, fitted.policy)}."
+    table, right = trace_set.table, trace_set.table.right(rules)
+    rows = (
+        f"Cross-validated on {count:,} examples" if table.from_examples else f"On {count:,} validation rows"
     )
-    outcomes = trace_set.table.outcomes(fitted.policy)
-    if (f1 := outcomes.at(fitted.policy.threshold).micro_f1(trace_set.table.truth)) is not None:
-        threshold = fitted.task.evidence.threshold(fitted.policy.cutoff, len(fitted.labels))
+    low, high = wilson(int(right.sum()), count)
+    interval = f"95% interval {low:.0%} to {high:.0%}"
+    yield f"{rows}: {right.mean():.0%} right ({interval}), at {_cost(fitted, rules)}."
+    if (f1 := table.decide(rules).micro_f1(table.truth)) is not None:
         yield (
             f"An answer is right if no label is missing and none is extra. Micro-F1 is {f1:.0%}, and a label "
-            f"applies from a probability of {threshold:.0%}."
+            f"applies from a probability of {model.label_threshold:.0%}."
         )
-    if strays := int((trace_set.table.truth < 0).sum()):
-        yield f"That includes {strays:,} that fit no label, where abstaining counts as right."
-    if fitted.policy.abstention:
-        yield f"{rates.abstention_rate:.0%} of them abstain."
-    if fitted.model and trace_set.has_passes:
-        yield from _alternatives(fitted)
-    if fitted.uses_language_model and trace_set.table.can_reflect:
-        yield from _reflection(fitted, rates.trigger_rate)
+    if unfit := int((table.truth < 0).sum()):
+        yield f"That includes {unfit:,} that fit no label, where abstaining counts as right."
+    if rules.calibration.abstention:
+        yield f"{table.abstains(rules).mean():.0%} of them abstain."
+    if (llm := fitted.known_llm) and (passes := trace_set.passes):
+        from ucpof.llm.summary import reflection, ways_to_serve
+
+        if model.head_reads_texts and model.head.counts.all():
+            yield from ways_to_serve(passes, llm.policy, rules, model.config, partial(_cost, fitted))
+        if rules.policy and passes.can_reflect:
+            yield from reflection(passes, rules.policy, rules.calibration)
 
 
-def _alternatives(fitted: Fitted) -> Iterator[str]:
-    """The three ways to serve, where the prior can answer alone."""
-    config, table, own = fitted.config, fitted.trace_set.table, fitted.config.fast_lane.max_loss
-    if not (fitted.uses_embedder and config.prior.kind == "embedding" and fitted.prior.counts.all()):
-        return
-    lane = _USUAL_FAST_LANE if own in (0, "all") else own
-    rights = {}
-    for name, max_loss in {"prior alone": "all", "fast lane": lane, "whole pipeline": 0}.items():
-        changed = config.updated({"fast_lane.max_loss": max_loss})
-        policy = fitted.policy if max_loss == own else set_rules(table, fitted.policy, changed)
-        rights[name] = _right(fitted, policy)
-        command = f"ucpof tune DIR --fast-lane {max_loss}{' (as it is now)' * (max_loss == own)}"
-        yield f"  {name:<15}{rights[name].mean():>5.0%} right, {_cost(fitted, policy) + ':':<44} {command}"
-    if not Changes.between(rights["fast lane"], rights["whole pipeline"]).gains:
-        yield "The fast lane loses nothing beyond chance."
-    changes = Changes.between(rights["prior alone"], rights["whole pipeline"])
-    counts = f"it fixes {changes.fixed:,} of the prior's answers and breaks {changes.broken:,}"
-    if changes.gains:
-        yield f"The language model helps on this data: {counts}."
-    elif changes.fixed > changes.broken:
-        yield f"The language model's gain is within chance: {counts}."
-    else:
-        chance = "" if Changes(changes.broken, changes.fixed).gains else ", which is within chance"
-        yield f"The language model adds nothing on this data: {counts}{chance}."
-
-
-def _reflection(fitted: Fitted, trigger_rate: float) -> Iterator[str]:
-    table, policy = fitted.trace_set.table, fitted.policy
-    outcomes = table.outcomes(policy)
-    first_right = _right(fitted, replace(policy, threshold=NEVER))
-    changes = Changes.between(
-        first_right, _right(fitted, policy if trigger_rate else replace(policy, threshold=ALWAYS))
-    )
-    counts = (
-        f"{changes.fixed:,} of the answers and {'breaks' if trigger_rate else 'break'} {changes.broken:,}"
-    )
-    chance = "" if changes.gains else " Reflection adds nothing beyond chance."
-    if not trigger_rate:
-        yield f"No text reflects. On all of them, that would fix {counts}.{chance}"
-        return
-    yield f"{trigger_rate:.0%} of the texts reflect, which fixes {counts}.{chance}"
-    ranking = auroc(outcomes.uncertainty[~outcomes.skipped], ~first_right[~outcomes.skipped])
-    if ranking is not None and ranking < _USEFUL_AUROC:
-        yield f"The gate adds nothing here: LSFU hardly finds errors (AUROC {ranking:.2f})."
-
-
-def _right(fitted: Fitted, policy: Policy) -> Bools:
-    """For a text that fits no label, abstaining is right."""
-    table = fitted.trace_set.table
-    decision = table.outcomes(policy).at(policy.threshold)
-    abstains = policy.abstains(decision.confidence, table.centroid_similarity)
-    return np.where(table.truth < 0, abstains, decision.answers == table.truth)
-
-
-def _cost(fitted: Fitted, policy: Policy) -> str:
+def _cost(fitted: Fitted, rules: Rules) -> str:
     """The speed is that of the machine that fitted."""
-    trace_set, speeds = fitted.trace_set, fitted.speeds
+    scorer, speeds = fitted.trace_set.scorer, fitted.speeds
     tokens = float(
-        np.mean(
-            [trace_set.scorer.tokens(*trace_set.served(each, policy), policy) for each in trace_set.traces]
-        )
+        np.mean([scorer.tokens(*scorer.served(each, rules), rules) for each in fitted.trace_set.traces])
     )
     costs = [f"{tokens:.0f} tokens a text"] if tokens or not speeds else []
     if speeds and (seconds := speeds.text + tokens * speeds.token):

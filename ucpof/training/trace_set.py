@@ -1,15 +1,17 @@
 """Traces, together with what they were measured under."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from ucpof.data.labels import Target
-from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
+from ucpof.data.measurements import FirstPass, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import text_hash
-from ucpof.llm.policy import Policy, TraceTable
-from ucpof.llm.scorer import Scorer
+from ucpof.model.scorer import Rules, Scorer, Table
+
+if TYPE_CHECKING:
+    from ucpof.llm.policy import TraceTable
 
 # Fitting traces the examples or the user's validation rows. Traces recorded later fitted no weights.
 Source = Literal["examples", "validation", "recorded"]
@@ -31,8 +33,8 @@ class TraceSet:
     left_out: int = 0
 
     @cached_property
-    def table(self) -> TraceTable:
-        return replace(self.scorer.table(self.traces), from_examples=self.source == "examples")
+    def table(self) -> Table:
+        return self.scorer.table(self.traces, self.source == "examples")
 
     @cached_property
     def hashes(self) -> list[str]:
@@ -44,20 +46,14 @@ class TraceSet:
         ]
 
     @property
-    def has_passes(self) -> bool:
-        """Whether a language model scored them."""
-        return all(isinstance(trace.first, FirstPass) for trace in self.traces)
+    def passes(self) -> "TraceTable | None":
+        """The table, where a language model scored every row."""
+        scored = self.traces and all(isinstance(trace.first, FirstPass) for trace in self.traces)
+        return cast("TraceTable", self.table) if scored else None
 
     def target(self, trace: Trace) -> Target:
         return self.scorer.task.target(self.scorer.labels_of(trace.first), trace.label)
 
-    def replay(self, policy: Policy) -> list[Prediction]:
-        """What serving would answer for each text under `policy`."""
-        return [self.scorer.predict(*self.served(trace, policy), policy) for trace in self.traces]
-
-    def served(self, trace: Trace, policy: Policy) -> tuple[HeadResult, Reflection | None]:
-        """The part of a trace that serving would measure."""
-        first = trace.first
-        if self.scorer.skips(first, policy) or not isinstance(first, FirstPass):
-            return first.alone(), None
-        return first, trace.reflection if self.scorer.triggers(first, policy) else None
+    def replay(self, rules: Rules) -> list[Prediction]:
+        """What serving would answer for each text under `rules`."""
+        return [self.scorer.predict(*self.scorer.served(trace, rules), rules) for trace in self.traces]

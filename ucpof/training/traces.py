@@ -11,51 +11,52 @@ from pydantic_core import from_json, to_json
 
 from ucpof.data.prediction import Prediction
 from ucpof.errors import InputError
-from ucpof.llm.policy import Policy
-from ucpof.storage.folder import read_folder
-from ucpof.storage.migrations import Header, check_header, explain, upgrade_traces
-from ucpof.storage.schemas import TRACES
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import Calibration
+from ucpof.storage.migrations import TRACES, Parts, check_header, explain, upgrade
+from ucpof.storage.values import build, dump
 from ucpof.system.files import write_atomically
+from ucpof.training.saving import build_trace_set, dump_trace_set, read_folder
 from ucpof.training.trace_set import TraceSet
-
-_HEADER = Header(format="ucpof-traces", version=max(TRACES))
 
 
 class Traces:
     """What both passes measured on labelled texts. Get them from `load` or `Classifier.trace`."""
 
-    def __init__(self, trace_set: TraceSet, policy: Policy) -> None:
-        self._trace_set = trace_set
-        self._policy = policy
+    def __init__(self, trace_set: TraceSet, rules: Rules) -> None:
+        self._trace_set, self._rules = trace_set, rules
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Traces":
-        """From a classifier's folder, or from a file that `save` or `ucpof trace` wrote."""
+        """From a classifier's folder, or from a file that `save` wrote."""
         source = Path(path).expanduser()
         if source.is_dir():
             fitted = read_folder(source)
-            return cls(fitted.trace_set, fitted.policy)
+            return cls(fitted.trace_set, fitted.rules)
         try:
-            version = check_header(content := source.read_bytes(), _HEADER)
+            version = check_header(content := source.read_bytes(), TRACES)
         except OSError as error:
             raise InputError(f"{source} cannot be read: {error.strerror}.") from None
         except ValueError as error:
             raise InputError(f"{source} {error}.") from None
         try:
-            parts = upgrade_traces(from_json(content), version)
-            traces = cls(parts["recording"], parts["policy"])
-            # Positions that point nowhere show only in use.
-            _ = traces.labels, parts["recording"].replay(Policy(threshold=-math.inf))
-        except (ValueError, IndexError, ZeroDivisionError) as error:
+            parts = upgrade(from_json(content), TRACES, version)
+            traces = cls(build_trace_set(parts["recording"]), _rules(parts))
+            _ = traces.labels, traces.replay(-math.inf)  # Positions that point nowhere show only in use.
+        except (ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
             raise InputError(f"{source} is damaged: {explain(error)}. Record the traces again.") from None
         return traces
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one JSON file, atomically."""
-        values = {"policy": self._policy, "recording": self._trace_set}
-        parts = {key: schema.model_validate(values[key]) for key, schema in TRACES[_HEADER.version].items()}
+        policy = self._rules.policy
+        parts = {
+            "policy": policy and dump(type(policy), policy),
+            "calibration": dump(Calibration, self._rules.calibration),
+            "recording": dump_trace_set(self._trace_set),
+        }
         try:
-            write_atomically(Path(path).expanduser(), to_json(dict(_HEADER) | parts, by_alias=True) + b"\n")
+            write_atomically(Path(path).expanduser(), to_json(dict(TRACES) | parts) + b"\n")
         except OSError as error:
             raise InputError(f"{os.fspath(path)} cannot be written: {error.strerror}.") from None
 
@@ -75,8 +76,19 @@ class Traces:
         """What the classifier answers for each text with its gate at `threshold`, or where it stands."""
         if threshold is not None and math.isnan(threshold):
             raise InputError("threshold is NaN. Give a number, or None for the classifier's own.")
-        policy = self._policy if threshold is None else replace(self._policy, threshold=threshold)
-        return self._trace_set.replay(policy)
+        rules = self._rules
+        if rules.policy and threshold is not None:
+            rules = replace(rules, policy=replace(rules.policy, threshold=threshold))
+        return self._trace_set.replay(rules)
+
+
+def _rules(parts: Parts) -> Rules:
+    calibration = build(Calibration, parts["calibration"], "calibration")
+    if parts["policy"] is None:
+        return Rules(calibration)
+    from ucpof.llm.policy import Policy
+
+    return Rules(calibration, build(Policy, parts["policy"], "policy"))
 
 
 def trace_set_of(traces: Traces) -> TraceSet:

@@ -10,12 +10,12 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.errors import InputError
-from ucpof.llm.policy import Policy
-from ucpof.llm.policy_fitting import MIN_TRACES, check_fast_lane, set_rules
-from ucpof.llm.thresholds import by_trigger_rate
-from ucpof.storage.folder import read_folder, write_folder
+from ucpof.model.scorer import Rules
+from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.training.abstention import fit_abstention
 from ucpof.training.fitted import Fitted
+from ucpof.training.rules import check_fast_lane, set_rules
+from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.summary import summarise
 from ucpof.training.trace_set import TraceSet
 from ucpof.training.traces import Traces, trace_set_of
@@ -32,15 +32,20 @@ class TradeOff:
     tokens_per_text: float
 
 
-def trade_offs(trace_set: TraceSet, policy: Policy, rates: Sequence[float]) -> list[TradeOff]:
-    """For the policy's own threshold and those that trigger `rates` of the texts, the cheapest first."""
-    table, scorer = trace_set.table, trace_set.scorer
-    outcomes = table.outcomes(policy)
+def trade_offs(trace_set: TraceSet, rules: Rules, rates: Sequence[float]) -> list[TradeOff]:
+    """For the gate's own threshold and those that trigger `rates` of the texts, the cheapest first."""
+    table, scorer, policy = trace_set.passes, trace_set.scorer, rules.policy
+    if not (table and policy):  # No threshold triggers a text. 1 is over any LSFU.
+        accuracy = float(np.mean(trace_set.table.decide(rules).answers == trace_set.table.truth))
+        return [TradeOff(1.0, 0.0, 0.0 if accuracy < 1 else None, accuracy, 0.0)]
+    from ucpof.llm.policy_fitting import by_trigger_rate
+
+    outcomes = table.outcomes(rules)
     first_wrong, reflected_wrong = (
         each.answers != table.truth for each in (outcomes.first, outcomes.reflected)
     )
-    cheap = np.array([scorer.tokens(trace.first, None, policy) for trace in trace_set.traces])
-    expensive = np.array([scorer.tokens(trace.first, trace.reflection, policy) for trace in trace_set.traces])
+    cheap = np.array([scorer.tokens(trace.first, None, rules) for trace in trace_set.traces])
+    expensive = np.array([scorer.tokens(trace.first, trace.reflection, rules) for trace in trace_set.traces])
     others = [
         by_trigger_rate(outcomes.uncertainty, rate)
         for rate in rates
@@ -69,7 +74,7 @@ class Tuning(TradeOff):
     """The chosen threshold's figures on `traces` traces, and in `trade_off` those of others.
 
     `accepted_error` is the share of wrong answers among those that do not abstain; None if all do.
-    `skip_rate` is the share of texts that take the fast lane.
+    `skip_rate` is the share of texts that skip the language model. `out_of_scope_texts` fit no label.
     """
 
     abstention_rate: float
@@ -78,6 +83,7 @@ class Tuning(TradeOff):
     traces: int
     trade_off: tuple[TradeOff, ...]
     skip_rate: float = 0.0
+    out_of_scope_texts: int = 0
 
 
 def tune(
@@ -100,90 +106,101 @@ def tune(
     replace the folder's own.
     """
     before = read_folder(folder)
-    rules: dict[str, Mapping[str, object]] = {
+    settings = tuning_settings(error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane)
+    fitted = tuned(before, settings, traces)
+    if not dry_run:
+        write_folder(fitted, folder, before.manifest)
+    return describe(fitted)
+
+
+def tuning_settings(
+    error_coverage: float | None,
+    trigger_rate: float | None,
+    threshold: float | None,
+    max_error: float | None,
+    review_rate: float | None,
+    fast_lane: float | str | None,
+) -> dict[str, Mapping[str, object]]:
+    """The tables of settings in which a rule is named."""
+    tables: dict[str, Mapping[str, object]] = {
         "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
         "abstention": {"max_error": max_error, "review_rate": review_rate},
         "fast_lane": {"max_loss": fast_lane},
     }
-    fitted = tuned(before, rules, traces)
-    if not dry_run:
-        write_folder(fitted, folder, replacing=before)
-    return describe(fitted)
+    return {table: values for table, values in tables.items() if set(values.values()) != {None}}
 
 
-def tuned(fitted: Fitted, rules: Mapping[str, Mapping[str, object]], traces: Traces | None) -> Fitted:
-    """`rules` are tables of settings, None where not named. They are saved, so that a refit keeps them."""
-    named = {table: values for table, values in rules.items() if set(values.values()) != {None}}
-    config = fitted.config.updated(named if named or traces is not None else {"gate": rules["gate"]})
-    check_fast_lane(config, fitted.prior.counts)
+def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: Traces | None) -> Fitted:
+    """The settings are saved, so that a refit keeps them."""
+    config = fitted.config.updated(settings if settings or traces is not None else {"gate": {}})
+    check_fast_lane(config, fitted.model.head.counts)
     trace_set = fitted.trace_set if traces is None else fitted.with_source(trace_set_of(traces))
     _check_usable(trace_set, fitted, config)
     if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
         raise InputError(
-            f"These {len(trace_set.traces)} traces would replace the classifier's "
+            f"These {len(trace_set.traces)} measured rows would replace the classifier's "
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
-    policy = set_rules(trace_set.table, fitted.policy, config)
-    policy = replace(policy, abstention=fit_abstention(trace_set, policy, config, fitted.lasting_history))
-    after = replace(fitted, config=config, trace_set=trace_set, policy=policy, history=fitted.lasting_history)
+    llm, history = fitted.known_llm if config.fast_lane.needs_llm else None, fitted.lasting_history
+    rules = set_rules(trace_set.table, llm.policy if llm else None, config)
+    rules = rules.abstaining(fit_abstention(trace_set, rules, config, history))
+    after = replace(fitted.with_model(config=config).with_rules(rules), trace_set=trace_set, history=history)
     if untested := after.untested_labels:
         logger.warning("%s", untested)
-    if after.valid_audits.fitted != fitted.valid_audits.fitted:
+    if fitted.valid_audits and not after.valid_audits:
         logger.warning("The new rules change the answers, so the saved audits no longer hold.")
     return replace(after, summary=summarise(after))
 
 
 def describe(fitted: Fitted) -> Tuning:
-    policy, table = fitted.policy, fitted.trace_set.table
-    points = trade_offs(fitted.trace_set, policy, _SHOWN_RATES)
-    decision = table.outcomes(policy).at(policy.threshold)
-    wrong = (decision.answers != table.truth)[
-        ~policy.abstains(decision.confidence, table.centroid_similarity)
-    ]
+    trace_set, rules, table = fitted.trace_set, fitted.rules, fitted.trace_set.table
+    points, passes = trade_offs(trace_set, rules, _SHOWN_RATES), trace_set.passes
+    wrong = (table.decide(rules).answers != table.truth)[~table.abstains(rules)]
     return Tuning(
-        **vars(next(point for point in points if point.threshold == policy.threshold)),
+        **vars(next(each for each in points if not rules.policy or each.threshold == rules.policy.threshold)),
         abstention_rate=1 - len(wrong) / len(table),
         accepted_error=float(wrong.mean()) if len(wrong) else None,
         max_error=fitted.error_guarantee,
         traces=len(table),
         trade_off=tuple(points),
-        skip_rate=float(table.outcomes(policy).skipped.mean()),
+        skip_rate=float(passes.outcomes(rules).skipped.mean()) if passes and rules.policy else 1.0,
+        out_of_scope_texts=int((table.truth < 0).sum()),
     )
 
 
 def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
-    anew = "Run `ucpof refit`, or record new traces with `ucpof trace` and pass them with --traces."
+    anew, llm, lane = "Refit, or trace new rows and tune with those.", fitted.known_llm, config.fast_lane
     if not trace_set.traces:
         raise InputError(
-            "This classifier has no traces. Fit with --validation, or record some with `ucpof trace`."
+            "This classifier has no measured rows. Refit it with validation rows, or trace some."
         )
-    if fitted.exported:
-        anew = "Record new traces with `ucpof trace`, and pass them with --traces."
-        if not config.fast_lane.takes_all:
+    if fitted.model.exported:
+        anew = "Trace new rows, and tune with those."
+        if lane.needs_llm:
             raise InputError("An export has no language model. Tune the folder that it was exported from.")
         if trace_set.source == "examples" and config.abstention.max_error:
-            raise InputError(f"These traces are from before the export, and guarantee nothing for it. {anew}")
-    if not config.fast_lane.takes_all and not (fitted.model and trace_set.has_passes):
+            raise InputError(
+                f"These rows were measured before the export, and guarantee nothing for it. {anew}"
+            )
+    passes = trace_set.passes if lane.needs_llm and llm else None
+    if lane.needs_llm and not passes:
         raise InputError(
-            "No language model has scored these traces, so every text must take the fast lane. To bring one "
-            f"in, run `ucpof refit DIR --set fast_lane.max_loss={config.fast_lane.max_loss}`."
+            "No language model has scored the measured rows. To bring one in, refit with the setting "
+            f"fast_lane.max_loss={lane.max_loss}."
         )
-    if config.fast_lane.max_loss not in (0, "all") and len(trace_set.traces) < MIN_TRACES:
+    if lane.allowed_loss and len(trace_set.traces) < MIN_TRACES:
         raise InputError(
-            f"The fast lane needs {MIN_TRACES} traces, and there are {len(trace_set.traces)}. Fit with "
-            "--validation, or record more with `ucpof trace`."
+            f"The fast lane needs {MIN_TRACES} measured rows, and there are {len(trace_set.traces)}. Refit "
+            "with validation rows, or trace more."
         )
-    rules = {(scorer.end_token, scorer.penalty) for scorer in (trace_set.scorer, fitted.scorer)}
-    if trace_set.prompts != fitted.prompts_fingerprint or len(rules) > 1:
-        raise InputError(f"The traces were recorded with other labels, gold shots or settings. {anew}")
+    scored_alike = not (llm and trace_set.passes) or llm.scorer.scores_like(trace_set.scorer)
+    if trace_set.prompts != fitted.prompts_fingerprint or not scored_alike:
+        raise InputError(f"The rows were measured with other labels, gold shots or settings. {anew}")
     if trace_set.examples != fitted.examples_fingerprint:
         if config.abstention.max_error:
             raise InputError(
-                f"The examples changed after these traces were recorded, so no error rate can be "
-                f"guaranteed. {anew}"
+                f"The examples changed after these rows were measured, so nothing can be guaranteed. {anew}"
             )
-        logger.warning("The traces were recorded with other examples, so these figures are rough. %s", anew)
-    if (config.fast_lane.takes_all or not trace_set.table.can_reflect) and config.gate.model_dump(
-        exclude_none=True
-    ):
+        logger.warning("The rows were measured with other examples, so these figures are rough. %s", anew)
+    if not (passes and passes.can_reflect) and config.gate.model_dump(exclude_none=True):
         logger.warning("This classifier retrieves no neighbors, so no text triggers at any threshold.")

@@ -10,10 +10,10 @@ from ucpof.data.labels import LabelFinder, LabelSpec, fits_no_label
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import InputError
 from ucpof.inference.pipeline import Pipeline
-from ucpof.llm.tracing import Case, Tracer
 from ucpof.model.neighbors import ExampleIndex
-from ucpof.model.queries import Query, QueryMaker
+from ucpof.model.queries import Case, Query, QueryMaker
 from ucpof.system.progress import Progress, in_chunks
+from ucpof.training.fitted import Fitted
 from ucpof.training.trace_set import TraceSet
 
 logger = logging.getLogger(__name__)
@@ -63,17 +63,18 @@ async def held_out_cases(
         return await make_queries(list(map(Item, texts)))
 
     texts = sorted(dict.fromkeys(row.text for row in rows), key=len)
-    queries = dict(zip(texts, await in_chunks("Validation rows", texts, embed, progress, 64), strict=True))
+    queries = dict(zip(texts, await in_chunks("Embedding", texts, embed, progress, 64), strict=True))
     return [Case(queries[row.text], row.label, index) for row in rows]
 
 
-async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Progress) -> TraceSet:
+async def record(
+    rows: Sequence[LabelledRow], fitted: Fitted, pipeline: Pipeline, progress: Progress
+) -> TraceSet:
     """New traces for a fitted classifier. Tuning fits no weight, so what has none is not scored."""
-    fitted, scorer = pipeline.fitted, pipeline.fitted.scorer
-    others = fitted.other_texts
+    model, others = fitted.model, fitted.data.other_texts
     rows = _not_self_trained(rows, others.unlabelled)
     kept, left_out, notes = hold_out(
-        rows, fitted.labels, fitted.examples, fitted.history.removed, others.out_of_scope
+        rows, model.labels, fitted.data.examples, fitted.history.removed, others.out_of_scope
     )
     if not kept:
         raise InputError(
@@ -81,21 +82,22 @@ async def record(rows: Sequence[LabelledRow], pipeline: Pipeline, progress: Prog
         )
     for note in notes:
         logger.warning("%s", note)
-    cases = await held_out_cases(kept, QueryMaker.of(fitted, pipeline.embedder), pipeline.index, progress)
-    traces = [case.prior_trace() for case in cases]
-    if fitted.uses_language_model:
-        content_free = scorer.calibrated and fitted.policy.needs_content_free
-        tracer = Tracer(await pipeline.passes(), scorer, fitted.config, content_free)
-        traces = await pipeline.limiter.in_chunks("Traces", cases, tracer.trace, progress)
+    cases = await held_out_cases(kept, QueryMaker.of(model, pipeline.embedder), pipeline.index, progress)
+    traces = [case.head_trace() for case in cases]
+    if llm := model.llm:
+        from ucpof.llm.tracing import Tracer
+
+        tracer = Tracer(await pipeline.passes(), llm.scorer, model.config, llm.needs_content_free)
+        traces = await pipeline.limiter.in_chunks("Measuring", cases, tracer.trace, progress)
     fingerprints = fitted.prompts_fingerprint, fitted.examples_fingerprint
-    return fitted.with_source(TraceSet("recorded", *fingerprints, scorer, tuple(traces), left_out))
+    return fitted.with_source(TraceSet("recorded", *fingerprints, model.scorer, tuple(traces), left_out))
 
 
 def _not_self_trained(rows: Sequence[LabelledRow], unlabelled: Sequence[str]) -> Sequence[LabelledRow]:
-    """The prior is surer of its own pseudo-labels than of new texts. A common text comes up in any sample."""
+    """The head is surer of its own pseudo-labels than of new texts. A common text comes up in any sample."""
     copies, known = Counter(text_hash(row.text) for row in rows), set(map(text_hash, unlabelled))
     kept = [row for row in rows if (key := text_hash(row.text)) not in known or copies[key] > 1]
-    advice = "To measure on them, pass them to `ucpof refit --validation`."
+    advice = "To measure on them, refit with them as the validation rows."
     if rows and not kept:
         raise InputError(f"The classifier has self-trained on all of these texts. {advice}")
     if len(kept) < len(rows):

@@ -56,7 +56,7 @@ class BScoreAudit:
 
 
 async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[BScoreAudit, Verifier]:
-    fitted, sampler = pipeline.fitted, BScoreSampler(pipeline, await pipeline.passes())
+    model, sampler = pipeline.model, BScoreSampler(await pipeline.passes(), pipeline.limiter)
     await sampler.check()
 
     async def measure(_: int, text: str) -> tuple[dict[int, float], float]:
@@ -64,10 +64,8 @@ async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[
         return await sampler.b_scores(text, prediction), prediction.confidence
 
     # The local engine caches one conversation, so several at once would each be run anew at every turn.
-    at_once = min(fitted.config.serving.max_pending, 8) if fitted.config.model.url else 1
-    measured = await collect(
-        "B-score trials", in_order(measure, rows.texts, at_once), len(rows.texts), progress
-    )
+    at_once = min(model.config.serving.max_pending, 8) if model.config.model.url else 1
+    measured = await collect("Auditing", in_order(measure, rows.texts, at_once), len(rows.texts), progress)
 
     found, confidences = [scores for scores, _ in measured], [each for _, each in measured]
     answers, b_score = map(np.array, zip(*(next(iter(each.items())) for each in found), strict=True))
@@ -91,7 +89,7 @@ async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[
         verify("B-score alone", False, True),
         verify("accept all", False, False),
     )
-    labels = _biases(found[: rows.reported], fitted.scorer.labels)
+    labels = _biases(found[: rows.reported], model.scorer.labels)
     return BScoreAudit(rows.reported, verifier.confidence, verifier.b_score, labels, methods), verifier
 
 
@@ -118,3 +116,11 @@ def _score(method: str, accepted: Bools, right: Bools) -> Verification:
     return Verification(
         method, agreed / len(right), wilson(agreed, len(right)), float(accepted.mean()), error
     )
+
+
+async def verified(pipeline: Pipeline, item: Item, saved: Mapping[str, float]) -> bool:
+    verifier, prediction = Verifier(**saved), (await pipeline.run(item)).prediction
+    if prediction.confidence < verifier.confidence:
+        return False
+    sampler = BScoreSampler(await pipeline.passes(), pipeline.limiter)
+    return next(iter((await sampler.b_scores(item.text, prediction)).values())) <= verifier.b_score

@@ -1,13 +1,14 @@
 """The CaliDist audit: fits α and β, and sets the result beside other ways to get a confidence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from ucpof.data.measurements import FirstPass
 from ucpof.data.texts import Item
 from ucpof.evaluation.audits.rows import AuditRows
-from ucpof.inference.pipeline import Pipeline
+from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.llm.audits.calidist import (
     CaliDist,
     first_second_distance,
@@ -16,9 +17,9 @@ from ucpof.llm.audits.calidist import (
     vote_entropy,
 )
 from ucpof.llm.audits.distractors import STYLES, Distraction, distract
-from ucpof.llm.weights import fit_temperature
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
+from ucpof.scoring.calibration import fit_temperature
 from ucpof.scoring.decision import pick
 from ucpof.system.concurrency import in_order
 from ucpof.system.progress import Progress, collect
@@ -56,15 +57,24 @@ class CaliDistAudit:
     methods: tuple[Confidence, ...]
 
 
+async def distraction(pipeline: Pipeline, result: Result) -> Distraction:
+    _, query, first, reflection = result
+    if not ((llm := pipeline.model.llm) and isinstance(first, FirstPass)):
+        return Distraction.of_head(np.array(first.prior))
+    passes, context = await pipeline.passes(), await pipeline.retrieve(query, first)
+    async with pipeline.limiter.slot():
+        return await distract(passes, llm, context, first, reflection)
+
+
 async def run(pipeline: Pipeline, rows: AuditRows, progress: Progress) -> tuple[CaliDistAudit, CaliDist]:
     async def measure(_: int, text: str) -> tuple[Distraction, float]:
         result = await pipeline.run(Item(text))
-        return await distract(pipeline, result), result.prediction.confidence
+        return await distraction(pipeline, result), result.prediction.confidence
 
-    results = in_order(measure, rows.texts, pipeline.fitted.config.serving.concurrency)
-    measured = await collect("Distracting", results, len(rows.texts), progress)
+    results = in_order(measure, rows.texts, pipeline.model.config.serving.concurrency)
+    measured = await collect("Auditing", results, len(rows.texts), progress)
 
-    found, defaults = [distraction for distraction, _ in measured], [each for _, each in measured]
+    found, defaults = [each for each, _ in measured], [each for _, each in measured]
     right = np.array([each.answer for each in found]) == rows.truth
     confidence, reliability = np.array([(each.confidence, each.reliability()) for each in found]).T
     calidist = CaliDist.fit(confidence[rows.fitting], reliability[rows.fitting], right[rows.fitting])
@@ -125,3 +135,8 @@ def _score(method: str, confidence: Floats, right: Bools) -> Confidence:
         auroc=metrics.auroc(confidence, right),
         bins=tuple(zip(*(column.tolist() for column in metrics.reliability(confidence, right)), strict=True)),
     )
+
+
+async def audited_confidence(pipeline: Pipeline, item: Item, saved: Mapping[str, float]) -> float:
+    found = await distraction(pipeline, await pipeline.run(item))
+    return float(CaliDist(**saved).calibrate(np.array(found.confidence), np.array(found.reliability())))

@@ -34,9 +34,11 @@ class AuditRows:
     def of(cls, fitted: Fitted, labelled: Sequence[LabelledRow], validation: Sequence[LabelledRow]) -> Self:
         """Leaves out examples, repeats, and validation rows that are also reported."""
         fitted.task.check_supports("audited")
-        reported = _usable(labelled, fitted, fitted.examples, "labelled")
+        reported = _usable(labelled, fitted, fitted.data.examples, "labelled")
         others = (
-            _usable(validation, fitted, [*fitted.examples, *reported], "validation") if validation else []
+            _usable(validation, fitted, [*fitted.data.examples, *reported], "validation")
+            if validation
+            else []
         )
         if reused := sum(normalize(row.text) in fitted.traced_texts for row in reported):
             logger.warning(

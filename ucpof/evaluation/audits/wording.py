@@ -76,3 +76,10 @@ def _decimal(value: float | None) -> str:
 
 def _within(value: float, interval: tuple[float, float]) -> str:
     return f"{value:.3f} ({interval[0]:.3f} to {interval[1]:.3f})"
+
+
+def in_parts(audit: CaliDistAudit | BScoreAudit) -> list[TextTable | str]:
+    parts: list[TextTable | str] = []
+    for section in sections(audit):
+        parts += [section.table, *section.lines, ""]
+    return parts

@@ -30,6 +30,10 @@ class Charts:
     metrics: Metrics
     fitted: Fitted
 
+    @property
+    def _threshold(self) -> float:
+        return self.fitted.model.llm.policy.threshold if self.fitted.model.llm else NEVER
+
     def risk(self) -> Chart | None:
         if self.metrics.texts < MIN_TEXTS or not self.metrics.automation:
             return None
@@ -37,7 +41,7 @@ class Charts:
 
     def internals(self) -> Iterator[Chart]:
         """Those that apply to this classifier and have enough texts. Each caption says how many."""
-        count, threshold = int(self.columns.labelled.sum()), self.fitted.policy.threshold
+        count, threshold = int(self.columns.labelled.sum()), self._threshold
         if count >= MIN_TEXTS:
             caption = f"On the diagonal, confidence means what it says. Areas show the {count:,} texts."
             yield draw(self._reliability, "Reliability", caption)
@@ -100,7 +104,7 @@ class Charts:
         bins = np.linspace(values.min() - 0.05, values.max() + 0.05, 31).tolist()
         axes.hist(values[~wrong], bins, color=BLUE, alpha=0.6, label="first pass right")
         axes.hist(values[wrong], bins, color=ORANGE, alpha=0.75, label="first pass wrong")
-        if ALWAYS < (threshold := self.fitted.policy.threshold) < NEVER:
+        if ALWAYS < (threshold := self._threshold) < NEVER:
             axes.axvline(threshold, color=INK, linestyle="--", label=f"threshold {threshold:.2f}")
         axes.set(xlabel="LSFU", ylabel="texts")
         axes.margins(y=0.3)
@@ -117,7 +121,7 @@ class Charts:
 
     def _cost(self, axes: Axes) -> None:
         trace_set, metrics = self.fitted.trace_set, self.metrics
-        points = trade_offs(trace_set, self.fitted.policy, np.linspace(0, 1, 41).tolist())
+        points = trade_offs(trace_set, self.fitted.rules, np.linspace(0, 1, 41).tolist())
         curve = [point.tokens_per_text for point in points], [point.accuracy for point in points]
         axes.plot(*curve, color=BLUE, label=f"all thresholds, on {len(trace_set.traces):,} traces")
         axes.plot(0, metrics.prior_alone.accuracy, "s", color=GREY, label="prior alone")

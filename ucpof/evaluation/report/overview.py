@@ -27,7 +27,7 @@ def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
     right = f"{round(metrics.accuracy * metrics.texts):,} of {counted(metrics.texts, 'text')} right"
     name = "Accuracy" if metrics.micro_f1 is None else "All labels right"
     found = [Headline(name, percent(metrics.accuracy), f"{right} (95% interval {low:.1%} to {high:.1%})")]
-    if metrics.abstention_rate or fitted.policy.abstention:
+    if metrics.abstention_rate or fitted.model.calibration.abstention:
         detail = accepted_errors(metrics)
         if bound := fitted.error_guarantee:
             detail += f"; the guarantee is {bound * 100:g}%"

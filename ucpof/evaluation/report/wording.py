@@ -32,16 +32,16 @@ def asked(metrics: Metrics) -> int:
 
 
 def has_gate(metrics: Metrics, fitted: Fitted) -> bool:
-    return bool(asked(metrics) and fitted.prompts.neighbors)
+    return bool(asked(metrics) and fitted.model.llm and fitted.model.llm.prompts.neighbors)
 
 
 def stages(metrics: Metrics) -> TextTable:
-    """A stage is there only if it can differ from the whole. Multiple choice has one pass and no prior."""
+    """A stage is there only if it can differ from the whole. Multiple choice has one pass and no head."""
     named: dict[str, Quality] = {"ucpof": metrics}
     if metrics.trigger_rate:
         named["first pass alone"] = metrics.first_pass_alone
     if metrics.labels and asked(metrics):
-        named["prior alone"] = metrics.prior_alone
+        named["no language model"] = metrics.prior_alone
     rows = [
         [
             name,
@@ -113,13 +113,15 @@ def outcomes(metrics: Metrics) -> dict[str, str]:
     if count := metrics.out_of_scope_texts:
         found["Fits no label"] = f"{counted(count, 'text')}; {percent(metrics.out_of_scope_recall)} abstain"
     if metrics.overlap:
-        found["Overlap"] = f"{metrics.overlap:,} texts are examples or traces, which flatters these metrics"
+        found["Overlap"] = (
+            f"{metrics.overlap:,} texts are examples or measured rows, which flatters these metrics"
+        )
     return found
 
 
 def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
     found = {}
-    if fitted.model and metrics.skip_rate:
+    if fitted.known_llm and metrics.skip_rate:
         found["Fast lane"] = f"{percent(metrics.skip_rate)} of texts, with no model call"
     if has_gate(metrics, fitted):
         found["Gate"] = f"{percent(metrics.trigger_rate)} of texts triggered"
@@ -134,6 +136,15 @@ def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
         found["Confidence"] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
     if (auroc := metrics.out_of_scope_auroc) is not None:
         found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
-    costs = [f"{metrics.tokens_per_text:.0f} tokens a text"] if fitted.uses_language_model else []
+    costs = [f"{metrics.tokens_per_text:.0f} tokens a text"] if fitted.model.llm else []
     costs += [f"{metrics.texts_per_second:.1f} texts a second"] if metrics.texts_per_second else []
     return found | ({"Cost": ", ".join(costs)} if costs else {})
+
+
+def in_words(metrics: Metrics, fitted: Fitted) -> list[TextTable | str]:
+    tables = [each for each in (by_label(metrics), automation(metrics), stages(metrics)) if each.rows]
+    facts = outcomes(metrics) | internals(metrics, fitted)
+    return [
+        *(part for table in tables for part in (table, "")),
+        *(f"{name}: {fact}." for name, fact in facts.items()),
+    ]

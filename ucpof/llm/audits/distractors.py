@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ucpof.data.measurements import FirstPass
-from ucpof.inference.pipeline import Pipeline, Result
+from ucpof.data.measurements import FirstPass, Reflection
 from ucpof.llm.audits.calidist import reliability
 from ucpof.llm.backends.protocol import Prompt
+from ucpof.llm.fitted import FittedLlm
+from ucpof.llm.passes import Passes, ReflectionInput
 from ucpof.scoring.arrays import Bools, Floats
 
 # How many of the likeliest labels that were not chosen each style is tried with.
@@ -37,6 +38,12 @@ class Distraction:
     confidences: Floats
     flipped: Bools
 
+    @classmethod
+    def of_head(cls, prior: Floats) -> "Distraction":
+        """The head reads no prompt, so nothing in one can move it."""
+        shape = len(STYLES), 1
+        return cls(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
+
     @property
     def confidence(self) -> float:
         return float(self.probabilities[self.answer])
@@ -45,28 +52,25 @@ class Distraction:
         return reliability(self.confidence, self.confidences[styles], self.flipped[styles])
 
 
-async def distract(pipeline: Pipeline, result: Result) -> Distraction:
+async def distract(
+    passes: Passes, llm: FittedLlm, context: ReflectionInput, first: FirstPass, reflection: Reflection | None
+) -> Distraction:
     """The baselines stay those of the undistracted prompts, or calibration would cancel the distractor."""
-    _, query, first, reflection = result
-    if not isinstance(first, FirstPass):  # The fast lane has no prompt, so nothing in one can move it.
-        prior, shape = np.array(first.prior), (len(STYLES), 1)
-        return Distraction(int(prior.argmax()), prior, np.full(shape, prior.max()), np.zeros(shape, bool))
-    scorer, passes, policy = pipeline.scorer, await pipeline.passes(), pipeline.fitted.policy
+    scorer, policy = llm.scorer, llm.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
     clean = scorer.evidence([(first, reflection)]).decide(weights)
     answer, probabilities = int(clean.answers[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
     ranked = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))
     alternatives = ranked[:_ALTERNATIVES]
-    text, _ = await passes.shown_text(query)
+    text, _ = await passes.shown_text(context.query)
     texts = [style(text, passes.labels[label].name) for style in STYLES.values() for label in alternatives]
 
     writers: list[Callable[[str], Prompt]] = [passes.prompts.first]
     if reflection:
-        writers.append(await passes.reflection_writer(await pipeline.retrieve(query, first)))
+        writers.append(await passes.reflection_writer(context))
     requests = [passes.request(list(map(write, texts)), candidates) for write in writers]
-    async with pipeline.limiter.slot():
-        replies = await passes.score(requests)
+    replies = await passes.score(requests)
     measured = [
         (
             replace(first, shortlist=candidates, logprobs=scored[0]),

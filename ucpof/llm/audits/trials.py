@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ucpof.config.methods import UNPENALISED
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError
-from ucpof.inference.pipeline import Pipeline
 from ucpof.llm.audits.b_score import b_scores
 from ucpof.llm.backends.protocol import Prompt, Request
-from ucpof.llm.calibration import UNPENALISED, label_scores
+from ucpof.llm.calibration import label_scores
 from ucpof.llm.passes import Passes
 from ucpof.scoring.arrays import Floats, softmax
+from ucpof.system.concurrency import Limiter
 
 MAX_OPTIONS = 6
 MIN_TRIALS = 6
@@ -25,27 +26,28 @@ _SLACK = 4
 class BScoreSampler:
     """An answer is drawn from the model's own probabilities of the options' whole names, uncalibrated."""
 
-    def __init__(self, pipeline: Pipeline, passes: Passes) -> None:
-        self._fitted, self._limiter, self._backend = pipeline.fitted, pipeline.limiter, passes.backend
-        self._prompts = replace(passes.prompts, task=self._fitted.config.prompt.task)
+    def __init__(self, passes: Passes, limiter: Limiter) -> None:
+        self._labels, self._config = passes.labels, passes.model.config
+        self._limiter, self._backend = limiter, passes.backend
+        self._prompts = replace(passes.prompts, task=self._config.prompt.task)
         self._always_fits = False
 
     async def check(self) -> None:
         """Raises where the longest conversation cannot fit the model's context."""
-        names = sorted((spec.name for spec in self._fitted.labels), key=len, reverse=True)
+        names = sorted((spec.name for spec in self._labels), key=len, reverse=True)
         # Twice, because the names with the most characters need not be those with the most tokens.
         self._always_fits = await self._room(names[:MAX_OPTIONS]) >= 2 * self._prompts.text_tokens
 
     async def b_scores(self, text: str, prediction: Prediction) -> dict[int, float]:
         """B for the answer, which comes first, and its likeliest alternatives, by the labels' positions."""
-        labels, probabilities = self._fitted.labels, list(prediction.probabilities.values())
+        labels, probabilities = self._labels, list(prediction.probabilities.values())
         ranked = sorted(
             range(len(labels)), key=lambda at: (labels[at].label != prediction.label, -probabilities[at])
         )
         options = ranked[:MAX_OPTIONS]
         names = tuple(labels[at].name for at in options)
         [start] = await self._backend.tokenizer.truncate([normalize(text)], await self._budget(names))
-        generator = random.Random(f"{self._fitted.config.seed} {start}")
+        generator = random.Random(f"{self._config.seed} {start}")
 
         def trial() -> Prompt:
             return self._trial(start, generator.sample(names, len(names)))

@@ -1,7 +1,5 @@
-"""Says how long a fit should take, before its slow part."""
+"""Estimates how long the language model's part of a fit will take."""
 
-import logging
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +8,6 @@ from ucpof.config import Config
 from ucpof.data.texts import normalize
 from ucpof.llm.backends.protocol import Prompt, Request
 from ucpof.llm.language_model import LanguageModel
-
-# The command line shows this logger's messages.
-logger = logging.getLogger(__name__)
 
 _SAMPLE, _PROBE_TOKENS = 16, 96
 # What a text's frame and its candidates add to a prompt.
@@ -62,21 +57,3 @@ async def language_model_seconds(
         seconds * (count * (first + reflection) + setup) / await backend.tokenizer.count(prompt)
         for count in traces
     ]
-
-
-def announce(finetuning: float, language_model: Sequence[float]) -> None:
-    """`language_model` has the least and the most seconds, or is empty."""
-    least, most = (finetuning + each(language_model, default=0) for each in (min, max))
-    parts = [f"{_duration(finetuning, finetuning)} to fine-tune the embedder"] * bool(finetuning)
-    parts += [f"{_duration(least - finetuning, most - finetuning)} for the language model"] * bool(
-        language_model
-    )
-    if parts:
-        detail = f": {', and '.join(parts)}" if len(parts) > 1 else ""
-        logger.info("Fitting should take about %s more%s.", _duration(least, most), detail)
-
-
-def _duration(least: float, most: float) -> str:
-    size, unit = (60, "minutes") if most > 100 else (1, "seconds")
-    numbers = dict.fromkeys(str(math.ceil(each / size)) for each in (max(least, 2), max(most, 2)))
-    return f"{' to '.join(numbers)} {unit}"

@@ -2,14 +2,16 @@
 
 import asyncio
 import random
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from ucpof.data.examples import Example
-from ucpof.model import neighbors as index
 from ucpof.model.neighbors import ExampleIndex
 from ucpof.system.progress import quiet
+from ucpof.training import near_duplicates as index
 
 TEMPLATES = (
     "your order {} has been shipped and will arrive within three working days",
@@ -19,7 +21,8 @@ TEMPLATES = (
 
 def index_of(texts, angles):
     vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
-    return ExampleIndex([Example(text, 0) for text in texts], vectors)
+    nearest = ExampleIndex([Example(text, 0) for text in texts], vectors).nearest
+    return SimpleNamespace(nearest=nearest, near_duplicates=partial(index.near_duplicates, texts, vectors))
 
 
 def templated(count):
@@ -74,17 +77,17 @@ async def test_templated_texts_are_compared_once_each_and_share_their_sets(monke
     assert [example.text[:7] for example, _ in neighbors] == ["payment"] * 3
 
 
-@pytest.mark.parametrize("stage", ["Trigrams", "Near-duplicates"])
-async def test_the_search_reports_progress_and_stops_when_it_is_cancelled(stage):
+@pytest.mark.parametrize("steps", [2, 8])
+async def test_the_search_reports_progress_and_stops_when_it_is_cancelled(steps):
     reports = []
 
     def progress(*report):
         reports.append(report)
-        if report[0] == stage and report[1]:
+        if len(reports) == steps:
             search.cancel()
 
     search = asyncio.create_task(templated(2000).near_duplicates(range(2000), progress))
     await asyncio.wait([search])
     assert search.cancelled()
-    assert reports[-1][::2] == (stage, 2000)
+    assert reports[-1][::2] == ("Finding duplicates", 2000)
     assert reports[-1][1] < 2000

@@ -1,0 +1,120 @@
+"""From what was measured to predictions. Serving, fitting and replay all decide here, so none can differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ucpof.data.labels import Label
+from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
+from ucpof.data.prediction import Prediction
+from ucpof.scoring.arrays import Bools, Floats, Ints
+from ucpof.scoring.calibration import MIN_TRACES, Abstention, Calibration, fit_temperature
+from ucpof.scoring.decision import Decision, OneLabel
+from ucpof.tasks import SINGLE_LABEL, SavedTask
+
+if TYPE_CHECKING:
+    from ucpof.llm.policy import Policy
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that tuning sets. Without a `policy`, the head answers every text."""
+
+    calibration: Calibration = field(default_factory=Calibration)
+    policy: "Policy | None" = None
+
+    def abstaining(self, abstention: Abstention | None) -> "Rules":
+        return replace(self, calibration=replace(self.calibration, abstention=abstention))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Labelled rows with the head's output, as arrays. `truth` is -1 for a text that fits no label."""
+
+    truth: Ints
+    centroid_similarity: Floats
+    prior: Floats
+    kind: type[OneLabel] = OneLabel
+    from_examples: bool = False
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        columns = {name: each[rows] for name, each in vars(self).items() if hasattr(each, "__getitem__")}
+        return replace(self, **columns)
+
+    def decide(self, rules: Rules) -> Decision:
+        return self.kind.decide(self.prior, rules.calibration.temperature, rules.calibration.cutoff)
+
+    def abstains(self, rules: Rules) -> Bools:
+        return rules.calibration.abstains(self.decide(rules).confidence, self.centroid_similarity)
+
+    def right(self, rules: Rules) -> Bools:
+        """For a text that fits no label, abstaining is right."""
+        return np.where(self.truth < 0, self.abstains(rules), self.decide(rules).answers == self.truth)
+
+    def rules_for_head(self) -> Rules:
+        """The head has a temperature from the examples already, so only other rows can correct it."""
+        corrects = len(self) >= MIN_TRACES and not self.from_examples
+        scores = self.kind.temperature_scores(self.prior, self.truth)
+        return self.with_cutoff(Rules(Calibration(fit_temperature(*scores) if corrects else 1.0)))
+
+    def with_cutoff(self, rules: Rules) -> Rules:
+        """`rules` have none yet."""
+        cutoff = self.kind.fit_cutoff(self.decide(rules), self.truth, self.from_examples)
+        return replace(rules, calibration=replace(rules.calibration, cutoff=cutoff))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Decides by the head alone. `llm.scorer.LlmScorer` adds the language model's passes."""
+
+    labels: tuple[Label, ...]
+    task: SavedTask = SINGLE_LABEL
+
+    def labels_of(self, first: HeadResult) -> Sequence[Label]:
+        return self.task.candidates(self.labels, first.choices if isinstance(first, FirstPass) else ())
+
+    def by_head(self, first: HeadResult, calibration: Calibration) -> Decision:
+        return self.task.kind.decide(np.array([first.prior]), calibration.temperature, calibration.cutoff)
+
+    def table(self, traces: Sequence[Trace], from_examples: bool = False) -> Table:
+        prior = np.zeros((len(traces), max(len(trace.first.prior) for trace in traces)))
+        for row, trace in zip(prior, traces, strict=True):  # Questions differ in their number of choices.
+            row[: len(trace.first.prior)] = trace.first.prior
+        similarity = np.array([trace.first.centroid_similarity for trace in traces])
+        truth = self.task.kind.truth([trace.label for trace in traces])
+        return Table(truth, similarity, prior, self.task.kind, from_examples)
+
+    def served(self, trace: Trace, rules: Rules) -> tuple[HeadResult, Reflection | None]:
+        """The part of a trace that serving would measure."""
+        return trace.first.alone(), None
+
+    def tokens(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> int:
+        """What serving gives the language model to run."""
+        return 0
+
+    def predict(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> Prediction:
+        return self.prediction(first, self.by_head(first, rules.calibration), rules.calibration)
+
+    def prediction(self, first: HeadResult, decision: Decision, calibration: Calibration) -> Prediction:
+        labels, probabilities = self.labels_of(first), decision.probabilities[0]
+        ranked = sorted(self.task.positions(int(decision.answers[0])), key=lambda at: -probabilities[at])
+        return Prediction(
+            label=labels[decision.best[0]],
+            labels=None if self.task.has_one_answer else tuple(labels[at] for at in ranked),
+            confidence=float(decision.confidence[0]),
+            probabilities=dict(zip(labels, probabilities.tolist(), strict=True)),
+            uncertainty=None,
+            reflected=False,
+            first_label=labels[decision.best[0]],
+            neighbors=(),
+            abstained=bool(
+                calibration.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]
+            ),
+            truncated=first.truncated,
+            tokens=0,
+        )

@@ -1,0 +1,59 @@
+"""What turns a head's probabilities into an answer with an honest confidence, or into an abstention."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat
+from scipy.optimize import minimize_scalar
+
+from ucpof.scoring.arrays import Bools, Floats, Ints, log_sum_exp
+from ucpof.scoring.decision import Cutoff, pick
+
+# With fewer measured rows, fitted values would mostly follow chance.
+MIN_TRACES = 20
+# The centroid similarity that stands for "like the texts that were marked as fitting no label".
+OUT_OF_SCOPE = -1.0
+# Keeps a few rows, or rows that are all right, from driving the temperature to zero.
+_TEMPERATURE_SHRINKAGE = 2.0
+
+
+@dataclass(frozen=True)
+class Abstention:
+    """An answer is accepted when it reaches both thresholds."""
+
+    confidence: float
+    centroid_similarity: float
+
+    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
+        return (confidence < self.confidence) | (centroid_similarity < self.centroid_similarity)
+
+
+ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`temperature` is for the answers that the head gives alone. Only multi-label has a `cutoff`."""
+
+    temperature: PositiveFloat = 1.0
+    cutoff: Cutoff | None = None
+    abstention: Abstention | None = None
+
+    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
+        """An out-of-scope text abstains under any rule, and under none."""
+        by_rule = self.abstention.abstains(confidence, centroid_similarity) if self.abstention else False
+        return np.asarray(np.logical_or(centroid_similarity == OUT_OF_SCOPE, by_rule))
+
+
+def fit_temperature(scores: Floats, truth: Ints) -> float:
+    """The T that minimises Σ -log softmax(scores / T)[truth] + shrinkage·(ln T)²."""
+    scores, truth = scores[truth >= 0], truth[truth >= 0]
+    if not len(truth):
+        return 1.0
+
+    def loss(log_temperature: float) -> float:
+        scaled = scores / np.exp(log_temperature)
+        penalty = _TEMPERATURE_SHRINKAGE * log_temperature**2
+        return float(log_sum_exp(scaled).sum() - pick(scaled, truth).sum() + penalty)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

@@ -1,0 +1,124 @@
+"""Checks a dataset against the settings and puts it in order, so that no model is opened for bad input."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ucpof.config import Config
+from ucpof.data.examples import Example, given_shots
+from ucpof.data.labels import LabelSpec, fits_no_label, members, resolve_labels
+from ucpof.data.texts import normalize
+from ucpof.errors import ConfigError, InputError
+from ucpof.tasks import Task
+from ucpof.training.data import OtherTexts, TrainingData
+from ucpof.training.dataset import Dataset
+from ucpof.training.head import has_few_examples
+from ucpof.training.pool import MIN_TEXTS, draw
+from ucpof.training.rules import check_fast_lane
+from ucpof.training.validation import hold_out
+
+
+@dataclass(frozen=True)
+class Checked:
+    """`data` has no embeddings yet. `left_out` is that of a `TraceSet`."""
+
+    task: Task
+    labels: tuple[LabelSpec, ...] = ()
+    data: TrainingData = field(default_factory=TrainingData)
+    validation: Sequence[Example] = ()
+    left_out: int = 0
+    notes: Sequence[str] = ()
+    needs_embedder: bool = False
+
+
+def check_dataset(dataset: Dataset, config: Config) -> Checked:
+    task, rows = type(dataset.task)(), dataset.validation
+    if not task.shares_labels:
+        _check_choices(dataset, config)
+        return Checked(task)
+    given = [row for row in dataset.rows if not fits_no_label(row.label)]
+    seen = (label for row in given for label in members(row.label))
+    labels = resolve_labels(dataset.declared, seen, config.labels.names, config.labels.descriptions)
+    examples, notes = task.collapse(given, labels)
+    given_shots(config.shots.texts, examples)
+    others = _other_texts(dataset, examples, config, notes)
+
+    hold_out(rows, labels, ())  # Every row's label is checked, measured or not.
+    most = config.fitting.validation_traces if config.fast_lane.needs_llm else len(rows)
+    if len(rows) > most:
+        notes.append(f"Measured {most:,} of {len(rows):,} rows, as fitting.validation_traces says.")
+    drawn = random.Random(config.seed).sample(rows, min(len(rows), most))
+    held_out = hold_out(drawn, labels, examples, out_of_scope=others.out_of_scope)
+    _check_probe_texts(config, len(examples) + len(held_out.rows))
+    counts = task.counts(examples, len(labels))
+    check_fast_lane(config, counts + (not config.fast_lane.needs_llm or has_few_examples(counts)))
+    return Checked(
+        task,
+        labels,
+        TrainingData(tuple(examples), other_texts=others),
+        held_out.rows,
+        held_out.left_out + dataset.left_out,
+        notes + held_out.notes,
+        needs_embedder=bool(examples) or config.prior.kind == "embedding" or not task.has_one_answer,
+    )
+
+
+def _check_choices(dataset: Dataset, config: Config) -> None:
+    if dataset.declared:
+        raise InputError("Give either a list of labels or choices: a multiple-choice row has its own labels.")
+    if dataset.other_texts.unlabelled:
+        raise InputError("A multiple-choice classifier cannot learn from unlabelled texts.")
+    if config.decision.method.probes == "batch":
+        raise ConfigError(
+            f"decision.calibration={config.decision.calibration} averages over texts that "
+            "share their labels, which multiple-choice rows do not. Choose ncc."
+        )
+    if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
+        raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
+    check_fast_lane(config, np.zeros(0, np.int64))
+    _check_probe_texts(config, len(dataset.rows) + len(dataset.validation))
+    given_shots(config.shots.texts, [Example(row.text, 0) for row in dataset.rows])
+
+
+def _check_probe_texts(config: Config, count: int) -> None:
+    if not count and config.decision.method.probes in ("domain", "batch"):
+        raise ConfigError(
+            f"decision.calibration={config.decision.calibration} takes its probe texts from the examples or "
+            "the validation rows, and there are none. Give some, or choose ncc or ngc."
+        )
+
+
+def _other_texts(
+    dataset: Dataset, examples: Sequence[Example], config: Config, notes: list[str]
+) -> OtherTexts:
+    """No text with a label is self-trained on, least of all one that is measured. It adds to `notes`."""
+    others, known = dataset.other_texts, {normalize(example.text) for example in examples}
+    given = [*others.out_of_scope, *(row.text for row in dataset.rows if fits_no_label(row.label))]
+    marked = tuple(
+        text for key, text in {normalize(text): text for text in given}.items() if key not in known
+    )
+    if others.unlabelled and not dataset.task.has_one_answer:
+        raise InputError(
+            "A multi-label classifier cannot learn from unlabelled texts. Leave them out, and let it "
+            "suggest the ones to label."
+        )
+    if config.prior.kind != "embedding" and (others.unlabelled or marked):
+        raise ConfigError(
+            "Only prior.kind=embedding can learn from unlabelled texts, or from texts that fit no label. "
+            "Leave them out, or change that setting."
+        )
+    if marked:
+        notes.append(f"Texts that are marked as fitting no label: {len(marked):,}.")
+    labelled = [row.text for row in (*dataset.rows, *dataset.validation)] + [
+        row.text for row in others.sampled
+    ]
+    unlabelled = draw(others.unlabelled, [*labelled, *marked], config.seed) if others.unlabelled else ()
+    if others.unlabelled and len(unlabelled) < MIN_TEXTS:
+        notes.append(
+            f"Self-training needs {MIN_TEXTS} different unlabelled texts, and has {len(unlabelled)}."
+        )
+        unlabelled = ()
+    answered = tuple(each for each in others.answered if each.text in unlabelled)
+    return replace(others, unlabelled=unlabelled, answered=answered, out_of_scope=marked)

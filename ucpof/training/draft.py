@@ -1,0 +1,203 @@
+"""A head in the making. Each step of a fit takes a draft, and gives a better one or the same back."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from ucpof.config import Config
+from ucpof.data.labels import LabelSpec
+from ucpof.data.texts import Item, normalize
+from ucpof.model.embedder import Embedded, Embedder, FineTunedWeights
+from ucpof.model.head import Head, hash_terms, uniform_head
+from ucpof.model.neighbors import ExampleIndex
+from ucpof.model.queries import Case, Query
+from ucpof.scoring.arrays import NO_VECTORS
+from ucpof.system.progress import Progress
+from ucpof.tasks import Task
+from ucpof.training.data import TrainingData
+from ucpof.training.fitted import Fitted
+from ucpof.training.head import CrossFit, Training, best_features, cross_fit, has_few_examples, split
+from ucpof.training.multi_label_head import MultiLabelTraining
+from ucpof.training.near_duplicates import near_duplicates
+from ucpof.training.pool import Pool
+
+# A frozen embedder's head gets its temperature from this many examples.
+_SAMPLE = 2000
+# Leading-token features double the memory of the vectors and the time of the head.
+MAX_FOR_LEADING_FEATURES = 20_000
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a step did to a metric, on `count` `rows`."""
+
+    count: int
+    rows: str
+    before: float
+    after: float
+    metric: str = "accuracy"
+
+    @classmethod
+    def between(cls, before: CrossFit, after: CrossFit) -> "Change":
+        return cls(len(after.truth), "held-out examples", before.accuracy, after.accuracy, after.metric)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a step turned out. Self-training had `texts`, of which a language model gave `answers`."""
+
+    step: Literal["fine-tuning", "self-training"]
+    kept: bool = True
+    change: Change | None = None
+    texts: int = 0
+    answers: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """`texts` are those of the rows of `training`. `order` is a seeded shuffle of the examples' positions.
+
+    `folds` measure and calibrate `head`. After fine-tuning, `fold_pools` has the unlabelled texts as each
+    fold's own embedder sees them.
+    """
+
+    config: Config
+    task: Task
+    labels: Sequence[LabelSpec]
+    data: TrainingData
+    texts: Sequence[str]
+    training: Training
+    truncated: Sequence[bool]
+    order: list[int]
+    near_duplicates: Mapping[int, frozenset[int]]
+    pool: Pool | None
+    head: Head
+    folds: CrossFit = field(default_factory=lambda: CrossFit([]))
+    fine_tuned: FineTunedWeights | None = None
+    fold_pools: Sequence[Pool] = ()
+    trials: tuple[Trial, ...] = ()
+
+    def or_better(self, other: "Draft", trial: Trial) -> "Draft":
+        """Keeps or undoes a step, and notes which."""
+        return replace(other if trial.kept else self, trials=(*self.trials, trial))
+
+    @property
+    def final_head(self) -> Head:
+        return self.folds.final(self.head)
+
+    @property
+    def embedded_data(self) -> TrainingData:
+        training, pool = (
+            self.training,
+            self.pool or Pool((), NO_VECTORS, NO_VECTORS, np.zeros((0, 0), np.int64)),
+        )
+        may_need_leading = training.leading.size or has_few_examples(training.counts)
+        return replace(
+            self.data,
+            vectors=training.vectors[: training.examples],
+            leading_features=training.leading[: training.examples],
+            unlabelled_vectors=pool.vectors,
+            unlabelled_leading=pool.leading if may_need_leading else pool.leading[:, :0],
+            unlabelled_neighbors=pool.neighbors,
+        )
+
+    def cases(self, index: ExampleIndex) -> dict[int, Case]:
+        """The held-out examples in `order`, each as a head that never saw it does. It blocks."""
+        examples, cases = self.data.examples, {}
+        for fold in self.folds.applied():
+            rows = fold.training  # A fold of fine-tuning has its own embedder, and so its own neighbors.
+            own = index if rows is self.training else ExampleIndex(examples, rows.vectors[: len(examples)])
+            for at in fold.held_out:
+                embedded = rows.with_parts.get(at) or Embedded(
+                    rows.vectors[at], rows.leading[at], self.truncated[at]
+                )
+                query = Query.of(Item(examples[at].text), embedded, fold.head, self.config)
+                cases[at] = Case(query, examples[at].label, own, self.near_duplicates[at])
+        return {at: cases[at] for at in self.order if at in cases}
+
+
+async def embed(
+    task: Task,
+    labels: Sequence[LabelSpec],
+    data: TrainingData,
+    embedder: Embedder,
+    config: Config,
+    progress: Progress,
+    before: Fitted | None = None,
+) -> Draft:
+    """An edit passes the classifier from `before`, which keeps its vectors and its choice of features."""
+    examples, others = data.examples, data.other_texts
+    names = [
+        (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
+    ]
+    marked = others.out_of_scope if config.prior.kind == "embedding" else ()
+    texts = [*(example.text for example in examples), *(words for words, _ in names), *marked]
+    known = before.data if before and has_chosen_features(before) else None
+    embedded = await _embed(texts, embedder, progress, known, task)
+    vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
+    codes = [example.label for example in examples]
+    first = [min(task.positions(code), default=0) for code in codes]
+    training = Training(
+        config.prior,
+        len(examples),
+        vectors,
+        leading,
+        terms=await asyncio.to_thread(lambda: [hash_terms(normalize(text)) for text in texts]),
+        labels=np.array(first + [at for _, at in names] + [len(labels)] * len(marked)),
+        out_of_scope=len(marked),
+        trusts_names=not config.fast_lane.needs_llm,
+        with_parts={row: each for row, each in enumerate(embedded) if each.parts},
+    )
+    if not task.has_one_answer:
+        training = MultiLabelTraining.of(training, codes, len(labels))
+
+    pool = Pool.saved_in(before.data) if before else None
+    if others.unlabelled and not before:
+        pool = await Pool.embed(others.unlabelled, embedder, progress)
+    if has_few_examples(training.counts) or (pool and not pool.leading.size):
+        training = replace(training, leading=leading[:, :0])
+
+    order = random.Random(config.seed).sample(range(len(examples)), len(examples))
+    copies = Counter(normalize(each.text) for each in examples)  # A text with two labels has no truth.
+    sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
+    sample = [] if before and before.model.fine_tuned else sample[: max(_SAMPLE, 2 * config.fitting.traces)]
+    groups = await near_duplicates(texts[: len(examples)], vectors[: len(examples)], sample, progress)
+    near, truncated = dict(zip(sample, groups, strict=True)), [each.truncated for each in embedded]
+    return Draft(
+        config, task, labels, data, texts, training, truncated, order, near, pool, uniform_head(len(labels))
+    )
+
+
+async def fit_head(draft: Draft, progress: Progress, *, choose_features: bool = True) -> Draft:
+    """Fine-tuning brings folds of its own, since its embedder knows all other examples by heart."""
+    training, folds = draft.training, draft.folds
+    if not draft.fine_tuned:
+        splits = split(training, draft.near_duplicates)
+        if choose_features:
+            training, folds = await best_features(training, splits, progress)
+        else:
+            folds = await cross_fit(training, splits, progress)
+    return replace(draft, training=training, folds=folds, head=await asyncio.to_thread(training.fit))
+
+
+def has_chosen_features(fitted: Fitted) -> bool:
+    """Whether it had enough examples to."""
+    counts = fitted.task.counts(fitted.data.examples, len(fitted.labels))
+    return bool(fitted.model.fine_tuned) or not has_few_examples(counts)
+
+
+async def _embed(
+    texts: Sequence[str], embedder: Embedder, progress: Progress, known: TrainingData | None, task: Task
+) -> list[Embedded]:
+    leading = known.leading_features.size > 0 if known else len(texts) <= MAX_FOR_LEADING_FEATURES
+    rows = zip(known.examples, known.vectors, known.leading_features, strict=True) if known else ()
+    embedded = {example.text: Embedded(vector, features) for example, vector, features in rows}
+    new = [text for text in dict.fromkeys(texts) if text not in embedded]
+    found = await embedder.embed_all(new, progress, leading=leading, by_sentence=not task.has_one_answer)
+    embedded |= zip(new, found, strict=True)
+    return [embedded[text] for text in texts]
