@@ -10,8 +10,7 @@ from pydantic import TypeAdapter
 
 from ucpof.config.settings import ModelSettings
 from ucpof.llm.backends import OpenBackend, open_backend
-from ucpof.llm.backends.generation import Generated, Generation, require_generator
-from ucpof.llm.backends.protocol import Backend, Request
+from ucpof.llm.backends.protocol import Backend, Generated, Generation, Request, require_generator
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.training.fingerprints import digest
 

@@ -72,16 +72,9 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
     bars = None if constants.HF_HUB_DISABLE_PROGRESS_BARS is False else Hidden
 
     def fetch(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=_SETTINGS + weights,
-                ignore_patterns=_OTHER_RUNTIMES,
-                local_files_only=offline,
-                tqdm_class=bars,
-            )
-        )
+        files: dict[str, Any] = {"allow_patterns": _SETTINGS + weights, "ignore_patterns": _OTHER_RUNTIMES}
+        found = snapshot_download(name, revision=revision, local_files_only=offline, tqdm_class=bars, **files)
+        return Path(found)
 
     # A commit never changes, so a cached one needs no network.
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
@@ -91,7 +84,6 @@ def _snapshot(name: str, revision: str | None, weights: list[str]) -> Path:
                 return folder
     else:  # A caching mirror's API may name another commit for a branch than the one whose files it has.
         with suppress(EntryNotFoundError):
-            revision = Path(
-                hf_hub_download(name, "config.json", revision=revision, tqdm_class=bars)
-            ).parent.name
+            config = hf_hub_download(name, "config.json", revision=revision, tqdm_class=bars)
+            revision = Path(config).parent.name
     return fetch(offline=False)

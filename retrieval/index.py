@@ -1,5 +1,6 @@
 """Cosine search with FAISS: exact for most sizes, and approximate for the largest."""
 
+import math
 import os
 import sys
 from collections.abc import Collection
@@ -10,13 +11,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from retrieval.clusters import cluster
 from retrieval.errors import RetrievalError, first_line
 from retrieval.files import atomic_file
 from retrieval.openmp import faiss_brings_torch, import_faiss
 
 # Up to here an exact search takes a few milliseconds.
 MAX_EXACT = 50_000
+
+# Measured with stored vectors as queries. Real queries lie further from them, so this is set above 0.95.
+_RECALL = 0.98
+_NEIGHBORS = 8
+_QUERIES = 256
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Index:
         if len(self) + len(rows) <= self._cluster_past:
             self._index.add(rows)
         else:  # Only when the size has doubled, so that many small additions stay cheap.
-            self._index = cluster(np.concatenate([self._vectors(), rows]) if len(self) else rows)
+            self._index = _cluster(np.concatenate([self._vectors(), rows]) if len(self) else rows)
             self._cluster_past = 2 * len(self)
 
     def search(self, vector: ArrayLike, k: int, *, exclude: Collection[int] = ()) -> list[Hit]:
@@ -112,9 +117,27 @@ class Index:
     def _unit(self, vectors: ArrayLike) -> NDArray[np.float32]:
         rows = np.asarray(vectors, dtype=np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.dimension:
-            raise RetrievalError(
-                f"Expected rows of {self.dimension} numbers, and got the shape {rows.shape}."
-            )
+            raise RetrievalError(f"Expected rows of {self.dimension} numbers, not the shape {rows.shape}.")
         if not np.isfinite(rows).all():
             raise RetrievalError("A vector holds NaN or infinity.")
         return np.ascontiguousarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))
+
+
+def _cluster(vectors: NDArray[np.float32]) -> Any:
+    """Groups unit vectors by k-means. A search reads as few groups as its recall allows: all, if need be."""
+    faiss, (count, dimension) = import_faiss(), vectors.shape
+    groups = math.isqrt(count)
+    index = faiss.IndexIVFFlat(faiss.IndexFlatIP(dimension), dimension, groups, faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 64
+    index.train(vectors)
+    index.add(vectors)
+
+    queries = vectors[np.random.default_rng(0).choice(count, min(_QUERIES, count), replace=False)]
+    exact, _ = faiss.knn(queries, vectors, _NEIGHBORS + 1, faiss.METRIC_INNER_PRODUCT)
+    while index.nprobe < groups:
+        found, _ = index.search(queries, _NEIGHBORS + 1)
+        # By similarity, so that a tie counts. The first hit is the query itself.
+        if (found[:, 1:] >= exact[:, -1:] - 1e-6).mean() >= _RECALL:
+            break
+        index.nprobe = min(math.ceil(1.5 * index.nprobe), groups)
+    return index

@@ -32,9 +32,8 @@ from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
 from ucpof.labelling.suggestions import Suggestion, suggest
 from ucpof.storage.folder import Destination
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
-from ucpof.system.forks import fork_unsafe
 from ucpof.system.progress import Progress, quiet
-from ucpof.system.threads import release_memory, run_in_worker
+from ucpof.system.threads import fork_unsafe, release_memory, run_in_worker
 from ucpof.tables import Labelled
 from ucpof.tables.by_task import given_rows, read_rows
 from ucpof.tables.options import Notify, TableOptions, ignore

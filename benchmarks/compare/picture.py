@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 from benchmarks.compare.cells import ENGLISH
 from benchmarks.compare.tables import Results, speed
 from benchmarks.estimates import margin, mean
-from ucpof.evaluation.report.drawing import BLUE, GREY
+from ucpof.evaluation.report.charts import BLUE, GREY
 
 
 def draw(results: Results, file: Path) -> None:

@@ -120,7 +120,7 @@ def test_the_page_leads_with_the_outcome_and_says_when_its_texts_are_few(fitted,
     parts = "only 10 texts", "90.0%", "How much can be", "weakest", "Confusion", "Mistakes", "Inside"
     positions = [Page(out).text.index(part) for part in parts]
     assert positions == sorted(positions)
-    assert "ucpof evaluate" in Page(out).texts  # As code, in the warning that these are traces.
+    assert any("Evaluate it on other labelled texts" in text for text in Page(out).texts)
     assert "supports no limit" in Page(out).text
     assert "a_<wbr>long/<wbr>name" in out.read_text(encoding="utf-8")
 

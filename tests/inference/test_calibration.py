@@ -14,7 +14,7 @@ from ucpof.cli import main
 from ucpof.config.methods import METHODS
 from ucpof.data.texts import LabelledRow, batch_texts
 from ucpof.evaluation.results import Lengths, served
-from ucpof.llm.backends.generation import Generated
+from ucpof.llm.backends.protocol import Generated
 from ucpof.llm.probe_texts import domain_texts
 from ucpof.system.concurrency import Lazy
 from ucpof.system.progress import quiet

@@ -17,9 +17,8 @@ from ucpof import BackendError, Classifier, DeadlineError, InputError, Overloade
 from ucpof.llm.audits.b_score import Verifier
 from ucpof.llm.audits.calidist import CaliDist
 from ucpof.llm.backends import open_backend
-from ucpof.system.batcher import Batcher
 from ucpof.system.concurrency import in_order
-from ucpof.system.fair_queue import FairSemaphore
+from ucpof.system.scheduling import Batcher, FairSemaphore
 from ucpof.training.fitted import Audits
 from ucpof.training.saving import read_folder
 

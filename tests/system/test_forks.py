@@ -18,7 +18,7 @@ import asyncio, json, multiprocessing, sys, threading
 import torch
 from ucpof import Classifier, UcpofClassifier, UcpofError
 from ucpof.system import blocking, threads
-from ucpof.system.batcher import Batcher
+from ucpof.system.scheduling import Batcher
 
 folder, texts, found = sys.argv[1], ["my parcel has not arrived " * 9, "the invoice is wrong"] * 8, {}
 forking = multiprocessing.get_context("fork")

@@ -6,8 +6,7 @@ from functools import cached_property
 from ucpof.config import Config
 from ucpof.errors import ConfigError
 from ucpof.llm.backends import OpenBackend, open_backend
-from ucpof.llm.backends.generation import require_generator
-from ucpof.llm.backends.protocol import Backend
+from ucpof.llm.backends.protocol import Backend, require_generator
 from ucpof.llm.matching import Matcher
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import pin_embedder

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ucpof.llm.backends.generation import Generation, require_generator
-from ucpof.llm.backends.protocol import Backend, Prompt, Request
+from ucpof.llm.backends.protocol import Backend, Generation, Prompt, Request, require_generator
 from ucpof.model.embedder import Embedder
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.logprobs import LabelLogprobs

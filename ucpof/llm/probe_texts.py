@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from ucpof.config import Config
 from ucpof.data.texts import batch_texts, normalize
-from ucpof.llm.backends.generation import Generation, require_generator
-from ucpof.llm.backends.protocol import Backend
+from ucpof.llm.backends.protocol import Backend, Generation, require_generator
 from ucpof.llm.prompts import Prompts
 
 DOMAIN_TEXTS = 20

@@ -20,10 +20,9 @@ from ucpof.model.onnx_encoder import ExportedEmbedder, OnnxEncoder
 from ucpof.model.passages import WINDOW_BYTES, Passage, sentences, size, windows
 from ucpof.scoring.arrays import Vectors
 from ucpof.system import retrieval_package
-from ucpof.system.batcher import Batcher
-from ucpof.system.fair_queue import CallerLimit
 from ucpof.system.progress import Progress
 from ucpof.system.retrieval_package import RetrievalError, first_line
+from ucpof.system.scheduling import Batcher, CallerLimit
 from ucpof.system.threads import FAST_LANE, in_own_thread, run_in_worker
 
 if TYPE_CHECKING:

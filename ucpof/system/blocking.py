@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from concurrent import futures
 from typing import Any, TypeVar
 
-from ucpof.system.forks import PerProcess
+from ucpof.system.threads import PerProcess
 
 Result = TypeVar("Result")
 

@@ -17,9 +17,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from ucpof.errors import DeadlineError, InputError, OverloadedError
-from ucpof.system.fair_queue import FairSemaphore, become_caller
-from ucpof.system.forks import PerProcess, fork_unsafe
 from ucpof.system.progress import CHUNK_SIZE, Progress, in_chunks
+from ucpof.system.scheduling import FairSemaphore, become_caller
+from ucpof.system.threads import PerProcess, fork_unsafe
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -84,34 +84,45 @@ class Limiter:
         return current[1:]
 
 
+class SharedTask:
+    """Work that concurrent callers wait for together. A cancelled one harms no other."""
+
+    def __init__(self) -> None:
+        self._task: asyncio.Task[None] | None = None
+
+    def running(self) -> asyncio.Task[None] | None:
+        """A task of another event loop does not count, since that loop may never run again."""
+        task = self._task
+        return task if task and not task.done() and task.get_loop() is asyncio.get_running_loop() else None
+
+    async def join(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        if not (task := self.running()):
+            task = self._task = asyncio.create_task(work())
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(task)
+
+
 class Lazy(Generic[Result]):
-    """Opens once for all callers in a process. A cancelled one harms no other; a failure is tried again."""
+    """Opens once for all callers in a process. A failure is tried again."""
 
     def __init__(self, opener: Callable[[], Awaitable[Result]], opened: Result | None = None) -> None:
         self.seconds = 0.0  # That opening has taken.
         self._opener = opener
         self._opened = PerProcess(list[Result])  # Empty, or the one value.
         self._opened.get().extend([] if opened is None else [opened])
-        self._opening: asyncio.Task[None] | None = None
+        self._opening = SharedTask()
 
     async def get(self) -> Result:
         while not (opened := self._opened.get()):
-            if not (opening := self._opening_here()):
-                opening = self._opening = asyncio.create_task(self._open())
-                opening.add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.shield(opening)
+            await self._opening.join(self._open)
         return opened[0]
 
     async def release(self) -> Result | None:
         """What was opened, for the caller to close. The next `get` opens anew."""
-        if opening := self._opening_here():
+        if opening := self._opening.running():
             await asyncio.wait([opening])
-        self._opening = None  # A failure's traceback holds whatever was open by then.
+        self._opening = SharedTask()  # A failure's traceback holds whatever was open by then.
         return opened.pop() if (opened := self._opened.get()) else None
-
-    def _opening_here(self) -> asyncio.Task[None] | None:
-        task = self._opening
-        return task if task and not task.done() and task.get_loop() is asyncio.get_running_loop() else None
 
     async def _open(self) -> None:
         """It returns nothing, or the finished task would keep the value alive."""
@@ -161,10 +172,24 @@ async def in_order(
             room.release()
         await feeder
     finally:
-        left = [feeder, *filter(None, [started.get_nowait() for _ in range(started.qsize())])]
-        for unfinished in left:
-            unfinished.cancel()
-        await asyncio.gather(*left, return_exceptions=True)
+        left = [started.get_nowait() for _ in range(started.qsize())]
+        await _cancel([feeder, *filter(None, left)])
+
+
+async def gather_or_cancel(calls: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+    """Leaves no call running when one fails. Unlike a task group, it raises that error as it is."""
+    tasks = [asyncio.create_task(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        await _cancel(tasks)
+        raise
+
+
+async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def each(items: Iterable[Item] | AsyncIterable[Item]) -> AsyncIterator[Item]:

@@ -55,10 +55,9 @@ async def collect(
 def announce(fine_tuning: float, language_model: Sequence[float]) -> None:
     """Says how long a fit should take. `language_model` has the least and the most seconds, or is empty."""
     least, most = (fine_tuning + each(language_model, default=0) for each in (min, max))
-    parts = [f"{_duration(fine_tuning, fine_tuning)} to fine-tune the embedder"] * bool(fine_tuning)
-    parts += [f"{_duration(least - fine_tuning, most - fine_tuning)} for the language model"] * bool(
-        language_model
-    )
+    parts = [f"{_duration(fine_tuning, fine_tuning)} to fine-tune the embedder"] if fine_tuning else []
+    if language_model:
+        parts.append(f"{_duration(least - fine_tuning, most - fine_tuning)} for the language model")
     if parts:
         detail = f": {', and '.join(parts)}" if len(parts) > 1 else ""
         forecast.info("Fitting should take about %s more%s.", _duration(least, most), detail)

@@ -14,8 +14,7 @@ from ucpof import Classifier
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
 from ucpof.llm.backends import open_backend
-from ucpof.llm.backends.generation import Generation
-from ucpof.llm.backends.protocol import Prompt, Request
+from ucpof.llm.backends.protocol import Generation, Prompt, Request
 
 EXACT = ["local", "llama.cpp", "vllm stand-in", "older vllm stand-in", "sglang stand-in"]
 EXACT += ["vllm"] if os.environ.get("UCPOF_VLLM") else []

@@ -16,13 +16,11 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from tests.tiny_models import save_language_model
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
-from ucpof.llm.backends.generation import Generation
 from ucpof.llm.backends.local import attention
 from ucpof.llm.backends.local.engine import LocalEngine
 from ucpof.llm.backends.local.loading import TREE_MODELS
-from ucpof.llm.backends.local.runners import PathRunner, TreeRunner
-from ucpof.llm.backends.local.sampling import sample_lines
-from ucpof.llm.backends.protocol import Prompt, Request
+from ucpof.llm.backends.local.runners import PathRunner, TreeRunner, sample_lines
+from ucpof.llm.backends.protocol import Generation, Prompt, Request
 
 DEVICES = [
     "cpu",

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ucpof.evaluation.audits.b_score import BScoreAudit
 from ucpof.evaluation.audits.calidist import CaliDistAudit
-from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, ORANGE, Chart, draw, label_shares
+from ucpof.evaluation.report.charts import BLUE, GREEN, GREY, ORANGE, Chart, draw, label_shares
 
 MAX_BARS = 30
 

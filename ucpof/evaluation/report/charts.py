@@ -1,15 +1,17 @@
 """The report's charts. They hold no text of the user's, which the page sets and escapes itself."""
 
-from collections.abc import Iterator
+import base64
+import io
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ucpof.evaluation.automation import automation
 from ucpof.evaluation.metrics import Metrics, ResultArrays
-from ucpof.evaluation.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, Chart, draw, label_shares
 from ucpof.evaluation.report.wording import asked, counted, has_gate
 from ucpof.evaluation.results import Results
 from ucpof.llm.gate import ALWAYS, NEVER
@@ -21,6 +23,35 @@ from ucpof.training.tuning import trade_offs
 # A chart of fewer texts shows only noise.
 MIN_TEXTS = 20
 _LONGEST = 10
+
+BLUE, ORANGE, GREEN, GREY, INK = "#2b6cb0", "#dd6b20", "#2f855a", "#a0aec0", "#1a202c"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    source: str
+
+
+def draw(plot: Callable[[Axes], None], title: str, caption: str) -> Chart:
+    figure = Figure(figsize=(4.6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    plot(axes)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#edf2f7")
+    axes.set_axisbelow(True)
+    axes.legend(frameon=False, fontsize=9)
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return Chart(title, caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+
+
+def label_shares(axes: Axes, x: str, y: str, *, x_is_share: bool = True) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if x_is_share:
+        axes.set_xlim(-0.02, 1.02)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 @dataclass(frozen=True)
@@ -135,12 +166,8 @@ class Charts:
         counts = np.arange(lengths.min(), lengths.max() + 1)
         true, *others = (lengths[:, :, None] == counts).mean(axis=0)
         axes.bar(counts, true, color=GREY, alpha=0.5, label="true labels")
-        lines = {
-            "model, before calibration": ORANGE,
-            "model, after calibration": BLUE,
-            "final answers": GREEN,
-        }
-        for shares, (name, color) in zip(others, lines.items(), strict=True):
+        names = "model, before calibration", "model, after calibration", "final answers"
+        for shares, name, color in zip(others, names, (ORANGE, BLUE, GREEN), strict=True):
             axes.plot(counts, shares, "o-", color=color, markersize=4, label=name)
         axes.set_xticks(counts, [f"{count}+" if count == _LONGEST else str(count) for count in counts])
         axes.set_ylim(0, 1.6 * max(true.max(), np.max(others)))

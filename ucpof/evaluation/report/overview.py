@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ucpof.data.labels import Label, as_label
 from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
-from ucpof.evaluation.report.wording import accepted_errors, counted, percent
+from ucpof.evaluation.report.wording import accepted_errors, counted, interval_note, percent
 from ucpof.evaluation.results import Results
 from ucpof.training.fitted import Fitted
 
@@ -23,10 +23,9 @@ class Headline(NamedTuple):
 
 
 def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
-    low, high = metrics.accuracy_interval
     right = f"{round(metrics.accuracy * metrics.texts):,} of {counted(metrics.texts, 'text')} right"
     name = "Accuracy" if metrics.micro_f1 is None else "All labels right"
-    found = [Headline(name, percent(metrics.accuracy), f"{right} (95% interval {low:.1%} to {high:.1%})")]
+    found = [Headline(name, percent(metrics.accuracy), f"{right} {interval_note(metrics.accuracy_interval)}")]
     if metrics.abstention_rate or fitted.model.calibration.abstention:
         detail = accepted_errors(metrics)
         if bound := fitted.error_guarantee:
@@ -38,36 +37,32 @@ def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
         found.append(Headline(f"What {metrics.texts:,} texts support", percent(best.coverage), detail))
     elif len(found) == 1 and metrics.automation:
         half = min(metrics.automation, key=lambda each: abs(each.coverage - 0.5))
-        low, high = half.error_interval
-        detail = f"{half.errors:,} of {counted(half.texts, 'answer')} (95% interval {low:.1%} to {high:.1%})"
-        found.append(
-            Headline(f"Errors if {half.coverage:.0%} is automated", percent(half.error_rate), detail)
-        )
+        detail = f"{half.errors:,} of {counted(half.texts, 'answer')} {interval_note(half.error_interval)}"
+        name = f"Errors if {half.coverage:.0%} is automated"
+        found.append(Headline(name, percent(half.error_rate), detail))
     if count := metrics.out_of_scope_texts:
         caught = f"{round((metrics.out_of_scope_recall or 0) * count):,} of {count:,}"
         found.append(Headline("Texts that fit no label", caught, "abstain, and any other is a mistake"))
     if interval := metrics.micro_f1_interval:
-        detail = f"over all labels of all texts (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+        detail = f"over all labels of all texts {interval_note(interval)}"
         found.insert(0, Headline("Micro-F1", percent(metrics.micro_f1), detail))
     return found
 
 
 def caveats(answers: Results, metrics: Metrics) -> list[str]:
-    found = []
+    found, texts = [], counted(metrics.texts, "text")
     if answers.replayed:
         found.append(
             "These are the traces that the classifier was tuned on, so the figures may flatter it. "
-            "Run `ucpof evaluate` on other labelled texts before you rely on them."
+            "Evaluate it on other labelled texts before you rely on them."
         )
     if metrics.overlap:
         found.append(
-            f"The classifier has met {metrics.overlap:,} of the {counted(metrics.texts, 'text')} as examples "
+            f"The classifier has met {metrics.overlap:,} of the {texts} as examples "
             "or traces, so the figures flatter it."
         )
     if metrics.texts < _FEW_TEXTS:
-        found.append(
-            f"With only {counted(metrics.texts, 'text')}, the figures are rough. Go by the intervals."
-        )
+        found.append(f"With only {texts}, the figures are rough. Go by the intervals.")
     return found
 
 
@@ -108,10 +103,8 @@ class Matrix:
             shown = list(dict.fromkeys(confused))[:MAX_MATRIX_LABELS]
         counts = [[pairs[true, answered] for answered in shown] for true in shown]
         if left_out := len(seen) - len(shown):
-            counts = [
-                [*row, int((columns.truth == true).sum()) - sum(row)]
-                for true, row in zip(shown, counts, strict=True)
-            ]
+            for true, row in zip(shown, counts, strict=True):
+                row.append(int((columns.truth == true).sum()) - sum(row))
         return cls([as_label(columns.labels[at]) for at in shown], counts, left_out)
 
     @property

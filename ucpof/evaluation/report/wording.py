@@ -22,6 +22,10 @@ def with_interval(share: float | None, interval: Interval | None) -> str:
     return f"{percent(share)} ({interval[0] * 100:.1f} to {interval[1] * 100:.1f})" if interval else "-"
 
 
+def interval_note(interval: Interval) -> str:
+    return f"(95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -98,8 +102,7 @@ def accepted_errors(metrics: Metrics) -> str:
         return "every answer abstains"
     accepted = round((1 - metrics.abstention_rate) * metrics.texts)
     errors = round(metrics.accepted_error * accepted)
-    low, high = wilson(errors, accepted)
-    share = f"{metrics.accepted_error:.1%} (95% interval {low:.1%} to {high:.1%})"
+    share = f"{metrics.accepted_error:.1%} {interval_note(wilson(errors, accepted))}"
     return f"wrong in {errors:,} of {counted(accepted, 'accepted answer')}, or {share}"
 
 
@@ -112,10 +115,8 @@ def outcomes(metrics: Metrics) -> dict[str, str]:
         found["At 90% confidence"] = f"these texts support automating {', or '.join(pairs)}"
     if count := metrics.out_of_scope_texts:
         found["Fits no label"] = f"{counted(count, 'text')}; {percent(metrics.out_of_scope_recall)} abstain"
-    if metrics.overlap:
-        found["Overlap"] = (
-            f"{metrics.overlap:,} texts are examples or measured rows, which flatters these metrics"
-        )
+    if count := metrics.overlap:
+        found["Overlap"] = f"{count:,} texts are examples or measured rows, which flatters these metrics"
     return found
 
 
@@ -144,7 +145,5 @@ def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
 def in_words(metrics: Metrics, fitted: Fitted) -> list[TextTable | str]:
     tables = [each for each in (by_label(metrics), automation(metrics), stages(metrics)) if each.rows]
     facts = outcomes(metrics) | internals(metrics, fitted)
-    return [
-        *(part for table in tables for part in (table, "")),
-        *(f"{name}: {fact}." for name, fact in facts.items()),
-    ]
+    lines = [f"{name}: {fact}." for name, fact in facts.items()]
+    return [*(part for table in tables for part in (table, "")), *lines]

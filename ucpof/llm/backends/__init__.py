@@ -11,21 +11,6 @@ from ucpof.system.threads import in_own_thread
 OpenBackend = Callable[[ModelSettings], Awaitable[Backend]]
 
 
-async def _open_local(settings: ModelSettings) -> Backend:
-    def load() -> Backend:
-        from ucpof.llm.backends.local.engine import LocalEngine  # Importing torch takes seconds.
-
-        return LocalEngine(settings)
-
-    return await in_own_thread(load)
-
-
-async def _open_server(settings: ModelSettings) -> Backend:
-    from ucpof.llm.backends.servers.opening import open_server
-
-    return await open_server(settings)
-
-
 async def open_backend(settings: ModelSettings) -> Backend:
     if settings.url and settings.backend == "local":
         raise ConfigError("model.url is set, but model.backend is local. Set model.backend=auto.")
@@ -34,4 +19,14 @@ async def open_backend(settings: ModelSettings) -> Backend:
             f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, "
             "or set model.backend=auto to run the model here."
         )
-    return await (_open_server if settings.url else _open_local)(settings)
+    if not settings.url:
+        return await in_own_thread(lambda: _load_local(settings))
+    from ucpof.llm.backends.servers.opening import open_server
+
+    return await open_server(settings)
+
+
+def _load_local(settings: ModelSettings) -> Backend:
+    from ucpof.llm.backends.local.engine import LocalEngine  # Importing torch takes seconds.
+
+    return LocalEngine(settings)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
+from ucpof.errors import ConfigError
 from ucpof.scoring.logprobs import LabelLogprobs
 
 
@@ -91,3 +92,47 @@ class Backend(Protocol):
         """For each request, one result a prompt."""
 
     async def aclose(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A request for `count` lines after `prompt`: greedy without a seed, and plain samples with one."""
+
+    prompt: Prompt
+    max_tokens: int
+    count: int = 1
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class Generated:
+    """`tokens` counts those that the model ran, the prompt's included."""
+
+    lines: tuple[str, ...]
+    tokens: int
+
+
+@runtime_checkable
+class Generator(Protocol):
+    """Free generation, which only some methods need and a backend need not offer."""
+
+    async def generate(self, generation: Generation) -> Generated: ...
+
+
+def require_generator(backend: Backend, method: str) -> Generator:
+    if not isinstance(backend, Generator):
+        raise ConfigError(
+            f"decision.calibration={method} needs a model that writes text, and this backend only scores "
+            "labels. Choose ncc, or another backend."
+        )
+    return backend
+
+
+def opening_line(text: str) -> str:
+    return next(iter(text.strip().splitlines()), "").strip()
+
+
+def cut_at_word(text: str, length: int) -> str:
+    """At most `length` characters, without a last part of a word where a space is near."""
+    word = text.rfind(" ", max(length - 20, 1), length + 1)
+    return text[: word if word > 0 else length].rstrip()

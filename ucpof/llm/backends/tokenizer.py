@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ucpof.errors import BackendError, InputError
-from ucpof.llm.backends.generation import Generated, opening_line
-from ucpof.llm.backends.protocol import Prompt, Request
+from ucpof.llm.backends.protocol import Generated, Prompt, Request, cut_at_word, opening_line
 from ucpof.system.retrieval_package import first_line
 
 Tokens = tuple[int, ...]
@@ -144,22 +143,15 @@ class PromptTokenizer:
         return tokens
 
     def _render(self, prompt: Prompt) -> str:
-        safe = Prompt(
-            history=tuple((self._as_text(asked), self._as_text(answer)) for asked, answer in prompt.history),
-            preamble="",
-            question=self._as_text(prompt.preamble + prompt.question),
-            chat=prompt.chat,
-        )
+        history = tuple((self._as_text(asked), self._as_text(answer)) for asked, answer in prompt.history)
+        safe = Prompt(history, "", self._as_text(prompt.preamble + prompt.question), prompt.chat)
         if not prompt.chat:
             return safe.plain()
         return self._template(safe.messages(), True).rstrip(" ") + self._boundaries[True].opening
 
     def _template(self, messages: list[dict[str, str]], open_answer: bool) -> str:
-        return str(
-            self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=open_answer, **_TEMPLATE_OPTIONS
-            )
-        )
+        options = {"tokenize": False, "add_generation_prompt": open_answer, **_TEMPLATE_OPTIONS}
+        return str(self._tokenizer.apply_chat_template(messages, **options))
 
     def _chat_boundary(self) -> _Boundary:
         question = [{"role": "user", "content": "Text"}]
@@ -217,5 +209,4 @@ class PromptTokenizer:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if fits(middle) else (low, middle)
-        word = text.rfind(" ", max(low - 20, 1), low + 1)
-        return text[: word if word > 0 else low].rstrip()
+        return cut_at_word(text, low)

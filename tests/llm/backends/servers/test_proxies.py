@@ -7,7 +7,7 @@ import pytest
 
 from tests.llm.backends.servers.apis import Vllm
 from ucpof.errors import BackendError
-from ucpof.llm.backends.servers import pool
+from ucpof.llm.backends.servers import connection
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +30,14 @@ def test_the_proxy_is_chosen_by_scheme_and_host(monkeypatch, url, proxy):
     monkeypatch.setenv("HTTPS_PROXY", "secure.example:3128")
     monkeypatch.setenv("ALL_PROXY", "http://any.example")
     monkeypatch.setenv("NO_PROXY", "other.example,.inside.example")
-    assert pool.proxy_for(httpx.URL(url)) == proxy
+    assert connection.proxy_for(httpx.URL(url)) == proxy
 
 
 async def test_calls_go_through_the_proxy(serve, connect, served_model, monkeypatch):
     server = serve(api := Vllm(served_model))
     proxy = serve(lambda path, body: api(path.removeprefix(server.url), body))
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
-    monkeypatch.setattr(pool, "_LOOPBACK", ())
+    monkeypatch.setattr(connection, "_LOOPBACK", ())
     await connect(server.url)
     assert proxy.calls[0].path == f"{server.url}/v1/models"
     assert server.calls == []
@@ -46,7 +46,7 @@ async def test_calls_go_through_the_proxy(serve, connect, served_model, monkeypa
 async def test_a_proxy_that_cannot_be_used_is_refused_unseen(serve, connect, served_model, monkeypatch):
     server = serve(Vllm(served_model))
     monkeypatch.setenv("HTTP_PROXY", server.url.replace("http://", "gopher://me:hunter22@"))
-    monkeypatch.setattr(pool, "_LOOPBACK", ())
+    monkeypatch.setattr(connection, "_LOOPBACK", ())
     with pytest.raises(BackendError, match="HTTP_PROXY") as caught:
         await connect(server.url)
     assert "hunter22" not in str(caught.value)

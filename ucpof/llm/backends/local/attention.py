@@ -55,22 +55,16 @@ class Pass:
     kept: Past = field(default_factory=dict)
 
 
-def plan_pass(
-    rows: TrieRows,
-    span: range,
-    prefix: int,
-    past: Past,
-    block_rows: int,
-    device: torch.device,
-    dtype: torch.dtype,
-) -> Pass:
+def plan_pass(rows: TrieRows, span: range, prefix: int, past: Past, model: Any) -> Pass:
     """A block sees only its own rows and their ancestors, so no work is spent between texts."""
+    device = model.device
+    # Small blocks skip the most masked work; an accelerator loses more by launching many kernels.
+    block_rows = 96 if device.type == "cpu" else 1024
     held = np.concatenate([rows.ancestors(span.start), span])
 
     def positions(wanted: Ints) -> Tensor:
-        return torch.tensor(
-            np.concatenate([np.arange(prefix), prefix + held.searchsorted(wanted)]), device=device
-        )
+        after_prefix = prefix + held.searchsorted(wanted)
+        return torch.tensor(np.concatenate([np.arange(prefix), after_prefix]), device=device)
 
     blocks = []
     for start in span[::block_rows]:
@@ -78,7 +72,7 @@ def plan_pass(
         asking = np.arange(start, stop)
         keys = np.concatenate([rows.ancestors(start), asking])
         hidden = (keys > asking[:, None]) | (rows.ends[keys] <= asking[:, None])
-        mask = torch.zeros(len(asking), prefix + len(keys), device=device, dtype=dtype)
+        mask = torch.zeros(len(asking), prefix + len(keys), device=device, dtype=model.dtype)
         mask[:, prefix:].masked_fill_(torch.tensor(hidden, device=device), -torch.inf)
         depths = prefix + rows.depths[asking], np.concatenate([np.arange(prefix), prefix + rows.depths[keys]])
         blocks.append(Block(slice(start - span.start, stop - span.start), positions(keys), mask, *depths))
@@ -103,10 +97,8 @@ def tree_attention(
         raise BackendError(MASK_DROPPED)
     if before := tree_pass.past.get(module.layer_idx):
         key, value = torch.cat([before[0], key], 2), torch.cat([before[1], value], 2)
-    tree_pass.kept[module.layer_idx] = (
-        key.index_select(2, tree_pass.keep),
-        value.index_select(2, tree_pass.keep),
-    )
+    keep = tree_pass.keep
+    tree_pass.kept[module.layer_idx] = key.index_select(2, keep), value.index_select(2, keep)
 
     # Query heads that share a key head go on the batch axis, where the keys need no copy.
     groups = query.shape[1] // key.shape[1]

@@ -1,6 +1,5 @@
 """The local backend: concurrent requests become tries, and the tries share forward passes."""
 
-import asyncio
 import gc
 import weakref
 from collections.abc import Iterator, Sequence
@@ -11,18 +10,16 @@ import numpy as np
 
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
-from ucpof.llm.backends.generation import Generated, Generation
 from ucpof.llm.backends.local.loading import Runners, load_model
-from ucpof.llm.backends.local.runners import PathRunner, Readout, TreeRunner
-from ucpof.llm.backends.local.sampling import sample_lines
+from ucpof.llm.backends.local.runners import PathRunner, Readout, TreeRunner, sample_lines
 from ucpof.llm.backends.local.trie import Trie, TrieRows, build_trie
-from ucpof.llm.backends.protocol import ModelInfo, Request
+from ucpof.llm.backends.protocol import Generated, Generation, ModelInfo, Request
 from ucpof.llm.backends.tokenizer import PromptTokenizer, Tokens
 from ucpof.scoring.logprobs import LabelLogprobs
-from ucpof.system.batcher import Batcher
 from ucpof.system.devices import choose_device, free_cached_memory, is_out_of_memory
 from ucpof.system.retrieval_package import RetrievalError, first_line, locate
-from ucpof.system.threads import COMPUTE, run_in_worker
+from ucpof.system.scheduling import Batcher
+from ucpof.system.threads import compute, run_in_worker
 
 
 class LocalEngine:
@@ -63,16 +60,14 @@ class LocalEngine:
             raise ScoringError(f"The prompt has {len(prompt)} tokens; the model takes {self.info.context}.")
         arguments = prompt, generation.count, room, stops, generation.seed
         try:
-            lines = await asyncio.wrap_future(
-                COMPUTE.submit(lambda: sample_lines(self._runners().model, *arguments))
-            )
+            lines = await compute(lambda: sample_lines(self._runners().model, *arguments))
         except (RuntimeError, IndexError, MemoryError) as error:
             raise ScoringError(f"The model failed to generate: {first_line(error)}") from error
         return await self.tokenizer.generated(prompt, lines)
 
     async def aclose(self) -> None:
         """Gives the model's memory back. A call that is still under way loads it again."""
-        await asyncio.wrap_future(COMPUTE.submit(self._unload))
+        await compute(self._unload)
 
     def _runners(self) -> Runners:
         """Like `_unload`, only for the thread that computes."""
@@ -90,9 +85,8 @@ class LocalEngine:
         results: dict[int, tuple[LabelLogprobs, ...]] = {}
         groups: dict[tuple[Tokens, TreeRunner | PathRunner], dict[int, Trie]] = {}
         for index, trie in enumerate(tries):
-            groups.setdefault((trie.request.prefix, self._runners().for_length(trie.length)), {})[index] = (
-                trie
-            )
+            runner = self._runners().for_length(trie.length)
+            groups.setdefault((trie.request.prefix, runner), {})[index] = trie
         for (prefix, runner), group in groups.items():
             rows = TrieRows.pack([trie.rows for trie in group.values()])
             readout = Readout(rows, self.info.top_k)
@@ -105,27 +99,22 @@ class LocalEngine:
                 raise ScoringError("The model gave NaN or infinity. Try model.precision=float32.")
             values, tops = iter(readout.values.tolist()), iter(readout.tops.tolist())
             for index, trie in group.items():
-                results[index] = tuple(self._logprobs(runner, trie, values, tops))
+                results[index] = tuple(_logprobs(runner, trie, values, tops))
         return [results[index] for index in range(len(tries))]
 
-    def _logprobs(
-        self,
-        runner: TreeRunner | PathRunner,
-        trie: Trie,
-        values: Iterator[float],
-        tops: Iterator[list[float]],
-    ) -> Iterator[LabelLogprobs]:
-        request = trie.request
-        with_end, without_end = (
-            np.bincount(trie.owners, runner.cost(request.prefix, trie.rows, used), len(request.questions))
-            for used in (np.ones_like(trie.for_end), ~trie.for_end)
-        )
-        for tokens, fewer in zip(with_end, without_end, strict=True):
-            labels, ends = [], []
-            for candidate in request.candidates:
-                labels.append(tuple(islice(values, len(candidate))))
-                if request.end is not None:
-                    ends.append(next(values))
-            yield LabelLogprobs(
-                tuple(labels), tuple(ends), tuple(next(tops)), int(tokens), int(tokens - fewer)
-            )
+
+def _logprobs(
+    runner: TreeRunner | PathRunner, trie: Trie, values: Iterator[float], tops: Iterator[list[float]]
+) -> Iterator[LabelLogprobs]:
+    request = trie.request
+    with_end, without_end = (
+        np.bincount(trie.owners, runner.cost(request.prefix, trie.rows, used), len(request.questions))
+        for used in (np.ones_like(trie.for_end), ~trie.for_end)
+    )
+    for tokens, fewer in zip(with_end, without_end, strict=True):
+        labels, ends = [], []
+        for candidate in request.candidates:
+            labels.append(tuple(islice(values, len(candidate))))
+            if request.end is not None:
+                ends.append(next(values))
+        yield LabelLogprobs(tuple(labels), tuple(ends), tuple(next(tops)), int(tokens), int(tokens - fewer))

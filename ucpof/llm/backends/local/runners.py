@@ -1,8 +1,9 @@
-"""Two exact ways to run a trie through a model: the fast one, and one that any causal model can take."""
+"""The ways to run a model: over a trie, fast or as any causal model can, and token by token to write."""
 
 import inspect
 import logging
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ucpof.errors import BackendError
-from ucpof.llm.backends.local.attention import (
-    MASK_DROPPED,
-    Past,
-    attention_kernels,
-    plain_attention,
-    plan_pass,
-)
+from ucpof.llm.backends.local import attention
+from ucpof.llm.backends.local.attention import Past
 from ucpof.llm.backends.local.trie import TrieRows
 from ucpof.llm.backends.tokenizer import Tokens
 from ucpof.scoring.arrays import Ints
@@ -28,6 +24,9 @@ logger = logging.getLogger(__name__)
 _CACHED_PREFIXES = 2
 _SOFTMAX_ROWS = 128
 _PASSES_BEFORE_GROWING = 32
+
+# Each line holds its own copy of the prompt's keys and values.
+_LINES_AT_ONCE = 25
 
 
 class Readout:
@@ -65,9 +64,8 @@ class TreeRunner:
         past = self._prefixes.pop(prefix, None)
         if past is None:
             # A conversation's prefix grows turn by turn, so only its new end is run.
-            begun = max(
-                (known for known in self._prefixes if prefix[: len(known)] == known), key=len, default=()
-            )
+            starts = [known for known in self._prefixes if prefix[: len(known)] == known]
+            begun = max(starts, key=len, default=())
             chain = TrieRows.chain(prefix[len(begun) :])
             past = self._passes(chain, len(begun), self._prefixes.get(begun, {}), Readout(chain, 0))
         self._prefixes = dict([*self._prefixes.items(), (prefix, past)][-_CACHED_PREFIXES:])
@@ -100,11 +98,9 @@ class TreeRunner:
 
     def _pass(self, rows: TrieRows, span: range, prefix: int, past: Past, readout: Readout) -> Past:
         device = self._model.device
-        # Small blocks skip the most masked work; an accelerator loses more by launching many kernels.
-        block_rows = 96 if device.type == "cpu" else 1024
-        plan = plan_pass(rows, span, prefix, past, block_rows, device, self._model.dtype)
+        plan = attention.plan_pass(rows, span, prefix, past, self._model)
         read = readout.wanted[(readout.wanted >= span.start) & (readout.wanted < span.stop)]
-        with attention_kernels(device):
+        with attention.attention_kernels(device):
             output = self._model(
                 input_ids=torch.tensor(rows.tokens[None, span.start : span.stop], device=device),
                 position_ids=torch.tensor(prefix + rows.depths[None, span.start : span.stop], device=device),
@@ -113,7 +109,7 @@ class TreeRunner:
                 tree_pass=plan,
             )
         if not plan.kept:
-            raise BackendError(MASK_DROPPED)
+            raise BackendError(attention.MASK_DROPPED)
         readout.take(read, output.logits[0])
         return plan.kept
 
@@ -127,7 +123,7 @@ class PathRunner:
 
     @torch.inference_mode()
     def run(self, prefix: Tokens, rows: TrieRows, readout: Readout) -> None:
-        with plain_attention(self._model):
+        with attention.plain_attention(self._model):
             for leaf in np.flatnonzero(rows.ends == np.arange(len(rows)) + 1):
                 path = np.append(rows.ancestors(int(leaf)), leaf)
                 read = np.intersect1d(path, readout.wanted)
@@ -141,3 +137,50 @@ class PathRunner:
         below = np.concatenate([[0], np.cumsum(used)])
         leaves = used & (below[rows.ends] == below[1:])
         return np.where(leaves, len(prefix) + rows.depths + 1, 0)
+
+
+@torch.inference_mode()
+def sample_lines(
+    model: Any, prompt: Tokens, count: int, max_tokens: int, stops: Collection[int], seed: int | None
+) -> list[list[int]]:
+    """Uses the model's own cache. A line ends with the first of `stops`, which is never its first token."""
+    generator = None if seed is None else torch.Generator().manual_seed(seed)
+    name = cache_name(model)
+
+    def run(rows: list[list[int]], **options: Any) -> tuple[torch.Tensor, Any]:
+        output = model(input_ids=torch.tensor(rows, device=model.device), logits_to_keep=1, **options)
+        return output.logits[:, -1].float().cpu(), output.get(name)
+
+    def extend(lines: list[list[int]]) -> None:
+        logits, cache = run([list(prompt)], use_cache=True)
+        logits[:, [stop for stop in stops if stop < logits.shape[1]]] = -torch.inf
+        logits, sources = logits.expand(len(lines), -1), [0] * len(lines)
+        while True:
+            if generator is None:
+                tokens = logits.argmax(-1)
+            else:
+                tokens = torch.multinomial(logits.softmax(-1), 1, generator=generator)[:, 0]
+            for line, token in zip(lines, tokens.tolist(), strict=True):
+                line.append(token)
+            going = [at for at, line in enumerate(lines) if line[-1] not in stops and len(line) < max_tokens]
+            if not going:
+                return
+            lines = [lines[at] for at in going]
+            if cache is None:  # A state-space model keeps its cache elsewhere.
+                logits, _ = run([[*prompt, *line] for line in lines], use_cache=False)
+                continue
+            if len(going) < len(sources) or any(source != at for at, source in enumerate(sources)):
+                cache.reorder_cache(torch.tensor([sources[at] for at in going], device=model.device))
+            logits, cache = run([line[-1:] for line in lines], use_cache=True, **{name: cache})
+            sources = list(range(len(lines)))
+
+    lines: list[list[int]] = [[] for _ in range(count)]
+    with attention.plain_attention(model):
+        for start in range(0, count, _LINES_AT_ONCE):
+            extend(lines[start : start + _LINES_AT_ONCE])
+    return lines
+
+
+def cache_name(model: Any) -> str:
+    """transformers renamed this argument during version 5."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"

@@ -96,9 +96,8 @@ def build_trie(request: Encoded) -> Trie:
     order, tokens, depths, ends = _depth_first(children)
     row_of = np.zeros(len(children), np.int64)
     row_of[order] = np.arange(len(order))
-    rows = TrieRows(
-        tokens, depths, ends, row_of[read_nodes], np.array(read_tokens, np.int64), row_of[top_nodes]
-    )
+    reads = row_of[read_nodes], np.array(read_tokens, np.int64), row_of[top_nodes]
+    rows = TrieRows(tokens, depths, ends, *reads)
     return Trie(request, rows, np.array(owners)[order], np.array(for_end)[order])
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ucpof.llm.backends.protocol import Prompt
+from ucpof.llm.backends.protocol import Prompt, cut_at_word
 
 # Chat servers turn `<|im_end|>`, `</s>` or `[INST]` in a message into the special token.
 _MARKUP = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,60}\])")
@@ -20,9 +20,8 @@ class ApproximateTokenizer:
         return [_truncate(text, tokens) for text in texts]
 
     async def count(self, prompt: Prompt) -> int:
-        return _PER_PROMPT + sum(
-            _PER_MESSAGE + estimate_tokens(message["content"]) for message in prompt.messages()
-        )
+        contents = [message["content"] for message in prompt.messages()]
+        return _PER_PROMPT + sum(_PER_MESSAGE + estimate_tokens(content) for content in contents)
 
     async def render(self, prompt: Prompt) -> str:
         """The messages that are sent. The server puts its own template around them."""
@@ -51,7 +50,4 @@ def _weight(character: str) -> float:
 
 def _truncate(text: str, tokens: int) -> str:
     fits = bisect_right(list(accumulate(map(_weight, text[: int(tokens / _LETTER) + 1]))), tokens)
-    if fits == len(text):
-        return text
-    word = text.rfind(" ", max(fits - 20, 1), fits + 1)
-    return text[: word if word > 0 else fits].rstrip()
+    return text if fits == len(text) else cut_at_word(text, fits)

@@ -11,14 +11,13 @@ from pydantic import BaseModel, PositiveInt
 
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import ScoringError
-from ucpof.llm.backends.generation import Generated, Generation
-from ucpof.llm.backends.protocol import ModelInfo, Prompt, Request
+from ucpof.llm.backends.protocol import Generation, ModelInfo, Prompt, Request
 from ucpof.llm.backends.servers.approximate_tokenizer import ApproximateTokenizer, safe_messages
-from ucpof.llm.backends.servers.base import ServerBackend
-from ucpof.llm.backends.servers.completions import Completion, generate_lines
-from ucpof.llm.backends.servers.connection import Connection, gather_or_cancel
+from ucpof.llm.backends.servers.base import Completion, ServerBackend
+from ucpof.llm.backends.servers.connection import Connection
 from ucpof.llm.backends.servers.replies import ForbiddenError, NoRouteError, RefusedError, UnusableError
 from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.system.concurrency import gather_or_cancel
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +68,9 @@ class ChatBackend(ServerBackend):
             )
         return backend
 
-    async def generate(self, generation: Generation) -> Generated:
+    async def _sample(self, generation: Generation, samplings: list[dict[str, int]]) -> list[Completion]:
         prompt, tokens = generation.prompt, generation.max_tokens
-        return await generate_lines(generation, lambda sampling: self._call(prompt, tokens, sampling))
+        return await gather_or_cancel(self._call(prompt, tokens, sampling) for sampling in samplings)
 
     async def _score_all(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         async def score(request: Request) -> tuple[LabelLogprobs, ...]:

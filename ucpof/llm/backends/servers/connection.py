@@ -6,20 +6,20 @@ import logging
 import random
 import re
 import time
-from collections.abc import Coroutine, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from http.cookiejar import CookieJar
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 from ucpof.llm.backends.servers.keys import key_for, server_root
-from ucpof.llm.backends.servers.pool import ConnectionPool
 from ucpof.llm.backends.servers.replies import NoRouteError, RetryableFailure, Shape, interpret, quote
 
 logger = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 MAX_REPLY_BYTES = 64 * 2**20
 MIN_BACKOFF, MAX_BACKOFF = 0.1, 10.0
@@ -31,6 +31,86 @@ _WARN_AT_FAILURE = 5
 _SECONDS_BETWEEN_WARNINGS = 30
 # Its own generator: a seeded global one would make all workers come back together.
 _JITTER = random.Random()
+
+# Servers drop a connection after five idle seconds, so it is given up before that.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=4)
+_TIMEOUT = httpx.Timeout(None, connect=10)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class _Clients:
+    """Those of one event loop, since a socket serves only the loop that opened it."""
+
+    def __init__(self, size: int) -> None:
+        self.turns = asyncio.Semaphore(size)
+        self.all: list[httpx.AsyncClient] = []
+        self.idle: list[httpx.AsyncClient] = []
+        self.closer = _close_at_exit(self.all)
+
+
+class ConnectionPool:
+    """Each connection has an httpx client to itself, and the idle clients are a stack.
+
+    httpx's own pool polls all its sockets twice a request, which with a few dozen outlasts the call.
+    """
+
+    def __init__(self, root: str, headers: Mapping[str, str], size: int) -> None:
+        self._headers, self._size, self._proxy = headers, size, proxy_for(httpx.URL(root))
+        self._certificates, self._cookies = httpx.create_ssl_context(), CookieJar()
+        self._loops: dict[asyncio.AbstractEventLoop, _Clients] = {}
+
+    @asynccontextmanager
+    async def acquire(self) -> AsyncIterator[httpx.AsyncClient]:
+        """Callers wait here, so that the wait does not count against a call's deadline."""
+        async with (await self._clients()).turns:
+            clients = await self._clients()  # The pool may have been closed during the wait.
+            if not clients.idle:
+                clients.all.append(self._new_client())
+            client = clients.idle.pop() if clients.idle else clients.all[-1]
+            try:
+                yield client
+            finally:
+                clients.idle.append(client)
+
+    async def aclose(self) -> None:
+        """Another loop closes its clients itself, when it finds their `closer` dropped."""
+        loops, self._loops = self._loops, {}
+        if clients := loops.get(asyncio.get_running_loop()):
+            await clients.closer.aclose()
+
+    async def _clients(self) -> _Clients:
+        loop = asyncio.get_running_loop()
+        if (clients := self._loops.get(loop)) is None:
+            alive = {other: kept for other, kept in self._loops.items() if not other.is_closed()}
+            self._loops = alive | {loop: (clients := _Clients(self._size))}
+            await anext(clients.closer)
+        return clients
+
+    def _new_client(self) -> httpx.AsyncClient:
+        with suppress(ImportError, ValueError, httpx.InvalidURL):  # These would show the proxy's password.
+            transport = httpx.AsyncHTTPTransport(verify=self._certificates, limits=_LIMITS, proxy=self._proxy)
+            return httpx.AsyncClient(
+                headers=self._headers, cookies=self._cookies, transport=transport, timeout=_TIMEOUT
+            )
+        raise BackendError("Cannot use the proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY. Unset or fix it.")
+
+
+def proxy_for(url: httpx.URL) -> str | None:
+    """httpx reads the environment only for its own pool. No proxy can reach this machine's loopback."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or url.host in _LOOPBACK or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _close_at_exit(clients: list[httpx.AsyncClient]) -> AsyncGenerator[None, None]:
+    """`asyncio.run` finishes suspended generators before it closes its loop, so no socket outlives it."""
+    try:
+        yield
+    finally:
+        for client in clients:
+            await client.aclose()
 
 
 class Connection:
@@ -84,27 +164,23 @@ class Connection:
     async def _attempt(
         self, path: str, shape: type[Shape], body: Mapping[str, Any] | None
     ) -> Shape | RetryableFailure:
-        async with self._pool.acquire() as client:
-            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
-            try:
-                async with (
-                    asyncio.timeout(self._settings.timeout),
-                    client.stream(
-                        method, self.root + path, content=content, extensions={"trace": self._trace}
-                    ) as response,
-                ):
-                    self._answered = True
-                    reply = await self._read(response)
-            except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-                return RetryableFailure(
-                    f"cannot be reached ({quote(str(error)) or 'no answer'})", unreachable=True
-                )
-            except httpx.RequestError as error:
-                return RetryableFailure(f"lost the connection ({type(error).__name__})")
-            except TimeoutError:
-                return RetryableFailure(
-                    f"gave no answer within model.timeout, {self._settings.timeout:g} seconds"
-                )
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+        seconds, extensions = self._settings.timeout, {"trace": self._trace}
+        try:
+            async with (
+                self._pool.acquire() as client,
+                asyncio.timeout(seconds),
+                client.stream(method, self.root + path, content=content, extensions=extensions) as response,
+            ):
+                self._answered = True
+                reply = await self._read(response)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            cause = quote(str(error)) or "no answer"
+            return RetryableFailure(f"cannot be reached ({cause})", unreachable=True)
+        except httpx.RequestError as error:
+            return RetryableFailure(f"lost the connection ({type(error).__name__})")
+        except TimeoutError:
+            return RetryableFailure(f"gave no answer within model.timeout, {seconds:g} seconds")
         return interpret(self.root, response, reply, shape)
 
     async def _read(self, response: httpx.Response) -> str:
@@ -153,15 +229,3 @@ def backoff(failures: int, asked: float) -> float:
     """What the server asked for, plus half to all of a time that doubles with each failure."""
     longest = min(MIN_BACKOFF * 2.0 ** min(failures - 1, 20), MAX_BACKOFF)
     return asked + _JITTER.uniform(longest / 2, longest)
-
-
-async def gather_or_cancel(calls: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
-    """Leaves no call running when one fails. Unlike a task group, it raises that error as it is."""
-    tasks = [asyncio.create_task(call) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise

@@ -3,17 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os.path import commonprefix
 
 from ucpof.errors import ScoringError
-from ucpof.llm.backends.generation import Generated, Generation
-from ucpof.llm.backends.protocol import ModelInfo, Request
-from ucpof.llm.backends.servers.base import ServerBackend
-from ucpof.llm.backends.servers.completions import Completion, generate_lines
-from ucpof.llm.backends.servers.connection import Connection, gather_or_cancel
+from ucpof.llm.backends.protocol import Generation, ModelInfo, Request
+from ucpof.llm.backends.servers.base import Completion, ServerBackend
+from ucpof.llm.backends.servers.connection import Connection
 from ucpof.llm.backends.servers.replies import UnusableError
 from ucpof.llm.backends.tokenizer import Encoded, PromptTokenizer, Tokens
 from ucpof.scoring.logprobs import LabelLogprobs
+from ucpof.system.concurrency import gather_or_cancel
 
 # For each start of an answer, the empty one first, the tokens that follow it in some candidate.
 Tree = Mapping[Tokens, Tokens]
@@ -47,14 +47,12 @@ class ExactBackend(ServerBackend):
             if missing := set(tokens) - set(scores.after.get(start, ())):
                 raise UnusableError(root, f"there is none for token {min(missing)}")
 
-    async def generate(self, generation: Generation) -> Generated:
+    async def _sample(self, generation: Generation, samplings: list[dict[str, int]]) -> list[Completion]:
         """Turns off the cut-offs that a server or a model's own settings may apply to sampling."""
         body = {"model": self._model, "prompt": await self.tokenizer.ids(generation.prompt)}
         options = {"max_tokens": generation.max_tokens, "top_p": 1, "top_k": -1, "min_p": 0}
-        return await generate_lines(
-            generation,
-            lambda sampling: self._connection.call_api("/completions", Completion, body | options | sampling),
-        )
+        ask = partial(self._connection.call_api, "/completions", Completion)
+        return await gather_or_cancel(ask(body | options | sampling) for sampling in samplings)
 
     async def _score_all(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         encoded = await self.tokenizer.encode(requests)

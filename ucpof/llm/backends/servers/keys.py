@@ -21,6 +21,8 @@ _SOURCES = (
 _FRAGMENT_LENGTH = 8
 _HTTP_LOGGERS = ("httpx", "httpcore.http11")
 
+_fragments: frozenset[str] = frozenset()
+
 
 def server_root(url: str) -> str:
     """One form of each server's address: people give it with and without `/v1`."""
@@ -39,33 +41,26 @@ def key_for(url: str) -> str | None:
             continue
         if not re.fullmatch("[!-~]+", key):
             raise ConfigError(f"{key_variable} holds a space or a character that is not ASCII. Set it again.")
-        _REDACTOR.learn(key)
+        _hide(key)
         return key
     return None
 
 
-class _Redactor(logging.Filter):
+def redact(text: str) -> str:
+    found = [fragment for fragment in _fragments if fragment in text]
+    return re.sub(r"\S+", lambda word: "[key]" if any(f in word[0] for f in found) else word[0], text)
+
+
+def _hide(key: str) -> None:
+    global _fragments
+    starts = range(max(len(key) - _FRAGMENT_LENGTH, 0) + 1)
+    _fragments |= {key[start : start + _FRAGMENT_LENGTH] for start in starts}
+    for name in _HTTP_LOGGERS:
+        logging.getLogger(name).addFilter(_redact_record)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
     """httpx logs a reply's status line and headers, where a server may repeat the key."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._pieces: frozenset[str] = frozenset()
-
-    def learn(self, key: str) -> None:
-        starts = range(max(len(key) - _FRAGMENT_LENGTH, 0) + 1)
-        self._pieces |= {key[start : start + _FRAGMENT_LENGTH] for start in starts}
-        for name in _HTTP_LOGGERS:
-            logging.getLogger(name).addFilter(self)
-
-    def redact(self, text: str) -> str:
-        found = [piece for piece in self._pieces if piece in text]
-        return re.sub(r"\S+", lambda word: "[key]" if any(p in word[0] for p in found) else word[0], text)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if (hidden := self.redact(message := record.getMessage())) != message:
-            record.msg, record.args = hidden, ()
-        return True
-
-
-_REDACTOR = _Redactor()
-redact = _REDACTOR.redact
+    if (hidden := redact(message := record.getMessage())) != message:
+        record.msg, record.args = hidden, ()
+    return True

@@ -10,18 +10,18 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlencode
 from weakref import WeakValueDictionary
 
 from pydantic import AliasPath, BaseModel, Field, PositiveInt
 
-from ucpof.llm.backends.generation import Generated, Generation
-from ucpof.llm.backends.protocol import ModelInfo
-from ucpof.llm.backends.servers.connection import Connection, gather_or_cancel
+from ucpof.llm.backends.protocol import Generated, Generation, ModelInfo
+from ucpof.llm.backends.servers.connection import Connection
 from ucpof.llm.backends.servers.exact import ExactBackend, Scores, Tree
-from ucpof.llm.backends.servers.replies import LogProbability, UnusableError
+from ucpof.llm.backends.servers.replies import LogProbability, Shape, UnusableError
 from ucpof.llm.backends.tokenizer import PromptTokenizer, Tokens
+from ucpof.system.concurrency import gather_or_cancel
 
 _ANY_SLOT = -1
 _LISTED = 32
@@ -105,9 +105,8 @@ class LlamaCpp(ExactBackend):
                         line += tuple(generator.choices(allowed, [math.exp(likely[t]) for t in allowed]))
             return line
 
-        return await self.tokenizer.generated(
-            prompt, await gather_or_cancel(map(sample, range(generation.count)))
-        )
+        lines = await gather_or_cancel(map(sample, range(generation.count)))
+        return await self.tokenizer.generated(prompt, lines)
 
     async def _fetch_all(self, prompts: list[Tokens], tree: Tree) -> list[Scores]:
         async with self._slot() as slot:
@@ -129,8 +128,7 @@ class LlamaCpp(ExactBackend):
 
     async def _likeliest(self, slot: int, prompt: Tokens, count: int) -> tuple[float, dict[int, float]]:
         """The anchor's log-probability and the likeliest tokens', all from before the bias."""
-        body = self._body(slot, prompt, count, {self._anchor: _FORCE}, biased=False)
-        reply = await self._connection.call("/completion", _Raw, body)
+        reply = await self._complete(_Raw, slot, prompt, count, {self._anchor: _FORCE})
         if reply.generated.id != self._anchor:
             raise UnusableError(self._connection.root, "it ignored logit_bias")
         return reply.generated.logprob, {entry.id: entry.logprob for entry in reply.top}
@@ -140,24 +138,23 @@ class LlamaCpp(ExactBackend):
     ) -> dict[int, float]:
         """After biases b, log q(t) - log q(a) = log p(t) + b(t) - log p(a) - b(a), and log p(a) is known."""
         biases = dict.fromkeys(tokens, _LIFT) | {self._anchor: _LIFT + _LEAD - anchor}
-        body = self._body(slot, prompt, len(biases), biases, biased=True)
-        reply = await self._connection.call("/completion", _Biased, body)
+        reply = await self._complete(_Biased, slot, prompt, len(biases), biases)
         logs = {entry.id: math.log(entry.prob) for entry in reply.top if entry.prob > 0}
         if self._anchor not in logs:
             raise UnusableError(self._connection.root, "it ignored logit_bias")
         return {token: logs[token] - logs[self._anchor] + _LEAD for token in tokens if token in logs}
 
-    def _body(
-        self, slot: int, prompt: Tokens, count: int, biases: dict[int, float], biased: bool
-    ) -> dict[str, Any]:
-        return {
+    async def _complete(
+        self, shape: type[Shape], slot: int, prompt: Tokens, count: int, biases: dict[int, float]
+    ) -> Shape:
+        body = {
             "model": self._model,
             "prompt": prompt,
             "cache_prompt": True,
             "id_slot": slot,
             "n_predict": 1,
             "n_probs": count,
-            "post_sampling_probs": biased,
+            "post_sampling_probs": shape is _Biased,
             "logit_bias": list(biases.items()),
             "response_fields": ["completion_probabilities"],
             # Whatever the server was started with, nothing but the biases may touch the distribution.
@@ -166,3 +163,4 @@ class LlamaCpp(ExactBackend):
             "ignore_eos": False,
             "backend_sampling": False,
         }
+        return await self._connection.call("/completion", shape, body)

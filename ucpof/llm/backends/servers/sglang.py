@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
-from ucpof.llm.backends.servers.connection import gather_or_cancel
 from ucpof.llm.backends.servers.exact import ExactBackend, Scores, Tree, leaves
 from ucpof.llm.backends.servers.replies import LogProbability, Shape, UnusableError
 from ucpof.llm.backends.tokenizer import Encoded, Tokens
+from ucpof.system.concurrency import gather_or_cancel
 
 # A log-probability, its token's id, and its token's text if that was asked for.
 _Entry = tuple[LogProbability, int, str | None]

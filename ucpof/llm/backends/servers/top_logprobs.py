@@ -17,8 +17,8 @@ import numpy as np
 from ucpof.errors import ScoringError
 from ucpof.llm.backends.protocol import Prompt, Request
 from ucpof.llm.backends.servers.approximate_tokenizer import estimate_tokens
+from ucpof.llm.backends.servers.base import Completion
 from ucpof.llm.backends.servers.chat import TRIAL, ChatBackend
-from ucpof.llm.backends.servers.completions import Completion
 from ucpof.llm.backends.servers.replies import RefusedError, UnusableError, is_log_probability
 from ucpof.scoring.logprobs import LabelLogprobs
 
@@ -110,22 +110,21 @@ def estimate(names: Sequence[str], steps: Sequence[Step], finished: bool) -> lis
                     terms[at] += [logprob + value] if at in following else []
         answer += step.token
         # Once the answer has left every label, its further words make it no less that label.
-        logprob += step.value if any(label.startswith(so_far) for label in labels) else 0.0
+        logprob += step.value if following else 0.0
     for at in _matches(_normalize(answer), labels, may_go_on=not finished):
         terms[at].append(logprob)
-    return [
-        min(float(np.logaddexp.reduce([*own, rest])), 0.0) for own, rest in zip(terms, unlisted, strict=True)
-    ]
+    totals = [np.logaddexp.reduce([*own, rest]) for own, rest in zip(terms, unlisted, strict=True)]
+    return [min(float(total), 0.0) for total in totals]
 
 
 def _matches(text: bytes, labels: Sequence[bytes], may_go_on: bool) -> list[int]:
     """The labels that `text` is, or begins; failing those, the longest whole one that it starts with."""
+    if not text:
+        return []
     begun = [at for at, label in enumerate(labels) if label == text or (may_go_on and label.startswith(text))]
-    if begun or not text:
-        return begun if text else []
-    whole = [
-        label for label in labels if text.startswith(label) and not _WORD_GOES_ON.match(text, len(label))
-    ]
+    if begun:
+        return begun
+    whole = [each for each in labels if text.startswith(each) and not _WORD_GOES_ON.match(text, len(each))]
     return [at for at, label in enumerate(labels) if label == max(whole, key=len, default=None)]
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from ucpof.errors import ScoringError
 from ucpof.llm.backends.protocol import Prompt, Request
 from ucpof.llm.backends.servers.approximate_tokenizer import estimate_tokens
+from ucpof.llm.backends.servers.base import Completion
 from ucpof.llm.backends.servers.chat import TRIAL, ChatBackend, ThinkingError
-from ucpof.llm.backends.servers.completions import Completion
 from ucpof.llm.backends.servers.replies import RefusedError
 from ucpof.scoring.logprobs import LabelLogprobs
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, StrictFloat
 
-from ucpof.llm.backends.servers.connection import gather_or_cancel
 from ucpof.llm.backends.servers.exact import ExactBackend, Scores, Tree, leaves
 from ucpof.llm.backends.servers.replies import UnusableError, is_log_probability
 from ucpof.llm.backends.tokenizer import Encoded, Tokens
+from ucpof.system.concurrency import gather_or_cancel
 
 MAX_TOKEN_IDS = 128
 MAX_PROMPTS = 16
@@ -139,9 +139,8 @@ class ByEcho(_Completions):
                     if value is not None and is_log_probability(value):
                         after[answer[:depth]][answer[depth]] = value
 
-        await gather_or_cancel(
-            ask(answers[at : at + MAX_PROMPTS]) for at in range(0, len(answers), MAX_PROMPTS)
-        )
+        batches = [answers[at : at + MAX_PROMPTS] for at in range(0, len(answers), MAX_PROMPTS)]
+        await gather_or_cancel(map(ask, batches))
         return Scores(after, list(top.values()))
 
     def _cost(self, request: Encoded, position: int, tree: Tree) -> int:
