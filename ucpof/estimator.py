@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ucpof.classifier import Classifier
 from ucpof.config import Config
-from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.data.prediction import Prediction
 from ucpof.data.text_form import TextForm
 from ucpof.data.texts import check_collection, check_text, check_texts
@@ -65,7 +65,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._adopt(blocking.wait(work))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The best guess for each text, also where the classifier would abstain.
+        """The best guess for each text, also where the classifier would abstain. It may be `NO_LABEL`.
 
         A multi-label classifier gives an indicator matrix, with a column for each of `classes_`.
         """
@@ -182,7 +182,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _describe(self) -> Self:
         classifier = self._held.classifier
         self.summary_, self.error_guarantee_ = classifier.summary, classifier.error_guarantee
-        labels = sorted(classifier.labels, key=lambda label: (isinstance(label, str), label))
+        labels = sorted(classifier.fitted.model.classes, key=lambda label: (isinstance(label, str), label))
         if not classifier.fitted.task.has_one_answer:  # They keep the order of y's columns.
             labels = list(classifier.labels)
         numbers = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
@@ -247,14 +247,15 @@ def _base_rates(fitted: Fitted) -> Prediction:
     shares = {label: (count + 1) / total for label, count in zip(labels, counts, strict=True)}
     best = max(shares, key=shares.__getitem__)
     return Prediction(
-        label=best,
+        label=best if task.has_one_answer else NO_LABEL,
         confidence=shares[best],
         probabilities=shares,
         uncertainty=None,
         reflected=False,
-        first_label=best,
+        first_label=best if task.has_one_answer else NO_LABEL,
         neighbors=(),
         abstained=True,
+        abstention_reason="unreadable",
         truncated=False,
         tokens=0,
         labels=None if task.has_one_answer else (),

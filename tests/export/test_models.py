@@ -137,12 +137,19 @@ def test_a_released_folder_exports_with_its_priors_answers(ucpof, version):
     np.testing.assert_allclose(alone("out", texts), expected, atol=0.1)
 
 
-@pytest.mark.parametrize("scope", [False])
+@pytest.mark.parametrize("scope", [None, "answered", "spread"])
 def test_the_model_alone_computes_the_whole_prior(ucpof, scope):
     """With terms, repeats, parts of words, texts unlike all examples, and a temperature."""
     fitted, generator = read_folder("tickets"), np.random.default_rng(0)
-    prior, width = fitted.model.head, 1 + fitted.data.vectors.shape[1] + len(fitted.model.head.terms)
-    prior = replace(prior, scope_weights=generator.normal(size=width) if scope else np.zeros(0))
+    prior = fitted.model.head
+    if scope:
+        prior = replace(
+            prior,
+            weights=np.vstack([prior.weights, generator.normal(size=prior.weights.shape[1])]),
+            term_weights=np.column_stack([prior.term_weights, generator.normal(size=len(prior.terms))]),
+            bias=np.append(prior.bias, 1.0),
+            spreads_no_label=np.array(scope == "spread"),
+        )
     traces = tuple(
         Trace(text, at // 8, fitted.trace_set.traces[0].first.alone(), None)
         for at, text in enumerate(NEW_TEXTS)

@@ -95,8 +95,13 @@ async def test_the_reasons_name_the_rule_that_applied(explained):
         reasons = " ".join(explanation.reasons)
         assert words in reasons
         assert ("It abstained" in reasons) == explanation.prediction.abstained != ("accepted" in reasons)
-    outside = result._replace(first=replace(result.first, centroid_similarity=OUT_OF_SCOPE))
-    assert "marked as fitting no label" in explain(outside, pipeline).reasons[-1]
+    for change, words in (
+        ({"centroid_similarity": OUT_OF_SCOPE}, "marked as fitting no label"),
+        ({"unreadable": True}, "cannot read"),
+    ):
+        first = replace(result.first, **change)
+        prediction = pipeline.model.scorer.predict(first, result.reflection, pipeline.model.rules)
+        assert words in explain(result._replace(first=first, prediction=prediction), pipeline).reasons[-1]
 
 
 async def test_the_answer_is_that_of_classify_and_the_examples_are_each_labels_nearest(

@@ -43,6 +43,7 @@ def test_a_json_row_is_the_input_row_and_then_the_whole_answer(desk, reflecting_
         ("truncated", False),
         ("tokens", 2 * 7),
         ("error", None),
+        ("abstention_reason", None),
     ]
     assert desk.files() == ["in.csv", "out.jsonl"]
 

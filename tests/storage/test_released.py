@@ -25,7 +25,7 @@ def stored(name):
 
 def assert_same(now, old):
     assert now["probabilities"] == pytest.approx(old["probabilities"], abs=1e-3)
-    assert list(now) == list(old)
+    assert [key for key in now if key != "abstention_reason"] == list(old)
     assert all(now[key] == old[key] for key in ("first_label", "reflected", "abstained", "tokens"))
 
 
@@ -60,8 +60,8 @@ async def test_a_released_multiple_choice_classifier_and_its_traces_answer_as_th
     assert (classifier.labels, read_folder(folder).fingerprint) == ((), expected["fingerprint"])
 
 
-@pytest.mark.parametrize("name", ["columns", "multi-label"])
-async def test_format_4_reads_html_columns_long_texts_and_several_labels_as_it_did(name):
+@pytest.mark.parametrize("name", ["columns", "multi-label", "marked"])
+async def test_format_4_reads_html_columns_long_texts_several_labels_and_no_label_as_it_did(name):
     expected, folder = stored(f"{name}-answers-4.json"), RELEASED / f"{name}-4"
     async with Classifier.load(folder, MODELS) as classifier:
         for prediction, old in zip(

@@ -232,7 +232,9 @@ async def test_texts_like_those_that_fit_no_label_abstain(fast, tmp_path, exampl
     async with Classifier.load(tmp_path) as classifier:
         assert classifier.labels == tuple(WORDS)
         strays, ordinary = await classifier.classify_many(STRAYS[:3]), await classifier.classify_many(POOL)
-    assert all(each.abstained and each.confidence < 0.67 for each in strays)
+    for each in strays:
+        assert (each.label, each.abstained, each.abstention_reason) == (NO_LABEL, True, "fits_no_label")
+        assert each.confidence == each.probabilities[NO_LABEL] == max(each.probabilities.values())
     assert sum(strays[0].probabilities.values()) == pytest.approx(1)
     assert np.mean([each.abstained for each in ordinary]) < 0.1
 

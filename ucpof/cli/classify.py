@@ -85,7 +85,10 @@ def _classify_text(classifier: "Classifier", args: argparse.Namespace) -> int:
         show(json_line(prediction.to_dict()))
     else:
         show(str(prediction.label if prediction.labels is None else as_label(prediction.labels)))
-        marks = [mark for mark in ("reflected", "abstained", "truncated") if getattr(prediction, mark)]
+        marks = [mark for mark in ("reflected", "truncated") if getattr(prediction, mark)]
+        marks += (
+            [f"abstained ({reason.replace('_', ' ')})"] if (reason := prediction.abstention_reason) else []
+        )
         say(", ".join([f"Confidence {prediction.confidence:.1%}", *marks]) + ".")
     return 0
 

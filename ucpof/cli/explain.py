@@ -37,7 +37,8 @@ def _show(explanation: "Explanation") -> None:
 
     prediction, rows = explanation.prediction, explanation.contributions
     answer = prediction.label if prediction.labels is None else as_label(prediction.labels)
-    lead = "Abstained. The best guess is" if prediction.abstained else "The answer is"
+    reason = (prediction.abstention_reason or "").replace("_", " ")
+    lead = f"Abstained ({reason}). The best guess is" if reason else "The answer is"
     console.show(f"{lead} {answer!r}, with a confidence of {prediction.confidence:.1%}.\n")
     columns = {"Label": [str(row.label) for row in rows]}
     if rows[0].first_pass is not None:

@@ -1,6 +1,6 @@
 """What the two passes measure for one text. Labels appear as positions in the classifier's label list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 
 from ucpof.data.labels import Label
 from ucpof.data.prediction import Neighbor
@@ -9,15 +9,20 @@ from ucpof.scoring.logprobs import LabelLogprobs
 
 @dataclass(frozen=True)
 class HeadResult:
-    """What is known of a text without the language model. `prior` covers all labels."""
+    """What is known of a text without the language model.
+
+    `prior` covers all labels, and what it leaves of 1 is the probability of fitting none. An `unreadable`
+    text abstains, however sure its answer is.
+    """
 
     prior: tuple[float, ...]
     centroid_similarity: float
     truncated: bool
+    unreadable: bool = field(default=False, kw_only=True)
 
     def alone(self) -> "HeadResult":
         """Without what a subclass adds."""
-        return HeadResult(self.prior, self.centroid_similarity, self.truncated)
+        return HeadResult(**{each.name: getattr(self, each.name) for each in fields(HeadResult)})
 
 
 @dataclass(frozen=True)

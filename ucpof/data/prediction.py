@@ -1,9 +1,11 @@
 """What classifying one text returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ucpof.data.labels import Label, Target, label_set
+
+Reason = Literal["fits_no_label", "unsure", "unreadable"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,12 @@ class Neighbor:
 class Prediction:
     """The answer for one text. `label` is the best guess even where `abstained` is true.
 
+    That is `NO_LABEL` where the text most likely fits none. A classifier that has learnt from such texts
+    has it among its `probabilities`.
+
     `uncertainty` is None for a text that took the fast lane. Only a multi-label classifier gives `labels`,
     the likeliest first. `label` is then the one likeliest, and `confidence` is that of the whole set.
+    An empty set has `NO_LABEL`, and is an answer like any other.
     """
 
     label: Label
@@ -42,6 +48,7 @@ class Prediction:
     truncated: bool
     tokens: int
     labels: tuple[Label, ...] | None = None
+    abstention_reason: Reason | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values. JSON keys are strings, so those of `probabilities` are."""

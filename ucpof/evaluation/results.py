@@ -15,7 +15,6 @@ from ucpof.errors import ScoringError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.model.neighbors import as_neighbors
 from ucpof.model.scorer import Rules, Scorer
-from ucpof.scoring.calibration import OUT_OF_SCOPE
 from ucpof.system.concurrency import Lazy, in_order
 from ucpof.system.progress import Progress, collect
 from ucpof.training.fitted import Fitted
@@ -47,7 +46,7 @@ class Lengths:
         )
         tokens = dict(zip(labels, map(len, logprobs.labels), strict=True))
         raw, calibrated = scorer.own_picks(first)
-        final = tokens[prediction.label]
+        final = tokens.get(prediction.label, tokens[labels[calibrated]])
         return cls(tokens.get(as_label(truth), final), tokens[labels[raw]], tokens[labels[calibrated]], final)
 
 
@@ -81,7 +80,7 @@ class RowResult:
             if rules.policy and prediction.uncertainty is not None:  # A trace has it also in the fast lane.
                 at_first, _ = with_llm.first_answer(first, rules.policy.first, rules.calibration.cutoff)
         answers = task.target(labels, by_head), task.target(labels, at_first)
-        outside = first.centroid_similarity == OUT_OF_SCOPE
+        outside = prediction.abstention_reason in ("fits_no_label", "unreadable")
         return cls(text, truth, prediction, *answers, prediction.neighbors, lengths, outside)
 
     @property

@@ -66,9 +66,7 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     spellings = Spellings.learn(tokenizer, _learnt_texts(source), source.model.head.terms)
     add_head(model, source.model.head, spellings, fitted.model.calibration)
     threshold = fitted.model.label_threshold
-    metadata = {"labels": source.model.scorer.labels} | (
-        {} if threshold is None else {"threshold": threshold}
-    )
+    metadata = {"labels": source.model.classes} | ({} if threshold is None else {"threshold": threshold})
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     exported = pack(model, content)
     fitted = replace(fitted.with_model(encoder=FittedEncoder(exported=exported)), speeds=speeds).as_measured()
@@ -78,7 +76,7 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     standalone = await compute(lambda: _standalone_probabilities(exported, tokenizer, texts, progress))
     cutoff = fitted.model.calibration.cutoff
     plain = cutoff and replace(cutoff, offsets=())  # The graph has added those.
-    standalone_answers = source.task.kind.decide(standalone, 1.0, plain).answers
+    standalone_answers = source.task.kind.decide(standalone[:, : len(source.labels)], 1.0, plain).answers
     examples = len({example.text for example in source.data.examples}.intersection(texts))
     agreement = (
         f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "

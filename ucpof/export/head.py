@@ -10,13 +10,14 @@ from ucpof.export.tokenizer import START, Spellings
 from ucpof.model.head import MAX_FLATTENING, Head, MultiLabelHead
 from ucpof.model.onnx_encoder import INPUTS, OUTPUTS
 from ucpof.scoring.calibration import Calibration
+from ucpof.scoring.decision import MIN_NO_LABEL
 
 PROBABILITIES = "probabilities"
 
 
 def add_head(model: onnx.ModelProto, head: Head, spellings: Spellings, calibration: Calibration) -> None:
     """The probabilities become the model's first output."""
-    graph, count = Graph(model, "head"), len(head.bias)
+    graph, count = Graph(model, "head"), len(head.counts) + head.answers_no_label
     parts = [(OUTPUTS[0], head.weights.T)]
     if head.leading_weights.size:
         parts.append((OUTPUTS[1], head.leading_weights.T))
@@ -31,15 +32,14 @@ def add_head(model: onnx.ModelProto, head: Head, spellings: Spellings, calibrati
         offsets = np.array((calibration.cutoff and calibration.cutoff.offsets) or 0.0)
         graph("Sigmoid", graph("Add", graph("Div", logits, temperature), offsets), output=PROBABILITIES)
     else:
-        _add_softmax(graph, head, features, len(weights), logits, temperature)
+        _add_softmax(graph, head, logits, temperature)
     output = onnx.helper.make_tensor_value_info(PROBABILITIES, onnx.TensorProto.FLOAT, ["texts", count])
     model.graph.output.insert(0, output)
 
 
-def _add_softmax(
-    graph: Graph, head: Head, features: str, width: int, logits: str, temperature: float
-) -> None:
-    count = len(head.bias)
+def _add_softmax(graph: Graph, head: Head, scores: str, temperature: float) -> None:
+    count = len(head.counts)
+    logits = graph("Slice", scores, [0], [count], [1])
     low, middle = head.similarity_quantiles
     similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], head.centroids, transB=1), axes=[1])
     shortfall = graph("Div", graph("Sub", low, similarity), 2 * max(middle - low, 0.01))
@@ -47,11 +47,14 @@ def _add_softmax(
     floor = (head.counts == 0) / count
     probabilities = graph("Add", graph("Mul", graph("Softmax", flattened), 1 - floor.sum()), floor)
 
-    if head.scope_weights.size:
-        bias, row = head.scope_weights[:1], head.scope_weights[1 : 1 + width, None]
-        odds = graph("Sub", graph("Gemm", features, row, bias), graph("ReduceLogSumExp", logits, axes=[1]))
-        pull = graph("Mul", graph("Sigmoid", odds), graph("Sub", 1 / count, probabilities))
-        probabilities = graph("Add", probabilities, pull)
+    if len(head.bias) > count:
+        rest = graph("Slice", graph("Softmax", scores), [count], [count + 1], [1])
+        probabilities = graph("Mul", probabilities, graph("Sub", 1.0, rest))
+        probabilities = (
+            graph("Add", probabilities, graph("Div", rest, float(count)))
+            if head.spreads_no_label
+            else graph("Concat", probabilities, graph("Max", rest, MIN_NO_LABEL), axis=1)
+        )
     logarithms = graph("Log", graph("Max", probabilities, 1e-30))
     graph("Softmax", graph("Div", logarithms, temperature), output=PROBABILITIES)
 

@@ -14,7 +14,8 @@ from ucpof.model.model import Model
 from ucpof.model.neighbors import as_neighbors
 from ucpof.model.passages import searched_from, size
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS
+from ucpof.scoring.decision import with_no_label
 
 LABELS_SHOWN = 5
 EXAMPLES_SHOWN, PASSAGES_SHOWN = 3, 5
@@ -69,14 +70,19 @@ def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> E
     model = pipeline.model
     prediction, labels = result.prediction, list(result.prediction.probabilities)
     final = np.array(list(prediction.probabilities.values()))
-    answer = labels.index(prediction.label)
-    chosen, ranked = [answer, *map(labels.index, prediction.labels or ())], np.argsort(-final, kind="stable")
+    position = {label: at for at, label in enumerate(labels)}  # An empty set of labels has none.
+    chosen = [
+        position[label] for label in (prediction.label, *(prediction.labels or ())) if label in position
+    ]
+    ranked = np.argsort(-final, kind="stable")
     others = [at for at in ranked[: LABELS_SHOWN + len(chosen)].tolist() if at not in chosen] or [
         int(ranked[-1])
     ]
     shown = [*dict.fromkeys(chosen), *others][: max(LABELS_SHOWN, len(chosen))]
-    overruled = [labels.index(prediction.first_label), int(np.argmax(result.first.prior))]
-    steps = np.diff([*_earlier_probabilities(result, model), final], axis=0, prepend=0)
+    by_head = int(np.argmax(result.first.prior))
+    overruled = [position.get(prediction.first_label, by_head), by_head]
+    earlier = [with_no_label(each[None])[0, : len(labels)] for each in _earlier_probabilities(result, model)]
+    steps = np.diff([*earlier, final], axis=0, prepend=0)
 
     def contribution(at: int) -> Contribution:
         prior, *passes = steps[:, at].tolist()
@@ -91,7 +97,7 @@ def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> E
         prediction=prediction,
         runner_up=labels[others[0]],
         contributions=tuple(map(contribution, dict.fromkeys([*shown, *overruled]))),
-        answer_examples=nearest(answer),
+        answer_examples=nearest(chosen[0]) if chosen else (),
         runner_up_examples=nearest(others[0]),
         reasons=tuple(filter(None, [*reasons, warning])),
         passages=tuple(each.text for each in result.query.passages[:PASSAGES_SHOWN]),
@@ -177,7 +183,9 @@ def _gate(result: Result, model: Model) -> Iterator[str]:
 
 def _abstention(result: Result, model: Model) -> Iterator[str]:
     rule, similarity = model.calibration.abstention, result.first.centroid_similarity
-    if similarity == OUT_OF_SCOPE:
+    if (reason := result.prediction.abstention_reason) == "unreadable":
+        yield "It abstained, because the embedder cannot read this text."
+    elif reason == "fits_no_label":
         yield "It abstained, because it is like the texts that were marked as fitting no label."
     elif rule is None:
         yield "It was accepted, because no review rate or error guarantee is set."

@@ -60,13 +60,18 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
     # Labels of several types share a column only as text, and the neighbors are then JSON text too.
     mixed = kind == text and schema.kinds["label"] != {"str"}
     neighbor = arrow.struct({"text": text, "label": kind, "similarity": number})
+    # Beside numbers, `NO_LABEL` makes a column one of text.
+    answer = kind if fitted.task.has_one_answer and not fitted.model.head.answers_no_label else text
     types = {
         **dict.fromkeys(("confidence", "uncertainty"), number),
         **dict.fromkeys(("reflected", "abstained", "truncated"), arrow.bool_()),
         **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
-        **dict.fromkeys(("predicted_label", "first_label"), kind),
+        **dict.fromkeys(("predicted_label", "first_label"), answer),
+        "abstention_reason": text,
         PREDICTED_LABELS: kind if mixed else arrow.list_(kind),
-        "probabilities": arrow.struct(dict.fromkeys(map(str, labels), number)) if labels else text,
+        "probabilities": arrow.struct(dict.fromkeys(map(str, fitted.model.classes), number))
+        if labels
+        else text,
     }
     if not fitted.task.has_one_answer:
         types["neighbors"] = text

@@ -1,5 +1,6 @@
 """Fits a classifier again, on its own examples and with its own settings or another preset's."""
 
+import json
 import logging
 import os
 from collections import Counter
@@ -48,8 +49,9 @@ async def refit(
         LabelledRow(example.text, before.task.target(labels, example.label), "examples")
         for example in before.data.examples
     ]
-    config = settings or before.config
-    config = config if isinstance(config, Config) else _with_preset(before.config, config)
+    own = _with_new_defaults(before)
+    config = settings or own
+    config = config if isinstance(config, Config) else _with_preset(own, config)
     measured = _earlier_rows(before) if validation is None else ValidationRows(validation)
     if validation is None:  # The folder is their only copy, so none may fall to the cap.
         most = max(len(measured.rows), config.fitting.validation_traces)
@@ -66,6 +68,8 @@ async def refit(
     config = _changed(config, overrides)
     dataset = dataset.visible(config)
     fitted, pipeline = await fit(dataset, config, progress, before.model.open_backend)
+    if renewed := _renewed(before, fitted.config, overrides):
+        logger.warning("It was fitted under an earlier release's defaults, and now has today's: %s.", renewed)
     if (sampled := len(others.sampled)) and fitted.trace_set.source == "examples":
         logger.warning(
             "The %d held-out rows are too few to calibrate on, so the examples did. They take over at %d.",
@@ -73,6 +77,21 @@ async def refit(
             sampled_rows_needed(fitted),
         )
     return replace(fitted, declared=before.declared, columns=before.columns), pipeline
+
+
+def _with_new_defaults(before: Fitted) -> Config:
+    default = flatten(Config().model_dump())
+    return _changed(before.config, {key: default[key] for key in before.old_defaults})
+
+
+def _renewed(before: Fitted, config: Config, overrides: Mapping[str, Any]) -> str:
+    """The old defaults that a refit has replaced without being asked."""
+    old, new = (flatten(each.model_dump()) for each in (before.config, config))
+    return ", ".join(
+        f"{key} is {'unset' if new[key] is None else json.dumps(new[key])} (it was {json.dumps(old[key])})"
+        for key in before.old_defaults
+        if new[key] != old[key] and key not in overrides
+    )
 
 
 def sampled_rows_needed(fitted: Fitted) -> int:

@@ -18,8 +18,8 @@ from ucpof.model.embedder import Embedder
 from ucpof.model.head import hash_terms
 from ucpof.model.passages import joined
 from ucpof.model.queries import QueryMaker
-from ucpof.scoring.arrays import Floats, Vectors, softmax
-from ucpof.scoring.decision import OneLabel
+from ucpof.scoring.arrays import Floats, Vectors
+from ucpof.scoring.decision import OneLabel, with_no_label
 from ucpof.system.progress import Progress, in_chunks, quiet
 from ucpof.tables.labels.random_slice import Draw
 from ucpof.training.fingerprints import digest
@@ -170,10 +170,10 @@ def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Gues
         return _guess_labels(
             fitted, HeadResult(tuple(head.probabilities(vector, leading, terms).tolist()), 1.0, False)
         )
-    unfit = softmax(head.scores(vector, leading, terms))[-1] if head.scope_weights.size else 0.0
-    in_scope = np.maximum(head.probabilities(vector, leading, terms) - unfit / len(labels), 0)
-    [tempered] = OneLabel.decide(in_scope[None], fitted.model.calibration.temperature).probabilities
-    probabilities = np.append((1 - unfit) * tempered / max(tempered.sum(), 1e-300), unfit)
+    prior = head.probabilities(vector, leading, terms)[None]
+    [probabilities] = with_no_label(
+        OneLabel.decide(prior, fitted.model.calibration.temperature).probabilities
+    )
     ranked = np.argsort(-probabilities, kind="stable")[:2]
     best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)
     confidence, next_highest = probabilities[ranked].tolist()

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from ucpof.llm.gate import lsfu
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
-from ucpof.scoring.decision import Cutoff, Decision, Share, log_prior, pick
+from ucpof.scoring.decision import Cutoff, Decision, Share, log_prior, pick, with_no_label
 from ucpof.scoring.multi_label import best_threshold, cut_off, log_odds, micro_f1, to_matrix
 
 
@@ -77,17 +77,20 @@ class Evidence:
         return np.where(self.candidates >= 0, self.terms @ coefficients, -np.inf)
 
     def decide(self, weights: Weights, cutoff: Cutoff | None = None) -> Decision:
-        """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside. S's best answers."""
+        """p(y) = prior(S)·softmax_S(score) within the shortlist S, and prior(y) outside.
+
+        S's best label answers, unless fitting no label is likelier.
+        """
         scores = self.scores(weights.coefficients())
         rows, places = np.nonzero(self.candidates >= 0)
         labels = self.candidates[rows, places]
         mass = np.bincount(rows, self.prior[rows, labels])
         probabilities = self.prior.copy()
         probabilities[rows, labels] = np.minimum(mass[rows] * softmax(scores)[rows, places], 1)
-        return Decision(self.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
+        return Decision.between(self.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
 
     def uncertainty(self, entropy: Floats, decision: Decision) -> Floats:
-        return lsfu(entropy, pick(self.prior, decision.answers))
+        return lsfu(entropy, pick(with_no_label(self.prior), decision.answers))
 
     def on_shortlist(self, truth: Ints) -> tuple["Evidence", Ints]:
         """The texts whose label is a candidate, and its place. No weight changes the others' loss."""

@@ -40,6 +40,7 @@ class MultiLabelPasses(Passes):
                     prior=query.prior,
                     centroid_similarity=query.centroid_similarity,
                     truncated=query.truncated or (cut and bool(reply)),
+                    unreadable=query.unreadable,
                     shortlist=tuple(query.shortlist[at] for at in order),
                     logprobs=_as_one([reply[at] for at in order]),
                 )

@@ -56,6 +56,7 @@ class Passes:
                 prior=query.prior,
                 centroid_similarity=query.centroid_similarity,
                 truncated=query.truncated or cut,
+                unreadable=query.unreadable,
                 shortlist=query.shortlist,
                 logprobs=reply[0],
                 choices=query.choices,

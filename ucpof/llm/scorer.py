@@ -15,7 +15,7 @@ from ucpof.llm.gate import entropy, triggers
 from ucpof.llm.policy import UNFITTED, Policy, TraceTable
 from ucpof.model.scorer import Rules, Scorer
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.decision import Cutoff, Decision
+from ucpof.scoring.decision import NO_FIT, Cutoff, Decision
 from ucpof.scoring.logprobs import LabelLogprobs
 
 
@@ -93,12 +93,12 @@ class LlmScorer(Scorer):
 
     def shown_answer(self, first: FirstPass, kind: str) -> int:
         """What reflection is told. Nothing fitted goes into it, so that traces outlive the weights and α."""
-        return self._untuned.first_answer(first, UNFITTED[kind].first)[0]
+        return self._untuned._pick(first, UNFITTED[kind].first)
 
     def own_picks(self, first: FirstPass) -> tuple[int, int]:
         """The language model's answer without the prior, before and after calibration."""
         raw = first.shortlist[label_scores(first.logprobs, False, UNPENALISED).argmax()]
-        return raw, self.first_answer(first, UNFITTED["last_pass"].first)[0]
+        return raw, self._pick(first, UNFITTED["last_pass"].first)
 
     def predict(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> Prediction:
         """A bare `HeadResult` means that the language model was skipped."""
@@ -112,7 +112,7 @@ class LlmScorer(Scorer):
             self.prediction(first, decision, rules.calibration),
             uncertainty=uncertainty,
             reflected=reflection is not None,
-            first_label=self.labels_of(first)[at_first.best[0]],
+            first_label=self.label_of(first, at_first),
             neighbors=reflection.neighbors if reflection else (),
             tokens=self.tokens(first, reflection, rules),
         )
@@ -128,6 +128,11 @@ class LlmScorer(Scorer):
             scored += reflection.content_free if policy.needs_content_free else ()
         ends = self.task.scores_end(first, self.end_token)
         return sum(logprobs.tokens - (0 if ends else logprobs.end_tokens) for logprobs in scored)
+
+    def _pick(self, first: FirstPass, weights: Weights) -> int:
+        """The first pass's answer, or its best label where that is to fit none."""
+        decision, _ = self._first(first, weights, None)
+        return int(np.where(decision.answers == NO_FIT, decision.best, decision.answers)[0])
 
     def _first(self, first: FirstPass, weights: Weights, cutoff: Cutoff | None) -> tuple[Decision, float]:
         evidence = self.evidence([(first, None)])

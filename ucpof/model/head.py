@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
-from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
+from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, softmax
 from ucpof.scoring.calibration import OUT_OF_SCOPE
+from ucpof.scoring.decision import leaving
 
 MAX_TERM_CHARACTERS = 1500
 # Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
@@ -57,7 +58,8 @@ class Head:
     direction of their mean embedding.
     `similarity_quantiles` are the 10th and 50th percentiles of centroid similarity among texts that fit a
     label. `term_weights` has a row for each of `terms`. `leading_weights` is empty where those did not help.
-    `scope_weights` score "fits no label": the bias, then the weights of the three kinds of feature.
+    Where texts were marked as fitting no label, that is one more class, the last, with no count or centroid.
+    A head of folder format 4 `spreads_no_label`: it shares that class's probability among the labels.
     """
 
     weights: Floats
@@ -69,7 +71,11 @@ class Head:
     idf: Floats = field(default_factory=lambda: np.zeros(0))
     term_weights: Floats = field(default_factory=lambda: np.zeros((0, 1)))
     leading_weights: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    scope_weights: Floats = field(default_factory=lambda: np.zeros(0))
+    spreads_no_label: Bools = field(default_factory=lambda: np.array(False))
+
+    @property
+    def answers_no_label(self) -> bool:
+        return len(self.bias) > len(self.counts) and not self.spreads_no_label
 
     def scores(self, vector: Vectors, leading: Vectors, terms: Ints) -> Floats:
         """Wx + b for each label, and then for "fits no label" if texts were marked so."""
@@ -78,10 +84,7 @@ class Head:
         leading = leading[: self.leading_weights.shape[1] if self.leading_weights.size else 0]
         if leading.size:
             scores += self.leading_weights @ leading
-        if not self.scope_weights.size:
-            return np.asarray(scores)
-        dense, by_term = np.split(self.scope_weights, [1 + len(vector) + len(leading)])
-        return np.append(scores, dense @ np.concatenate([[1], vector, leading]) + values @ by_term[positions])
+        return np.asarray(scores)
 
     def logits(
         self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
@@ -98,14 +101,16 @@ class Head:
     ) -> tuple[Floats, float]:
         """The labels' probabilities, and the centroid similarity or else `OUT_OF_SCOPE`.
 
-        They are softmax(logits), scaled down to give each label with a count of 0 another 1/L. The
-        probability of fitting no label is shared evenly among all.
+        They are softmax(logits), scaled down to give each label with a count of 0 another 1/L, and to
+        leave the probability of fitting no label.
         """
         scores, count = self.scores(vector, leading, terms), len(self.counts)
         floor, stray = (self.counts == 0) / count, float(softmax(scores)[count:].sum())
         in_scope = (1 - floor.sum()) * softmax(self._flattened(scores, vector)) + floor
-        similarity = OUT_OF_SCOPE if stray > 0.5 else self.centroid_similarity(vector)
-        return (1 - stray) * in_scope + stray / count, similarity
+        similarity = self.centroid_similarity(vector)
+        if self.answers_no_label:
+            return leaving(in_scope, stray), similarity
+        return (1 - stray) * in_scope + stray / count, OUT_OF_SCOPE if stray > 0.5 else similarity
 
     def shortlist(self, probabilities: Floats, settings: PriorSettings) -> tuple[int, ...]:
         """The labels that the language model is asked about."""
@@ -121,32 +126,19 @@ class Head:
         low, middle = self.similarity_quantiles
         shortfall = low - self.centroid_similarity(vector)
         flattening = np.clip(shortfall / (2 * max(middle - low, 0.01)), 0, MAX_FLATTENING)
-        return np.asarray(scores[: len(self.bias)] * (1 - flattening))
+        return np.asarray(scores[: len(self.counts)] * (1 - flattening))
 
     def centroid_similarity(self, vector: Vectors) -> float:
         """The cosine similarity to the nearest label's centroid. It is low for a text that fits no label."""
         return float((self.centroids @ vector).max())
 
     def tempered(self, temperature: float) -> "Head":
-        names = "weights", "leading_weights", "term_weights", "bias", "scope_weights"
+        names = "weights", "leading_weights", "term_weights", "bias"
         return replace(self, **{name: getattr(self, name) / temperature for name in names})
 
     def plus(self, weights: Floats, bias: Floats) -> "Head":
         """With another linear model over the embedding added. It has a row for each of `scores`."""
-        count, scope = len(self.bias), self.scope_weights.copy()
-        if scope.size:
-            scope[: 1 + weights.shape[1]] += np.append(bias[count], weights[count])
-        return replace(
-            self, weights=self.weights + weights[:count], bias=self.bias + bias[:count], scope_weights=scope
-        )
-
-    def with_last_label_as_scope(self) -> "Head":
-        """For a model that was fitted with "fits no label" as one more label."""
-        last = [self.bias[-1:], self.weights[-1], *self.leading_weights[-1:], self.term_weights[:, -1]]
-        names = "weights", "leading_weights", "bias", "counts", "centroids"
-        term_weights = self.term_weights[:, :-1] if self.terms.size else np.zeros((0, 1))
-        others = {name: getattr(self, name)[:-1] for name in names}
-        return replace(self, **others, term_weights=term_weights, scope_weights=np.concatenate(last))
+        return replace(self, weights=self.weights + weights, bias=self.bias + bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +175,7 @@ class MultiLabelHead(Head):
 def shortlist(prior: Floats, counts: Ints, mass: float, cap: int) -> tuple[int, ...]:
     """The fewest labels that hold `mass` of the prior (two to `cap`), and those without examples."""
     ranked = np.argsort(-prior, kind="stable")
-    needed = int(np.searchsorted(np.cumsum(prior[ranked]), mass - 1e-12)) + 1
+    needed = int(np.searchsorted(np.cumsum(prior[ranked]), mass * prior.sum() - 1e-12)) + 1
     return tuple(np.union1d(ranked[: max(2, min(needed, cap))], np.flatnonzero(counts == 0)).tolist())
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.data.labels import LabelSpec
+from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.errors import BackendError
 from ucpof.model.embedder import NO_VECTOR, Embedder, FineTunedWeights
 from ucpof.model.head import Head
@@ -83,6 +83,11 @@ class Model:
     @cached_property
     def rules(self) -> Rules:
         return Rules(self.calibration, self.llm.policy if self.llm else None)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """What a prediction has probabilities for: the labels, and `NO_LABEL` if the head learnt it."""
+        return (*self.scorer.labels, *[NO_LABEL] * self.head.answers_no_label)
 
     @property
     def fine_tuned(self) -> FineTunedWeights | None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ucpof.data.labels import Label
+from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.scoring.arrays import Bools, Floats, Ints
@@ -31,13 +32,14 @@ class Rules:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Labelled rows with the head's output, as arrays. `truth` is -1 for a text that fits no label."""
+    """Labelled rows with the head's output, as arrays. `truth` is `NO_FIT` for a text that fits no label."""
 
     truth: Ints
     centroid_similarity: Floats
     prior: Floats
     kind: type[OneLabel] = OneLabel
     from_examples: bool = False
+    unreadable: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -49,8 +51,17 @@ class Table:
     def decide(self, rules: Rules) -> Decision:
         return self.kind.decide(self.prior, rules.calibration.temperature, rules.calibration.cutoff)
 
+    def reasons(self, rules: Rules) -> NDArray[np.str_]:
+        """Each row's `abstention_reason`, or "" where it is accepted."""
+        unreadable = np.zeros(len(self), bool) if self.unreadable is None else self.unreadable
+        return rules.calibration.reasons(self.decide(rules), self.centroid_similarity, unreadable)
+
     def abstains(self, rules: Rules) -> Bools:
-        return rules.calibration.abstains(self.decide(rules).confidence, self.centroid_similarity)
+        return np.asarray(self.reasons(rules) != "")
+
+    def ruled_out(self, rules: Rules) -> Bools:
+        """The rows that abstain under any thresholds: they fit no label, or are unreadable."""
+        return self.abstains(rules.abstaining(None))
 
     def right(self, rules: Rules) -> Bools:
         """For a text that fits no label, abstaining is right."""
@@ -87,7 +98,8 @@ class Scorer:
             row[: len(trace.first.prior)] = trace.first.prior
         similarity = np.array([trace.first.centroid_similarity for trace in traces])
         truth = self.task.kind.truth([trace.label for trace in traces])
-        return Table(truth, similarity, prior, self.task.kind, from_examples)
+        unreadable = np.array([trace.first.unreadable for trace in traces])
+        return Table(truth, similarity, prior, self.task.kind, from_examples, unreadable)
 
     def served(self, trace: Trace, rules: Rules) -> tuple[HeadResult, Reflection | None]:
         """The part of a trace that serving would measure."""
@@ -100,21 +112,31 @@ class Scorer:
     def predict(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> Prediction:
         return self.prediction(first, self.by_head(first, rules.calibration), rules.calibration)
 
+    def label_of(self, first: HeadResult, decision: Decision) -> Label:
+        """The likeliest label of the answer, or `NO_LABEL` where it has none."""
+        fits = self.task.positions(int(decision.answers[0]))
+        return self.labels_of(first)[decision.best[0]] if fits else NO_LABEL
+
     def prediction(self, first: HeadResult, decision: Decision, calibration: Calibration) -> Prediction:
         labels, probabilities = self.labels_of(first), decision.probabilities[0]
         ranked = sorted(self.task.positions(int(decision.answers[0])), key=lambda at: -probabilities[at])
+        by_label = dict(zip(labels, probabilities.tolist(), strict=True))
+        if self.task.has_one_answer and (rest := float(decision.no_label[0])):
+            by_label[NO_LABEL] = rest
+        [reason] = calibration.reasons(
+            decision, np.array([first.centroid_similarity]), np.array([first.unreadable])
+        ).tolist()
         return Prediction(
-            label=labels[decision.best[0]],
+            label=(label := self.label_of(first, decision)),
             labels=None if self.task.has_one_answer else tuple(labels[at] for at in ranked),
             confidence=float(decision.confidence[0]),
-            probabilities=dict(zip(labels, probabilities.tolist(), strict=True)),
+            probabilities=by_label,
             uncertainty=None,
             reflected=False,
-            first_label=labels[decision.best[0]],
+            first_label=label,
             neighbors=(),
-            abstained=bool(
-                calibration.abstains(decision.confidence, np.array([first.centroid_similarity]))[0]
-            ),
+            abstained=bool(reason),
+            abstention_reason=reason or None,
             truncated=first.truncated,
             tokens=0,
         )

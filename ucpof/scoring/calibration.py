@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import PositiveFloat
 from scipy.optimize import minimize_scalar
 
 from ucpof.scoring.arrays import Bools, Floats, Ints, log_sum_exp
-from ucpof.scoring.decision import Cutoff, pick
+from ucpof.scoring.decision import NO_FIT, Cutoff, Decision, pick
 
 # With fewer measured rows, fitted values would mostly follow chance.
 MIN_TRACES = 20
-# The centroid similarity that stands for "like the texts that were marked as fitting no label".
+# The centroid similarity by which heads and traces of earlier formats say that a text fits no label.
 OUT_OF_SCOPE = -1.0
 # Keeps a few rows, or rows that are all right, from driving the temperature to zero.
 _TEMPERATURE_SHRINKAGE = 2.0
@@ -39,10 +40,12 @@ class Calibration:
     cutoff: Cutoff | None = None
     abstention: Abstention | None = None
 
-    def abstains(self, confidence: Floats, centroid_similarity: Floats) -> Bools:
-        """An out-of-scope text abstains under any rule, and under none."""
-        by_rule = self.abstention.abstains(confidence, centroid_similarity) if self.abstention else False
-        return np.asarray(np.logical_or(centroid_similarity == OUT_OF_SCOPE, by_rule))
+    def reasons(self, decision: Decision, centroid_similarity: Floats, unreadable: Bools) -> NDArray[np.str_]:
+        """Each text's reason to abstain, or "" if it is accepted. Only `unsure` depends on the rule."""
+        rule = self.abstention
+        fits_none = (decision.answers == NO_FIT) | (centroid_similarity == OUT_OF_SCOPE)
+        unsure = rule.abstains(decision.confidence, centroid_similarity) if rule else False
+        return np.select([unreadable, fits_none, unsure], ["unreadable", "fits_no_label", "unsure"], "")
 
 
 def fit_temperature(scores: Floats, truth: Ints) -> float:

@@ -75,6 +75,10 @@ class MultiLabelDecision(Decision):
     def best(self) -> Ints:
         return np.asarray(self.probabilities.argmax(axis=1))
 
+    @property
+    def no_label(self) -> Floats:
+        return self.probability_of(np.zeros_like(self.answers))
+
     def probability_of(self, answers: Ints) -> Floats:
         """Π p(y) over the labels in the set, times Π (1 - p(y)) over the others."""
         chosen = to_matrix(answers, self.probabilities.shape[1])

@@ -67,7 +67,7 @@ def _folder_to_4(parts: Parts) -> None:
     manifest["notes"] = re.findall(_NOTE, manifest["summary"], re.MULTILINE)
     manifest["policy"]["prior_temperature"] = 1.0
     embedder, traces = manifest["config"]["embedder"], parts["traces"]
-    embedder["finetune"] = False
+    embedder["finetune"], manifest["old_defaults"] = False, ["embedder.finetune", "text.long"]
     manifest["config"]["text"] = {"html": False, "columns": [], "long": "start", "max_characters": 100_000}
     manifest["config"]["fitting"]["unlabelled_answers"] = 100
     if parts["examples"]:
@@ -88,6 +88,10 @@ def _folder_to_4(parts: Parts) -> None:
     if multiple_choice:
         manifest["labels"] = []
         parts |= {name: parts[name][:0] for name in ("weights", "bias", "counts", "centres")}
+
+
+# The defaults that have changed since format 4, as they were. A refit replaces them.
+_DEFAULTS_OF_4: dict[tuple[str, str], object] = {}
 
 
 def _folder_to_5(parts: Parts) -> None:
@@ -112,6 +116,12 @@ def _folder_to_5(parts: Parts) -> None:
     }
     parts["shots"], parts["history"]["biased"] = manifest.pop("shots"), parts["history"].pop("selected")
     _without_unused_scores(parts["traces"])
+    _no_label_as_last_class(parts)
+    manifest["old_defaults"] = manifest.get("old_defaults", []) + [
+        f"{table}.{key}"
+        for (table, key), old in _DEFAULTS_OF_4.items()
+        if manifest["config"][table][key] == old
+    ]
 
     # A text whose embedding was saved shows whether the embedder is still the same.
     texts, parts["probe"] = [], np.zeros(0, np.float32)
@@ -123,6 +133,21 @@ def _folder_to_5(parts: Parts) -> None:
         label = manifest["labels"][0]
         texts, parts["probe"] = list(filter(None, [label["name"], label["description"]])), parts["centres"][0]
     manifest["probe_texts"] = [] if "outline" in parts else texts
+
+
+def _no_label_as_last_class(parts: Parts) -> None:
+    """Its bias and weights were one row apart: for the embedding, the leading tokens, and then the terms."""
+    row = parts.pop("scope_weights")
+    parts["spreads_no_label"] = np.array(row.size > 0)
+    if not row.size:
+        return
+    leading = parts["opening_weights"].shape[1] if parts["opening_weights"].size else 0
+    bias, dense, by_leading, by_term = np.split(row, np.cumsum([1, parts["weights"].shape[1], leading]))
+    parts["bias"], parts["weights"] = np.append(parts["bias"], bias), np.vstack([parts["weights"], dense])
+    if leading:
+        parts["opening_weights"] = np.vstack([parts["opening_weights"], by_leading])
+    if by_term.size:
+        parts["term_weights"] = np.column_stack([parts["term_weights"], by_term])
 
 
 def _calibration(policy: Parts) -> Parts:

@@ -20,6 +20,7 @@ ANSWER_COLUMNS = (
     "truncated",
     "tokens",
     "error",
+    "abstention_reason",
 )
 
 STANDARD_TEXT_NAMES = ("text", "texts", "sentence", "utterance")

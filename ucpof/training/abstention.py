@@ -49,7 +49,8 @@ def fit_abstention(
     confidence = table.decide(rules).confidence
     least = _similarity_threshold(table, min(_OUT_OF_SCOPE_SHARE, review_rate / 4))
     accepted = len(table) - round(review_rate * len(table))
-    return Abstention(_threshold(confidence[table.centroid_similarity >= least], accepted), least)
+    in_scope = ~table.ruled_out(rules) & (table.centroid_similarity >= least)
+    return Abstention(_threshold(confidence[in_scope], accepted), least)
 
 
 def _by_risk_bound(
@@ -77,7 +78,7 @@ def _by_risk_bound(
 
     table, answers = trace_set.table, _cross_fit(trace_set, rules, config, max_error)
     least = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
-    in_scope = fair & (table.centroid_similarity >= least)
+    in_scope = fair & ~table.ruled_out(rules) & (table.centroid_similarity >= least)
     confidence, wrong, forecast = (each[in_scope] for each in answers)
     verdict = accept_most_confident(
         confidence, wrong, forecast, max_error, distinct[in_scope], trace_set.left_out

@@ -74,7 +74,7 @@ def answers_fingerprint(prompts: str, examples: str, model: Model, llm: "FittedL
         [prompts, examples, end_token],
         penalty,
         [*policy, *([] if lane is None else [lane]), *temperature],
-        model.head.bias.tolist() + [0.0] * len(llm.prompts.check_names if llm else ()),
+        model.head.bias[: len(model.labels)].tolist() + [0.0] * len(llm.prompts.check_names if llm else ()),
         *([[calibration.cutoff.threshold, calibration.cutoff.offsets]] if calibration.cutoff else []),
     )
 

@@ -78,7 +78,8 @@ class Record:
 
     `declared` are the labels that the user listed, which stay when their last example goes. `notes` are the
     part of `summary` that tuning leaves as it is. The head's temperature and offset are kept because a
-    fine-tuned embedder's own examples cannot measure them again.
+    fine-tuned embedder's own examples cannot measure them again. `old_defaults` are the settings that still
+    have the default of the release that fitted it, which a refit replaces.
     """
 
     declared: tuple[Label, ...] = ()
@@ -87,6 +88,7 @@ class Record:
     speeds: Speeds | None = None
     head_temperature: PositiveFloat = 1.0
     head_offset: float = 0.0
+    old_defaults: tuple[str, ...] = ()
     columns: Columns = field(default_factory=Columns)
     audits: Audits = field(default_factory=Audits)
 

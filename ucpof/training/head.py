@@ -103,9 +103,8 @@ class Training:
             return head
         # People mark far more texts than they give any one label.
         excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1))
-        return replace(
-            head, bias=head.bias - excess * (np.arange(count) == count - 1)
-        ).with_last_label_as_scope()
+        bias = head.bias - excess * (np.arange(count) == count - 1)
+        return replace(head, bias=bias, counts=head.counts[:-1], centroids=centroids[:-1])
 
     def _regress(self, head: Head, rows: Sequence[int], vectors: Vectors) -> Head:
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0

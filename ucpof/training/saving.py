@@ -34,8 +34,9 @@ _DATA_ARRAYS = {
     **{name: name for name in ("unlabelled_vectors", "unlabelled_leading", "unlabelled_neighbors")},
 }
 _HEAD_ARRAYS = {
-    **{name: name for name in ("weights", "bias", "counts", "terms", "idf", "term_weights", "scope_weights")},
+    **{name: name for name in ("weights", "bias", "counts", "terms", "idf", "term_weights")},
     **{"centroids": "centres", "similarity_quantiles": "usual", "leading_weights": "opening_weights"},
+    "spreads_no_label": "spreads_no_label",
 }
 _EXPORTED = ("model", "tokenizer", "outline")
 
@@ -163,7 +164,7 @@ def build_trace_set(saved: Parts) -> TraceSet:
 
 def _check_consistent(fitted: Fitted) -> None:
     model, data, llm, count = fitted.model, fitted.data, fitted.known_llm, len(fitted.labels)
-    if tuple(spec.label for spec in model.labels) != model.scorer.labels or len(model.head.bias) != count:
+    if tuple(spec.label for spec in model.labels) != model.scorer.labels or len(model.head.counts) != count:
         raise ValueError(f"the labels in {MANIFEST} are not those that were fitted")
     count += len(llm.prompts.check_names) if llm else 0
     known = all(

@@ -108,7 +108,7 @@ class Answers:
 
 def learn(head: Head, training: Training, kept: Bools | None, pool: Pool, answers: Answers) -> Head:
     """`head` is what `training` makes of the `kept` examples."""
-    (rows, named), count, centre = training.rows(kept), len(head.bias), pool.vectors.mean(0, np.float64)
+    (rows, named), count, centre = training.rows(kept), len(head.counts), pool.vectors.mean(0, np.float64)
     texts, known, labels = pool.vectors - centre, training.vectors[rows] - centre, training.labels[rows]
     # The names move to where the texts are.
     known[named] = unit(known[named] - known[named].mean(0)) * np.linalg.norm(texts, axis=1).mean()

@@ -145,6 +145,8 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     rules = set_rules(trace_set.table, llm.policy if llm else None, config)
     rules = rules.abstaining(fit_abstention(trace_set, rules, config, history))
     after = replace(fitted.with_model(config=config).with_rules(rules), trace_set=trace_set, history=history)
+    kept = (key for key in fitted.old_defaults if key.partition(".")[0] not in settings)
+    after = replace(after, old_defaults=tuple(kept))
     if untested := after.untested_labels:
         logger.warning("%s", untested)
     if fitted.valid_audits and not after.valid_audits:

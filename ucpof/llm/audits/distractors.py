@@ -59,7 +59,7 @@ async def distract(
     scorer, policy = llm.scorer, llm.policy
     weights = replace(policy.reflected if reflection else policy.first, temperature=1.0)
     clean = scorer.evidence([(first, reflection)]).decide(weights)
-    answer, probabilities = int(clean.answers[0]), clean.probabilities[0]
+    answer, probabilities = int(clean.best[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
     ranked = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))
     alternatives = ranked[:_ALTERNATIVES]
@@ -80,5 +80,8 @@ async def distract(
     ]
     moved, shape = scorer.evidence(measured).decide(weights), (len(STYLES), len(alternatives))
     return Distraction(
-        answer, probabilities, moved.confidence.reshape(shape), np.reshape(moved.answers != answer, shape)
+        answer,
+        probabilities,
+        moved.probability_of(moved.best).reshape(shape),
+        np.reshape(moved.best != answer, shape),
     )
