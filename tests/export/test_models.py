@@ -104,6 +104,7 @@ def test_int8_is_near_float32_and_no_product_can_saturate(quantized):
     tensors = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     weights = [tensors[node.input[1]] for node in graph.node if node.op_type == "MatMulInteger"]
     assert len(weights) == 2 * 6
+    assert b"modeling_bert.py" not in export.model
     assert 2 * 255 * max(int(np.abs(each).max()) for each in weights) < 2**15
 
 

@@ -33,7 +33,8 @@ async def export_classifier(
         )
     destination = Destination.claim(out, overwrite=overwrite)
     import_runtime()
-    import_extra("onnx", "onnx")
+    for module in ("onnx", "onnxscript"):
+        import_extra(module, "onnx")
     from ucpof.export.exporting import export
 
     exported = Classifier(await export(source, alone, int8=int8, progress=progress or quiet))

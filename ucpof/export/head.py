@@ -41,7 +41,7 @@ def _add_softmax(graph: Graph, head: Head, scores: str, temperature: float) -> N
     count = len(head.counts)
     logits = graph("Slice", scores, [0], [count], [1])
     low, middle = head.similarity_quantiles
-    similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], head.centroids, transB=1), axes=[1])
+    similarity = graph("ReduceMax", graph("Gemm", OUTPUTS[0], head.centroids, transB=1), [1])
     shortfall = graph("Div", graph("Sub", low, similarity), 2 * max(middle - low, 0.01))
     flattened = graph("Mul", logits, graph("Sub", 1.0, graph("Clip", shortfall, 0.0, MAX_FLATTENING)))
     floor = (head.counts == 0) / count
@@ -94,4 +94,4 @@ def _tf_idf(graph: Graph, head: Head, spellings: Spellings) -> str:
     counts = graph("ScatterElements", zeros, terms, found, axis=1, reduction="add")
     tf = graph("Add", graph("Sign", counts), graph("Log", graph("Max", counts, 1.0)))
     values = graph("Mul", tf, head.idf)
-    return graph("Div", values, graph("Max", graph("ReduceL2", values, axes=[1]), 1e-12))
+    return graph("Div", values, graph("Max", graph("ReduceL2", values, [1]), 1e-12))

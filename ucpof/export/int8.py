@@ -31,7 +31,7 @@ def quantize(model: onnx.ModelProto) -> None:
 
     @cache
     def by_token(states: str) -> tuple[str, str]:
-        peak = graph("Max", graph("ReduceMax", graph("Abs", states), axes=[-1]), _TINY)
+        peak = graph("Max", graph("ReduceMax", graph("Abs", states), [-1]), _TINY)
         return graph("QuantizeLinear", graph("Div", states, peak), 1 / _MAX_INT8, _ZERO_POINT), peak
 
     del model.graph.node[:]
