@@ -9,6 +9,8 @@ from tests.sample_data import LABELS, TEXTS
 from ucpof import Classifier
 from ucpof.training.saving import read_folder
 
+QWEN = "Instruct: Given a web search query, retrieve relevant passages that answer the query\nQuery:"
+
 
 @pytest.mark.parametrize(
     ("declared", "given", "expected"),
@@ -17,6 +19,8 @@ from ucpof.training.saving import read_folder
         ({"prompts": {"query": "find: "}}, "auto", "find: "),
         ({"prompts": {"query": "find: "}, "default_prompt_name": "query"}, "auto", "find: "),
         ({"prompts": {"query": "find: "}}, "", ""),
+        ({"prompts": {"query": QWEN, "document": ""}}, "auto", "Instruct: Classify the given text\nQuery:"),
+        ({"prompts": {"query": "Represent this sentence for searching relevant passages: "}}, "auto", ""),
     ],
 )
 async def test_a_declared_prompt_goes_before_each_text_once(tiny_config, tmp_path, declared, given, expected):

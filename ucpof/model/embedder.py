@@ -39,6 +39,7 @@ _PREFIXES = {
     r"\be5-(small|base|large)(-v2)?($|[/\\])": "query: ",
     r"nomic-embed-text|modernbert-embed": "classification: ",
 }
+_INSTRUCTION = "Instruct: Classify the given text"
 
 
 class Encoder(Protocol):
@@ -152,7 +153,7 @@ class Embedder:
 
     def use_own_thread(self) -> None:
         """So that embedding never waits for the language model. MPS cannot be used from two threads."""
-        if self._encoder.device != "mps":
+        if not self._encoder.device.startswith("mps"):
             self._batcher.thread = FAST_LANE
 
     def keep_batches_short(self) -> None:
@@ -258,4 +259,10 @@ def own_prefix(model: Any, names: Sequence[str]) -> str:
         for family, prefix in _PREFIXES.items()
         if any(re.search(family, name.lower()) for name in names)
     )
-    return str(declared.get("classification") or next(known, None) or declared.get("query") or "")
+    return str(declared.get("classification") or next(known, None) or _not_for_search(declared.get("query")))
+
+
+def _not_for_search(prompt: str | None) -> str:
+    """A model that is told to search embeds a text by the passages that would answer it."""
+    reworded, count = re.subn(r"^Instruct: .+", _INSTRUCTION, prompt or "")
+    return reworded if count or not re.search("search|retriev", reworded, re.IGNORECASE) else ""

@@ -35,7 +35,7 @@ class TorchEncoder:
 
     def __init__(self, loaded: Embedder) -> None:
         self.loaded = loaded
-        self.tokens, self.max_tokens, self.device = 0, loaded.max_tokens, loaded.model.device.type
+        self.tokens, self.max_tokens, self.device = 0, loaded.max_tokens, str(loaded.model.device)
         if found := _find_layer(loaded.model):
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
             loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
