@@ -175,3 +175,33 @@ async def test_a_model_is_saved_opened_and_checked_with_none_of_the_texts(tiny_c
         await Classifier.load(folder, {"embedder.path": save_embedder(tmp_path / "other", seed=1)}).classify(
             "a"
         )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "mode"), [("*", 0o600), ("examples-*", 0o600), ("classifier.json", 0o640), ("*", 0o664)]
+)
+async def test_a_new_part_is_at_no_time_more_open_than_the_folders_strictest(
+    own_folder, monkeypatch, pattern, mode
+):
+    for file in own_folder.iterdir():
+        file.chmod(mode if file.match(pattern) else 0o666)
+    before, while_written = contents(own_folder), []
+    monkeypatch.setattr(os, "fsync", lambda file: while_written.append(os.fstat(file).st_mode & 0o777))
+    async with Classifier.load(own_folder) as classifier:
+        await classifier.add(NEW_TEXTS[:1], NEW_LABELS[:1])
+        classifier.save(own_folder)
+    new = [name for name, content in contents(own_folder).items() if before.get(name) != content]
+    assert {(own_folder / name).stat().st_mode & 0o777 for name in new} == {mode}
+    assert len(while_written) >= len(new) > 3
+    assert not any(each & ~mode for each in while_written)
+
+
+def test_a_classifier_that_is_saved_beside_a_private_one_is_private_too(own_folder):
+    destination = Classifier.claim(own_folder, overwrite=True)
+    tune(own_folder, threshold=-3)
+    for path in own_folder, *own_folder.iterdir():
+        path.chmod(path.stat().st_mode & 0o700)
+    with pytest.raises(FolderError, match="tickets-2"):
+        Classifier.load(own_folder).save(destination)
+    spare = own_folder.with_name("tickets-2")
+    assert not any(path.stat().st_mode & 0o077 for path in [spare, *spare.glob("[!.]*")])

@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import count
+from operator import and_
 from pathlib import Path
 from typing import Self
 
@@ -84,7 +85,9 @@ class Destination:
         problem = f"Another command saved a classifier in {folder} meanwhile, and that one was kept."
         try:
             for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
-                if not spare.exists() and _write(files, spare, lambda there: not holds_classifier(there)):
+                if not spare.exists() and _write(
+                    files, spare, lambda there: not holds_classifier(there), like=folder
+                ):
                     break
         except FolderError as error:
             raise FolderError(f"{problem} This one was not saved: {error} Choose another folder.") from None
@@ -100,21 +103,30 @@ def read_manifest(path: str | os.PathLike[str]) -> bytes | None:
         return (folder / MANIFEST).read_bytes() if holds_classifier(folder) else None
 
 
-def _write(files: dict[str, bytes], folder: Path, may_write: Callable[[Path], bool]) -> bool:
-    """Asks `may_write` under the folder's lock, and returns its answer."""
+def _write(
+    files: dict[str, bytes], folder: Path, may_write: Callable[[Path], bool], like: Path | None = None
+) -> bool:
+    """Asks `may_write` under the folder's lock, and returns its answer. It is as private as `like`."""
     from filelock import FileLock
 
     check_writable(folder)
     with _explained(folder, "written"):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(like.stat().st_mode if like else 0o777, parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
             if not may_write(folder):
                 return False
-            _replace_files(folder, files)
+            _replace_files(folder, files, strictest_mode(like or folder))
     return True
 
 
-def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
+def strictest_mode(folder: Path) -> int | None:
+    """The permissions that all of a classifier's files have, which new ones must not exceed."""
+    own = (file for file in folder.iterdir() if file.name == MANIFEST or PART.match(file.name))
+    modes = [file.stat().st_mode & 0o666 for file in own]
+    return reduce(and_, modes) | 0o600 if modes else None
+
+
+def _replace_files(folder: Path, files: dict[str, bytes], mode: int | None) -> None:
     claimed, kept = plain_files(read_manifest(folder) or b""), {_LOCK, *map(plain_name, files)}
     for name in plain_files(files[MANIFEST]):
         if name not in claimed and (folder / name).exists():
@@ -122,7 +134,7 @@ def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
     written = []
     for name, content in files.items():
         if not (file := folder / plain_name(name)).is_file() or file.read_bytes() != content:
-            write_atomically(folder / name, content)
+            write_atomically(folder / name, content, mode)
             written.append(name)
     for name in written:
         if name != plain_name(name):

@@ -11,8 +11,8 @@ from ucpof.errors import InputError
 from ucpof.system.retrieval_package import atomic_file
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with atomic_file(path) as file:
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    with atomic_file(path, mode=mode) as file:
         file.write(content)
 
 
