@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
@@ -18,7 +19,9 @@ from sklearn.model_selection import cross_val_score
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
 from tests.tiny_models import save_embedder
 from ucpof import BackendError, Classifier, Config, Traces
+from ucpof.llm.backends import open_backend
 from ucpof.model.embedder import Embedder
+from ucpof.model.torch_encoder import TorchEncoder
 from ucpof.training import trainer
 from ucpof.training.head import CrossFit
 from ucpof.training.saving import read_folder
@@ -120,6 +123,57 @@ async def test_it_trains_without_foreach_kernels_as_on_mps_and_on_int32_labels(c
     rows = np.arange(len(TEXTS))
     first, *_, last = training.train(trainer.Stage(rows, rows[:0], [rows] * 5))
     assert last < first
+
+
+@pytest.mark.parametrize("failing", ["step", "embedding"])
+@pytest.mark.parametrize(("device", "full"), [("cuda:1", ""), ("cuda:1", "cpu"), ("cpu", "")])
+async def test_without_enough_memory_it_is_done_on_the_cpu_or_not_at_all(
+    config, monkeypatch, caplog, failing, device, full
+):
+    """The card is simulated: the model only notes where it is sent."""
+    on_cpu = device != "cpu" and not full
+    expected = await Classifier.fit(TEXTS, LABELS, config=config.updated({"embedder.finetune": on_cpu}))
+    owner, name = (torch.optim.AdamW, "step") if failing == "step" else (TorchEncoder, "encode")
+    works, start, trainers, moves = getattr(owner, name), trainer.Trainer.__init__, [], [device]
+
+    def on_the_card(self, encoder, *rest):
+        start(self, encoder, *rest)
+        encoder.device = device
+        monkeypatch.setattr(encoder.loaded.model, "to", lambda where: moves.append(str(where)))
+        trainers.append(self)
+
+    def fails(*arguments):
+        begun = any(not w.equal(t._pretrained[name]) for t in trainers for name, w in t._weights.items())
+        if begun and (len(moves) == 1 or moves[-1] == full):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")
+        return works(*arguments)
+
+    monkeypatch.setattr(trainer.Trainer, "__init__", on_the_card)
+    monkeypatch.setattr(owner, name, fails)
+    found = await Classifier.fit(TEXTS, LABELS, config=config)
+    assert found.fitted.fingerprint == expected.fitted.fingerprint
+    assert await found.classify(NEW_TEXTS[0]) == await expected.classify(NEW_TEXTS[0])
+    assert ("on the CPU" in caplog.text, "too little memory" in caplog.text) == (device != "cpu", not on_cpu)
+    assert moves[-1] == device
+
+
+@pytest.mark.parametrize("on_cpu", [True, False])
+async def test_a_language_model_on_a_gpu_is_unloaded_meanwhile(config, on_cpu):
+    engines, loaded = [], set()
+
+    async def opened(settings):
+        engines.append(await open_backend(settings))
+        engines[0].on_cpu = on_cpu
+        return engines[0]
+
+    def progress(stage, *_):
+        if stage == "Fine-tuning":
+            loaded.add(engines[0]._loaded is not None)
+
+    config = config.updated({"fast_lane.max_loss": 0, "fitting.traces": 4, "fitting.shot_candidates": 2})
+    classifier = await Classifier.fit(TEXTS, LABELS, config=config, progress=progress, open_backend=opened)
+    assert loaded == {on_cpu}
+    assert (await classifier.classify(NEW_TEXTS[0])).tokens > 0
 
 
 async def test_an_embedder_of_another_shape_is_named(tuned, tmp_path):

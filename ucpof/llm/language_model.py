@@ -36,6 +36,11 @@ class LanguageModel:
         """How many long prompts fitting scores at once. One fills a CPU's pass, and keeps progress moving."""
         return 1 if getattr(self.backend, "on_cpu", False) else 8
 
+    async def leave_gpu(self) -> None:
+        """Makes room there. The model loads again when it is next called."""
+        if not getattr(self.backend, "on_cpu", True):
+            await self.backend.aclose()
+
     def pinned(self, config: Config) -> Config:
         """`config` with what "latest" and "auto" came to, so that the same model opens again."""
         info = self.backend.info

@@ -1,6 +1,7 @@
 """Fine-tunes the embedder in folds, and keeps the result unless held-out examples speak against it."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,13 +11,15 @@ from ucpof.data.text_form import share_out, split_columns
 from ucpof.data.texts import normalize
 from ucpof.model.embedder import Embedder, FineTunedWeights
 from ucpof.system.progress import Progress
-from ucpof.system.threads import compute
+from ucpof.system.threads import compute, release_memory
 from ucpof.training.draft import Change, Draft, Trial
 from ucpof.training.head import MIN_CASES, Fold, Training, best_features, has_few_examples
 from ucpof.training.pool import MIN_TEXTS
 
 if TYPE_CHECKING:
     from ucpof.training.trainer import Plan, Stage, Trainer
+
+logger = logging.getLogger(__name__)
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
@@ -62,6 +65,33 @@ class FineTuning:
         return embedder.seconds * (_TRAINING_COST * tokens / max(embedder.encoder.tokens, 1) + len(stages))
 
     async def run(self, progress: Progress) -> Draft:
+        """What a GPU has no room for is done on the CPU. What that has no room for is left undone."""
+        device = self.embedder.encoder.device
+        draft = await self._within_memory(progress)
+        if not draft and device != "cpu":
+            logger.warning(
+                "The GPU ran out of memory, so fine-tuning starts again on the CPU, which is slower."
+            )
+            await compute(lambda: self.trainer.move("cpu"))
+            draft = await self._within_memory(progress)
+            await compute(lambda: self.trainer.move(device))
+        if not draft:
+            logger.warning("There is too little memory to fine-tune the embedder, so it stays as it was.")
+        return draft or self.draft
+
+    async def _within_memory(self, progress: Progress) -> Draft | None:
+        from ucpof.system.devices import is_out_of_memory
+
+        try:
+            return await self._run(progress)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        await release_memory()  # Only now, since the error's traceback held the step's tensors.
+        await compute(self.trainer.restore)
+        return None
+
+    async def _run(self, progress: Progress) -> Draft:
         """Where it does not help, the embedder gets its pretrained weights back."""
         draft, frozen, pool = self.draft, self.draft.training, self.draft.pool
         folds, splits, pools, done = list[Fold](), [], [], 0

@@ -40,6 +40,8 @@ async def fit(
             draft = await embed(given.task, given.labels, given.data, embedder, config, progress)
             fine_tuning = await FineTuning.plan(draft, embedder)
             announce(fine_tuning.seconds if fine_tuning else 0, llm_seconds)
+            if fine_tuning and llm:
+                await llm.model.leave_gpu()
             draft = await fine_tuning.run(progress) if fine_tuning else draft
             draft = await fit_head(draft, progress)
             draft = await self_train(

@@ -111,7 +111,7 @@ class Trainer:
         )
         self.lengths: Ints = np.concatenate([chunk["attention_mask"].sum(1).numpy() for chunk in chunks])
         self._weights = encoder.weights()
-        self._pretrained = {name: weight.detach().clone() for name, weight in self._weights.items()}
+        self._pretrained = {name: each.detach().to("cpu", copy=True) for name, each in self._weights.items()}
 
     def train(self, stage: Stage) -> Iterator[float]:
         """Yields each step's loss. When it ends, the model has this stage's weights, ready to embed."""
@@ -145,9 +145,9 @@ class Trainer:
 
     def finish(self) -> bytes:
         """The weights that changed, as safetensors. The model goes on with them as rounded for saving."""
-        changed = (name for name, old in self._pretrained.items() if not old.equal(self._weights[name]))
+        now = ((name, weight.detach().cpu()) for name, weight in self._weights.items())
         content = save(
-            {name: self._weights[name].detach().to("cpu", torch.float16).contiguous() for name in changed}
+            {name: w.half().contiguous() for name, w in now if not w.equal(self._pretrained[name])}
         )
         self._encoder.load_weights(content)
         return content
@@ -155,7 +155,12 @@ class Trainer:
     def restore(self) -> None:
         """Puts the pretrained weights back."""
         for name, weight in self._weights.items():
+            weight.grad = None
             weight.detach().copy_(self._pretrained[name])
+
+    def move(self, device: str) -> None:
+        self._model.to(device)
+        self._weights = self._encoder.weights()
 
     def _centroids(self, rows: Ints) -> Tensor:
         vectors = torch.from_numpy(self._vectors[rows]).float()
