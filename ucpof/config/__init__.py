@@ -11,6 +11,7 @@ from ucpof.config import settings
 from ucpof.config.presets import choose_preset, read_settings
 from ucpof.config.settings import PLACEMENT, ModelSettings, OneOf, Section
 from ucpof.errors import ConfigError
+from ucpof.system.addresses import name_servers
 
 _PLACEMENT = (
     *(f"model.{key}" for key in PLACEMENT),
@@ -50,16 +51,30 @@ class Config(Section):
         values: dict[str, Any] = {}
         for layer in read_settings(source):
             values = merge(cls, values, layer)
-        return build(cls, values, f"{os.fspath(source)}: ").updated(overrides or {})
+        return _as_named(build(cls, values, f"{os.fspath(source)}: ").updated(overrides or {}))
 
     def updated(self, overrides: Mapping[str, Any]) -> "Config":
-        """A copy with the values of these dotted keys changed."""
-        return build(Config, merge(Config, self.model_dump(), nest(overrides)), "")
+        """A copy with the values of these dotted keys changed. A `model.url` among them is trusted."""
+        changed = _changed(self, overrides)
+        return _as_named(changed) if "url" in nest(overrides).get("model", ()) else changed
 
 
-def with_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
-    """`config` with changes to where its models run. Any other change is refused."""
-    changed = config.updated(overrides)
+def _changed(config: Config, overrides: Mapping[str, Any]) -> Config:
+    return build(Config, merge(Config, config.model_dump(), nest(overrides)), "")
+
+
+def _as_named(config: Config) -> Config:
+    if config.model.url:
+        name_servers(config.model.url)
+    return config
+
+
+def with_overrides(config: Config, overrides: Mapping[str, Any], *, saved: bool = False) -> Config:
+    """`config` with changes to where its models run. Any other change is refused.
+
+    Values that were `saved` in a folder are not the user's own word.
+    """
+    changed = _changed(config, overrides) if saved else config.updated(overrides)
     before = flatten(config.model_dump())
     for key, value in flatten(changed.model_dump()).items():
         if value != before[key] and key not in _PLACEMENT:

@@ -14,6 +14,7 @@ from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answering import answer_items
 from ucpof.jobs.answers import Batches
 from ucpof.system import blocking
+from ucpof.system.addresses import name_servers, named_servers
 from ucpof.system.extras import import_extra
 from ucpof.training.fitted import Fitted
 
@@ -35,7 +36,7 @@ def score_on_ray(fitted: Fitted, items: KeyedItems, workers: int | None = None) 
             blocks = math.ceil(len(rows) / (2 * fitted.config.serving.concurrency))
             answers = ray.data.from_items(rows, override_num_blocks=blocks).map_batches(
                 _Worker,
-                fn_constructor_args=[fitted],
+                fn_constructor_args=[fitted, named_servers()],
                 compute=ray.data.ActorPoolStrategy(size=min(count, blocks)),
                 batch_size=None,
                 batch_format="pyarrow",
@@ -68,7 +69,8 @@ def plan_workers(
 class _Worker:
     """Sends a failure back as a value, with the answers before it. Ray would wrap it in tracebacks."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, servers: Iterable[str]) -> None:
+        name_servers(*servers)
         self._fitted = fitted
         self._pipeline: Pipeline | None = None
 

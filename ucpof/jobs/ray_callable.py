@@ -13,6 +13,7 @@ from ucpof.jobs.answering import answer_items
 from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
 from ucpof.jobs.input_scan import item_key
 from ucpof.system import blocking
+from ucpof.system.addresses import name_servers, named_servers
 from ucpof.system.extras import import_extra
 from ucpof.tables import Row
 from ucpof.tables.by_task import InputColumns, answer_columns, read_item
@@ -42,9 +43,11 @@ def ray_classifier(
 
 def batch_classifier(fitted: Fitted, columns: InputColumns, prefix: str) -> type:
     read = InputColumns(columns.texts) if fitted.task.shares_labels else columns
+    servers = named_servers()
 
     class RayClassifier(_BatchClassifier):
         def __init__(self) -> None:
+            name_servers(*servers)
             super().__init__(fitted, read, prefix)
 
     return RayClassifier

@@ -16,7 +16,7 @@ import httpx
 
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
-from ucpof.llm.backends.servers.keys import key_for, server_root
+from ucpof.llm.backends.servers.keys import check_named, key_for, server_root
 from ucpof.llm.backends.servers.replies import NoRouteError, RetryableFailure, Shape, interpret, quote
 
 logger = logging.getLogger(__name__)
@@ -118,6 +118,7 @@ class Connection:
 
     def __init__(self, settings: ModelSettings) -> None:
         """Blocks while it loads certificates."""
+        check_named(settings.url or "")
         self.root = server_root(settings.url or "")
         self.failures = self.connects = 0
         self._settings = settings

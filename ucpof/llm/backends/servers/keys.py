@@ -1,4 +1,4 @@
-"""Which key a server gets, and keeping it out of messages.
+"""Which servers get texts, which key each gets, and keeping keys out of messages.
 
 The environment names both the key and the one address that it may go to. Settings have no say, since
 they can come from someone else's folder.
@@ -7,10 +7,12 @@ they can come from someone else's folder.
 import logging
 import os
 import re
+from contextlib import suppress
 
 import httpx
 
 from ucpof.errors import ConfigError
+from ucpof.system.addresses import is_remote, named_servers
 
 # The key's variable, its address's variable, and the address where that is unset.
 _SOURCES = (
@@ -28,6 +30,20 @@ def server_root(url: str) -> str:
     """One form of each server's address: people give it with and without `/v1`."""
     parsed = httpx.URL(url)
     return str(parsed.copy_with(scheme=parsed.scheme)).rstrip("/").removesuffix("/v1")
+
+
+def check_named(url: str) -> None:
+    """Texts leave this machine only for an address that its user gave, in settings or the environment."""
+    if not is_remote(server_root(url)):
+        return
+    for address in (*named_servers(), *(os.environ.get(variable, "") for _, variable, _ in _SOURCES)):
+        with suppress(httpx.InvalidURL):
+            if server_root(address.strip()) == server_root(url):
+                return
+    raise ConfigError(
+        f"This classifier would send your texts to {url}, which you have not given on this machine. "
+        f"Nothing was sent. If you trust it, give it once: model.url={url}, with --set or in `overrides`."
+    )
 
 
 def key_for(url: str) -> str | None:
