@@ -27,6 +27,7 @@ from ucpof.storage.folder import holds_classifier
 from ucpof.system.concurrency import Lazy
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
+from ucpof.training.sample import Sample
 from ucpof.training.fitted import Fitted
 from ucpof.training.saving import read_folder, write_folder
 
@@ -56,7 +57,7 @@ async def run(data: Path, folder: Path, args: argparse.Namespace) -> dict[str, A
         config, validation = Config.load(args.config, overrides(args)), spare_rows(data, args.validation)
         with console.progress() as progress:
             fitted, pipeline = await fit(
-                Dataset(read(data / "few.jsonl"), validation), config, progress, open_backend
+                Dataset(read(data / "few.jsonl"), Sample(validation)), config, progress, open_backend
             )
         await pipeline.aclose()
         write_folder(fitted, folder)

@@ -74,7 +74,7 @@ async def right(data: Path, system: System, tests: list[LabelledRow], runs: Path
         dataset = (
             Dataset(examples, other_texts=pool)
             if system.examples
-            else Dataset([], [], labels, other_texts=pool)
+            else Dataset([], declared=labels, other_texts=pool)
         )
         answers = [each.label for each in await classify(dataset, system, texts, runs)]
     return [answer == row.label for answer, row in zip(answers, tests, strict=True)]

@@ -43,9 +43,10 @@ from ucpof.tasks import choose_task
 from ucpof.training.dataset import Dataset
 from ucpof.training.fitted import Columns, Fitted
 from ucpof.training.info import Info
+from ucpof.training.sample import Sample, as_examples
 from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.traces import Traces
-from ucpof.training.validation import hold_out, record
+from ucpof.training.validation import record
 
 if TYPE_CHECKING:
     from ucpof.evaluation.audits.b_score import BScoreAudit
@@ -93,6 +94,7 @@ class Classifier:
         label_set: Iterable[Label | LabelSpec] = (),
         choices: Iterable[Iterable[Label]] | None = None,
         validation: Validation = None,
+        hold_out: float | None = None,
         unlabelled: Iterable[str] = (),
         multi_label: bool = False,
         progress: Progress | None = None,
@@ -104,16 +106,17 @@ class Classifier:
         With `choices`, a list for each text, it is a multiple-choice classifier and `labels` are the answers.
         With `multi_label`, `labels` has a list for each text, or is an indicator matrix.
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
+        `hold_out` sets that share of the rows aside for it instead, at random.
         `unlabelled` are texts like those to come, to self-train on.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
         if not isinstance(config, Config | None):
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
-        task = choose_task(multi_label, choices is not None).reading((config or Config()).text.form())
+        settings = config or Config()
+        task = choose_task(multi_label, choices is not None).reading(settings.text.form())
         lists = (texts, labels) if choices is None else (texts, labels, choices)
-        dataset = Dataset.of(
-            task, texts if isinstance(texts, Labelled) else lists, validation, label_set, unlabelled
-        )
+        examples = texts if isinstance(texts, Labelled) else lists
+        dataset = Dataset.of(task, examples, validation, label_set, unlabelled, hold_out, settings.seed)
         with fork_unsafe():
             from ucpof.training.fit import fit  # Serving has no need of scikit-learn, which is slow.
 
@@ -385,7 +388,7 @@ class Classifier:
 
             check_editable(self.fitted, "refitted")
             task = self.fitted.task
-            rows = None if validation is None else given_rows(task, validation, "validation ", self.labels)
+            rows = Sample.of(given_rows(task, validation, "validation ", self.labels), validation)
             pool = None if unlabelled is None else await self._texts(unlabelled, "unlabelled")
             async with self._changing.slot():
                 await self._replace(
@@ -444,12 +447,13 @@ class Classifier:
             return await verified(pipeline, item, saved)
 
     async def trace(self, texts: Texts, labels: Labels = (), *, progress: Progress | None = None) -> Traces:
-        """Run both passes on labelled texts, to replay or tune with. Those that are examples are left out."""
+        """Run both passes on labelled texts, to replay or tune with. They should be no examples."""
         self.fitted.task.check_supports("traced")
         with self._call():
             rows, fitted, models = await self._rows(texts, labels), self.fitted, self._pipeline
-            hold_out(rows, fitted.labels, ())  # An unknown label shows before any model opens.
-            return Traces(await record(rows, fitted, await models.get(), progress or quiet), fitted.rules)
+            as_examples(rows, fitted.labels)  # An unknown label shows before any model opens.
+            sample = Sample.of(rows, texts).after(fitted.history)
+            return Traces(await record(sample, fitted, await models.get(), progress or quiet), fitted.rules)
 
     async def prompt(self, text: str, *, reflection: bool = False) -> str:
         """The first pass's prompt for `text`, or the reflection's, exactly as the model gets it."""

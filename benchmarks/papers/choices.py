@@ -19,6 +19,7 @@ from ucpof.system.progress import in_chunks
 from ucpof.tasks import MULTIPLE_CHOICE
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
+from ucpof.training.sample import Sample
 
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 SETS = ("openbookqa", "commonsenseqa", "qasc")
@@ -38,7 +39,7 @@ async def measure(plan: Plan) -> dict[str, list[float]]:
         config = plan.config("ncc-paper", {"seed": seed, "fitting.validation_traces": len(tests)})
         # The preset fits no weight, and what the traces do fit, a temperature, changes no answer.
         fitted, pipeline = await fit(
-            Dataset(pool, tests, task=MULTIPLE_CHOICE), config, plan.progress, plan.open_backend
+            Dataset(pool, Sample(tests), task=MULTIPLE_CHOICE), config, plan.progress, plan.open_backend
         )
 
         traced = {(trace.text, trace.first.choices): trace.first for trace in fitted.trace_set.traces}

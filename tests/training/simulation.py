@@ -39,4 +39,5 @@ def as_trace_set(table):
         traces=range(len(table)),
         hashes=[f"{at:06}" for at in range(len(table))],
         left_out=0,
+        why_no_guarantee="",
     )

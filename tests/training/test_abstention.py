@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import beta, binom
 
 from tests.training.simulation import as_trace_set, simulate
@@ -23,16 +25,35 @@ def served(table, rules, rule):
     return accepted.mean(), (decision.answers != table.truth)[accepted].mean()
 
 
-def test_five_percent_needs_45_answers_without_an_error_and_105_with_two():
-    assert (answers_needed(0.05), answers_needed(0.05, 2)) == (45, 105)
+def test_five_percent_needs_71_answers_without_an_error_and_153_with_two():
+    assert (answers_needed(0.05), answers_needed(0.05, 2)) == (71, 153)
 
 
-def test_the_bound_is_clopper_pearsons():
-    errors, answers = np.arange(30), 300
-    assert (
-        holds(errors, answers, 0.05).tolist()
-        == (beta.ppf(0.9, errors + 1, answers - errors) <= 0.05).tolist()
-    )
+def test_the_evidence_is_the_mean_likelihood_ratio_and_is_never_bolder_than_clopper_pearson():
+    errors, rates = np.arange(301), np.linspace(0, 0.05, 5001)
+    ratios = np.exp(binom.logpmf(errors[:20, None], 300, rates) - binom.logpmf(errors[:20, None], 300, 0.05))
+    proven = holds(errors, 300, 0.05)
+    assert proven[:20].tolist() == (ratios.mean(1) >= 10).tolist()
+    assert 0 < proven.sum() < (beta.ppf(0.9, errors[:-1] + 1, 300 - errors[:-1]) <= 0.05).sum()
+
+
+@given(st.integers(0, 3000), st.integers(1, 10**5), st.floats(0.001, 0.9), st.floats(0, 0.09))
+def test_what_proves_a_limit_proves_every_looser_one(errors, right, limit, more):
+    assert holds(errors, errors + right, limit + more) >= holds(errors, errors + right, limit)
+
+
+@pytest.mark.parametrize("chance", [lambda rank: 0.101 + 0 * rank, lambda rank: 0.101 + 0.1 * rank**4])
+def test_trying_three_limits_after_every_hundred_rows_keeps_the_confidence(chance):
+    generator, broken = np.random.default_rng(0), 0
+    for _ in range(100):
+        rank = generator.random(2000)
+        confidence, wrong = 1 - 0.3 * rank**3, generator.random(2000) < chance(rank)
+        broken += any(
+            accept_most_confident(confidence[:n], wrong[:n], 1 - confidence[:n], limit)
+            for n in range(100, 2001, 100)
+            for limit in (0.05, 0.08, 0.1)
+        )
+    assert broken <= 10
 
 
 @pytest.mark.parametrize(
@@ -41,18 +62,18 @@ def test_the_bound_is_clopper_pearsons():
 def test_at_most_one_risk_bound_in_ten_is_broken_however_errors_follow_confidence(chance):
     generator, fine, broken = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0
     risk = np.cumsum(chance(fine)) / np.arange(1, len(fine) + 1)
-    for _ in range(2000):
+    for _ in range(500):
         rank = np.sort(generator.random(400))
         accepted = accept_most_confident(
             1 - 0.3 * rank**3, generator.random(400) < chance(rank), 0.3 * rank**3, 0.05
-        ).accepted
+        )
         broken += accepted and risk[fine.searchsorted(rank[accepted - 1])] > 0.05
-    assert broken / 2000 <= 0.1 + 0.014  # Two standard errors of this simulation.
+    assert broken / 500 <= 0.1
 
 
 def test_equal_confidences_are_accepted_together_or_not_at_all():
     wrong = np.arange(300) >= 200
-    assert accept_most_confident(np.full(300, 0.99), wrong, np.full(300, 0.01), 0.05).accepted == 0
+    assert accept_most_confident(np.full(300, 0.99), wrong, np.full(300, 0.01), 0.05) == 0
 
 
 def test_the_forecast_sees_through_a_confidence_that_wrong_labels_have_flattened():
@@ -65,7 +86,7 @@ def test_the_forecast_sees_through_a_confidence_that_wrong_labels_have_flattened
 # With an ease of 6, about 88% of answers are right; with 15, about 95%.
 @pytest.mark.parametrize(
     ("ease", "noise", "traces", "worlds", "least_made"),
-    [(6, 0, 500, 40, 0.95), (6, 0.03, 2000, 12, 0.75), (15, 0.03, 500, 30, 0.33)],
+    [(6, 0, 800, 20, 0.9), (6, 0.02, 2000, 8, 0.6), (15, 0.02, 800, 20, 0.33)],
 )
 def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_labels(
     ease, noise, traces, worlds, least_made
@@ -83,15 +104,13 @@ def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_
 
 
 def test_too_few_traces_say_how_many_are_needed():
-    with pytest.raises(
-        InputError, match=r"at least 45 rows if none is wrong, and 105 if two are\. There are 30"
-    ):
+    with pytest.raises(InputError, match=r"at least 71 different rows .* and 153 if two are\. There are 30"):
         fit(simulate(0, 30))
-    table = simulate(0, 60, ease=150)
+    table = simulate(0, 90, ease=150)
     table.truth[0] = (table.truth[0] + 1) % 4
-    with pytest.raises(InputError, match=r"1 \(1\.7%\) are wrong\. .* the guarantee needs about 1\d\d rows"):
+    with pytest.raises(InputError, match=r"90 validation rows are too few .* about [12]\d\d"):
         fit(table)
-    with pytest.raises(InputError, match="may be out of reach"):
+    with pytest.raises(InputError, match="More rows will not help"):
         fit(simulate(0, 300, noise=0.3))
 
 

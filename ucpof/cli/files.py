@@ -58,7 +58,7 @@ def read_first(path: str, args: argparse.Namespace, classifier: "Classifier") ->
     rows = table.rows[: args.limit]
     if len({row.label for row in rows}) == 1 < min(len({row.label for row in table.rows}), len(rows)):
         say(f"The first {len(rows):,} rows all have one label. Shuffle the file for a fair sample.")
-    return replace(table, rows=rows)
+    return replace(table, rows=rows, left_out=table.left_out + len(table.rows) - len(rows))
 
 
 def add_unlabelled_option(parser: argparse.ArgumentParser) -> None:

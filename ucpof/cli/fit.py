@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import add_unlabelled_option, complete, exit_status, read_unlabelled
-from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, table_options
+from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, share, table_options
 from ucpof.errors import InputError
 from ucpof.system.progress import Progress
 from ucpof.tables import Labelled
@@ -30,7 +30,11 @@ def add_parser(commands: Commands) -> None:
         "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
     )
     parser.add_argument("--multi-label", action="store_true", help="a text can have several labels, or none")
-    parser.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
+    measured = parser.add_mutually_exclusive_group()
+    measured.add_argument("--validation", metavar="FILE", help="other labelled texts to measure on")
+    measured.add_argument(
+        "--hold-out", type=share, metavar="SHARE", help="measure on a random share of EXAMPLES, such as 20%%"
+    )
     add_unlabelled_option(parser)
     add_table_options(parser, labelled=True, choices=True)
     parser.set_defaults(run=run)
@@ -72,6 +76,7 @@ def run(args: argparse.Namespace) -> int:
             label_set=declared,
             choices=None if task.shares_labels else (),
             validation=validation,
+            hold_out=args.hold_out,
             unlabelled=unlabelled,
             multi_label=args.multi_label,
             progress=progress,

@@ -62,7 +62,7 @@ def supported_bounds(answers: Results) -> tuple[Bound, ...]:
 
     def accepted(max_error: float) -> int:
         test = confidence, wrong, 1 - confidence, max_error, distinct, answers.overlap
-        return accept_most_confident(*test).accepted
+        return accept_most_confident(*test)
 
     return tuple(Bound(max_error, accepted(max_error) / len(fresh)) for max_error in MAX_ERRORS)
 

@@ -1,10 +1,9 @@
 """A classifier without its language model, and its calibration and abstention measured again."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from ucpof.data.labels import LabelFinder
-from ucpof.data.texts import LabelledRow
 from ucpof.errors import ConfigError, InputError
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import FittedEncoder
@@ -15,6 +14,7 @@ from ucpof.system.progress import Progress
 from ucpof.training.abstention import UnsupportedRuleError, fit_abstention
 from ucpof.training.fitted import Audits, Fitted
 from ucpof.training.rules import check_fast_lane
+from ucpof.training.sample import Sample
 from ucpof.training.trace_set import TraceSet
 from ucpof.training.validation import record
 
@@ -58,31 +58,25 @@ def without_llm(source: Fitted) -> Fitted:
         data=replace(source.data, shots=()),
         idle_llm=None,
         trace_set=TraceSet(source.trace_set.source, "", "", model.scorer, ()),
-        history=source.lasting_history,
         audits=Audits(),
     )
 
 
 async def calibrated(export: Fitted, source: Fitted, embedder: Embedder, progress: Progress) -> Fitted:
-    """Validation rows go through the export, and keep their past.
+    """Validation rows go through the export.
 
     The examples' traces came from heads that never saw them, which cannot be exported. They stay, and
     serve for all but a risk bound.
     """
-    old, traces, left_out = source.trace_set, export.trace_set.traces, source.trace_set.left_out
+    old, trace_set = source.trace_set, export.trace_set
     if old.source != "examples":
-        finder = LabelFinder(export.labels)
-        rows = [LabelledRow(trace.text, old.target(trace), "traces") for trace in old.traces]
-        rows = [row for row in rows if finder.knows(row.label)]
-        try:
-            new = await record(rows, export, await export.open(embedder=embedder), progress)
-            traces, left_out = new.traces, left_out + new.left_out
-        except InputError:  # All of them have become examples.
-            pass
+        with suppress(InputError):  # They have become examples.
+            sample = Sample.stored(replace(source.data, examples=()), export.labels)
+            trace_set = await record(sample, export, await export.open(embedder=embedder), progress)
     elif old.scorer.labels == export.model.scorer.labels:
         traces = tuple(replace(trace, first=trace.first.alone(), reflection=None) for trace in old.traces)
-    trace_set = replace(export.trace_set, traces=traces, left_out=left_out)
-    export = export.with_rules(trace_set.table.rules_for_head()) if traces else export
+        trace_set = replace(trace_set, traces=traces)
+    export = export.with_rules(trace_set.table.rules_for_head()) if trace_set.traces else export
     return replace(export, trace_set=trace_set)
 
 
@@ -92,7 +86,7 @@ def with_abstention(export: Fitted, source: Fitted) -> tuple[Fitted, list[str]]:
 
     def ruled() -> Fitted:
         abstention = (
-            fit_abstention(trace_set, export.rules, config, export.history) if trace_set.traces else None
+            fit_abstention(trace_set, export.rules, config, export.seen) if trace_set.traces else None
         )
         return export.with_model(config=config).with_rules(export.rules.abstaining(abstention))
 

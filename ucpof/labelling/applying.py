@@ -17,6 +17,7 @@ from ucpof.training.data import OtherTexts
 from ucpof.training.draft import embed, fit_head, has_chosen_features
 from ucpof.training.fitted import Fitted
 from ucpof.training.head import CrossFit
+from ucpof.training.sample import LOST_ROWS
 from ucpof.training.self_training import Answers, learn, self_train
 
 
@@ -91,17 +92,17 @@ async def _with_new_head(
 
 def _with_other_texts(fitted: Fitted, others: OtherTexts) -> Fitted:
     """A sample that loses rows is no fair one, and traces no longer hold once their labels are corrected."""
-    before, trace_set, history = fitted.data.other_texts.sampled, fitted.trace_set, fitted.history
+    before, trace_set = fitted.data.other_texts.sampled, fitted.trace_set
     kept = {text_hash(each.text) for each in others.sampled}
-    if len(others.sampled) < len(before):
-        history = replace(history, biased=tuple(sorted(kept.union(history.biased))))
     changed = {text_hash(each.text) for each in set(before).difference(others.sampled)}
+    if spoilt := {each.origin for each in before if text_hash(each.text) not in kept}:
+        sampled = (replace(each, fair=each.fair and each.origin not in spoilt) for each in others.sampled)
+        others = replace(others, sampled=tuple(sampled))
     if trace_set.source != "examples" and not changed.isdisjoint(trace_set.hashes):
         traces = tuple(trace for trace in trace_set.traces if text_hash(trace.text) not in changed - kept)
-        trace_set = replace(trace_set, traces=traces, examples="")
-    return replace(
-        fitted, data=replace(fitted.data, other_texts=others), history=history, trace_set=trace_set
-    )
+        flaw = LOST_ROWS if len(traces) < len(trace_set.traces) else trace_set.flaw
+        trace_set = replace(trace_set, traces=traces, examples="", flaw=flaw)
+    return replace(fitted, data=replace(fitted.data, other_texts=others), trace_set=trace_set)
 
 
 def _without_what_is_gone(config: Config, edit: Edit) -> Config:

@@ -42,17 +42,17 @@ async def compare(before: Fitted, after: Fitted, progress: Progress) -> str:
         verdict = "which is within chance"
     else:
         verdict = f"so it is {'better' if changes.fixed > changes.broken else 'worse'} beyond chance"
-    unfair = not set(after.lasting_history.biased).isdisjoint(text_hash(row.text) for row in rows)
+    unfair = bool(after.trace_set.flaw)
     return (
         f"On the same {len(rows):,} held-out texts: {old.mean():.1%} right before, and {new.mean():.1%} "
         f"after. The refit fixes {changes.fixed:,} and breaks {changes.broken:,}, {verdict}."
-    ) + " Some are left from a set that lost rows by choice, so both figures may be too high." * unfair
+    ) + " They are no fair sample, so both figures may be too high." * unfair
 
 
 def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
-    """The new validation rows, or else the old ones and the sampled rows."""
+    """The rows that the refit measured on, or else all validation rows."""
     sampled = [LabelledRow(each.text, each.label, "sample") for each in after.data.other_texts.sampled]
-    rows = _validation(after) or _validation(before) + sampled
+    rows = _validation(after) or sampled
     seen = {*before.data.learnt, *after.data.learnt, *before.history.removed}
     distinct = {text_hash(row.text): row for row in rows}
     return [row for key, row in distinct.items() if key not in seen]

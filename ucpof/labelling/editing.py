@@ -55,7 +55,7 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
     One that fits no label is marked so instead, and one that is held out stays held out.
     """
     check_editable(fitted)
-    held_out = {text_hash(each.text) for each in fitted.data.other_texts.sampled} - fitted.data.learnt
+    held_out = {text_hash(each.text) for each in fitted.data.other_texts.held_out} - fitted.data.learnt
     free = [row for row in rows if not held_out or text_hash(row.text) not in held_out]
     labels, new, marked, notes = _read(fitted, free)
     if count := len(rows) - len(free):

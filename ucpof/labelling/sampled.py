@@ -65,7 +65,8 @@ def plan_sheet(
     fitted: Fitted, rows: Sequence[LabelledRow], drawn: Sequence[RandomRow], *, hold_out: bool
 ) -> Edit:
     """As `plan_adding`, but the `drawn` rows are held out if that is asked for, or if they were before."""
-    before = {each.row_id: each for each in fitted.data.other_texts.sampled}
+    sampled = fitted.data.other_texts.sampled
+    before = {each.row_id: each for each in sampled if each.row_id}
     if hold_out:
         check_whole(drawn)
     held = [
@@ -80,11 +81,16 @@ def plan_sheet(
     finder = LabelFinder(fitted.labels)
 
     after = before | {
-        row_id: Sampled(check_text(row.text, row.location), finder.spelt(row.label), row_id)
+        row_id: replace(
+            before.get(row_id, Sampled("", "", row_id)),
+            text=check_text(row.text, row.location),
+            label=finder.spelt(row.label),
+        )
         for row_id, row in held
     }
     texts = {text_hash(after[row_id].text) for row_id, _ in held}
-    others = replace(fitted.data.other_texts, sampled=tuple(after.values()))
+    sampled = (*(each for each in sampled if not each.row_id), *after.values())
+    others = replace(fitted.data.other_texts, sampled=sampled)
     changed = replace(fitted, data=replace(fitted.data, other_texts=others))
     corrected = sum(after[row_id] != each for row_id, each in before.items())
     notes = [
@@ -108,8 +114,8 @@ def _caveats(fitted: Fitted, edit: Edit, held: Sequence[Sampled]) -> Iterator[st
     finder = LabelFinder(edit.labels)
     if count := len(fitted.data.learnt.intersection(text_hash(each.text) for each in held)):
         yield (
-            f"{count:,} of their texts are examples, and cannot be measured, so an error guarantee counts "
-            "them as errors. Draw random rows from a file that gave no examples."
+            f"{count:,} of their texts are examples, so an error guarantee counts one row of each "
+            "as an error. Draw random rows from a file that gave no examples."
         )
     unknown = [as_label(each.label) for each in held if not finder.knows(each.label)]
     if unknown:

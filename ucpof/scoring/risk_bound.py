@@ -1,11 +1,9 @@
 """How many of the most confident answers can be accepted under a risk bound: a guaranteed error rate."""
 
-import math
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import bdtr, expit, logit
+from scipy.special import betainc, betaln, expit, logit
 
 from ucpof.scoring.arrays import Bools, Floats, Ints
 
@@ -14,31 +12,38 @@ CONFIDENCE = 0.9
 _ERRORS_TO_SURVIVE = 2
 # What a forecast tries: wrong labels as a share of the allowed error rate, and γ.
 _NOISE, _SHARPNESS = np.array([0, 0.2, 0.4, 0.6]), (0.7, 1, 1.4, 2, 3, 4)
-MAX_ANSWERS = 10**8
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """`accepted` is 0 where the first test failed. That test saw `errors` among `tested` answers."""
-
-    accepted: int
-    tested: int
-    errors: int
+_COUNTS = np.unique(np.geomspace(1, 10**7, 20_000).astype(np.int64))
 
 
 def holds(errors: int | Ints, answers: int | Ints, max_error: float) -> Bools:
-    """Whether the Clopper–Pearson upper bound is at most α: P(Binomial(answers, α) ≤ errors) ≤ 1 - 0.9."""
-    return np.asarray(bdtr(errors, answers, max_error) <= 1 - CONFIDENCE)
+    """Whether k `errors` in n `answers` prove an error rate of at most α, however often that is asked.
+
+    The evidence is the likelihood ratio (p/α)^k·((1 - p)/(1 - α))^(n - k), averaged over p from 0 to α. If
+    the true rate is over α, it ever reaches 10 in at most one growing sample in ten (Ville's inequality).
+    It grows with α, so trying several limits adds no risk either.
+    """
+    a, b = np.add(errors, 1), np.subtract(answers, errors) + 1
+    with np.errstate(divide="ignore"):
+        integral = betaln(a, b) + np.log(betainc(a, b, max_error))
+    evidence = integral - a * np.log(max_error) - (b - 1) * np.log1p(-max_error)
+    return np.asarray(evidence >= -np.log(1 - CONFIDENCE))
 
 
 def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int | None:
     """About the fewest answers that prove α with `errors` and a share `rate` wrong; None if none do."""
-    count = errors + 1
-    while not holds(errors + math.ceil(rate * count), count, max_error):
-        count += 1 + count // 500
-        if count > MAX_ANSWERS or rate >= max_error:
-            return None
-    return count
+    wrong = np.minimum(errors + np.ceil(rate * _COUNTS).astype(np.int64), _COUNTS)
+    enough = _COUNTS[holds(wrong, _COUNTS, max_error)]
+    return int(enough[0]) if len(enough) else None
+
+
+def growth_needed(confidence: Floats, wrong: Bools, max_error: float, unseen: int = 0) -> float:
+    """About how many times as many such answers would prove α. Infinite if no number would."""
+    errors = unseen + np.cumsum(wrong[np.argsort(-confidence, kind="stable")])
+    counts = {-(-len(errors) * quarters // 4) for quarters in (1, 2, 3, 4)} - {0}
+    # Half an error keeps a few answers that were all right from promising too much.
+    rates = {count: (errors[count - 1] + 0.5) / (unseen + count + 1) for count in counts}
+    times = ((answers_needed(max_error, rate=rate) or np.inf) / count for count, rate in rates.items())
+    return min(times, default=np.inf)
 
 
 def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error: float) -> Floats:
@@ -76,8 +81,8 @@ def accept_most_confident(
     max_error: float,
     distinct: Bools | None = None,
     unseen: int = 0,
-) -> Verdict:
-    """Tests from strict to loose and stops at the first failure, so all tests together risk only 10%.
+) -> int:
+    """How many. Tests from strict to loose and stops at the first failure, so all together risk only 10%.
 
     An answer's `forecast` must have been made without its label. The bound is about rows, but copies may
     not be independent draws, so it must also hold for the `distinct` rows alone. `unseen` further rows
@@ -86,13 +91,14 @@ def accept_most_confident(
     order = np.argsort(-confidence, kind="stable")
     ranked, wrong = confidence[order], wrong[order]
     distinct = np.ones(len(order), bool) if distinct is None else distinct[order]
+    if not distinct.any():
+        return 0
     start = np.flatnonzero(distinct)[first_count(forecast[order][distinct], max_error, unseen) - 1]
     # A threshold cannot part equal confidences, so each test runs on to the last of them.
     last = np.searchsorted(-ranked, -ranked[start:], side="right") - 1
     tests = [
-        (unseen + np.cumsum(wrong & rows)[last], unseen + np.cumsum(rows)[last])
+        holds(unseen + np.cumsum(wrong & rows)[last], unseen + np.cumsum(rows)[last], max_error)
         for rows in (np.ones_like(distinct), distinct)
     ]
-    passed = int(np.cumprod(holds(*tests[0], max_error) & holds(*tests[1], max_error)).sum())
-    errors, tested = tests[int(holds(*tests[0], max_error)[0])]
-    return Verdict(int(last[passed - 1]) + 1 if passed else 0, int(tested[0]), int(errors[0]))
+    passed = int(np.cumprod(tests[0] & tests[1]).sum())
+    return int(last[passed - 1]) + 1 if passed else 0

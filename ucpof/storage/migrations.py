@@ -5,12 +5,14 @@ answers, which for a setting need not be today's default.
 """
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ucpof.data.texts import text_hash
+from ucpof.tasks import TASKS
 
 
 class Header(BaseModel):
@@ -77,8 +79,7 @@ def _folder_to_4(parts: Parts) -> None:
     traces["left_out"] = (
         int(left_out[1].replace(",", "")) if left_out and traces["source"] == "validation" else 0
     )
-    used = [text_hash(trace["text"]) for trace in traces["traces"] if traces["source"] != "recorded"]
-    parts["history"] = {"used_for_fitting": used, "measured": [], "selected": [], "removed": []}
+    parts["history"] = {"used_for_fitting": [], "measured": [], "selected": [], "removed": []}
     parts["other_texts"] = {"unlabelled": [], "answered": [], "out_of_scope": [], "sampled": []}
     parts["unlabelled_vectors"] = parts["unlabelled_leading"] = np.zeros((0, 0), np.float32)
     parts |= {"unlabelled_neighbors": np.zeros((0, 0), np.int64), "scope_weights": np.zeros(0)}
@@ -114,7 +115,8 @@ def _folder_to_5(parts: Parts) -> None:
             "label_separator": manifest.pop("label_separator", None),
         },
     }
-    parts["shots"], parts["history"]["biased"] = manifest.pop("shots"), parts["history"].pop("selected")
+    parts["shots"] = manifest.pop("shots")
+    _keep_validation_rows(parts)
     _without_unused_scores(parts["traces"])
     _no_label_as_last_class(parts)
     manifest["old_defaults"] = manifest.get("old_defaults", []) + [
@@ -133,6 +135,32 @@ def _folder_to_5(parts: Parts) -> None:
         label = manifest["labels"][0]
         texts, parts["probe"] = list(filter(None, [label["name"], label["description"]])), parts["centres"][0]
     manifest["probe_texts"] = [] if "outline" in parts else texts
+
+
+def _keep_validation_rows(parts: Parts) -> None:
+    """Those from a file were only in the traces. The `selected` texts were left of a set that lost others."""
+    traces, history, sampled = parts["traces"], parts["history"], parts["other_texts"]["sampled"]
+    del history["used_for_fitting"]
+    unfair, keys = set(history.pop("selected")), [text_hash(trace["text"]) for trace in traces["traces"]]
+    _judge_sample(traces, lost_rows=not unfair.isdisjoint(keys))
+    from_sheets = Counter(text_hash(row["text"]) for row in sampled)
+    for row in sampled:
+        row |= {"origin": "sheet", "fair": text_hash(row["text"]) not in unfair}
+    task, labels = TASKS[traces["judge"]["task"]], traces["judge"]["labels"]
+    if traces["source"] == "validation" and task.shares_labels:
+        history["measured"].append(sorted(key for key, count in Counter(keys).items() if count == 1))
+        for key, trace in zip(keys, traces["traces"], strict=True):
+            from_sheets[key] -= 1
+            if from_sheets[key] < 0:
+                row = {"text": trace["text"], "label": task.target(labels, trace["label"]), "row_id": ""}
+                sampled.append(row | {"origin": "given", "fair": not traces["flaw"]})
+
+
+def _judge_sample(traces: Parts, lost_rows: bool = False) -> None:
+    """All rows of a text that was an example were left out, however many, and counted as one error."""
+    traces["source"] = "examples" if traces["source"] == "examples" else "validation"
+    flaw = "An earlier release left out some of the validation rows, so the rest is no fair sample."
+    traces["flaw"] = flaw if lost_rows or traces["left_out"] else ""
 
 
 def _no_label_as_last_class(parts: Parts) -> None:
@@ -180,6 +208,7 @@ def _traces_to_4(parts: Parts) -> None:
     parts["calibration"] = _calibration(parts["policy"])
     parts["policy"] = parts["policy"] if uses_llm else None
     _without_unused_scores(parts["recording"])
+    _judge_sample(parts["recording"])
 
 
 def _name_task(scorer: Parts, multiple_choice: bool) -> None:

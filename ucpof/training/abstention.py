@@ -1,24 +1,25 @@
 """Sets the thresholds under which an answer abstains, from a risk bound or a share to review."""
 
-import math
-from collections import Counter
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.model.scorer import Rules, Table
-from ucpof.scoring.arrays import Floats
+from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention
-from ucpof.scoring.risk_bound import Verdict, accept_most_confident, answers_needed, forecast_errors
-from ucpof.training.data import History
+from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, growth_needed
 from ucpof.training.rules import refitter
-from ucpof.training.trace_set import TraceSet
+from ucpof.training.trace_set import NO_VALIDATION, TraceSet
 
 _FOLDS = 10
-MAX_BIASED_SHARE = 0.25
+# Nobody would label more rows than both of these for a guarantee.
+_MAX_GROWTH, _MAX_ROWS = 5, 5000
+_NEW_SAMPLE = (
+    "A guarantee needs a complete random sample. Refit with one as the validation rows, or let a new fit set "
+    "one aside with --hold-out 20% (hold_out=0.2 in Python). A review rate needs none."
+)
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
 _OUT_OF_SCOPE_SHARE = 0.02
 
@@ -26,7 +27,7 @@ _OUT_OF_SCOPE_SHARE = 0.02
 class UnsupportedRuleError(InputError):
     """The measured rows cannot support a rule. `cause` says why, without the advice."""
 
-    def __init__(self, cause: str, advice: str = "Refit with more validation rows.") -> None:
+    def __init__(self, cause: str, advice: str = "Label more random rows, and refit with them all.") -> None:
         super().__init__(cause, advice)
         self.cause = cause
 
@@ -35,12 +36,12 @@ class UnsupportedRuleError(InputError):
 
 
 def fit_abstention(
-    trace_set: TraceSet, rules: Rules, config: Config, history: History | None = None
+    trace_set: TraceSet, rules: Rules, config: Config, seen: Collection[str] = ()
 ) -> Abstention | None:
-
+    """`seen` has the hashes of the texts that the classifier has learnt from."""
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
-        return _by_risk_bound(trace_set, rules, config, max_error, history or History())
+        return _by_risk_bound(trace_set, rules, config, max_error, seen)
     if not review_rate:
         return None
     if not trace_set.traces:
@@ -53,80 +54,70 @@ def fit_abstention(
     return Abstention(_threshold(confidence[in_scope], accepted), least)
 
 
+def check_guarantee(config: Config, has_validation_rows: bool) -> None:
+    """Before a fit, which would otherwise end in a classifier that abstains on everything."""
+    if config.abstention.max_error is not None and not has_validation_rows:
+        raise UnsupportedRuleError(NO_VALIDATION, _NEW_SAMPLE)
+
+
 def _by_risk_bound(
-    trace_set: TraceSet, rules: Rules, config: Config, max_error: float, history: History
+    trace_set: TraceSet, rules: Rules, config: Config, max_error: float, seen: Collection[str]
 ) -> Abstention:
-    copies, biased = Counter(trace_set.hashes), set(history.biased)
-    if sum(key in biased for key in copies) > MAX_BIASED_SHARE * len(copies):
+    if flaw := trace_set.why_no_guarantee:
+        raise UnsupportedRuleError(flaw, _NEW_SAMPLE)
+    rows = zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True) if trace_set.traces else ()
+    new = list({row: at for at, row in enumerate(rows) if row[0] not in seen}.values())
+    if len(new) < (fewest := max(answers_needed(max_error) or 0, 2)):
         raise UnsupportedRuleError(
-            "Some of the rows that this classifier is measured on were added to the examples or removed. "
-            "The rest are no fair sample, so no error rate can be guaranteed.",
-            "Label a new random sample, and refit with it as the validation rows. Or use a review rate.",
-        )
-    # A common text comes up in any sample. One that came up once more may be from the same file.
-    met = biased.union(history.used_for_fitting if trace_set.source == "recorded" else ())
-    fair = np.array([key not in met or copies[key] > 1 for key in trace_set.hashes], bool)
-    rows = list(zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True)) if copies else []
-    distinct = np.isin(np.arange(len(rows)), list({row: at for at, row in enumerate(rows)}.values()))
-    total, fewest = int((fair & distinct).sum()), answers_needed(max_error) or 0
-    if total < max(fewest, 2):
-        raise UnsupportedRuleError(
-            f"A guarantee of at most {max_error * 100:g}% errors needs at least {max(fewest, 2):,} rows "
-            f"if none is wrong, and {answers_needed(max_error, 2):,} if two are. There are {total:,} "
-            "different ones."
+            f"A guarantee of at most {max_error * 100:g}% errors needs at least {fewest:,} different rows "
+            f"that are new to the classifier if none is wrong, and {answers_needed(max_error, 2) or 0:,} if "
+            f"two are. There are {len(new):,}."
         )
 
-    table, answers = trace_set.table, _cross_fit(trace_set, rules, config, max_error)
-    least = _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
-    in_scope = fair & ~table.ruled_out(rules) & (table.centroid_similarity >= least)
-    confidence, wrong, forecast = (each[in_scope] for each in answers)
-    verdict = accept_most_confident(
-        confidence, wrong, forecast, max_error, distinct[in_scope], trace_set.left_out
+    table, left_out = trace_set.table, trace_set.left_out
+    decision, least = table.decide(rules), _similarity_threshold(table, _OUT_OF_SCOPE_SHARE)
+    missed, forecast = _cross_fit(trace_set, rules, config, max_error)
+    answered = ~table.ruled_out(rules) & (table.centroid_similarity >= least)
+    confidence, wrong = decision.confidence[answered], (missed | (decision.answers != table.truth))[answered]
+    distinct = np.isin(np.flatnonzero(answered), new)
+    if accepted := accept_most_confident(
+        confidence, wrong, forecast[answered], max_error, distinct, left_out
+    ):
+        return Abstention(_threshold(confidence, accepted), least)
+    growth = max(
+        growth_needed(confidence[some], wrong[some], max_error, left_out) for some in (distinct, ...)
     )
-    if not verdict.accepted:
-        raise UnsupportedRuleError(
-            _why_not(verdict, len(table), max_error)
-            + _LEFT_OUT.format(trace_set.left_out) * bool(trace_set.left_out)
+    raise _too_few_right(len(table), growth, max_error, left_out)
+
+
+def _too_few_right(rows: int, growth: float, max_error: float, left_out: int) -> UnsupportedRuleError:
+    goal = f"to guarantee at most {max_error * 100:g}% errors"
+    learnt = f" The {left_out:,} rows that it has learnt from count as errors." * bool(left_out)
+    if growth > _MAX_GROWTH and growth * rows > _MAX_ROWS:
+        return UnsupportedRuleError(
+            f"On {rows:,} validation rows, even its surest answers are too often wrong {goal}.{learnt}",
+            "More rows will not help. Add examples, check the rows' labels, or allow more errors.",
         )
-    return Abstention(_threshold(confidence, verdict.accepted), least)
-
-
-_LEFT_OUT = " Rows that were left out ({:,}) count as errors, as they may be the hard ones."
-
-
-def _why_not(verdict: Verdict, total: int, max_error: float) -> str:
-    rate = verdict.errors / verdict.tested
-    seen = (
-        f"The {total:,} rows cannot guarantee at most {max_error * 100:g}% errors: among the "
-        f"{verdict.tested:,} most confident answers, {verdict.errors:,} ({rate:.1%}) are wrong."
-    )
-    if needed := answers_needed(max_error, rate=rate):
-        traces = max(math.ceil(needed * total / verdict.tested), total + 1)
-        return f"{seen} At that rate the guarantee needs about {traces:,} rows. "
-    # All of the answers that could be tested were more often wrong than allowed; fewer may do better.
-    fewest = answers_needed(max_error, 2) or 0
-    return (
-        f"{seen} It needs at least {fewest:,} confident answers with at most two errors, which takes over "
-        f"{max(math.ceil(fewest * total / verdict.tested), total):,} rows, and may be out of reach."
+    needed = float(f"{max(growth, 1.25) * rows:.2g}")
+    return UnsupportedRuleError(
+        f"The {rows:,} validation rows are too few {goal}. That takes about {needed:,.0f}.{learnt}"
     )
 
 
-def _cross_fit(
-    trace_set: TraceSet, rules: Rules, config: Config, max_error: float
-) -> tuple[NDArray[Any], ...]:
-    """Each trace's confidence, whether it is wrong, and its forecast, under a policy fitted without it."""
+def _cross_fit(trace_set: TraceSet, rules: Rules, config: Config, max_error: float) -> tuple[Bools, Floats]:
+    """Whether each trace is wrong under rules that were fitted without it, and the forecast of that."""
     refit, count = refitter(trace_set, rules, config), len(trace_set.traces)
     _, texts = np.unique(trace_set.hashes, return_inverse=True)  # A text's rows share a fold.
     folds = np.random.default_rng(config.seed).permutation(texts.max() + 1)[texts] % _FOLDS
-    confidence, wrong, forecast = np.zeros(count), np.zeros(count, bool), np.zeros(count)
+    wrong, forecast = np.zeros(count, bool), np.zeros(count)
     for fold in np.unique(folds):
         held = folds == fold
         table, own = refit(~held)
-        decision = table.decide(own)
+        decision, others = table.decide(own), ~held & ~table.ruled_out(own)
         sure, missed = decision.confidence, decision.answers != table.truth
-        confidence[held], wrong[held] = sure[held], missed[held]
-        forecast[held] = forecast_errors(sure[~held], missed[~held], sure[held], max_error)
-    return confidence, wrong, forecast
+        wrong[held] = missed[held]
+        forecast[held] = forecast_errors(sure[others], missed[others], sure[held], max_error)
+    return wrong, forecast
 
 
 def _similarity_threshold(table: Table, share: float) -> float:

@@ -12,57 +12,82 @@ from ucpof.data.labels import LabelSpec, fits_no_label, members, resolve_labels
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError, InputError
 from ucpof.tasks import Task
+from ucpof.training.abstention import check_guarantee
 from ucpof.training.data import OtherTexts, TrainingData
 from ucpof.training.dataset import Dataset
 from ucpof.training.head import has_few_examples
 from ucpof.training.pool import MIN_TEXTS, draw
 from ucpof.training.rules import check_fast_lane
-from ucpof.training.validation import hold_out
+from ucpof.training.sample import Measurable, Sample, as_examples, rows_to_calibrate
 
 
 @dataclass(frozen=True)
 class Checked:
-    """`data` has no embeddings yet. `left_out` is that of a `TraceSet`."""
+    """`data` has no embeddings yet. `left_out` and `flaw` are those of a `TraceSet`."""
 
     task: Task
     labels: tuple[LabelSpec, ...] = ()
     data: TrainingData = field(default_factory=TrainingData)
     validation: Sequence[Example] = ()
     left_out: int = 0
+    flaw: str = ""
     notes: Sequence[str] = ()
     needs_embedder: bool = False
 
 
 def check_dataset(dataset: Dataset, config: Config) -> Checked:
-    task, rows = type(dataset.task)(), dataset.validation
+    task, sample = type(dataset.task)(), dataset.validation.after(dataset.history)
     if not task.shares_labels:
         _check_choices(dataset, config)
-        return Checked(task)
+        return Checked(task, flaw=sample.flaw)
     given = [row for row in dataset.rows if not fits_no_label(row.label)]
-    seen = (label for row in given for label in members(row.label))
+    same_file = [row for row in sample.rows if sample.origin == "split" and not fits_no_label(row.label)]
+    seen = (label for row in (*given, *same_file) for label in members(row.label))
     labels = resolve_labels(dataset.declared, seen, config.labels.names, config.labels.descriptions)
     examples, notes = task.collapse(given, labels)
     given_shots(config.shots.texts, examples)
     others = _other_texts(dataset, examples, config, notes)
-
-    hold_out(rows, labels, ())  # Every row's label is checked, measured or not.
-    most = config.fitting.validation_traces if config.fast_lane.needs_llm else len(rows)
-    if len(rows) > most:
-        notes.append(f"Measured {most:,} of {len(rows):,} rows, as fitting.validation_traces says.")
-    drawn = random.Random(config.seed).sample(rows, min(len(rows), most))
-    held_out = hold_out(drawn, labels, examples, out_of_scope=others.out_of_scope)
+    if sample.rows:
+        others = replace(others, sampled=sample.kept(others.sampled, labels))
+    data = TrainingData(tuple(examples), other_texts=others)
+    sample = sample if sample.rows else Sample.stored(data, labels)
+    held_out = _measurable(sample, labels, data, config, notes)
+    check_guarantee(config, bool(held_out.rows))
     _check_probe_texts(config, len(examples) + len(held_out.rows))
     counts = task.counts(examples, len(labels))
     check_fast_lane(config, counts + (not config.fast_lane.needs_llm or has_few_examples(counts)))
     return Checked(
         task,
         labels,
-        TrainingData(tuple(examples), other_texts=others),
+        data,
         held_out.rows,
-        held_out.left_out + dataset.left_out,
-        notes + held_out.notes,
+        held_out.left_out,
+        sample.flaw,
+        notes,
         needs_embedder=bool(examples) or config.prior.kind == "embedding" or not task.has_one_answer,
     )
+
+
+def _measurable(
+    sample: Sample, labels: Sequence[LabelSpec], data: TrainingData, config: Config, notes: list[str]
+) -> Measurable:
+    """It adds to `notes`. Rows from sheets were labelled to be measured, so they raise the limit."""
+    rows, sampled = as_examples(sample.rows, labels), data.other_texts.sampled
+    most = config.fitting.validation_traces + sum(each.origin == "sheet" for each in sampled)
+    most = min(most, len(rows)) if config.fast_lane.needs_llm else len(rows)
+    if most < len(rows):
+        notes.append(f"Measured {most:,} of {len(rows):,} rows, as fitting.validation_traces says.")
+    found = Measurable.of(random.Random(config.seed).sample(rows, most), data.learnt, sampled)
+    if count := most - len(found.rows):
+        notes.append(f"Left out {count:,} of {most:,} validation rows, which repeat an example.")
+    if sample.flaw:
+        notes.append(f"{sample.flaw} The figures may be too high, and no error rate can be guaranteed.")
+    if sampled and not rows:
+        notes.append(
+            f"The {len(sampled):,} held-out rows are too few to calibrate on, so the examples did. They take "
+            f"over at {rows_to_calibrate(sampled, len(data.examples)):,}."
+        )
+    return found
 
 
 def _check_choices(dataset: Dataset, config: Config) -> None:
@@ -78,7 +103,8 @@ def _check_choices(dataset: Dataset, config: Config) -> None:
     if config.labels.names or config.labels.descriptions or config.prompt.label_list is True:
         raise ConfigError("A multiple-choice classifier has no labels to name, describe or list.")
     check_fast_lane(config, np.zeros(0, np.int64))
-    _check_probe_texts(config, len(dataset.rows) + len(dataset.validation))
+    check_guarantee(config, bool(dataset.validation.rows))
+    _check_probe_texts(config, len(dataset.rows) + len(dataset.validation.rows))
     given_shots(config.shots.texts, [Example(row.text, 0) for row in dataset.rows])
 
 
@@ -111,9 +137,8 @@ def _other_texts(
         )
     if marked:
         notes.append(f"Texts that are marked as fitting no label: {len(marked):,}.")
-    labelled = [row.text for row in (*dataset.rows, *dataset.validation)] + [
-        row.text for row in others.sampled
-    ]
+    labelled = [row.text for row in (*dataset.rows, *dataset.validation.rows)]
+    labelled += [row.text for row in others.sampled]
     unlabelled = draw(others.unlabelled, [*labelled, *marked], config.seed) if others.unlabelled else ()
     if others.unlabelled and len(unlabelled) < MIN_TEXTS:
         notes.append(

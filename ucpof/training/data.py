@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -11,29 +12,34 @@ from ucpof.data.measurements import LlmAnswer
 from ucpof.data.texts import text_hash
 from ucpof.scoring.arrays import NO_VECTORS, Ints, Vectors
 
+# A sheet's random slice, the share of a file that a fit held out, or rows that the user gave to measure on.
+Origin = Literal["sheet", "split", "given"]
+
 
 @dataclass(frozen=True)
 class History:
-    """Hashes of the texts whose past limits them as evidence.
+    """Hashes of texts that the classifier may no longer hold.
 
-    Some were `used_for_fitting` the weights. `measured` has each validation set so far, and the `biased`
-    texts are what was left of a set that lost others by choice. The `removed` ones are no examples any
-    more, but the embedder was fine-tuned on them.
+    `measured` has, for each validation set so far, the texts that came up once in it. The `removed` texts
+    are no examples any more, but the embedder was fine-tuned on them.
     """
 
-    used_for_fitting: tuple[str, ...] = ()
     measured: tuple[tuple[str, ...], ...] = ()
-    biased: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Sampled:
-    """A row of a sheet's random slice. `row_id` tells it from other rows with the same text."""
+    """A validation row. It is `fair` while the random sample that it came with is complete.
+
+    A sheet's `row_id` tells it from other rows with the same text.
+    """
 
     text: str
     label: Target
-    row_id: str
+    row_id: str = ""
+    origin: Origin = "sheet"
+    fair: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,7 @@ class OtherTexts:
     """The texts that a classifier keeps beside its examples. None is ever a shot or a neighbor.
 
     `unlabelled` are those that it self-trains on, and the language model has `answered` some of them.
-    Those `out_of_scope` were marked as fitting no label. The `sampled` rows were drawn at random for a
-    sheet and labelled there, and are only ever measured on.
+    Those `out_of_scope` were marked as fitting no label. The `sampled` rows are the validation rows.
     """
 
     unlabelled: tuple[str, ...] = ()
@@ -54,6 +59,11 @@ class OtherTexts:
     def learnt(self) -> tuple[tuple[str, ...], ...]:
         """Those that shape the head."""
         return self.unlabelled, self.out_of_scope
+
+    @property
+    def held_out(self) -> tuple[Sampled, ...]:
+        """The validation rows that ucpof drew, which never become examples."""
+        return tuple(each for each in self.sampled if each.origin != "given")
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,22 +8,23 @@ from ucpof.config import Config
 from ucpof.data.label_sets import indicator_labels
 from ucpof.data.labels import Label, LabelSpec
 from ucpof.data.texts import LabelledRow, check_collection, check_texts, excerpt
+from ucpof.errors import InputError
 from ucpof.tables import Labelled
 from ucpof.tables.by_task import given_rows
 from ucpof.tasks import SINGLE_LABEL, Task
 from ucpof.training.data import History, OtherTexts
+from ucpof.training.sample import Sample
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`declared` are the labels that the user listed. A refit brings what it knows of the rows' past."""
+    """`declared` are the labels that the user listed. Without `validation`, a refit measures on its own."""
 
     rows: Sequence[LabelledRow]
-    validation: Sequence[LabelledRow] = ()
+    validation: Sample = field(default_factory=Sample)
     declared: Sequence[Label | LabelSpec] = ()
     task: Task = SINGLE_LABEL
     history: History = field(default_factory=History)
-    left_out: int = 0
     other_texts: OtherTexts = field(default_factory=OtherTexts)
 
     @classmethod
@@ -34,6 +35,8 @@ class Dataset:
         validation: Sequence[Iterable[Any]] | Labelled | None = None,
         label_set: Iterable[Label | LabelSpec] = (),
         unlabelled: Iterable[Any] = (),
+        hold_out: float | None = None,
+        seed: int = 0,
     ) -> Self:
         """Checks the arguments of `Classifier.fit`."""
         declared = list(check_collection(label_set, "label_set"))
@@ -42,10 +45,14 @@ class Dataset:
             labels = labels if hasattr(labels, "shape") else list(check_collection(labels, "labels"))
             examples, declared = (texts, labels), declared or list(indicator_labels(labels, "labels"))
         known = [each.label if isinstance(each, LabelSpec) else each for each in declared]
-        rows, held_out = (
-            given_rows(task, examples, "", known),
-            given_rows(task, validation, "validation ", known),
-        )
+        rows = given_rows(task, examples, "", known)
+        held_out = Sample.of(given_rows(task, validation, "validation ", known), validation)
+        if hold_out is not None:
+            if validation is not None:
+                raise InputError("Give either validation rows or a share to hold out, not both.")
+            held_out = Sample.of(rows, examples).split(hold_out, seed)
+            taken = set(map(id, held_out.rows))
+            rows = [row for row in rows if id(row) not in taken]
         pool = check_texts(unlabelled, "unlabelled", task.form)
         return cls(rows, held_out, declared, task, other_texts=OtherTexts(tuple(pool)))
 
@@ -67,4 +74,5 @@ class Dataset:
             out_of_scope=texts(others.out_of_scope),
             sampled=tuple(replace(each, text=read(each.text, excerpt(each.text))) for each in others.sampled),
         )
-        return replace(self, rows=rows(self.rows), validation=rows(self.validation), other_texts=others)
+        validation = replace(self.validation, rows=rows(self.validation.rows))
+        return replace(self, rows=rows(self.rows), validation=validation, other_texts=others)

@@ -81,7 +81,9 @@ async def _llm_fitting(
             progress,
         )
         yield (
-            LlmFitting(*inputs) if given.labels else ChoicesFitting(*inputs, dataset.rows, dataset.validation)
+            LlmFitting(*inputs)
+            if given.labels
+            else ChoicesFitting(*inputs, dataset.rows, dataset.validation.rows)
         )
     except BaseException:
         await model.backend.aclose()

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from ucpof.config import Config, with_overrides
-from ucpof.data.labels import Label, LabelFinder, LabelSpec
-from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize
+from ucpof.data.labels import Label, LabelSpec
+from ucpof.data.texts import MIN_BATCH_TEXTS, batch_texts, normalize, text_hash
 from ucpof.inference.pipeline import Pipeline
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import Model
@@ -177,8 +177,8 @@ class Fitted(Record):
             raise
 
     def warn_if_void(self) -> None:
-        if self.config.abstention.max_error and self.staleness:
-            logger.warning("%s", self.staleness)
+        if self.lapsed:
+            logger.warning("%s", self.lapsed)
 
     @cached_property
     def prompts_fingerprint(self) -> str:
@@ -209,25 +209,14 @@ class Fitted(Record):
     @property
     def error_guarantee(self) -> float | None:
         """The risk bound, while it is in force."""
-        bound, trace_set = self.config.abstention.max_error, self.trace_set
-        if not bound or self.model.calibration.abstention in (None, ABSTAIN_ALWAYS) or self.staleness:
-            return None
-        # Only an earlier release can have granted it with that many rows left out.
-        return bound if trace_set.left_out <= bound * len(trace_set.traces) else None
+        has_rule = self.model.calibration.abstention not in (None, ABSTAIN_ALWAYS)
+        holds = has_rule and not (self.staleness or self.trace_set.why_no_guarantee)
+        return self.config.abstention.max_error if holds else None
 
     @cached_property
-    def lasting_history(self) -> History:
-        """What must outlive the present traces: their set, and the sets that `add` has taken rows from."""
-        trace_set, history, learnt = self.trace_set, self.history, self.data.learnt
-        traced, biased, measured = tuple(sorted(set(trace_set.hashes))), set(history.biased), history.measured
-        if trace_set.source == "examples":
-            biased |= learnt if self.data.examples and not learnt.issuperset(traced) else set()
-        else:
-            measured, known = tuple(dict.fromkeys([*measured, traced])), LabelFinder(self.labels)
-            if self.labels and not all(map(known.knows, set(map(trace_set.target, trace_set.traces)))):
-                biased.update(traced)
-        biased.update(key for rows in measured if not learnt.isdisjoint(rows) for key in rows)
-        return replace(history, measured=measured, biased=tuple(sorted(biased)))
+    def seen(self) -> frozenset[str]:
+        """The hashes of all texts that it has learnt from, with or without their labels."""
+        return self.data.learnt.union(self.history.removed, map(text_hash, self.data.other_texts.unlabelled))
 
     @cached_property
     def traced_texts(self) -> frozenset[str]:
@@ -264,9 +253,15 @@ class Fitted(Record):
             return None
         if max_error := self.config.abstention.max_error:
             changed += f", so the guarantee of at most {max_error * 100:g}% errors no longer holds"
-        if self.lasting_history.biased != self.history.biased:
-            changed += ". Rows that it was measured on are gone, so a guarantee needs new validation rows"
         return f"{changed}. Refit it."
+
+    @property
+    def lapsed(self) -> str | None:
+        """Why the error guarantee that its settings ask for is not in force."""
+        if not self.config.abstention.max_error:
+            return None
+        flaw = self.trace_set.why_no_guarantee
+        return " ".join(filter(None, [self.staleness, flaw and f"It has no error guarantee. {flaw}"])) or None
 
     @property
     def current_summary(self) -> str:
@@ -275,12 +270,4 @@ class Fitted(Record):
             f"At 90% confidence, at most {self.error_guarantee * 100:g}% of accepted answers are wrong, on "
             "texts like the measured ones."
         )
-        return "\n".join(filter(None, [self.summary, guarantee or self.staleness]))
-
-    def with_source(self, trace_set: TraceSet) -> TraceSet:
-        """Rows that fitted the weights are not fresh, however often they are traced again."""
-        used = set(self.history.used_for_fitting)
-        again = 2 * sum(key in used for key in trace_set.hashes) > len(trace_set.traces)
-        return (
-            replace(trace_set, source="validation") if again and trace_set.source == "recorded" else trace_set
-        )
+        return "\n".join(filter(None, [self.summary, guarantee or self.lapsed or self.staleness]))

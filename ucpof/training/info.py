@@ -54,7 +54,7 @@ class Info:
             examples=len(fitted.data.examples),
             out_of_scope=len(others.out_of_scope),
             unlabelled=len(others.unlabelled),
-            sampled=len(others.sampled),
+            sampled=len(others.held_out),
             traces=len(fitted.trace_set.traces),
             embedder=config.embedder.name if model.encoder else None,
             finetuned=None if model.exported else model.fine_tuned is not None,

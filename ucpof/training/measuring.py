@@ -76,7 +76,7 @@ class Measurements:
         """With the traces of the validation rows, or else of the examples."""
         fitted, validated = (
             self.unmeasured,
-            bool(self.validation if self.given.labels else dataset.validation),
+            bool(self.validation if self.given.labels else dataset.validation.rows),
         )
         traces = (
             llm.traces if llm else [case.head_trace() for case in self.validation or self.examples.values()]
@@ -88,15 +88,13 @@ class Measurements:
             )
         source: Source = "validation" if validated else "examples"
         trace_set = TraceSet(
-            source, "", "", fitted.model.scorer, tuple(traces), self.given.left_out * validated
+            source, "", "", fitted.model.scorer, tuple(traces), self.given.left_out, self.given.flaw
         )
         return replace(
             fitted,
             trace_set=trace_set,
             declared=trace_set.scorer.labels[: len(dataset.declared)],
-            history=replace(
-                dataset.history, used_for_fitting=tuple(sorted(set(trace_set.hashes))), removed=()
-            ),
+            history=dataset.validation.remembered(replace(dataset.history, removed=())),
         ).as_measured()
 
 
@@ -134,7 +132,7 @@ def calibrate(fitted: Fitted) -> Fitted:
     elif trace_set.traces:
         rules = trace_set.table.rules_for_head()
     try:
-        abstention, lacking = fit_abstention(trace_set, rules, config, fitted.history), []
+        abstention, lacking = fit_abstention(trace_set, rules, config, fitted.seen), []
     except InputError as error:
         abstention, lacking = ABSTAIN_ALWAYS, [f"{error} Until tuning sets a rule, every answer abstains."]
     fitted = fitted.with_rules(rules.abstaining(abstention))

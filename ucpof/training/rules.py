@@ -24,9 +24,9 @@ def set_rules(table: Table, weights: "Policy | None", config: Config) -> Rules:
 
 
 def refitter(trace_set: TraceSet, rules: Rules, config: Config) -> Callable[[Bools], tuple[Table, Rules]]:
-    """Fits on some rows all that these traces fitted of `rules`, and gives the table that those apply to."""
-    if not rules.policy or trace_set.source == "recorded":
-        return lambda rows: (trace_set.table, set_rules(trace_set.table[rows], rules.policy, config))
+    """Fits on some rows all that traces can fit of `rules`, and gives the table that those apply to."""
+    if not rules.policy:
+        return lambda rows: (trace_set.table, trace_set.table[rows].rules_for_head())
     from ucpof.llm.policy_fitting import alternatives, best_of, fit_policy
 
     scorers = alternatives(cast("LlmScorer", trace_set.scorer), len(trace_set.traces), config)

@@ -13,16 +13,16 @@ from ucpof.model.scorer import Rules, Scorer, Table
 if TYPE_CHECKING:
     from ucpof.llm.policy import TraceTable
 
-# Fitting traces the examples or the user's validation rows. Traces recorded later fitted no weights.
-Source = Literal["examples", "validation", "recorded"]
+Source = Literal["examples", "validation"]
+NO_VALIDATION = "The classifier has no validation rows, and its examples can guarantee nothing."
 
 
 @dataclass(frozen=True)
 class TraceSet:
     """A trace a row. `prompts` and `examples` are fingerprints of the classifier that they hold for.
 
-    `left_out` counts the rows that could not be traced because they are examples. They may have been made
-    examples because they were hard, so a risk bound counts them as errors.
+    `left_out` counts the rows that were not traced because they were learnt. That may have been because they
+    were hard, so a risk bound counts them as errors. `flaw` is that of the `Sample`.
     """
 
     source: Source
@@ -31,6 +31,12 @@ class TraceSet:
     scorer: Scorer
     traces: tuple[Trace, ...]
     left_out: int = 0
+    flaw: str = ""
+
+    @property
+    def why_no_guarantee(self) -> str:
+        """Empty where the rows are a complete random sample, with the answers of the classifier itself."""
+        return NO_VALIDATION if self.source == "examples" else self.flaw
 
     @cached_property
     def table(self) -> Table:

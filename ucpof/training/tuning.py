@@ -9,15 +9,17 @@ from typing import Literal
 import numpy as np
 
 from ucpof.config import Config
+from ucpof.data.texts import LabelledRow
 from ucpof.errors import InputError
 from ucpof.model.scorer import Rules
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.training.abstention import fit_abstention
 from ucpof.training.fitted import Fitted
 from ucpof.training.rules import check_fast_lane, set_rules
+from ucpof.training.sample import LOST_ROWS, Sample
 from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.summary import summarise
-from ucpof.training.trace_set import TraceSet
+from ucpof.training.trace_set import NO_VALIDATION, TraceSet
 from ucpof.training.traces import Traces, trace_set_of
 
 
@@ -134,17 +136,17 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     """The settings are saved, so that a refit keeps them."""
     config = fitted.config.updated(settings if settings or traces is not None else {"gate": {}})
     check_fast_lane(config, fitted.model.head.counts)
-    trace_set = fitted.trace_set if traces is None else fitted.with_source(trace_set_of(traces))
+    trace_set = fitted.trace_set if traces is None else trace_set_of(traces)
     _check_usable(trace_set, fitted, config)
     if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
         raise InputError(
             f"These {len(trace_set.traces)} measured rows would replace the classifier's "
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
-    llm, history = fitted.known_llm if config.fast_lane.needs_llm else None, fitted.lasting_history
+    llm = fitted.known_llm if config.fast_lane.needs_llm else None
     rules = set_rules(trace_set.table, llm.policy if llm else None, config)
-    rules = rules.abstaining(fit_abstention(trace_set, rules, config, history))
-    after = replace(fitted.with_model(config=config).with_rules(rules), trace_set=trace_set, history=history)
+    rules = rules.abstaining(fit_abstention(trace_set, rules, config, fitted.seen))
+    after = _measured_by(fitted.with_model(config=config).with_rules(rules), trace_set)
     kept = (key for key in fitted.old_defaults if key.partition(".")[0] not in settings)
     after = replace(after, old_defaults=tuple(kept))
     if untested := after.untested_labels:
@@ -152,6 +154,23 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     if fitted.valid_audits and not after.valid_audits:
         logger.warning("The new rules change the answers, so the saved audits no longer hold.")
     return replace(after, summary=summarise(after))
+
+
+def _measured_by(fitted: Fitted, trace_set: TraceSet) -> Fitted:
+    """Rows that were traced anew become its validation rows, all of which a refit measures on."""
+    if trace_set is not fitted.trace_set and trace_set.source == "validation" and fitted.task.shares_labels:
+        rows = [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in trace_set.traces]
+        sample, others = (
+            Sample(rows, trace_set.flaw or LOST_ROWS * bool(trace_set.left_out)),
+            fitted.data.other_texts,
+        )
+        data = replace(
+            fitted.data, other_texts=replace(others, sampled=sample.kept(others.sampled, fitted.labels))
+        )
+        most = {"fitting.validation_traces": max(len(rows), fitted.config.fitting.validation_traces)}
+        fitted = fitted.with_model(config=fitted.config.updated(most))
+        fitted = replace(fitted, data=data, history=sample.remembered(fitted.history))
+    return replace(fitted, trace_set=trace_set)
 
 
 def describe(fitted: Fitted) -> Tuning:
@@ -181,9 +200,7 @@ def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
         if lane.needs_llm:
             raise InputError("An export has no language model. Tune the folder that it was exported from.")
         if trace_set.source == "examples" and config.abstention.max_error:
-            raise InputError(
-                f"These rows were measured before the export, and guarantee nothing for it. {anew}"
-            )
+            raise InputError(f"{NO_VALIDATION} {anew}")
     passes = trace_set.passes if lane.needs_llm and llm else None
     if lane.needs_llm and not passes:
         raise InputError(

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucpof.data.examples import Example
-from ucpof.data.texts import LabelledRow, normalize
+from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
 from ucpof.scoring.arrays import Ints
 from ucpof.training.fitted import Fitted
-from ucpof.training.validation import hold_out
+from ucpof.training.sample import as_examples
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,8 @@ class AuditRows:
 
 
 def _usable(rows: Sequence[LabelledRow], fitted: Fitted, seen: Sequence[Example], kind: str) -> list[Example]:
-    usable = hold_out(rows, fitted.labels, seen, fitted.history.removed).rows
+    learnt = {*fitted.history.removed, *(text_hash(each.text) for each in seen)}
+    usable = [row for row in as_examples(rows, fitted.labels) if text_hash(row.text) not in learnt]
     first = {(normalize(row.text), row.label): row for row in reversed(usable)}
     kept = [row for row in usable if first[normalize(row.text), row.label] is row]
     if len(kept) < MIN_ROWS:

@@ -10,7 +10,7 @@ from ucpof.data.labels import Label, fits_no_label, label_key
 from ucpof.errors import InputError
 from ucpof.tables.detect.columns import describe, find_column, find_text_columns, head_values, row_text
 from ucpof.tables.detect.label_columns import find_label_columns
-from ucpof.tables.names import LABEL_NAMES, as_flag, is_reviewed, name_key
+from ucpof.tables.names import LABEL_NAMES, REVIEW_REASON, as_flag, is_reviewed, name_key
 from ucpof.tables.nested import parsed
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
@@ -36,11 +36,17 @@ class LabelRows:
     cells: list[Any] = field(default_factory=list)
     locations: list[str] = field(default_factory=list)
     sheet: list[Row] = field(default_factory=list)
+    left_out: int = 0
 
     @property
     def column(self) -> str:
         """Empty unless one column has all the labels."""
         return self.columns[0] if len(self.columns) == 1 and not self.flags else ""
+
+    @property
+    def picked(self) -> bool:
+        """Whether it is a sheet that says why each row is on it."""
+        return bool(self.sheet) and name_key(REVIEW_REASON) in map(name_key, self.table.columns)
 
     def named(self, lists: list[list[Label]], known: Sequence[Label], notify: Notify) -> list[list[Label]]:
         """With labels in place of vectors of 0 and 1, and of the numbers that the file has names for."""
@@ -86,7 +92,7 @@ def read_label_rows(
         columns, flags = find_label_columns(table, options, texts, known, notify, multi_label=multi_label)
         found = LabelRows(table, texts, columns, flags)
         is_sheet = is_reviewed(found.column)
-        for row in table if is_sheet else _accepted(table, [*texts, *columns], notify):
+        for row in table if is_sheet else _accepted(found, notify):
             found.sheet += [row] * is_sheet
             if is_sheet and is_blank(row.get(found.column)) and not row.problem:
                 continue
@@ -101,29 +107,30 @@ def read_label_rows(
     if not found.texts:
         raise InputError(f"{table.name}: no row has a label in {listing(columns)}. Fill that in first.")
     if is_sheet and (blank := len(found.sheet) - len(found.texts)):
+        found.left_out = blank
         notify(f"{table.name}: {found.column!r} is empty in {blank:,} of the rows, which are left out.")
     return found
 
 
-def _accepted(table: Table, taken: Sequence[str], notify: Notify) -> Iterator[Row]:
+def _accepted(found: LabelRows, notify: Notify) -> Iterator[Row]:
     """An annotation tool such as Prodigy also saves the labels that were proposed and turned down."""
+    table, taken = found.table, [*found.text_columns, *found.columns]
 
     def is_verdict(column: str) -> bool:
         words = [label_key(value) in _VERDICTS for value in head_values(table, column)]
         return column not in taken and sum(words) > len(words) / 2
 
     column = next((c for c in table.columns if name_key(c) in ("answer", "verdict") and is_verdict(c)), None)
-    left_out = 0
     for row in table:
         verdict = "" if column is None or is_blank(row.get(column)) else label_key(row.get(column))
         if column is None or row.problem or verdict in _ACCEPTED:
             yield row
         elif verdict in _VERDICTS or not verdict:
-            left_out += 1
+            found.left_out += 1
         else:
             raise InputError(f"{row.location}: {column!r} is {excerpt(verdict)}. Make it accept or reject.")
-    if left_out:
-        notify(f"{table.name}: {left_out:,} rows are left out, since their {column!r} is not accept.")
+    if count := found.left_out:
+        notify(f"{table.name}: {count:,} rows are left out, since their {column!r} is not accept.")
 
 
 def _flag(row: Row, column: str) -> bool:

@@ -23,8 +23,9 @@ MAX_CONFLICTING_SHARE = 0.1
 class Labelled:
     """The rows of a labelled table, and the columns that their texts and labels were in.
 
-    `drawn` is the random slice of a review sheet, with the rows that have no label. A multi-label table
-    with a 0 or 1 for each label says nothing of other labels: `covers` then has those that it speaks of.
+    `drawn` is the random slice of a sheet, with the rows that have no label. A sheet's other rows were
+    `picked`. `left_out` rows of the file are not among `rows`. A multi-label table with a 0 or 1 for each
+    label says nothing of other labels: `covers` then has those that it speaks of.
     """
 
     rows: list[LabelledRow]
@@ -32,6 +33,8 @@ class Labelled:
     label_column: str
     drawn: Sequence[RandomRow] = ()
     covers: tuple[Label, ...] | None = None
+    picked: bool = False
+    left_out: int = 0
 
 
 def read_labelled(
@@ -50,7 +53,8 @@ def read_labelled(
         raise InputError(f"{doubt} {_SEVERAL} If each row has one label as it stands, pass --single-label.")
     notify(found.describe())
     notify(describe_labels(labels, found.columns))
-    return Labelled(rows, found.text_columns, found.column, read_slice(found.table, found.sheet, rows))
+    drawn = read_slice(found.table, found.sheet, rows)
+    return Labelled(rows, found.text_columns, found.column, drawn, None, found.picked, found.left_out)
 
 
 def _only_label(found: LabelRows, at: int, labels: Sequence[Label]) -> Label:

@@ -42,7 +42,7 @@ def read_multi_labelled(
     rows = rows if found.sheet or not column else _rows_of_one_text_joined(rows, notify)
     notify(found.describe())
     notify(_describe(rows, found.columns))
-    return Labelled(rows, found.text_columns, column, drawn, _covered(found))
+    return Labelled(rows, found.text_columns, column, drawn, _covered(found), found.picked, found.left_out)
 
 
 def _without_mark(labels: list[Label], location: str) -> list[Label]:

@@ -106,26 +106,27 @@ def missing_rows(rows: Sequence[RandomRow]) -> int:
     return max(sum(size for _, size in set(slices)) - len(slices), 0)
 
 
+def incomplete(rows: Sequence[RandomRow]) -> str:
+    """Why a slice is no fair sample. Empty if it is whole, with a label in every row."""
+    if bare := [row for row in rows if not row.code]:
+        return (
+            f"{bare[0].location}: this random row has lost its {REVIEW_SAMPLE}, which shows that the slice "
+            "is whole. Restore that column (a workbook hides it), or write a new sheet."
+        )
+    unfair = "They may be the hard ones, so the rest is no fair sample."
+    if blank := [row for row in rows if not row.labelled]:
+        count = f"{len(blank):,} of the {len(rows):,}"
+        return f"{blank[0].location}: {count} random rows have no label. {unfair} Fill them in."
+    if lost := missing_rows(rows):
+        return f"The sheet has lost {lost:,} of its random rows. {unfair} Put them back."
+    return ""
+
+
 def check_whole(rows: Sequence[RandomRow]) -> None:
-    """Only a slice with a label in every row is a fair sample."""
     if not rows:
         raise InputError(
             "This table has no random rows to hold out. `ucpof review` and `ucpof suggest --random-share` "
             "write them. A random sample of your own goes to `ucpof refit --validation`."
         )
-    if bare := [row for row in rows if not row.code]:
-        raise InputError(
-            f"{bare[0].location}: this random row has lost its {REVIEW_SAMPLE}, which shows that the slice "
-            "is whole. Restore that column (a workbook hides it), or write a new sheet."
-        )
-    if blank := [row for row in rows if not row.labelled]:
-        problem = f"{blank[0].location}: {len(blank):,} of the {len(rows):,} random rows have no label"
-        remedy = "Fill them in"
-    elif count := missing_rows(rows):
-        problem, remedy = f"The sheet has lost {count:,} of its random rows", "Put them back"
-    else:
-        return
-    raise InputError(
-        f"{problem}. They may be the hard ones, so the rest is no fair sample, and nothing was saved. "
-        f"{remedy}, or leave out --hold-out."
-    )
+    if problem := incomplete(rows):
+        raise InputError(f"{problem} Or leave out --hold-out. Nothing was saved.")
