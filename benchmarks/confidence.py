@@ -27,8 +27,8 @@ from ucpof.storage.folder import holds_classifier
 from ucpof.system.concurrency import Lazy
 from ucpof.training.dataset import Dataset
 from ucpof.training.fit import fit
-from ucpof.training.sample import Sample
 from ucpof.training.fitted import Fitted
+from ucpof.training.sample import Sample
 from ucpof.training.saving import read_folder, write_folder
 
 

@@ -98,8 +98,8 @@ async def test_an_add_that_fails_or_is_cancelled_changes_nothing(classifier):
 
 
 def test_add_voids_a_guarantee_with_a_warning(own_folder):
-    tune(own_folder, max_error=0.9)
-    estimator = UcpofClassifier.load(own_folder)
+    estimator = UcpofClassifier.load(own_folder).refit(validation=(NEW_TEXTS, NEW_LABELS))
+    estimator.tune(max_error=0.9)
     assert estimator.error_guarantee_ == 0.9
     with pytest.warns(UserWarning, match="no longer holds"):
         estimator.add(NEW_TEXTS[:1], NEW_LABELS[:1])
@@ -173,7 +173,7 @@ def test_the_estimator_starts_from_unlabelled_texts_and_add_keeps_them(tiny_conf
     with pytest.raises(InputError, match=r"unlabelled\[1\]"):
         estimator.fit([], [], unlabelled=["fine", 3])
     estimator.fit([], [], unlabelled=pd.DataFrame({"body": [*TEXTS, *NEW_TEXTS]}))
-    assert "the labels' names" in estimator.explain("late").reasons[0]
+    assert "the labels by their names" in estimator.explain("late").reasons[0]
     estimator.add(TEXTS[::5], LABELS[::5]).save(tmp_path / "saved")
     assert set(read_folder(tmp_path / "saved").data.other_texts.unlabelled) >= set(NEW_TEXTS)
     assert estimator.explain("late").answer_examples

@@ -29,6 +29,10 @@ class ScoringError(UcpofError):
     """The model failed on this text. Other texts may still work."""
 
 
+class UnexpectedError(ScoringError):
+    """One text set off an error that is none of ucpof's own, and is this one's cause."""
+
+
 class OverloadedError(UcpofError):
     """More calls are waiting than `serving.max_pending` allows. Try again later."""
 

@@ -31,7 +31,7 @@ def test_csv_json_lines_and_python_fit_the_same_classifier(ucpof):
     for name in ("examples.csv", "examples.jsonl"):
         result = ucpof("fit", name, "--out", "new", "--config", "tiny.toml", "--overwrite")
         assert result.out.startswith("Fitted 3 labels on 30 examples")
-        assert "Traces: " in result.err
+        assert "Measuring: " in result.err
         assert ucpof.fitted("new") == ucpof.fitted("tickets")
 
 
@@ -69,7 +69,7 @@ def test_an_error_that_quotes_a_file_cannot_steer_the_terminal(ucpof):
     [
         ("fit --out new", "Give a file of EXAMPLES"),
         ("fit missing.csv --out new", "missing.csv"),
-        ("fit examples.csv --out tickets", "Pass --overwrite"),
+        ("fit examples.csv --out tickets", "pass --overwrite"),
         ("fit examples.csv --out examples.csv/new", "is a file"),
         ("fit examples.csv --out new --set shots.cuont=2", "Did you mean shots.count"),
         ("fit examples.csv --out new --set shots.count", "KEY=VALUE"),
@@ -83,10 +83,10 @@ def test_an_error_that_quotes_a_file_cannot_steer_the_terminal(ucpof):
         ("tune tickets --trigger-rate 30", "0.05 or 5%"),
         ("tune tickets --threshold nan", "finite"),
         ("tune tickets --max-error 0", "abstention.max_error"),
-        ("tune tickets --max-error 0.05", "needs at least 45 traces"),
+        ("tune tickets --max-error 0.05", "--hold-out 20%"),
         ("tune tickets --traces labelled.csv", "labelled.csv"),
-        ("trace tickets examples.csv --out traces.json", "not one of the examples"),
-        ("review labelled.csv --out sheet.csv", "Give a file that `ucpof classify` wrote"),
+        ("trace tickets examples.csv --out traces.json", "learnt from all of these texts"),
+        ("review labelled.csv --out sheet.csv", "Give a file of a classifier's answers"),
         ("add tickets examples.csv --remove", "every example"),
     ],
 )

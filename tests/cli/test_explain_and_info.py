@@ -37,7 +37,7 @@ def test_info_counts_what_a_classifier_holds_and_says_when_a_refit_is_due(ucpof)
     assert info["expected"]["trigger_rate"] == pytest.approx(0.5, abs=0.03)
     ucpof("add", "tickets", "labelled.csv")
     assert "54 examples" in (shown := ucpof("info", "tickets").out)
-    assert "ucpof refit" in shown
+    assert "ucpof refit tickets" in shown
 
 
 def test_info_opens_every_released_folder_without_torch():

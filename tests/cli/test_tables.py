@@ -26,7 +26,9 @@ def test_later_commands_read_the_columns_that_fit_was_given(ucpof):
     rows = [(f"Case {n}", *pair, "open") for n, pair in enumerate(zip(TEXTS, LABELS, strict=True))]
     export = ucpof.write("export.csv", rows, ("text", "message", "team", "label"))
     said = ucpof("fit", export, *FIT, "--text-column", 2, "--label-column", "team").err
-    assert said.index(f"Read 30 rows of export.csv. The text is in 'message'. {FIRST}") < said.index("Traces")
+    assert said.index(f"Read 30 rows of export.csv. The text is in 'message'. {FIRST}") < said.index(
+        "Measuring"
+    )
     assert "Labels in 'team': 'shipping' (10), 'billing' (10), 'account_access' (10)." in said
 
     assert "30 there already" in ucpof("add", "new", export).out

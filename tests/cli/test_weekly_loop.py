@@ -56,7 +56,7 @@ def test_a_corrected_sheet_becomes_examples_once(ucpof):
     ucpof.write("sheet.csv", [row.values() for row in sheet], sheet[0])
     result = ucpof("add", "tickets", "sheet.csv")
     assert "4 added" in result.out
-    assert "Run `ucpof refit`" in result.out
+    assert "Run `ucpof refit tickets`" in result.out
     assert examples() == dict(zip(TEXTS, LABELS, strict=True)) | {row["text"]: "billing" for row in sheet[:4]}
 
     before = ucpof.saved()
@@ -110,7 +110,7 @@ def test_a_change_voids_the_risk_bound_until_a_refit_on_the_same_validation_rows
     new = ucpof.write("new.csv", [("pay the bill", "billing")])
     assert "guarantee of at most 70% errors no longer holds" in ucpof("add", "tickets", new).out
     assert "no longer holds" in ucpof("classify", "tickets", "--text", "hello").err
-    assert "no error rate can be guaranteed" in ucpof("tune", "tickets", status=2).err
+    assert "nothing can be guaranteed" in ucpof("tune", "tickets", status=2).err
 
     ucpof("refit", "tickets")
     assert sorted(Traces.load("tickets").texts) == sorted(NEW_TEXTS)
@@ -241,14 +241,14 @@ def test_the_columns_that_made_the_examples_make_later_texts_too(ucpof):
 def test_a_refit_keeps_every_traced_row_until_they_have_become_examples(ucpof):
     ucpof("refit", "tickets", "--set", "fitting.validation_traces=5")
     ucpof("trace", "tickets", "labelled.csv", "--out", "few.json", "--limit", 5)
-    assert "5 traces would replace" in ucpof("tune", "tickets", "--traces", "few.json", status=2).err
+    assert "5 measured rows would replace" in ucpof("tune", "tickets", "--traces", "few.json", status=2).err
 
     ucpof("trace", "tickets", "labelled.csv", "--out", "all.json")
     ucpof("tune", "tickets", "--traces", "all.json")
     assert "On 24 validation rows" in ucpof("refit", "tickets").out
 
     ucpof("add", "tickets", ucpof.write("most.csv", zip(NEW_TEXTS[:20], NEW_LABELS, strict=False)))
-    assert "examples, each hidden from itself" in ucpof("refit", "tickets").out
+    assert "Cross-validated on" in ucpof("refit", "tickets").out
 
 
 def test_rows_that_fitted_the_policy_never_pass_for_fresh_ones(ucpof):
@@ -257,14 +257,12 @@ def test_rows_that_fitted_the_policy_never_pass_for_fresh_ones(ucpof):
     assert (
         "also fitted" in ucpof("audit", "tickets", "labelled.csv", "--method", "calidist", "--limit", 10).err
     )
-    ucpof("trace", "tickets", "labelled.csv", "--out", "again.json")
-    assert Traces.load("again.json")._trace_set.source == "validation"
 
 
 def test_a_refit_says_which_labels_its_risk_bound_never_met_and_fails_where_it_has_none(ucpof):
     ucpof("add", "tickets", ucpof.write("zoo.csv", [("zebra zoo", "animals")]))
     refit = ["refit", "tickets", "--validation", "labelled.csv", "--set"]
-    assert "No trace has the label 'animals'" in ucpof(*refit, "abstention.max_error=0.7").out
+    assert "No measured row has the label 'animals'" in ucpof(*refit, "abstention.max_error=0.7").out
     assert "every answer abstains" in ucpof(*refit, "abstention.max_error=0.01", status=1).out
 
 

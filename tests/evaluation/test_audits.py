@@ -183,7 +183,8 @@ async def test_audits_change_no_answer_keep_each_other_and_lapse_with_a_change(o
     assert 0 < await classifier.calidist_confidence(NEW_TEXTS[4]) <= 1
 
     tune(own_folder, review_rate=0.5)
-    assert None not in read_folder(own_folder).valid_audits.fitted
+    assert (kept := read_folder(own_folder).valid_audits).calidist
+    assert kept.verifier
     tune(own_folder, trigger_rate=1)
     with pytest.raises(InputError, match="has changed since"):
         await Classifier.load(own_folder).verify(NEW_TEXTS[4])

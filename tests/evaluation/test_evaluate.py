@@ -39,7 +39,14 @@ def test_the_figures_are_scikit_learns_on_the_classifiers_answers(ucpof):
 
 def test_the_table_sets_the_prior_and_the_first_pass_beside_the_result(ucpof):
     result = ucpof("evaluate", "tickets", "labelled.csv", "--limit", 8)
-    for words in ("8 texts", "prior alone", "first pass alone", "Reflection: fixed", "ECE", "automated"):
+    for words in (
+        "8 texts",
+        "no language model",
+        "first pass alone",
+        "Reflection: fixed",
+        "ECE",
+        "automated",
+    ):
         assert words in result.out
     assert "Shuffle the file" in result.err
 

@@ -127,19 +127,21 @@ def test_a_guarantee_is_checked_again_on_the_exports_own_answers(ucpof):
     assert (read_folder("sure").error_guarantee, read_folder("out").error_guarantee) == (0.1, None)
 
     write_folder(source, "sure")
-    ucpof("add", "sure", ucpof.write("picked.csv", EASY[:3]))
+    ucpof("add", "sure", ucpof.write("picked.csv", EASY[:3]), "--remove")
     assert "no fair sample" in ucpof("export", "sure", "--out", "out", "--overwrite").out
     assert (read_folder("out").error_guarantee, read_folder("out").staleness) == (None, None)
     assert "no fair sample" in ucpof("tune", "out", "--max-error", "0.1", status=2).err
 
 
 def test_a_guarantee_on_the_examples_is_dropped_and_only_new_traces_bring_it_back(ucpof):
-    ucpof("tune", "tickets", "--max-error", "0.5")
+    ucpof("tune", "tickets", "--review-rate", "0.3")
+    old = read_folder("tickets")  # As an earlier release granted it.
+    write_folder(old.with_model(config=old.config.updated({"abstention.max_error": 0.5})), "tickets")
     assert "no guarantee of at most 50% errors" in ucpof("export", "tickets", "--out", "out").out
     source, export = read_folder("tickets"), read_folder("out")
     assert export.error_guarantee is None
     assert export.config.abstention.review_rate == source.expected_rates.abstention_rate
-    assert "before the export" in ucpof("tune", "out", "--max-error", "0.5", status=2).err
+    assert "no validation rows" in ucpof("tune", "out", "--max-error", "0.5", status=2).err
     ucpof("trace", "out", ucpof.write("easy.csv", EASY), "--out", "new.json")
     ucpof("tune", "out", "--traces", "new.json", "--max-error", "0.1")
     assert read_folder("out").error_guarantee == 0.1

@@ -1,9 +1,12 @@
 """`ucpof classify` with tiny real models."""
 
+import asyncio
 import json
 
 import pyarrow.parquet as pq
 import pytest
+
+from ucpof import Classifier
 
 TEXTS = ["where is my parcel", "the invoice is wrong", "my login fails", "what a day", "refund the courier"]
 
@@ -17,8 +20,8 @@ async def test_a_job_gives_the_answers_of_the_python_api(real_desk, tiny_folder,
         assert row["probabilities"] == pytest.approx(prediction.probabilities, abs=1e-4)
 
 
-async def test_one_text_gives_its_label_or_its_whole_prediction(real_desk, tiny_folder, classifier):
-    prediction = await classifier.classify(TEXTS[0])
+def test_one_text_gives_its_label_or_its_whole_prediction(real_desk, tiny_folder):
+    prediction = asyncio.run(Classifier.load(tiny_folder).classify(TEXTS[0]))
     assert real_desk.run("classify", tiny_folder, "--text", TEXTS[0]) == 0
     assert real_desk.out == f"{prediction.label}\n"
     assert real_desk.run("classify", tiny_folder, "--text", TEXTS[0], "--json") == 0

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -132,8 +132,11 @@ def test_every_field_of_the_head_and_of_the_training_data_is_saved():
     assert saving._DATA_ARRAYS.keys() | texts == {each.name for each in fields(TrainingData)}
 
 
-@pytest.mark.parametrize(("dropped", "in_force"), [(1, 0.4), (300, None)])
-def test_a_released_bound_is_not_in_force_where_many_of_its_rows_were_dropped(tmp_path, dropped, in_force):
+@pytest.mark.parametrize(
+    ("source", "dropped", "in_force"),
+    [("validation", 0, 0.4), ("validation", 1, None), ("examples", 0, None)],
+)
+def test_a_released_bound_is_in_force_only_on_a_complete_sample(tmp_path, source, dropped, in_force):
     manifest, folder = (
         stored("choices-3/classifier.json"),
         shutil.copytree(RELEASED / "choices-3", tmp_path / "old"),
@@ -143,7 +146,7 @@ def test_a_released_bound_is_not_in_force_where_many_of_its_rows_were_dropped(tm
         f"\nLeft out {dropped} of 306 validation rows, which repeat another row."
     )
     (folder / "classifier.json").write_text(json.dumps(manifest))
-    assert (read_folder(folder).trace_set.left_out, Classifier.load(folder).error_guarantee) == (
-        dropped,
-        in_force,
-    )
+    fitted = read_folder(folder)
+    classifier = Classifier(replace(fitted, trace_set=replace(fitted.trace_set, source=source)))
+    assert (fitted.trace_set.left_out, classifier.error_guarantee) == (dropped, in_force)
+    assert ("It has no error guarantee" in classifier.summary) == (in_force is None)

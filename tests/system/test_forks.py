@@ -71,7 +71,6 @@ IDLE_PARENT = """
 import asyncio, os, sys
 from tests.jobs.stand_in import Model
 from ucpof import Classifier
-from ucpof.storage.folder import read_folder
 
 classifier = Classifier.load(sys.argv[1], open_backend=Model().open)
 sys.platform = "darwin"  # Where any earlier use of a model would rule the child out.

@@ -263,7 +263,7 @@ def test_an_error_is_any_missing_or_extra_label(shell):
     assert tuning["max_error"] == 0.7
     assert tuning["accepted_error"] == pytest.approx(np.mean(accepted))
     assert "any label is missing or extra" in shell("tune", "multi", "--dry-run").out
-    assert "cannot guarantee" in shell("tune", "multi", "--max-error", "0.08", status=2).err
+    assert "A guarantee of at most 8%" in shell("tune", "multi", "--max-error", "0.08", status=2).err
     assert shell("tune", "multi", "--fast-lane", "5%", "--review-rate", "0", "--json").json["skip_rate"] > 0
     assert "cannot be audited" in shell("audit", "multi", "new.csv", "--method", "calidist", status=2).err
 

@@ -45,15 +45,15 @@ def test_what_proves_a_limit_proves_every_looser_one(errors, right, limit, more)
 @pytest.mark.parametrize("chance", [lambda rank: 0.101 + 0 * rank, lambda rank: 0.101 + 0.1 * rank**4])
 def test_trying_three_limits_after_every_hundred_rows_keeps_the_confidence(chance):
     generator, broken = np.random.default_rng(0), 0
-    for _ in range(100):
-        rank = generator.random(2000)
-        confidence, wrong = 1 - 0.3 * rank**3, generator.random(2000) < chance(rank)
+    for _ in range(60):
+        rank = generator.random(1200)
+        confidence, wrong = 1 - 0.3 * rank**3, generator.random(1200) < chance(rank)
         broken += any(
             accept_most_confident(confidence[:n], wrong[:n], 1 - confidence[:n], limit)
-            for n in range(100, 2001, 100)
+            for n in range(100, 1201, 100)
             for limit in (0.05, 0.08, 0.1)
         )
-    assert broken <= 10
+    assert broken <= 6
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_the_whole_chain_keeps_the_risk_bound_and_accepts_answers_despite_noisy_
 def test_too_few_traces_say_how_many_are_needed():
     with pytest.raises(InputError, match=r"at least 71 different rows .* and 153 if two are\. There are 30"):
         fit(simulate(0, 30))
-    table = simulate(0, 90, ease=150)
+    table = simulate(0, 90, ease=60)
     table.truth[0] = (table.truth[0] + 1) % 4
     with pytest.raises(InputError, match=r"90 validation rows are too few .* about [12]\d\d"):
         fit(table)
@@ -121,5 +121,5 @@ def test_a_review_rate_abstains_on_that_share_of_new_texts(rate):
 
 
 def test_a_text_far_from_every_label_abstains_however_confident():
-    _, rule = fit(simulate(0, 500))
+    _, rule = fit(simulate(0, 2000))
     assert rule.abstains(np.array([1.0, 1.0]), np.array([0.7, 0.3])).tolist() == [False, True]

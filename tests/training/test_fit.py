@@ -55,7 +55,7 @@ async def test_model_work_does_not_grow_with_the_examples(tiny_config, monkeypat
     settings = {"fitting.traces": 24, "fitting.shot_candidates": 8}
     await fit(tiny_config, *zip(*rows, strict=True), settings, progress=lambda *step: stages.append(step))
     assert 24 * 2 + 8 <= len(asked) <= 24 * 3 + 8 + 4
-    assert {("Gold shots", 8, 8), ("Traces", 0, 24), ("Traces", 24, 24)} <= set(stages)
+    assert {("Choosing the prompt", 8, 8), ("Measuring", 0, 24), ("Measuring", 24, 24)} <= set(stages)
 
 
 async def test_no_example_meets_itself_or_a_near_copy(tiny_config):
@@ -157,9 +157,9 @@ def test_the_summary_says_what_adds_nothing(tiny_folder):
 
 async def test_a_risk_bound_that_the_traces_cannot_bear_does_not_cost_the_fit(tiny_config):
     classifier = await Classifier.fit(
-        TEXTS, LABELS, config=tiny_config.updated({"abstention.max_error": 0.05})
+        TEXTS, LABELS, config=tiny_config.updated({"abstention.max_error": 0.05}), hold_out=0.2
     )
-    assert "needs at least 45 traces" in classifier.summary
+    assert "needs at least 71 different rows" in classifier.summary
     assert (await classifier.classify(TEXTS[0])).abstained
 
 

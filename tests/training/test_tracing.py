@@ -58,7 +58,7 @@ async def test_a_layout_that_changes_nothing_loses_in_the_first_round(config):
 async def test_the_progress_of_the_layout_search_never_goes_back(config):
     reports = []
     await ScriptedModel(clueless).fit(*MANY, config=config, progress=lambda *report: reports.append(report))
-    counts = [done for stage, done, _ in reports if stage == "Layout"]
+    counts = [done for stage, done, _ in reports if stage == "Choosing the layout"]
     assert len(set(counts)) > 2
     assert counts == sorted(counts)
 
@@ -83,15 +83,12 @@ async def test_the_summary_compares_the_three_ways_and_says_whether_the_gain_is_
         for habit in (knows_all, clueless)
     ]
     assert "The language model helps" in helps
-    assert (
-        "adds nothing on this data: it fixes 0 of the prior's answers and breaks 0, which is within chance"
-        in idle
-    )
+    assert "adds nothing on this data: it fixes 0 answers and breaks 0, which is within chance" in idle
     for name, flag in {
-        "prior alone": "all",
+        "no language model": "all",
         "fast lane": "0.005",
         "whole pipeline": "0 (as it is now)",
     }.items():
         [line] = [line for line in helps.splitlines() if line.startswith(f"  {name}")]
         assert "texts a second" in line
-        assert line.endswith(f"ucpof tune DIR --fast-lane {flag}")
+        assert line.endswith(f"tune with fast lane {flag}")

@@ -72,7 +72,7 @@ def test_a_rule_that_is_not_named_stays_and_naming_none_restores_the_default_gat
 def test_a_dry_run_or_a_refusal_changes_nothing(own_folder):
     before = (own_folder / "classifier.json").read_bytes()
     tune(own_folder, trigger_rate=1, dry_run=True)
-    with pytest.raises(InputError, match="at least 45 traces"):
+    with pytest.raises(InputError, match="no validation rows"):
         tune(own_folder, trigger_rate=1, max_error=0.05)
     with pytest.raises(ConfigError, match="only one of"):
         tune(own_folder, trigger_rate=1, threshold=0)

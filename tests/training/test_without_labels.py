@@ -16,7 +16,7 @@ from ucpof import BackendError, Classifier, ConfigError, InputError, LabelSpec, 
 from ucpof.data.labels import NO_LABEL
 from ucpof.data.texts import text_hash
 from ucpof.model.embedder import Embedder
-from ucpof.training import self_training, trainer
+from ucpof.training import pool, self_training, trainer
 from ucpof.training.head import CrossFit
 from ucpof.training.regression import discriminant
 from ucpof.training.saving import read_folder
@@ -192,9 +192,9 @@ def test_a_refit_does_not_ask_the_language_model_again(ucpof):
 def test_the_sample_is_bounded_and_the_same_when_drawn_again(texts, seed):
     with pytest.MonkeyPatch.context() as patch:
         for name, limit in (("MAX_TEXTS", 10), ("MAX_CHARACTERS", 100), ("MAX_TEXT_CHARACTERS", 20)):
-            patch.setattr(self_training, name, limit)
-        sample = self_training.draw(texts, texts[:3], seed)
-        assert self_training.draw(sample, texts[:3], seed) == sample
+            patch.setattr(pool, name, limit)
+        sample = pool.draw(texts, texts[:3], seed)
+        assert pool.draw(sample, texts[:3], seed) == sample
     assert len(set(map(text_hash, sample)) - set(map(text_hash, texts[:3]))) == len(sample) <= 10
     assert sum(map(len, sample)) <= 100
 
@@ -212,7 +212,7 @@ async def test_what_cannot_use_unlabelled_texts_says_so(fast, tiny_config):
     assert "needs 30 different unlabelled texts, and has 1" in few.summary
     with pytest.raises(InputError, match=r"unlabelled\[1\]: the text is empty"):
         await Classifier.fit(TEXTS, LABELS, config=fast, unlabelled=["a", " "])
-    with pytest.raises(ConfigError, match="embedding prior"):
+    with pytest.raises(ConfigError, match="kind=embedding"):
         await Classifier.fit(
             TEXTS, LABELS, config=tiny_config.updated({"prior.kind": "frequency"}), unlabelled=POOL
         )
@@ -249,5 +249,5 @@ async def test_an_accepted_answer_to_a_text_that_fits_no_label_counts_against_th
             tmp_path / name
         )
     assert tune(tmp_path / "clean", max_error=0.2).max_error == 0.2
-    with pytest.raises(InputError, match="cannot guarantee"):
+    with pytest.raises(InputError, match="to guarantee"):
         tune(tmp_path / "mixed", max_error=0.2)

@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 
 from ucpof.cli import console
-from ucpof.cli.files import complete, load_classifier
+from ucpof.cli.files import advise_refit, complete, load_classifier
 from ucpof.cli.options import Commands, add_folder, add_set_option, add_table_options, table_options
 from ucpof.tables.unlabelled import read_texts
 
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     import warnings
 
     classifier = load_classifier(args)
+    classifier.fitted.task.check_supports("given examples")
     before, options = classifier.fitted, classifier.table_options(table_options(args), console.say)
     if not args.dry_run:
         classifier.claim(args.folder, overwrite=True)
@@ -52,4 +53,7 @@ def run(args: argparse.Namespace) -> int:
     if classifier.fitted is not before:
         classifier.save(args.folder, with_overrides=False)
     console.show(notes)
+    if not (args.remove or args.hold_out) and table.drawn and not classifier.fitted.data.other_texts.held_out:
+        console.show("To hold out the random rows, add the sheet again with --hold-out.")
+    advise_refit(classifier, args.folder)
     return 0

@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof import audit_b_score, audit_calidist
 
     classifier = load_classifier(args)
+    classifier.fitted.task.check_supports("audited")
     audit = partial(
         audit_calidist if args.method == "calidist" else audit_b_score,
         args.folder,

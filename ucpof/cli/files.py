@@ -1,6 +1,7 @@
 """The folders and files that commands are given."""
 
 import argparse
+import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -79,3 +80,8 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
 def exit_status(classifier: "Classifier") -> int:
     """1 where the classifier is saved but abstains on everything, which a script must not miss."""
     return int((classifier.info.min_confidence or 0) > 1)
+
+
+def advise_refit(classifier: "Classifier", folder: str) -> None:
+    if classifier.fitted.staleness:
+        console.show(f"Run `ucpof refit {shlex.quote(folder)}` when you have made your changes.")

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ucpof.cli import console
-from ucpof.cli.files import load_classifier
+from ucpof.cli.files import advise_refit, load_classifier
 from ucpof.cli.options import Commands, add_folder
 from ucpof.errors import InputError
 
@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
         console.show_json(classifier.info.to_dict())
     else:
         _show(classifier.info)
+        advise_refit(classifier, args.folder)
     if written:
         console.say(written)
     return 0

@@ -43,7 +43,7 @@ def check_label(value: object, location: str) -> Label:
         several = isinstance(value, list | tuple | set | frozenset | np.ndarray)
         raise InputError(
             f"{location}: a label must be one string or number, not {type(value).__name__}."
-            + " For several labels a text, fit a multi-label classifier." * several
+            + " For several labels a text, fit with multi_label=True." * several
         )
     if isinstance(value, str):
         if len(value) > MAX_LABEL_CHARACTERS:

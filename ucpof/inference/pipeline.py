@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item
-from ucpof.errors import BackendError, InputError, ScoringError, UcpofError
+from ucpof.errors import BackendError, InputError, ScoringError, UcpofError, UnexpectedError
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import Model
 from ucpof.model.neighbors import ExampleIndex
@@ -131,7 +131,7 @@ class Pipeline:
         except UcpofError:
             raise
         except Exception as error:  # Whatever one odd text sets off must not hold up the others.
-            raise ScoringError(f"{type(error).__name__}: {error}") from error
+            raise UnexpectedError(f"{type(error).__name__}: {error}") from error
 
     def _with_llm(self, llm: "FittedLlm") -> Self:
         return replace(self, model=replace(self.model, llm=llm))

@@ -177,7 +177,7 @@ def _labels(table: Table, rankings: Sequence[list[str]], answered: set[str], not
     if not sets:
         notify(
             f"{table.name} has no probabilities, so only the {len(answered):,} labels that were answered "
-            "are known. For all of them, name the classifier."
+            "are known. For all of them, name the classifier (--classifier)."
         )
     return list(sets.pop() if sets else answered)
 

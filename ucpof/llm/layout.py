@@ -14,13 +14,14 @@ from ucpof.llm.backends.protocol import Backend, Prompt
 from ucpof.llm.budget import starts
 from ucpof.llm.policy import Policy
 from ucpof.llm.prompts import Layout, Prompts, write_task
-from ucpof.llm.tracing import PROMPT_STAGE, Tracer
+from ucpof.llm.tracing import Tracer
 from ucpof.llm.weights import fit_weights
 from ucpof.model.queries import Case
 from ucpof.scoring.arrays import Floats
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import SINGLE_LABEL, Task
 
+_STAGE = "Choosing the layout"
 logger = logging.getLogger(__name__)
 
 _ROUND = 8
@@ -79,7 +80,7 @@ async def search_layout(
             def advance(count: int) -> None:
                 nonlocal reached
                 reached = max(reached, offset + count)
-                progress(PROMPT_STAGE, reached, len(fields) * sizes[-1])
+                progress(_STAGE, reached, len(fields) * sizes[-1])
 
             return await _losses(tracer, cases[:size], reflected, advance)
 
@@ -101,7 +102,7 @@ async def search_layout(
                 break
         else:
             best = candidate
-    progress(PROMPT_STAGE, len(fields) * sizes[-1], len(fields) * sizes[-1])
+    progress(_STAGE, len(fields) * sizes[-1], len(fields) * sizes[-1])
     return best
 
 

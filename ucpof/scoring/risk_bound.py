@@ -1,5 +1,6 @@
 """How many of the most confident answers can be accepted under a risk bound: a guaranteed error rate."""
 
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -29,6 +30,7 @@ def holds(errors: int | Ints, answers: int | Ints, max_error: float) -> Bools:
     return np.asarray(evidence >= -np.log(1 - CONFIDENCE))
 
 
+@lru_cache
 def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int | None:
     """About the fewest answers that prove α with `errors` and a share `rate` wrong; None if none do."""
     wrong = np.minimum(errors + np.ceil(rate * _COUNTS).astype(np.int64), _COUNTS)

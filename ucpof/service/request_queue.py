@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ucpof.config.settings import ServingSettings
 from ucpof.data.texts import Item
-from ucpof.errors import InputError, ScoringError
+from ucpof.errors import InputError, ScoringError, UnexpectedError
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.service.errors import HttpError
 from ucpof.system.concurrency import in_order
@@ -74,6 +74,8 @@ class RequestQueue:
         async def answer(position: int, item: Item) -> Result:
             try:
                 result = await pipeline.run_or_blame(item)
+            except UnexpectedError as error:
+                raise error.__cause__ or error from None
             except ScoringError:  # A server's refusal may quote the prompt.
                 problem = "the model failed on this text. `ucpof classify --text` says why."
                 raise InputError(f"texts[{position}]: {problem}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from ucpof.model.queries import Case
 from ucpof.model.scorer import Rules
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.scoring.metrics import wilson
-from ucpof.training.draft import Trial
 from ucpof.training.fitted import Fitted
+
+if TYPE_CHECKING:  # Tuning starts without scikit-learn.
+    from ucpof.training.draft import Trial
 
 # An example looks mislabelled where a head that never saw it is this sure of another label.
 _OTHER_LABEL, _OWN_LABEL = 0.7, 0.05
@@ -25,7 +28,7 @@ def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
     return "\n".join(filter(None, lines))
 
 
-def describe_trial(trial: Trial) -> str:
+def describe_trial(trial: "Trial") -> str:
     figures = "There are too few labelled texts to check that it helps."
     if change := trial.change:
         moved = f"{change.metric} went from {change.before:.0%} to {change.after:.0%}"
