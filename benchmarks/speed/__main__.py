@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.meters import use_one_core
-from benchmarks.speed import fitting, scale, scoring, serving
+from benchmarks.speed import fitting, multi_label, scale, scoring, serving
 from benchmarks.speed.setup import SHAPES, Setup, random_models
 from benchmarks.store import keep, recall
 from ucpof.cli import console
@@ -21,6 +21,7 @@ PARTS = {
     "serving": serving.measure,
     "scale": scale.measure,
     "fitting": fitting.measure,
+    "multi-label": multi_label.measure,
     "cappr": scoring.against_cappr,  # Last, because it alone has to install something.
 }
 

@@ -76,12 +76,18 @@ def test_both_f1_scores_are_scikit_learns():
         assert low < value < high
 
 
-@pytest.mark.parametrize("most", [10**7, 0], ids=["at once", "in batches"])
-def test_the_regression_is_one_logistic_regression_a_label(monkeypatch, most):
-    monkeypatch.setattr(regression, "MAX_SCORES", most)
-    scores, truth, _ = sample(4)
-    weights, bias = regression.regress(features := (scores / 4).astype(np.float32), truth)
-    each = [
-        LogisticRegression(C=30).fit(features, column).predict_proba(features)[:, 1] for column in truth.T
-    ]
-    assert np.abs(expit(features @ weights.T + bias) - np.transpose(each)).mean() < 0.02
+@given(st.integers(0, 1000), st.sampled_from([3, 30, 300]), st.sampled_from([0, 40]))
+def test_the_regression_is_one_logistic_regression_a_label(seed, rows, rare):
+    """With rare features among the others, labels with a single text, and more labels than go at once."""
+    generator = np.random.default_rng(seed)
+    shares = generator.permutation([1.0] * 6 + [0.05] * rare)
+    features = (
+        generator.normal(size=(rows, len(shares))) * (generator.random((rows, len(shares))) < shares) / 2
+    )
+    truth = features @ generator.normal(size=(len(shares), 70)) > generator.uniform(-1, 4, 70)
+    truth[0], truth[1] = True, False
+    weights, bias = regression.regress(features.astype(np.float32), truth)
+    for at in 0, 34, 69:
+        expected = LogisticRegression(C=30, tol=1e-8, max_iter=1000).fit(features, truth[:, at])
+        found = expit(features @ weights[at] + bias[at])
+        assert found == pytest.approx(expected.predict_proba(features)[:, 1], abs=0.02)

@@ -36,10 +36,11 @@ def vocabulary(texts: Sequence[Ints], most: int) -> tuple[Ints, Floats]:
 
 def tf_idf(text: Ints, terms: Ints, idf: Floats) -> tuple[Ints, Floats]:
     """The positions in `terms` that the text has, and (1 + ln tf)·idf for each, scaled to length 1."""
-    own, counts = np.unique(text, return_counts=True)
-    _, here, positions = np.intersect1d(own, terms, assume_unique=True, return_indices=True)
-    values = (1 + np.log(counts[here])) * idf[positions]
-    return positions, values / max(float(np.linalg.norm(values)), 1e-12)
+    places = terms.searchsorted(text)
+    counts = np.bincount(places[terms.searchsorted(text, "right") > places])
+    positions = counts.nonzero()[0]
+    values = (1 + np.log(counts[positions])) * idf[positions]
+    return positions, values / max(float(values @ values) ** 0.5, 1e-12)
 
 
 # A text's embedding, leading-token features and terms.

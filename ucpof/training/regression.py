@@ -4,6 +4,7 @@ import math
 import warnings
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -14,6 +15,8 @@ _INVERSE_REGULARISATION = 30
 # L-BFGS holds several arrays of rows by labels, and reads all rows at every step.
 MAX_SCORES = 10_000_000
 _BATCH, _STEPS, _RATE = 512, 1000, 0.02
+# Binary regressions are fitted so many at a time, until no step promises more than this in summed log loss.
+_LABELS_AT_ONCE, _TOLERANCE, _MAX_ITERATIONS = 64, 1e-3, 300
 # Without examples no temperature can be fitted. These suited spare training rows of eight sets.
 _NAME_SHARPNESS, _PROTOTYPE_SHARPNESS = 9.0, 12.0
 # The names' mean stands in for the mean of the texts with the weight of so many examples.
@@ -27,7 +30,9 @@ def regress(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
 
     A matrix of `labels`, with a column for each, gives one binary regression a label.
     """
-    count = labels.shape[1] if labels.ndim > 1 else int(labels.max()) + 1
+    if labels.ndim > 1:
+        return _binary_regressions(features, labels.astype(np.float32))
+    count = int(labels.max()) + 1
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few examples.
@@ -40,12 +45,8 @@ def regress(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
 
 
 def _at_once(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
-    if labels.ndim == 1:
-        model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
-        return model.coef_, model.intercept_
-    # A network with no hidden layer is the same model, and fits all labels in one run.
-    model = MLPClassifier((), alpha=1 / _INVERSE_REGULARISATION, solver="lbfgs", max_iter=300, random_state=0)
-    return model.fit(features, labels).coefs_[0].T, model.intercepts_[0]
+    model = LogisticRegression(C=_INVERSE_REGULARISATION, max_iter=300).fit(features, labels)
+    return model.coef_, model.intercept_
 
 
 def _in_batches(features: Vectors, labels: Ints | Bools, count: int) -> tuple[Floats, Floats]:
@@ -54,13 +55,52 @@ def _in_batches(features: Vectors, labels: Ints | Bools, count: int) -> tuple[Fl
     penalty = 1 / (batches * _INVERSE_REGULARISATION)
     model = MLPClassifier((), alpha=penalty, batch_size=_BATCH, learning_rate_init=_RATE, random_state=0)
     generator = np.random.default_rng(0)
-    if labels.ndim > 1:  # `partial_fit` takes no matrix of labels.
-        model.set_params(max_iter=math.ceil(_STEPS / batches)).fit(features, labels)
-        return model.coefs_[0].T, model.intercepts_[0]
     for _ in range(math.ceil(_STEPS / batches)):
         for rows in np.resize(generator.permutation(len(labels)), (batches, _BATCH)):
             model.partial_fit(features[rows], labels[rows], classes=np.arange(count))
     return model.coefs_[0].T, model.intercepts_[0]
+
+
+def _binary_regressions(features: Vectors, members: Vectors) -> tuple[Floats, Floats]:
+    """scikit-learn reads all features once for each label, or finds one step size for all labels."""
+    common = np.count_nonzero(features, axis=0) > len(features) / 10
+    dense = np.insert(features[:, common], 0, 1, axis=1)
+    sparse = csr_array(features)[:, ~common]
+    blocks = np.array_split(members, math.ceil(members.shape[1] / _LABELS_AT_ONCE), axis=1)
+    found = np.hstack([_conjugate_gradients(dense, sparse, block) for block in blocks]).astype(np.float64)
+    return found[1:][np.argsort(np.argsort(~common, kind="stable"))].T, found[0]
+
+
+def _conjugate_gradients(dense: Vectors, sparse: csr_array, members: Vectors) -> Vectors:
+    """Minimises Σ log loss + ‖w‖²/2C for each column of `members`. The first feature is the bias's 1.
+
+    Polak-Ribière directions, scaled by the Hessian's diagonal. Along each, Newton's step t is cut to
+    ln(1 + t·m)/m, where m is the most that a score moves. The log loss falls for certain then.
+    """
+    weights = np.zeros((dense.shape[1] + sparse.shape[1], members.shape[1]), np.float32)
+    penalty = np.full_like(weights[:, :1], 1 / _INVERSE_REGULARISATION)
+    penalty[0], weights[0] = 0, np.log((members.sum(0) + 0.5) / ((1 - members).sum(0) + 0.5))
+    scores = np.tile(weights[0], (len(members), 1))
+    direction, last_gradient, last_gain = np.zeros_like(weights), np.zeros_like(weights), 1.0
+    for iteration in range(_MAX_ITERATIONS):
+        probabilities = 0.5 + 0.5 * np.tanh(scores / 2)
+        errors, curvature = probabilities - members, probabilities * (1 - probabilities)
+        gradient = np.vstack([dense.T @ errors, sparse.T @ errors]) + penalty * weights
+        if iteration % 10 == 0:
+            diagonal = np.vstack([(dense**2).T @ curvature, (sparse**2).T @ curvature]) + penalty + 1e-3
+        scaled = gradient / diagonal
+        if (gain := (gradient * scaled).sum(0) + 1e-20).max() < _TOLERANCE:
+            break
+        direction = direction * np.maximum(gain - (last_gradient * scaled).sum(0), 0) / last_gain - scaled
+        last_gradient, last_gain = gradient, gain
+        moves = dense @ direction[: dense.shape[1]] + sparse @ direction[dense.shape[1] :]
+        bend = (curvature * moves**2).sum(0) + (penalty * direction**2).sum(0)
+        step = -(gradient * direction).sum(0) / (bend + 1e-20)
+        reach = np.abs(step) * np.abs(moves).max(0) + 1e-6
+        step *= np.log1p(reach) / reach
+        weights += step * direction
+        scores += step * moves
+    return weights
 
 
 def prototypes(vectors: Vectors, labels: Ints, named: Bools, count: int) -> tuple[Floats, Floats]:
