@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ucpof.config import Config, flatten
+from ucpof.data.html import may_be_html
 from ucpof.data.labels import NO_LABEL, Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
@@ -501,7 +502,7 @@ class Classifier:
     ) -> AsyncIterator[tuple[Pipeline, Item]]:
         with self._call():
             async with deadline(timeout):
-                item = self.fitted.task.check_item(text, choices)
+                item = await self._item(text, choices)
                 yield await self._pipeline.get(), item
 
     @contextmanager
@@ -563,6 +564,11 @@ class Classifier:
             task.check_item(task.easy_item.text, choices, "[0]")  # It refuses them as `classify_many` does.
         return await asyncio.to_thread(task.check_rows, columns, "", self.labels)
 
+    async def _item(self, text: object, choices: Iterable[Any] | None, index: str = "") -> Item:
+        """What may be HTML is parsed off the event loop."""
+        check = partial(self.fitted.task.check_item, text, choices, index)
+        return await asyncio.to_thread(check) if isinstance(text, str) and may_be_html(text) else check()
+
     async def _items(
         self, texts: Iterable[Any] | AsyncIterable[Any], choices: Iterable[Any] | None
     ) -> AsyncIterator[Item]:
@@ -571,7 +577,7 @@ class Classifier:
         async for text in each(
             texts if isinstance(texts, AsyncIterable) else check_collection(texts, "texts")
         ):
-            yield self.fitted.task.check_item(text, next(lists, None), f"[{row}]")
+            yield await self._item(text, next(lists, None), f"[{row}]")
             row += 1
         if next(lists, _END) is not _END:
             raise InputError(f"There are {row} texts, and more lists of choices than that.")

@@ -37,16 +37,23 @@ def mail(text):
         ("<p>unclosed <b>and <i>crossed</b></i>", "unclosed and crossed"),
         ("<div>" * 1000 + "deep", "deep"),
         (f'<img src="data:image/png;base64,{"A" * 300_000}"><p>after a picture</p>', "after a picture"),
-        ("<p>my &lt;script&gt; tag fails</p>", "my < script> tag fails"),
+        ("<p>my &lt;script&gt; tag fails</p>", "my <script> tag fails"),
+        ("<p>new</p><blockquote>old<blockquote>older</blockquote></blockquote>", "new\n> old\n> > older"),
+        ("".join(f'<p><font color="#{n:06}">x' for n in range(3000)), "\n".join("x" * 3000)),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_the_visible_text(page, seen):
     assert visible_text(page, "here") == seen
 
 
 @pytest.mark.parametrize(
-    "text", ["Ann <ann@example.org> wrote:\n> hi", "if a<b and c>d", "I <3 it", "R&D?a=1&copy=2"]
+    "text",
+    [
+        *("Ann <ann@example.org> wrote:\n> hi", "if a<b and c>d", "I <3 it", "R&D?a=1&copy=2"),
+        *("The <title> on my receipt is wrong", "<script> errors stop me", "Why does <br> show in my mail?"),
+        "This does not render:\n<div><p>hello</p></div>",
+    ],
 )
 def test_plain_text_is_left_as_it_is(text):
     assert not looks_like_html(text)
@@ -97,10 +104,11 @@ def test_mails_get_the_answers_of_their_plain_texts_and_the_output_keeps_them(uc
     ucpof.write("plain.csv", [[text] for text in NEW_TEXTS[::6]], ["text"])
     pages = [*map(mail, NEW_TEXTS[::6]), '<html><img src="a.png"></html>']
     ucpof.write("mails.csv", [[page] for page in pages], ["text"])
+    ucpof("refit", "tickets", "--set", "text.html=false")
     notices = ucpof("classify", "tickets", "mails.csv", "--out", "raw.csv").err
     assert notices.count("looks like HTML") == 1
     assert "mails.csv, line 2 looks like HTML" in notices
-    assert "--set text.html=true" in notices
+    assert "text.html=true" in notices
 
     ucpof("refit", "tickets", "--set", "text.html=true")
     ucpof("classify", "tickets", "plain.csv", "--out", "plain.jsonl")
@@ -118,9 +126,9 @@ def test_mails_get_the_answers_of_their_plain_texts_and_the_output_keeps_them(uc
 def test_examples_are_kept_as_their_visible_text_and_found_again_by_their_page(ucpof):
     ucpof.write("pages.csv", zip(map(mail, TEXTS), LABELS, strict=True))
     fit = "fit", "pages.csv", "--config", "tiny.toml", "--set", "fast_lane.max_loss=all"
-    assert "looks like HTML" in ucpof(*fit, "--out", "later").err
+    assert "looks like HTML" in ucpof(*fit, "--set", "text.html=false", "--out", "later").err
     ucpof("refit", "later", "--set", "text.html=true")
-    ucpof(*fit, "--set", "text.html=true", "--out", "own")
+    ucpof(*fit, "--out", "own")
     assert [each.text for each in read_folder("own").data.examples] == TEXTS
     assert read_folder("later").fingerprint == read_folder("own").fingerprint
     assert "30 there already" in ucpof("add", "own", "pages.csv").out
@@ -130,7 +138,7 @@ def test_examples_are_kept_as_their_visible_text_and_found_again_by_their_page(u
 
 
 async def test_the_python_api_reads_pages_too(tiny_config):
-    config = tiny_config.updated({"text.html": True, "fitting.traces": 0})
+    config = tiny_config.updated({"fitting.traces": 0})
     classifier = await Classifier.fit(map(mail, TEXTS), LABELS, config=config)
     assert await classifier.prompt(mail("my parcel")) == await classifier.prompt("my parcel")
     assert await classifier.classify(mail("my parcel")) == await classifier.classify("my parcel")

@@ -115,6 +115,8 @@ def merge(schema: type[Section] | None, below: Mapping[str, Any], above: Mapping
         exclusive = schema and isinstance(getattr(schema.model_fields.get(key), "default", None), OneOf)
         if isinstance(value, Mapping):
             under = merged.get(key)
+            if schema and key == "embedder" and "name" in value:  # The later layer's choice holds.
+                value = {"by_language": False, **value}
             value = merge(None, under if isinstance(under, Mapping) and not exclusive else {}, value)
         merged[key] = value
     return merged

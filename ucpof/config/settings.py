@@ -1,7 +1,7 @@
 """Every table of settings. docs/configuration.md says what each key does."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -72,15 +72,24 @@ Switch = Literal["auto"] | bool
 
 class EmbedderSettings(Section):
     name: str = Field(default="intfloat/e5-small-v2", min_length=1)
+    by_language: bool = True
     revision: str | None = None
     path: str | None = None
     device: Device = "auto"
     prefix: str = "auto"
     finetune: bool = True
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_is_a_choice(cls, given: Any) -> Any:
+        return {"by_language": False} | given if isinstance(given, dict) and "name" in given else given
+
 
 class TextSettings(Section):
-    html: bool = False
+    html: bool = True
+    own_words: bool = True
+    spelling: bool = True
+    check_language: bool = True
     columns: tuple[str, ...] = ()
     long: Literal["auto", "passages", "pool", "start"] = "auto"
     max_characters: int = Field(default=100_000, ge=1000, lt=MAX_TEXT_CHARACTERS)
@@ -91,7 +100,7 @@ class TextSettings(Section):
         return columns if len(columns) > 1 else ()
 
     def form(self) -> TextForm:
-        return TextForm(self.html, self.columns)
+        return TextForm(self.html, self.columns, self.own_words)
 
 
 class PromptSettings(Section):

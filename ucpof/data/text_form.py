@@ -14,10 +14,14 @@ _LINE_SEPARATOR = "\u2028"
 
 @dataclass(frozen=True)
 class TextForm:
-    """The settings `text.html` and `text.columns`. Each instance warns only once of HTML that it leaves."""
+    """The settings `text.html`, `text.columns` and `text.own_words`.
+
+    Each instance warns only once of HTML that it leaves.
+    """
 
     html: bool = False
     columns: tuple[str, ...] = ()
+    own_words: bool = False
     _warned: set[str] = field(default_factory=set, compare=False, repr=False)
 
     def join(self, cells: Sequence[str]) -> str:
@@ -27,7 +31,7 @@ class TextForm:
         return "\n".join([*(cell.replace("\n", _LINE_SEPARATOR) for cell in cells[:-1]), cells[-1]])
 
     def read(self, text: str, location: str) -> str:
-        """What the models get. Reading that again changes nothing."""
+        """What is kept of a text. Reading that again changes nothing."""
         if not self.html:
             if not self._warned and looks_like_html(text):
                 self._warned.add(location)
@@ -40,7 +44,7 @@ class TextForm:
         cells = split_columns(text, len(self.columns))
         if cells[0][:5].lower() in ("<html", "<!doc") and "</html" not in cells[0].lower():
             cells = [text]  # One page, whose line breaks part no columns.
-        visible = self.join([visible_text(cell, location) for cell in cells])
+        visible = self.join([visible_text(cell, location, mark_quotes=self.own_words) for cell in cells])
         if text.strip() and not visible.strip():
             raise InputError(f"{location}: the HTML has no visible text.")
         return visible

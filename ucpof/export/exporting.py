@@ -38,7 +38,8 @@ _MAX_DISTANCE = {"float32": 1e-4, "int8": 0.2}
 
 async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progress) -> Fitted:
     """`alone` is `without_llm(source)`. The result's summary says what the export lost."""
-    precision, texts = "int8" if int8 else "float32", _own_texts(source)
+    precision, given = "int8" if int8 else "float32", _own_texts(source)
+    texts = await compute(lambda: list(map(source.model.reader.read, given)))
     long = " ".join(texts)[:20_000]  # A graph may hold only for the lengths that it was traced with.
     original = await source.with_overrides({"embedder.device": "cpu"}).model.open_embedder()
     model, tokenizer = await compute(partial(_convert, original, source, int8))
@@ -73,11 +74,11 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     fitted, notices = with_abstention(fitted, source)
 
     expected, answers = (_answers(fitted, texts, embedded) for embedded in (before[:-1], after))
-    standalone = await compute(lambda: _standalone_probabilities(exported, tokenizer, texts, progress))
+    standalone = await compute(lambda: _standalone_probabilities(exported, tokenizer, given, progress))
     cutoff = fitted.model.calibration.cutoff
     plain = cutoff and replace(cutoff, offsets=())  # The graph has added those.
     standalone_answers = source.task.kind.decide(standalone[:, : len(source.labels)], 1.0, plain).answers
-    examples = len({example.text for example in source.data.examples}.intersection(texts))
+    examples = len({example.text for example in source.data.examples}.intersection(given))
     agreement = (
         f"Exported in {precision}, {len(exported.model) / 1e6:,.0f} MB. On {len(texts):,} of its own texts "
         f"({examples:,} of them examples), it gives the source's own label for "
@@ -125,9 +126,8 @@ def _learnt_texts(source: Fitted) -> list[str]:
     texts = [words for spec in source.labels for words in (spec.name, spec.description) if words]
     texts += [example.text for example in source.data.examples]
     texts += [text for some in source.data.other_texts.learnt for text in some]
-    return list(
-        map(normalize, random.Random(source.config.seed).sample(texts, min(len(texts), _SPELLING_TEXTS)))
-    )
+    sample = random.Random(source.config.seed).sample(texts, min(len(texts), _SPELLING_TEXTS))
+    return [normalize(source.model.reader.read(text)) for text in sample]
 
 
 def _check_reproduced(

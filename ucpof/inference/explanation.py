@@ -1,5 +1,6 @@
 """Why a text got its answer: what each step added, the nearest examples, and the rules that applied."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from ucpof.data.labels import Label, as_label
 from ucpof.data.measurements import FirstPass
 from ucpof.data.prediction import Neighbor, Prediction
+from ucpof.data.texts import excerpt
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.model.model import Model
 from ucpof.model.neighbors import as_neighbors
@@ -118,9 +120,16 @@ def _earlier_probabilities(result: Result, model: Model) -> list[Floats]:
 
 
 def _reading(result: Result, model: Model) -> Iterator[str]:
-    query = result.query
-    if query.passages and size(query.text) > searched_from(model.example_size, model.config.text):
+    query, reader = result.query, model.reader
+    if (words := reader.words(query.text)) != query.text:
+        yield f"Quoted history, footers and templates were left out. What is left: {excerpt(words)}."
+    read, searched = reader.spelt(words), searched_from(model.example_size, model.config.text)
+    if changes := [word for word in dict.fromkeys(read[:2000].split()) if word not in words]:
+        yield f"Typos and symbols were read as words: {excerpt(' '.join(changes))}."
+    if query.passages and size(read) > searched:
         yield "The text is far longer than the examples, so the answer rests on the sentences most like them."
+    elif query.passages and reader.one_line and searched < math.inf:
+        yield "The examples have one line each, so the answer rests on the lines most like them."
     elif len(query.passages) > 1:
         yield "The text was read in parts, and the answer rests on their mean."
     if result.prediction.truncated:

@@ -65,7 +65,8 @@ class Pipeline:
         return (await QueryMaker.of(self.model, self.embedder)([item]))[0]
 
     async def passes(self) -> "Passes":
-        return await self.language_model.get()
+        passes = await self.language_model.get()
+        return replace(passes, model=replace(passes.model, reader=self.model.reader))
 
     async def retrieve(self, query: Query, first: FirstPass) -> "ReflectionInput":
         llm = _require_llm(self.model)

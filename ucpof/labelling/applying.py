@@ -17,6 +17,7 @@ from ucpof.training.data import OtherTexts
 from ucpof.training.draft import embed, fit_head, has_chosen_features
 from ucpof.training.fitted import Fitted
 from ucpof.training.head import CrossFit
+from ucpof.training.reading import reader_after_edit
 from ucpof.training.sample import LOST_ROWS
 from ucpof.training.self_training import Answers, learn, self_train
 
@@ -60,7 +61,8 @@ async def _with_new_head(
     model, config = before.model, _without_what_is_gone(before.config, edit)
     config = config if model.encoder else pin_embedder(config, embedder)
     data = replace(after.data, examples=edit.examples, shots=edit.shots)
-    draft = await embed(model.task, edit.labels, data, embedder, config, progress, before)
+    reader = await asyncio.to_thread(reader_after_edit, before, edit.labels, data, embedder)
+    draft = await embed(model.task, edit.labels, data, reader, embedder, config, progress, before)
     if model.fine_tuned:  # It knows its examples by heart, so it keeps the calibration from when it did not.
         folds = CrossFit(
             [], before.head_temperature, model.head.similarity_quantiles, offset=before.head_offset
@@ -86,7 +88,8 @@ async def _with_new_head(
         calibration=replace(model.calibration, cutoff=cutoff),
         config=config,
         labels=edit.labels,
-        example_size=example_size([example.text for example in edit.examples]),
+        reader=reader,
+        example_size=await asyncio.to_thread(example_size, edit.examples, reader),
     )
 
 

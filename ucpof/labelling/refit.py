@@ -78,10 +78,10 @@ def _with_preset(config: Config, preset: str | os.PathLike[str]) -> Config:
     new, own, default = Config.load(preset), config.model_dump(), flatten(Config().model_dump())
     old = flatten(own)
     keys = ["seed", "prompt.task", "labels.names", "labels.descriptions", "shots.texts"]
-    keys += ["text.html", "text.columns"]
+    keys += [f"text.{key}" for key in ("html", "own_words", "spelling", "check_language", "columns")]
     keys += ["model.device", "embedder.device"]
     if not any("name" in layer.get("embedder", {}) for layer in read_settings(preset)):
-        keys += [f"embedder.{key}" for key in ("name", "revision", "path", "prefix")]
+        keys += [f"embedder.{key}" for key in ("name", "by_language", "revision", "path", "prefix")]
     values = flatten(new.model_dump())
     kept = {key: old[key] for key in keys if values[key] == default[key]}
     if new.abstention == Config().abstention:

@@ -16,7 +16,6 @@ from ucpof.labelling.coverage import cover
 from ucpof.model.cache import Halves, embed_cached
 from ucpof.model.embedder import Embedder
 from ucpof.model.head import hash_terms
-from ucpof.model.passages import joined
 from ucpof.model.queries import QueryMaker
 from ucpof.scoring.arrays import Floats, Vectors
 from ucpof.scoring.decision import OneLabel, with_no_label
@@ -128,8 +127,8 @@ async def embed_and_guess(
         weights,
         fitted.config.text.model_dump(),
     )
-    found = await in_chunks("", texts, QueryMaker.of(fitted.model, embedder).passages, quiet, 512)
-    sources, texts = texts, [joined(passages) or text for text, passages in zip(texts, found, strict=True)]
+    found = await in_chunks("", texts, QueryMaker.of(fitted.model, embedder).read, quiet, 512)
+    sources, texts = texts, [each.text for each in found]
     vectors, leading = await embed_cached(texts, embedder, identity, progress, sources)
     if not fitted.model.head_reads_texts:
         return vectors, [Guess()] * len(texts)

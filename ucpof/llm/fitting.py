@@ -24,7 +24,7 @@ from ucpof.llm.shots import apart_from, pick_shots
 from ucpof.llm.tracing import MIN_SHARE, Tracer
 from ucpof.model.embedder import Embedded
 from ucpof.model.head import Head
-from ucpof.model.queries import Case, Query
+from ucpof.model.queries import Case, Query, Reading
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import Task
@@ -91,9 +91,10 @@ class LlmFitting:
 
         def least_sure() -> list[Query]:
             known = {each.text for each in earlier}
-
             queries = [
-                Query.of(Item(text), each, head, config) for text, each in texts.items() if text not in known
+                Query.of(Item(text), each, head, config, Reading(self.model.reader.read(text)))
+                for text, each in texts.items()
+                if text not in known
             ]
             return sorted(queries, key=lambda query: np.ptp(np.sort(query.prior)[-2:]))[:wanted]
 
@@ -130,6 +131,7 @@ class LlmFitting:
         tracer = await search_layout(partial(self._start, shots), layout, open_choices, sample, progress)
         # Shots and layout are chosen on the content-free texts, because other probe texts cost far more.
         texts = [example.text for example in (*self.validation, *self.examples)]
+        texts = await self.model.words(texts) if config.decision.method.probes in ("domain", "batch") else []
         if (prompts := await with_probes(self.model.backend, tracer.passes.prompts, config, texts)).probes:
             tracer = await Tracer.start(self.model, prompts, self.labels, config, progress, self.task)
         # A rule of the user's needs all the traces that it can get, and so does multi-label's threshold.
@@ -150,6 +152,8 @@ class LlmFitting:
 
     async def _prompts(self, shots: Sequence[Example], layout: Layout) -> Prompts:
         backend, examples = self.model.backend, len(self.examples)
+        words = await self.model.words([shot.text for shot in shots])
+        shots = [replace(shot, text=text) for shot, text in zip(shots, words, strict=True)]
         return await write_prompts(backend, self.config, layout, self.labels, shots, examples, self.task)
 
     async def _start(self, shots: Sequence[int], layout: Layout) -> Tracer:

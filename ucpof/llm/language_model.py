@@ -1,6 +1,7 @@
 """Opens the language model, and pins the version that was found."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ucpof.config import Config
@@ -10,6 +11,8 @@ from ucpof.llm.backends.protocol import Backend, require_generator
 from ucpof.llm.matching import Matcher
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import pin_embedder
+from ucpof.reading.reader import Reader
+from ucpof.system.threads import run_in_worker
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class LanguageModel:
     config: Config
     backend: Backend
     matcher: Matcher | None = None
+    reader: Reader = field(default_factory=Reader)
 
     @classmethod
     async def open(cls, config: Config, opener: OpenBackend | None = None) -> "LanguageModel":
@@ -40,6 +44,10 @@ class LanguageModel:
         """Makes room there. The model loads again when it is next called."""
         if not getattr(self.backend, "on_cpu", True):
             await self.backend.aclose()
+
+    async def words(self, texts: Sequence[str]) -> list[str]:
+        """What a prompt shows of each text: its author's own words."""
+        return await run_in_worker(lambda: list(map(self.reader.words, texts)))
 
     def pinned(self, config: Config) -> Config:
         """`config` with what "latest" and "auto" came to, so that the same model opens again."""

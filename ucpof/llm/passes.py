@@ -114,13 +114,13 @@ class Passes:
     async def shown_text(self, query: Query) -> tuple[str, bool]:
         """The text as a prompt has it, and whether its end was cut off."""
         budget, columns = self.prompts.text_tokens, self.prompts.columns
-        return await within_budget(self.backend.tokenizer, query.text, budget, columns, query.passages)
+        [words] = await self.model.words([query.text])
+        return await within_budget(self.backend.tokenizer, words, budget, columns, query.passages)
 
     async def truncate(self, texts: Sequence[str], budget: int = 0) -> list[str]:
         """The start of each text, or of each of its columns."""
-        return await starts(
-            self.backend.tokenizer, texts, budget or self.prompts.text_tokens, self.prompts.columns
-        )
+        words, budget = await self.model.words(texts), budget or self.prompts.text_tokens
+        return await starts(self.backend.tokenizer, words, budget, self.prompts.columns)
 
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         return await (self.model.matcher or self.backend).score(requests)

@@ -1,4 +1,4 @@
-"""A classifier as values: an encoder, a head, a calibration, and perhaps a language model."""
+"""A classifier as values: a reader, an encoder, a head, a calibration, and perhaps a language model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from ucpof.model.embedder import NO_VECTOR, Embedder, FineTunedWeights
 from ucpof.model.head import Head
 from ucpof.model.onnx_encoder import ExportedEmbedder
 from ucpof.model.scorer import Rules, Scorer
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.calibration import Calibration
 from ucpof.tasks import TASKS, Task
@@ -57,9 +58,10 @@ class Model:
     """All that answering a text takes, but for the examples that reflection retrieves.
 
     There is no `encoder` where the head does not read the text, as in multiple choice. Nearly all examples
-    had at most `example_size` bytes. `open_backend` is never saved, and stands in for the usual backends.
+    had at most `example_size` bytes, as read. `open_backend` is never saved, and replaces the usual backends.
     """
 
+    reader: Reader = field(default_factory=Reader)
     encoder: FittedEncoder | None
     head: Head
     calibration: Calibration = field(default_factory=Calibration)

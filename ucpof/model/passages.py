@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ucpof.config.settings import TextSettings
+from ucpof.data.examples import Example
 from ucpof.data.texts import normalize
 from ucpof.model.head import Head, hash_terms
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Floats, Vectors
 
 # About 160 English words. An embedder that reads more at once blurs it, and takes longer a word.
@@ -25,14 +27,14 @@ _TERM_WEIGHT, _EXTRA_TERMS = 8, 10
 # How far a sentence may trail the best, as a share of the best one's lead over the median: one next to it,
 # any other, and any in multi-label.
 _NEAR_MARGIN, _FAR_MARGIN, _MULTI_LABEL_MARGIN = 0.15, 0.05, 0.5
+# A line of a short text is left out where its relevance trails the best line's by this much.
+_LINE_MARGIN = 2.0
 _USUAL_SPREAD = 0.02  # Of centroid similarity, where too few examples were held out to measure it.
 _MAX_CUTS, _MIN_WORDS = 4, 3
 
 # A line break before a small letter only wraps a sentence.
-_BOUNDARY = re.compile(
-    r"""(?:(?<=[.!?…؟।])|(?<=[.!?…]["'”’)]))\s+|(?<=[。！？])"""
-    r"""|\n[ \t\r]{0,8}\n|\u2029|[\n\r](?![\n\r]|[ >]{0,8}[a-zß-ÿа-я])"""
-)
+_LINE_END = re.compile(r"\n[ \t\r]{0,8}\n|\u2029|[\n\r](?![\n\r]|[ >]{0,8}[a-zß-ÿа-я])")
+_BOUNDARY = re.compile(rf"""(?:(?<=[.!?…؟।])|(?<=[.!?…]["'”’)]))\s+|(?<=[。！？])|{_LINE_END.pattern}""")
 
 
 class Passage(NamedTuple):
@@ -47,9 +49,9 @@ def size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def example_size(examples: Sequence[str]) -> float | None:
-    """The size that nearly all examples stay under."""
-    sample = examples[:: 1 + len(examples) // 1000]
+def example_size(examples: Sequence[Example], reader: Reader) -> float | None:
+    """The size that nearly all of them stay under."""
+    sample = [reader.words(each.text) for each in examples[:: 1 + len(examples) // 1000]]
     return float(np.quantile(list(map(size, sample)), _LENGTH_QUANTILE)) if sample else None
 
 
@@ -62,6 +64,10 @@ def searched_from(example_size: float | None, settings: TextSettings) -> float:
     if settings.long == "passages":
         return max(usual if usual <= WINDOW_BYTES else 0, MIN_SEARCHED_BYTES)
     return max(usual, MIN_SEARCHED_BYTES) if settings.long == "auto" and usual <= WINDOW_BYTES else math.inf
+
+
+def lines(text: str) -> list[str]:
+    return list(filter(None, map(normalize, _LINE_END.split(text.replace("\u2028", "\n")))))
 
 
 def sentences(text: str, most: int) -> list[str]:
@@ -121,6 +127,13 @@ def most_relevant(passages: Sequence[Passage], scores: Floats, *, several: bool)
         if close and at not in chosen and (room := room - size(passages[at].text)) >= 0:
             chosen.append(at)
     return [passages[at] for at in chosen]
+
+
+def on_topic(passages: Sequence[Passage], scores: Floats) -> list[Passage]:
+    """The lines that are nearly as relevant as their column's best. The best comes first."""
+    columns = np.array([each.column for each in passages])
+    order = np.argsort(-scores, kind="stable")
+    return [passages[at] for at in order if scores[at] >= scores[columns == columns[at]].max() - _LINE_MARGIN]
 
 
 def _known_shares(passages: Sequence[Passage], head: Head) -> Floats:

@@ -1,15 +1,18 @@
 """All that is known of a text before the language model sees it: its embedding, prior and passages."""
 
 import asyncio
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ucpof.config import Config
 from ucpof.data.labels import Label
 from ucpof.data.measurements import HeadResult, Trace
+from ucpof.data.text_form import split_columns
 from ucpof.data.texts import MAX_TEXT_CHARACTERS, Item, normalize
 from ucpof.model.embedder import Embedded, Embedder, Part
 from ucpof.model.head import Head, hash_terms, uniform_head
@@ -18,14 +21,17 @@ from ucpof.model.neighbors import ExampleIndex
 from ucpof.model.passages import (
     Passage,
     joined,
+    lines,
     most_relevant,
     most_telling,
+    on_topic,
     relevance,
     run_ons,
     searched_from,
     sentences,
     size,
 )
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.threads import run_in_worker
 from ucpof.tasks import Task
@@ -34,9 +40,18 @@ from ucpof.tasks import Task
 _SPLIT_SENTENCES, _SPLIT_PRICE = 4, 0.5
 
 
+class Reading(NamedTuple):
+    """A `text` as the embedder and the head get it. If it was searched, that is its `passages` alone."""
+
+    text: str
+    passages: tuple[Passage, ...] = ()
+    truncated: bool = False
+    unreadable: bool = False
+
+
 @dataclass(frozen=True)
 class Query(HeadResult):
-    """Of a long text, `passages` are the parts that matter, the most important first."""
+    """`text` is as it was given. Of a long one, `passages` are the parts that matter, the best first."""
 
     text: str
     choices: tuple[Label, ...]
@@ -45,63 +60,85 @@ class Query(HeadResult):
     passages: tuple[Passage, ...] = ()
 
     @classmethod
-    def of(cls, item: Item, embedded: Embedded, head: Head, config: Config) -> "Query":
-        vector, leading, truncated, parts, pooled = embedded
-        terms = hash_terms(normalize(item.text))
+    def of(
+        cls, item: Item, embedded: Embedded, head: Head, config: Config, reading: Reading | None = None
+    ) -> "Query":
+        """`reading` is what was embedded, if not the item's very text."""
+        (vector, leading, truncated, parts, pooled), read = embedded, reading or Reading(item.text)
+        terms = hash_terms(normalize(read.text))
         probabilities, similarity = head.assess(vector, leading, terms, embedded.part_features())
         labels = head.shortlist(probabilities, config.prior)
-        passages = tuple(most_telling(*_columns(parts), head)) if pooled else ()
-        truncated |= len(item.text) >= MAX_TEXT_CHARACTERS
-        return cls(tuple(probabilities.tolist()), similarity, truncated, *item, vector, labels, passages)
+        passages = read.passages or (tuple(most_telling(*_columns(parts), head)) if pooled else ())
+        truncated = (read.truncated if read.passages else truncated) or len(item.text) >= MAX_TEXT_CHARACTERS
+        prior = tuple(probabilities.tolist())
+        return cls(prior, similarity, truncated, *item, vector, labels, passages, unreadable=read.unreadable)
 
 
 @dataclass(frozen=True)
 class QueryMaker:
-    """A text that is far longer than the examples is classified by its most relevant sentences alone."""
+    """A text that is far longer than the examples is classified by its most relevant sentences alone.
+
+    One that has several lines, where the examples have one, loses those that are off their topic.
+    """
 
     task: Task
     embedder: Embedder | None
     head: Head
     config: Config
     example_size: float | None = None
+    reader: Reader = field(default_factory=Reader)
 
     @classmethod
     def of(cls, model: Model, embedder: Embedder | None) -> "QueryMaker":
-        return cls(model.task, embedder, model.head, model.config, model.example_size)
+        return cls(model.task, embedder, model.head, model.config, model.example_size, model.reader)
 
     async def __call__(self, items: Sequence[Item]) -> list[Query]:
-        found = await self.passages([item.text for item in items])
-        read = [
-            item._replace(text=joined(own)) if own else item for item, own in zip(items, found, strict=True)
-        ]
-        texts = [item.text for item in read]
+        readings = await self.read([item.text for item in items])
+        texts = [each.text for each in readings]
         embedded = (
             await self.embedder.embed(texts, by_sentence=not self.task.has_one_answer)
             if self.embedder
             else [Embedded()] * len(texts)
         )
 
-        def query(item: Item, part: Item, own: Embedded, passages: tuple[Passage, ...]) -> Query:
-            made = Query.of(
-                part, own, uniform_head(len(item.choices)) if item.choices else self.head, self.config
-            )
-            if not passages:
-                return made
-            truncated = len(item.text) > self.config.text.max_characters
-            return replace(made, text=item.text, passages=passages, truncated=truncated)
+        def query(item: Item, own: Embedded, reading: Reading) -> Query:
+            head = uniform_head(len(item.choices)) if item.choices else self.head
+            return Query.of(item, own, head, self.config, reading)
 
-        return await run_in_worker(lambda: list(map(query, items, read, embedded, found)))
+        return await run_in_worker(lambda: list(map(query, items, embedded, readings)))
 
-    async def passages(self, texts: Sequence[str]) -> list[tuple[Passage, ...]]:
-        """None for a text that is read as a whole."""
-        found = [tuple[Passage, ...]()] * len(texts)
-        searched = searched_from(self.example_size, self.config.text)
-        long = [at for at, text in enumerate(texts) if size(text) > searched]
-        if self.embedder and long:
-            searches = (self._search(self.embedder, texts[at]) for at in long)
-            for at, passages in zip(long, await asyncio.gather(*searches), strict=True):
-                found[at] = passages
-        return found
+    async def read(self, texts: Sequence[str]) -> list[Reading]:
+        readings = await run_in_worker(lambda: list(map(self.whole, texts)))
+        long = [at for at, each in enumerate(readings) if self.searches(each.text)]
+        for at, each in zip(
+            long, await asyncio.gather(*(self.cut(readings[at]) for at in long)), strict=True
+        ):
+            readings[at] = each
+        return readings
+
+    def whole(self, text: str) -> Reading:
+        """The part of reading that needs no model. It blocks."""
+        words = self.reader.words(text)
+        return Reading(self.reader.spelt(words), unreadable=self.reader.cannot_read(words))
+
+    def searches(self, text: str) -> bool:
+        """Whether a text that was read `whole` is then `cut`."""
+        limit = searched_from(self.example_size, self.config.text)
+        if not self.embedder or limit == math.inf:
+            return False
+        cells = split_columns(text, len(self.config.text.columns))
+        return size(text) > limit or (self.reader.one_line and any(len(lines(cell)) > 1 for cell in cells))
+
+    async def cut(self, whole: Reading) -> Reading:
+        text, embedder = whole.text, cast("Embedder", self.embedder)
+        if size(text) > searched_from(self.example_size, self.config.text):
+            passages = await self._search(embedder, text)
+        else:
+            own, vectors = _columns(await embedder.embed_parts(text, lambda cell, _: lines(cell)))
+            kept = on_topic(own, await run_in_worker(partial(relevance, own, vectors, self.head)))
+            passages = tuple(kept) if len(kept) < len(own) else ()
+        truncated = len(text) > self.config.text.max_characters
+        return Reading(joined(passages), passages, truncated, whole.unreadable) if passages else whole
 
     async def _search(self, embedder: Embedder, text: str) -> tuple[Passage, ...]:
         if not (parts := await embedder.embed_parts(text, lambda cell, most: sentences(cell, most // 3))):

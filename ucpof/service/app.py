@@ -26,7 +26,7 @@ from ucpof.service.reloader import Reloader
 from ucpof.service.request_queue import RequestQueue
 from ucpof.service.shapes import ClassifyReply, ExplainReply, InfoReply, PredictRequest, Score, TextsRequest
 from ucpof.service.version import Version
-from ucpof.system.concurrency import deadline, each
+from ucpof.system.concurrency import deadline
 from ucpof.system.threads import run_in_worker
 
 VERSION_HEADER = "X-Classifier-Version"
@@ -113,7 +113,7 @@ class Service:
             async with _while_connected(request):
                 with (await self.reloader.ready()).in_use() as version:
                     task = version.fitted.task
-                    items = [item async for item in each(body.items(task))]
+                    items = await asyncio.to_thread(list, body.items(task))  # HTML takes time to parse.
                     results = await self._queue.run(ticket, version.pipeline, items)
         self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)
         return body, results, version

@@ -92,7 +92,9 @@ def _folder_to_4(parts: Parts) -> None:
 
 
 # The defaults that have changed since format 4, as they were. A refit replaces them.
-_DEFAULTS_OF_4: dict[tuple[str, str], object] = {}
+_DEFAULTS_OF_4: dict[tuple[str, str], object] = {
+    ("text", key): False for key in ("html", "own_words", "spelling", "check_language")
+}
 
 
 def _folder_to_5(parts: Parts) -> None:
@@ -119,6 +121,7 @@ def _folder_to_5(parts: Parts) -> None:
     _keep_validation_rows(parts)
     _without_unused_scores(parts["traces"])
     _no_label_as_last_class(parts)
+    _read_as_given(parts)
     manifest["old_defaults"] = manifest.get("old_defaults", []) + [
         f"{table}.{key}"
         for (table, key), old in _DEFAULTS_OF_4.items()
@@ -161,6 +164,18 @@ def _judge_sample(traces: Parts, lost_rows: bool = False) -> None:
     traces["source"] = "examples" if traces["source"] == "examples" else "validation"
     flaw = "An earlier release left out some of the validation rows, so the rest is no fair sample."
     traces["flaw"] = flaw if lost_rows or traces["left_out"] else ""
+
+
+def _read_as_given(parts: Parts) -> None:
+    """Only a fit looks at `by_language`. Nothing tells a default embedder from one that the user named."""
+    config = parts["classifier"]["config"]
+    config["text"] |= dict.fromkeys(["own_words", "spelling", "check_language"], False)
+    config["embedder"]["by_language"] = config["embedder"]["name"] in (
+        "intfloat/e5-small-v2",
+        "intfloat/e5-base-v2",
+    )
+    parts["reader"] = {"columns": [], "boilerplate": [], "vocabulary": {"counts": {}}, "languages": []}
+    parts["reader"] |= dict.fromkeys(["own_words", "one_line", "names_symbols", "mends_typos"], False)
 
 
 def _no_label_as_last_class(parts: Parts) -> None:

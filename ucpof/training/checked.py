@@ -11,6 +11,7 @@ from ucpof.data.examples import Example, given_shots
 from ucpof.data.labels import LabelSpec, fits_no_label, members, resolve_labels
 from ucpof.data.texts import normalize
 from ucpof.errors import ConfigError, InputError
+from ucpof.reading.reader import Reader
 from ucpof.tasks import Task
 from ucpof.training.abstention import check_guarantee
 from ucpof.training.data import OtherTexts, TrainingData
@@ -33,6 +34,7 @@ class Checked:
     flaw: str = ""
     notes: Sequence[str] = ()
     needs_embedder: bool = False
+    reader: Reader = field(default_factory=Reader)
 
 
 def check_dataset(dataset: Dataset, config: Config) -> Checked:

@@ -13,18 +13,29 @@ from ucpof.config import Config
 from ucpof.data.labels import LabelSpec
 from ucpof.data.texts import Item, normalize
 from ucpof.model.embedder import Embedded, Embedder, FineTunedWeights
-from ucpof.model.head import Head, hash_terms, uniform_head
+from ucpof.model.head import Head, hash_terms, uniform_head, vocabulary
 from ucpof.model.neighbors import ExampleIndex
-from ucpof.model.queries import Case, Query
+from ucpof.model.passages import example_size
+from ucpof.model.queries import Case, Query, QueryMaker, Reading
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import NO_VECTORS
-from ucpof.system.progress import Progress
+from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import Task
 from ucpof.training.data import TrainingData
 from ucpof.training.fitted import Fitted
-from ucpof.training.head import CrossFit, Training, best_features, cross_fit, has_few_examples, split
+from ucpof.training.head import (
+    MAX_TERMS,
+    CrossFit,
+    Training,
+    best_features,
+    cross_fit,
+    has_few_examples,
+    split,
+)
 from ucpof.training.multi_label_head import MultiLabelTraining
 from ucpof.training.near_duplicates import near_duplicates
 from ucpof.training.pool import Pool
+from ucpof.training.regression import label_sums, unit
 
 # A frozen embedder's head gets its temperature from this many examples.
 _SAMPLE = 2000
@@ -60,7 +71,7 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """`texts` are those of the rows of `training`. `order` is a seeded shuffle of the examples' positions.
+    """`readings` are of the rows of `training`. `order` is a seeded shuffle of the examples' positions.
 
     `folds` measure and calibrate `head`. After fine-tuning, `fold_pools` has the unlabelled texts as each
     fold's own embedder sees them.
@@ -70,7 +81,7 @@ class Draft:
     task: Task
     labels: Sequence[LabelSpec]
     data: TrainingData
-    texts: Sequence[str]
+    readings: Sequence[Reading]
     training: Training
     truncated: Sequence[bool]
     order: list[int]
@@ -87,6 +98,11 @@ class Draft:
         return replace(other if trial.kept else self, trials=(*self.trials, trial))
 
     @property
+    def texts(self) -> list[str]:
+        """What the embedder and the head learn from."""
+        return [each.text for each in self.readings]
+
+    @property
     def final_head(self) -> Head:
         return self.folds.final(self.head)
 
@@ -94,7 +110,7 @@ class Draft:
     def embedded_data(self) -> TrainingData:
         training, pool = (
             self.training,
-            self.pool or Pool((), NO_VECTORS, NO_VECTORS, np.zeros((0, 0), np.int64)),
+            self.pool or Pool((), (), NO_VECTORS, NO_VECTORS, np.zeros((0, 0), np.int64)),
         )
         may_need_leading = training.leading.size or has_few_examples(training.counts)
         return replace(
@@ -116,7 +132,7 @@ class Draft:
                 embedded = rows.with_parts.get(at) or Embedded(
                     rows.vectors[at], rows.leading[at], self.truncated[at]
                 )
-                query = Query.of(Item(examples[at].text), embedded, fold.head, self.config)
+                query = Query.of(Item(examples[at].text), embedded, fold.head, self.config, self.readings[at])
                 cases[at] = Case(query, examples[at].label, own, self.near_duplicates[at])
         return {at: cases[at] for at in self.order if at in cases}
 
@@ -125,6 +141,7 @@ async def embed(
     task: Task,
     labels: Sequence[LabelSpec],
     data: TrainingData,
+    reader: Reader,
     embedder: Embedder,
     config: Config,
     progress: Progress,
@@ -138,10 +155,13 @@ async def embed(
     marked = others.out_of_scope if config.prior.kind == "embedding" else ()
     texts = [*(example.text for example in examples), *(words for words, _ in names), *marked]
     known = before.data if before and has_chosen_features(before) else None
-    embedded = await _embed(texts, embedder, progress, known, task)
-    vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
     codes = [example.label for example in examples]
     first = [min(task.positions(code), default=0) for code in codes]
+    size = await asyncio.to_thread(example_size, examples, reader)
+    maker = QueryMaker(task, embedder, uniform_head(len(labels)), config, size, reader)
+    readings, embedded = await _embed(texts, first, [at for _, at in names], maker, embedder, progress, known)
+    texts = [each.text for each in readings]
+    vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
     training = Training(
         config.prior,
         len(examples),
@@ -156,9 +176,9 @@ async def embed(
     if not task.has_one_answer:
         training = MultiLabelTraining.of(training, codes, len(labels))
 
-    pool = Pool.saved_in(before.data) if before else None
+    pool = await asyncio.to_thread(Pool.saved_in, before.data, reader) if before else None
     if others.unlabelled and not before:
-        pool = await Pool.embed(others.unlabelled, embedder, progress)
+        pool = await Pool.embed(others.unlabelled, reader, embedder, progress)
     if has_few_examples(training.counts) or (pool and not pool.leading.size):
         training = replace(training, leading=leading[:, :0])
 
@@ -169,7 +189,17 @@ async def embed(
     groups = await near_duplicates(texts[: len(examples)], vectors[: len(examples)], sample, progress)
     near, truncated = dict(zip(sample, groups, strict=True)), [each.truncated for each in embedded]
     return Draft(
-        config, task, labels, data, texts, training, truncated, order, near, pool, uniform_head(len(labels))
+        config,
+        task,
+        labels,
+        data,
+        readings,
+        training,
+        truncated,
+        order,
+        near,
+        pool,
+        uniform_head(len(labels)),
     )
 
 
@@ -192,12 +222,48 @@ def has_chosen_features(fitted: Fitted) -> bool:
 
 
 async def _embed(
-    texts: Sequence[str], embedder: Embedder, progress: Progress, known: TrainingData | None, task: Task
-) -> list[Embedded]:
+    texts: Sequence[str],
+    labels: Sequence[int],
+    named: Sequence[int],
+    maker: QueryMaker,
+    embedder: Embedder,
+    progress: Progress,
+    known: TrainingData | None,
+) -> tuple[list[Reading], list[Embedded]]:
+    """Reads the texts as serving will. `labels` are the examples', and `named` the names' after them.
+
+    The texts that are read whole say which passages of the others are relevant, so no label decides that.
+    """
+    readings = await asyncio.to_thread(list, map(maker.whole, texts))
+    names = range(len(labels), len(labels) + len(named))
+    long = [at for at, each in enumerate(readings) if at not in names and maker.searches(each.text)]
+    whole = sorted(set(range(len(texts))).difference(long))
     leading = known.leading_features.size > 0 if known else len(texts) <= MAX_FOR_LEADING_FEATURES
     rows = zip(known.examples, known.vectors, known.leading_features, strict=True) if known else ()
-    embedded = {example.text: Embedded(vector, features) for example, vector, features in rows}
-    new = [text for text in dict.fromkeys(texts) if text not in embedded]
-    found = await embedder.embed_all(new, progress, leading=leading, by_sentence=not task.has_one_answer)
-    embedded |= zip(new, found, strict=True)
-    return [embedded[text] for text in texts]
+    saved = {example.text: Embedded(vector, features) for example, vector, features in rows}
+    embedded = {readings[at].text: saved[texts[at]] for at in whole if texts[at] in saved}
+
+    async def embed_new(rows: Sequence[int]) -> None:
+        new = [text for text in dict.fromkeys(readings[at].text for at in rows) if text not in embedded]
+        by_sentence = not maker.task.has_one_answer
+        found = await embedder.embed_all(new, progress, leading=leading, by_sentence=by_sentence)
+        embedded.update(zip(new, found, strict=True))
+
+    def rough_head() -> Head:
+        codes, head = [*labels, *named], maker.head
+        own = {at: readings[at].text for at in whole if at < len(codes)}
+        vectors = np.array([embedded[text].vector for text in own.values()])
+        centroids = unit(label_sums(vectors, np.array(codes)[list(own)], len(head.counts)))
+        terms, _ = vocabulary([hash_terms(normalize(text)) for text in own.values()], MAX_TERMS)
+        return replace(head, centroids=centroids, terms=terms if maker.config.prior.words else head.terms)
+
+    await embed_new(whole)
+    if long:
+        cut = replace(maker, head=await asyncio.to_thread(rough_head)).cut
+        found = await in_chunks(
+            "Embedding", long, lambda some: asyncio.gather(*(cut(readings[at]) for at in some)), progress, 8
+        )
+        for at, reading in zip(long, found, strict=True):
+            readings[at] = reading
+        await embed_new(long)
+    return readings, [embedded[each.text] for each in readings]

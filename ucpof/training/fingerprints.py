@@ -9,7 +9,9 @@ import json
 from typing import TYPE_CHECKING
 
 from ucpof.model.model import Model
+from ucpof.reading.reader import Reader
 from ucpof.storage.migrations import released_prefix
+from ucpof.storage.values import dump
 from ucpof.training.data import TrainingData
 
 if TYPE_CHECKING:
@@ -62,6 +64,7 @@ def examples_fingerprint(model: Model, data: TrainingData) -> str:
         [[example.text, example.label] for example in data.examples],
         *(others if any(others) else ()),
         *([] if as_released else [[text.html, text.columns, text.long, text.max_characters]]),
+        *([] if model.reader == Reader() else [dump(Reader, model.reader)]),
     )
 
 

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ucpof.config import Config
 from ucpof.inference.pipeline import Pipeline
-from ucpof.model.embedder import Embedder
 from ucpof.model.model import pin_embedder
 from ucpof.system.progress import Progress, announce, quiet
 from ucpof.training.checked import Checked, check_dataset
@@ -16,6 +16,7 @@ from ucpof.training.draft import embed, fit_head
 from ucpof.training.fine_tuning import FineTuning
 from ucpof.training.fitted import Fitted
 from ucpof.training.measuring import Measurements, calibrate, judge
+from ucpof.training.reading import learn_to_read
 from ucpof.training.self_training import self_train
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ async def fit(
 ) -> tuple[Fitted, Pipeline]:
     """Leaves the models open, for the caller to use and to close."""
     given = await asyncio.to_thread(check_dataset, dataset, config)
-    embedder = await Embedder.open(config.embedder, text=config.text) if given.needs_embedder else None
+    given, config, embedder = await learn_to_read(given, config)
     async with _llm_fitting(dataset, given, config, progress, open_backend) as llm:
         config = pin_embedder(llm.config if llm else config, embedder)
         llm_seconds = (
@@ -37,7 +38,9 @@ async def fit(
             else []
         )
         if embedder:
-            draft = await embed(given.task, given.labels, given.data, embedder, config, progress)
+            draft = await embed(
+                given.task, given.labels, given.data, given.reader, embedder, config, progress
+            )
             fine_tuning = await FineTuning.plan(draft, embedder)
             announce(fine_tuning.seconds if fine_tuning else 0, llm_seconds)
             if fine_tuning and llm:
@@ -69,7 +72,7 @@ async def _llm_fitting(
     from ucpof.llm.language_model import LanguageModel
     from ucpof.llm.multiple_choice import ChoicesFitting
 
-    model = await LanguageModel.open(config, open_backend)
+    model = replace(await LanguageModel.open(config, open_backend), reader=given.reader)
     try:
         inputs = (
             model,

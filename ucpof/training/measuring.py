@@ -108,8 +108,9 @@ def judge(given: Checked, embedder: Embedder, config: Config) -> Judge | None:
 
 
 def _model(given: Checked, config: Config, head: Head, encoder: FittedEncoder | None) -> Model:
-    size = example_size([example.text for example in given.data.examples])
+    size = example_size(given.data.examples, given.reader)
     return Model(
+        reader=given.reader,
         encoder=encoder,
         head=head,
         config=config,

@@ -11,6 +11,7 @@ import numpy as np
 from ucpof.data.texts import normalize, text_hash
 from ucpof.model.embedder import Embedder
 from ucpof.model.head import Head, hash_terms
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Floats, Ints, Vectors
 from ucpof.system.progress import Progress
 from ucpof.training.data import TrainingData
@@ -44,32 +45,39 @@ def draw(texts: Sequence[str], labelled: Collection[str], seed: int) -> tuple[st
 class Pool:
     """Unlabelled texts as one embedder sees them.
 
-    The `neighbors` are the pretrained embedder's, which still knows what fine-tuning forgets.
+    `read` has each text as the reader gave it. The `neighbors` are the pretrained embedder's, which still
+    knows what fine-tuning forgets.
     """
 
     texts: Sequence[str]
+    read: Sequence[str]
     vectors: Vectors
     leading: Vectors
     neighbors: Ints
 
     @classmethod
-    async def embed(cls, texts: Sequence[str], embedder: Embedder, progress: Progress) -> Self:
-        embedded = await embedder.embed_all(texts, progress, leading=True)
+    async def embed(
+        cls, texts: Sequence[str], reader: Reader, embedder: Embedder, progress: Progress
+    ) -> Self:
+        read = await asyncio.to_thread(list, map(reader.read, texts))
+        embedded = await embedder.embed_all(read, progress, leading=True)
         vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
-        return cls(texts, vectors, leading, await asyncio.to_thread(_nearest, vectors))
+        return cls(texts, read, vectors, leading, await asyncio.to_thread(_nearest, vectors))
 
     @classmethod
-    def saved_in(cls, data: TrainingData) -> Self | None:
+    def saved_in(cls, data: TrainingData, reader: Reader) -> Self | None:
+        """It blocks."""
+        texts = data.other_texts.unlabelled
         arrays = data.unlabelled_vectors, data.unlabelled_leading, data.unlabelled_neighbors
-        return cls(data.other_texts.unlabelled, *arrays) if data.unlabelled_vectors.size else None
+        return cls(texts, list(map(reader.read, texts)), *arrays) if data.unlabelled_vectors.size else None
 
     def every(self, step: int) -> "Pool":
         vectors = self.vectors[::step]
-        return Pool(self.texts[::step], vectors, self.leading[::step], _nearest(vectors))
+        return Pool(self.texts[::step], self.read[::step], vectors, self.leading[::step], _nearest(vectors))
 
     async def embedded_again(self, embedder: Embedder, progress: Progress) -> "Pool":
         """After fine-tuning."""
-        embedded = await embedder.embed_all(self.texts, progress)
+        embedded = await embedder.embed_all(self.read, progress)
         return replace(
             self, vectors=np.array([each.vector for each in embedded]), leading=self.leading[:, :0]
         )
@@ -83,7 +91,7 @@ class Pool:
         return sums / (NEIGHBORS + np.bincount(self.neighbors.ravel(), minlength=len(values)))[:, None]
 
     def scores(self, head: Head) -> Floats:
-        terms = (hash_terms(normalize(text) if head.terms.size else "") for text in self.texts)
+        terms = (hash_terms(normalize(text) if head.terms.size else "") for text in self.read)
         return np.array(list(map(head.scores, self.vectors, self.leading, terms)))
 
 

@@ -12,6 +12,7 @@ from ucpof.model.head import Head, MultiLabelHead
 from ucpof.model.model import FittedEncoder, Model
 from ucpof.model.onnx_encoder import ExportedEmbedder
 from ucpof.model.scorer import Scorer
+from ucpof.reading.reader import Reader
 from ucpof.scoring.calibration import Calibration
 from ucpof.storage.folder import Destination, read_parts, write_parts
 from ucpof.storage.folder_format import MANIFEST
@@ -88,6 +89,7 @@ def _to_parts(fitted: Fitted) -> Parts:
         "examples": dump(tuple[Example, ...], data.examples),
         "shots": dump(tuple[Example, ...], data.shots),
         "other_texts": dump(OtherTexts, data.other_texts),
+        "reader": dump(Reader, model.reader),
         "probe": encoder.probe_vectors,
         **{part: getattr(data, name) for name, part in _DATA_ARRAYS.items()},
         **{part: getattr(model.head, name) for name, part in _HEAD_ARRAYS.items()},
@@ -110,6 +112,7 @@ def _from_parts(parts: Parts) -> Fitted:
         parts["probe"],
     )
     model = Model(
+        reader=build(Reader, parts["reader"], "reader"),
         encoder=encoder if head.centroids.size else None,
         head=head,
         calibration=saved.calibration,
