@@ -190,7 +190,7 @@ def test_the_estimator_holds_out_removes_refits_and_tunes_as_the_commands_do(ucp
     assert read_folder("python").fingerprint == read_folder("tickets").fingerprint
 
     estimator.hold_out(NEW_TEXTS[:5], NEW_LABELS[:5]).hold_out(NEW_TEXTS[:8], NEW_LABELS[:8]).save("python")
-    assert [each.text for each in read_folder("python").data.other_texts.sampled] == NEW_TEXTS[:8]
+    assert [each.text for each in read_folder("python").data.other_texts.held_out] == NEW_TEXTS[:8]
 
 
 async def test_calls_beside_a_refit_are_answered_and_the_old_model_is_closed_after_them(counted):

@@ -116,8 +116,8 @@ class Classifier:
         settings = config or Config()
         task = choose_task(multi_label, choices is not None).reading(settings.text.form())
         lists = (texts, labels) if choices is None else (texts, labels, choices)
-        examples = texts if isinstance(texts, Labelled) else lists
-        dataset = Dataset.of(task, examples, validation, label_set, unlabelled, hold_out, settings.seed)
+        others = validation, label_set, unlabelled, hold_out, settings.seed
+        dataset = Dataset.of(task, texts if isinstance(texts, Labelled) else lists, *others)
         with fork_unsafe():
             from ucpof.training.fit import fit  # Serving has no need of scikit-learn, which is slow.
 

@@ -66,9 +66,9 @@ def test_each_share_is_what_its_threshold_would_accept(rows):
 
 
 def test_a_bound_takes_enough_different_texts_that_are_new_to_the_classifier():
-    """0.95^44 is over 0.1, and 0.95^45 under it."""
-    enough = ranked([False] * 45)
-    assert (coverage(enough, 0.05), coverage(ranked([False] * 44), 0.05)) == (1, 0)
+    """Without an error, the evidence is about 1 / (0.05·(n + 1)·0.95^n), which passes 10 at 71."""
+    enough = ranked([False] * 71)
+    assert (coverage(enough, 0.05), coverage(ranked([False] * 70), 0.05)) == (1, 0)
     copies = tuple(replace(each, text="the same") for each in enough.rows)
     met = (replace(enough.rows[0], fresh=False), *enough.rows[1:])
     for weaker in (replace(enough, rows=copies), replace(enough, rows=met), replace(enough, overlap=1)):

@@ -123,7 +123,7 @@ def test_a_guarantee_is_checked_again_on_the_exports_own_answers(ucpof):
     # The source's traces still support the bound, and only new ones can tell that its prior is now wrong.
     write_folder(source.with_model(head=source.model.head.tempered(-1)), "sure")
     said = ucpof("export", "sure", "--out", "out", "--overwrite").out
-    assert "The export has no guarantee of at most 10% errors. The " in said
+    assert "The export has no guarantee of at most 10% errors. On 90 validation rows" in said
     assert (read_folder("sure").error_guarantee, read_folder("out").error_guarantee) == (0.1, None)
 
     write_folder(source, "sure")

@@ -156,7 +156,7 @@ async def test_unlabelled_texts_are_never_shots_neighbors_or_traces(tiny_config)
 
     traces = await classifier.trace([*NEW_TEXTS, POOL[0]], [*NEW_LABELS, "billing"])
     assert len(traces) == len(NEW_TEXTS)
-    with pytest.raises(InputError, match="self-trained on all"):
+    with pytest.raises(InputError, match="learnt from all"):
         await classifier.trace(POOL[:2], ["billing"] * 2)
 
 
