@@ -97,5 +97,4 @@ async def test_fine_tuning_beats_the_frozen_embedder_on_held_out_rows(tickets):
         config = Config.load("fast", {"embedder.finetune": finetune})
         async with await Classifier.fit(*examples, config=config) as classifier:
             accuracy.append((await classifier.evaluate(*held_out)).accuracy)
-    print(accuracy)
-    assert accuracy[0] > accuracy[1] + 0.02
+    assert accuracy[0] > accuracy[1] + 0.05

@@ -110,7 +110,7 @@ def test_too_few_traces_say_how_many_are_needed():
     table.truth[0] = (table.truth[0] + 1) % 4
     with pytest.raises(InputError, match=r"90 validation rows are too few .* about [12]\d\d"):
         fit(table)
-    with pytest.raises(InputError, match="More rows will not help"):
+    with pytest.raises(InputError, match="more rows will not help"):
         fit(simulate(0, 300, noise=0.3))
 
 

@@ -105,7 +105,8 @@ def world(monkeypatch):
     """Each text is unlike every other in its letters, and so no near-duplicate."""
     monkeypatch.setattr(Embedder, "open", lambda *_, **__: asyncio.sleep(0, KnownVectors()))
     texts = [f"{at} {at * 2654435761 % 2**32:x}" for at in range(SIZE)]
-    return World(np.array(texts), Config.load("fast", {"embedder.finetune": False, "prior.words": False}))
+    off = ("embedder.finetune", "prior.words", "text.own_words", "text.spelling", "text.check_language")
+    return World(np.array(texts), Config.load("fast", dict.fromkeys(off, False)))
 
 
 @pytest.fixture
@@ -158,13 +159,13 @@ async def after_step(world, step, classifier, validation, generator):
     added = {"review": traffic[np.argsort(confidence[traffic])[:10]], "mistakes": mistakes, "auto-reply": [0]}
     if step in added:
         await classifier.add(*world.rows(added[step]))
-    if step in ("refit", "mistakes", "auto-reply"):
+    if step == "refit" or step in added:
         await classifier.refit()
     return classifier, traffic if step == "new file" else validation
 
 
 @pytest.mark.parametrize(
-    ("name", "seeds", "examples", "max_error"), [("world", 6, 24, 0.15), ("fine_tuned_world", 3, 30, 0.15)]
+    ("name", "seeds", "examples", "max_error"), [("world", 6, 60, 0.15), ("fine_tuned_world", 3, 30, 0.15)]
 )
 async def test_granted_bounds_hold_through_random_workflows(request, name, seeds, examples, max_error):
     world, broken, steps = request.getfixturevalue(name), [], np.random.default_rng(0).permutation(STEPS * 3)
@@ -238,7 +239,7 @@ async def test_every_row_of_a_common_text_that_was_learnt_counts_with_its_real_a
     )
     traced = world.positions(trace.text for trace in classifier.fitted.trace_set.traces)
     assert traced.count(AUTO_REPLY) == (validation == AUTO_REPLY).sum() - 1 > 100
-    with pytest.raises(InputError, match="More rows will not help"):
+    with pytest.raises(InputError, match="more rows will not help"):
         await bound(classifier)
 
 
@@ -305,7 +306,7 @@ async def test_a_validation_set_whose_mistakes_were_learnt_supports_no_better_bo
     await classifier.add([f"{text.upper()}." for text in texts], labels)
     merged = await world.fit([*range(1000, 1024), *validation[wrong]], validation)
     for each, traces in ((merged, None), (classifier, await classifier.trace(*world.rows(validation)))):
-        with pytest.raises(InputError, match=rf"{wrong.sum()} rows that it has learnt from count as errors"):
+        with pytest.raises(InputError, match=rf"learnt from \({wrong.sum()}\) count as errors"):
             await bound(each, traces, 0.05)
 
     rest = world.rows([*validation[~wrong], *range(1100, 1500)])

@@ -249,5 +249,5 @@ async def test_an_accepted_answer_to_a_text_that_fits_no_label_counts_against_th
             tmp_path / name
         )
     assert tune(tmp_path / "clean", max_error=0.2).max_error == 0.2
-    with pytest.raises(InputError, match="to guarantee"):
+    with pytest.raises(InputError, match="guarantee at most 20%"):
         tune(tmp_path / "mixed", max_error=0.2)

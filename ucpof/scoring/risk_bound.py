@@ -38,14 +38,16 @@ def answers_needed(max_error: float, errors: int = 0, rate: float = 0.0) -> int 
     return int(enough[0]) if len(enough) else None
 
 
-def growth_needed(confidence: Floats, wrong: Bools, max_error: float, unseen: int = 0) -> float:
-    """About how many times as many such answers would prove α. Infinite if no number would."""
+def outlook(confidence: Floats, wrong: Bools, max_error: float, unseen: int = 0) -> tuple[float, float]:
+    """About how many times as many such answers would prove α, perhaps infinitely, and at what error rate."""
     errors = unseen + np.cumsum(wrong[np.argsort(-confidence, kind="stable")])
     counts = {-(-len(errors) * quarters // 4) for quarters in (1, 2, 3, 4)} - {0}
     # Half an error keeps a few answers that were all right from promising too much.
-    rates = {count: (errors[count - 1] + 0.5) / (unseen + count + 1) for count in counts}
-    times = ((answers_needed(max_error, rate=rate) or np.inf) / count for count, rate in rates.items())
-    return min(times, default=np.inf)
+    rates = {count: float(errors[count - 1] + 0.5) / (unseen + count + 1) for count in counts}
+    found = (
+        ((answers_needed(max_error, rate=rate) or np.inf) / count, rate) for count, rate in rates.items()
+    )
+    return min(found, default=(np.inf, 1.0))
 
 
 def forecast_errors(confidence: Floats, wrong: Bools, others: Floats, max_error: float) -> Floats:

@@ -9,7 +9,7 @@ from ucpof.errors import InputError
 from ucpof.model.scorer import Rules, Table
 from ucpof.scoring.arrays import Bools, Floats
 from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention
-from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, growth_needed
+from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, outlook
 from ucpof.training.rules import refitter
 from ucpof.training.trace_set import NO_VALIDATION, TraceSet
 
@@ -84,23 +84,20 @@ def _by_risk_bound(
         confidence, wrong, forecast[answered], max_error, distinct, left_out
     ):
         return Abstention(_threshold(confidence, accepted), least)
-    growth = max(
-        growth_needed(confidence[some], wrong[some], max_error, left_out) for some in (distinct, ...)
+    growth, rate = max(
+        outlook(confidence[some], wrong[some], max_error, left_out) for some in (distinct, ...)
     )
-    raise _too_few_right(len(table), growth, max_error, left_out)
-
-
-def _too_few_right(rows: int, growth: float, max_error: float, left_out: int) -> UnsupportedRuleError:
-    goal = f"to guarantee at most {max_error * 100:g}% errors"
-    learnt = f" The {left_out:,} rows that it has learnt from count as errors." * bool(left_out)
+    goal, rows = f"guarantee at most {max_error * 100:g}% errors", len(table)
+    learnt = f" Rows that it has learnt from ({left_out:,}) count as errors." * bool(left_out)
     if growth > _MAX_GROWTH and growth * rows > _MAX_ROWS:
-        return UnsupportedRuleError(
-            f"On {rows:,} validation rows, even its surest answers are too often wrong {goal}.{learnt}",
-            "More rows will not help. Add examples, check the rows' labels, or allow more errors.",
+        raise UnsupportedRuleError(
+            f"On {rows:,} validation rows, even its surest answers are about {rate:.0%} wrong, so it cannot "
+            f"{goal}.{learnt}",
+            "At that rate more rows will not help. Add examples, check the labels, or allow more errors.",
         )
     needed = float(f"{max(growth, 1.25) * rows:.2g}")
-    return UnsupportedRuleError(
-        f"The {rows:,} validation rows are too few {goal}. That takes about {needed:,.0f}.{learnt}"
+    raise UnsupportedRuleError(
+        f"The {rows:,} validation rows are too few to {goal}. That takes about {needed:,.0f}.{learnt}"
     )
 
 
