@@ -10,7 +10,6 @@ from benchmarks.compare.cells import FOREIGN, Cell, Result
 from benchmarks.meters import now, peak_gb
 from retrieval import Embedder
 from retrieval.hub import locate
-from ucpof import Config
 from ucpof.config.settings import EmbedderSettings
 from ucpof.data.labels import resolve_labels
 from ucpof.scoring.arrays import softmax
@@ -21,19 +20,19 @@ _EMBEDDERS = {
     "E5": "intfloat/e5-small-v2",
     "E5-base": "intfloat/e5-base-v2",
 }
+_MULTILINGUAL = {
+    "MiniLM": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "Granite": "ibm-granite/granite-embedding-107m-multilingual",
+}
 _NLI_MODEL = "facebook/bart-large-mnli"
 
 
 def _embedder(cell: Cell) -> tuple[str, EmbedderSettings] | None:
-    """The one that the system's name ends in. Other languages have only a multilingual MiniLM."""
-    [name] = [name for name in _EMBEDDERS if cell.system.endswith(name.lower())]
-    if cell.task in FOREIGN:
-        return (
-            (name, Config.load("multilingual", {"embedder.prefix": ""}).embedder)
-            if name == "MiniLM"
-            else None
-        )
-    return name, EmbedderSettings(name=_EMBEDDERS[name], prefix="query: " if name.startswith("E5") else "")
+    """The one that the system's name ends in. None where there is no such one for the task's language."""
+    for name, model in (_MULTILINGUAL if cell.task in FOREIGN else _EMBEDDERS).items():
+        if cell.system.endswith(name.lower()):
+            return name, EmbedderSettings(name=model, prefix="query: " if name.startswith("E5") else "")
+    return None
 
 
 def on_embeddings(cell: Cell) -> dict[str, Result]:

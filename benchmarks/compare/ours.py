@@ -53,13 +53,15 @@ def _results(
 
 
 def _fitted(cell: Cell, name: str) -> tuple[Fitted, dict[str, float]]:
-    """Texts that are not in English get the multilingual preset's embedder and budgets."""
+    """Texts that are not in English get the multilingual preset's budgets, and under `paper` its embedder."""
     config = Config.load(name.removesuffix("-base"))
     if name.endswith("-base"):
         config = config.updated({"embedder.name": Config.load("cpu-large").embedder.name})
     if cell.task in FOREIGN:
-        changes = Config.load("multilingual").model_dump(exclude_defaults=True)
-        config = config.updated(changes if name != "paper" else {"embedder": changes["embedder"]})
+        table = "embedder" if name == "paper" else "prompt"
+        config = config.updated(
+            Config.load("multilingual").model_dump(include={table}, exclude_defaults=True)
+        )
     config = config.updated({"model.device": cell.device, "embedder.device": cell.device} | cell.settings)
     return fit_once(cell.examples, config, cell.folder / name)
 

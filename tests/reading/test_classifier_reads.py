@@ -83,6 +83,7 @@ async def test_an_unseen_footer_is_left_out_where_examples_are_single_lines(fast
     classifier = await Classifier.fit(TEXTS, LABELS, config=fast)
     explanation = await classifier.explain("the invoice total is wrong\n\nZebra Bakers, proud since 1962")
     assert explanation.passages == ("the invoice total is wrong",)
+    assert not (await classifier.explain("the invoice total is wrong\n\nCan I see a zebra?")).passages
 
 
 async def test_another_language_abstains_until_it_is_learnt(fast):

@@ -1,5 +1,7 @@
 """Threads, footers and templates. All texts are model-written."""
 
+from itertools import product
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from tests.sample_data import LABELS, TEXTS
 from ucpof.config.settings import TextSettings
 from ucpof.data.html import visible_text
 from ucpof.reading.reader import Reader
+from ucpof.reading.spelling import Vocabulary
 
 NEW, OLD = "The invoice total is too high.", "The courier lost my parcel."
 WROTE = "On Tue, 4 Feb 2025 at 10:41, Jo <jo@example.org> wrote:"
@@ -73,6 +76,16 @@ def test_a_question_under_the_signature_stays():
 def test_a_name_is_no_request_but_two_words_can_be():
     assert READER.words(f"Still waiting!\nJo Park\n{WROTE}\n> {OLD}").endswith(OLD)
     assert READER.words(f"Hello\nThanks.\nRefund please.\n{WROTE}\n> {OLD}") == "Hello\nRefund please."
+
+
+def test_words_that_many_texts_never_had_say_too_little():
+    used = [*TEXTS, *map("".join, product("bcdfghjklm", repeat=3))]
+    rich, poor = (
+        Reader(True, mends_typos=True, vocabulary=Vocabulary.of(2 * some)) for some in (used, TEXTS)
+    )
+    assert rich.words(THREADS[0].format(new="This is ridiculous.", old=OLD)).endswith(OLD)
+    assert rich.words(THREADS[0].format(new="Refnud please", old=OLD)) == "Refnud please"
+    assert poor.words(THREADS[0].format(new="I was overcharged.", old=OLD)) == "I was overcharged."
 
 
 def test_an_old_subject_does_not_outvote_the_newest_message():

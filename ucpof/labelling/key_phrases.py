@@ -42,7 +42,7 @@ def _phrases(text: str) -> Iterator[str]:
     """They have no number or address, which would be one person's."""
     for clause in _CLAUSE.split(text[:_CHARACTERS].casefold()):
         words = list(WORD.finditer(clause))
-        says = [len(each[0]) <= _MAX_WORD_CHARACTERS and content_words(each[0]) > 0 for each in words]
+        says = [len(each[0]) <= _MAX_WORD_CHARACTERS and bool(content_words(each[0])) for each in words]
         for start, first in enumerate(words):
             for end, last in enumerate(words[start : start + _MAX_WORDS], start):
                 whole = (says[start] or first[0] in _MAY_BEGIN) and (says[end] or last[0] in _MAY_END)

@@ -14,6 +14,7 @@ from ucpof.config.settings import TextSettings
 from ucpof.data.examples import Example
 from ucpof.data.texts import normalize
 from ucpof.model.head import Head, hash_terms
+from ucpof.reading.phrases import PERSONAL
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Floats, Vectors
 
@@ -28,7 +29,7 @@ _TERM_WEIGHT, _EXTRA_TERMS = 8, 10
 # any other, and any in multi-label.
 _NEAR_MARGIN, _FAR_MARGIN, _MULTI_LABEL_MARGIN = 0.15, 0.05, 0.5
 # A line of a short text is left out where its relevance trails the best line's by this much.
-_LINE_MARGIN = 2.0
+_LINE_MARGIN = 1.5
 _USUAL_SPREAD = 0.02  # Of centroid similarity, where too few examples were held out to measure it.
 _MAX_CUTS, _MIN_WORDS = 4, 3
 
@@ -130,10 +131,11 @@ def most_relevant(passages: Sequence[Passage], scores: Floats, *, several: bool)
 
 
 def on_topic(passages: Sequence[Passage], scores: Floats) -> list[Passage]:
-    """The lines that are nearly as relevant as their column's best. The best comes first."""
+    """The lines that are nearly as relevant as their column's best, ask, or say "I". The best comes first."""
     columns = np.array([each.column for each in passages])
+    close = scores >= np.array([scores[columns == column].max() for column in columns]) - _LINE_MARGIN
     order = np.argsort(-scores, kind="stable")
-    return [passages[at] for at in order if scores[at] >= scores[columns == columns[at]].max() - _LINE_MARGIN]
+    return [passages[at] for at in order if close[at] or PERSONAL.search(passages[at].text)]
 
 
 def _known_shares(passages: Sequence[Passage], head: Head) -> Floats:

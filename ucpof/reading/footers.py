@@ -29,7 +29,7 @@ def body(message: Sequence[str]) -> list[Line]:
             continue
         elif own := _without_notices(_sentences(line), has_content):
             kept.append(own)
-            has_content = has_content or phrases.content_words(" ".join(own)) > 0
+            has_content = has_content or bool(phrases.content_words(" ".join(own)))
     return kept
 
 
@@ -65,5 +65,5 @@ def _without_notices(line: Line, after_content: bool) -> Line:
             within = after_content
         else:
             kept.append(sentence)
-            after_content = after_content or phrases.content_words(sentence) > 2
+            after_content = after_content or len(phrases.content_words(sentence)) > 2
     return kept

@@ -2,7 +2,7 @@
 
 import re
 
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"[\u3040-\u9fff]{1,3}|[^\W\d_]+")
 
 # Words that name no subject, so a message that is made of them only points to another one.
 _FILLER = frozenset(
@@ -109,7 +109,6 @@ EXTERNAL_TAG = re.compile(r"^[\[*]+ ?(?:ext|extern|external)(?: e-?mail| sender)
 REPLY_SUBJECT = re.compile(r"\s*(?:re|aw|sv|antw) ?:", re.IGNORECASE)
 
 
-def content_words(text: str) -> int:
-    """How many words say what the text is about. Chinese and Japanese count one for three characters."""
-    words = (word for word in _WORD.findall(text.casefold()) if word not in _FILLER)
-    return sum(-(-len(word) // 3) if "\u3040" <= word[0] <= "\u9fff" else 1 for word in words)
+def content_words(text: str) -> list[str]:
+    """Those that say what the text is about. Three characters of Chinese or Japanese count as one."""
+    return [word for word in _WORD.findall(text.casefold()) if word not in _FILLER]

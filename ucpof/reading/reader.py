@@ -16,8 +16,10 @@ from ucpof.reading.spelling import Vocabulary
 from ucpof.reading.symbols import name_symbols
 from ucpof.reading.threads import messages
 
-# A message that chases an earlier one needs more words than this to be a request of its own.
-_CHASING_WORDS = 2
+# A message with more words than this about a subject is always a request of its own.
+_FEW_WORDS = 2
+# With fewer different words in the user's texts, it says nothing that they lack one.
+_RICH_VOCABULARY = 600
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,11 @@ class Reader:
         """A subject that starts with "Re:" is history too, where another column has a thread."""
         cells = split_columns(text, len(self.columns))
         threads = [[self._body(message) for message in messages(cell)] for cell in cells]
-        is_reply = any(len(thread) > 1 and _says_enough(thread[0]) for thread in threads)
+        is_reply = any(len(thread) > 1 and self._says_enough(thread[0]) for thread in threads)
         return [
-            [] if is_reply and len(thread) == 1 and phrases.REPLY_SUBJECT.match(cell) else _deciding(thread)
+            []
+            if is_reply and len(thread) == 1 and phrases.REPLY_SUBJECT.match(cell)
+            else self._deciding(thread)
             for cell, thread in zip(cells, threads, strict=True)
         ]
 
@@ -85,26 +89,32 @@ class Reader:
         kept = ([each for each in line if sentence_hash(each) not in self._boilerplate] for line in lines)
         return list(filter(None, kept))
 
+    def _deciding(self, thread: Sequence[list[Line]]) -> list[Line]:
+        """The newest message, or if it says too little, the earlier requests without the answers to them."""
+        newest, *history = thread
+        if (
+            not history
+            or self._says_enough(newest)
+            or not (earlier := list(filter(self._says_enough, history)))
+        ):
+            return newest
+        requests = [message for message in earlier if not _is_answer(_joined(message))] or earlier
+        own = newest if phrases.content_words(_joined(newest)) else []
+        return [line for message in (own, *requests) for line in message]
+
+    def _says_enough(self, message: Sequence[Line]) -> bool:
+        """A word or two do, unless they chase an answer or many texts never had them. A name does not."""
+        is_signed = len(message) > 1 and (last := _joined(message[-1:])).istitle() and len(last.split()) <= 2
+        text = _joined(message[: -1 if is_signed else None])
+        if len(words := phrases.content_words(text)) > _FEW_WORDS:
+            return True
+        if self.mends_typos and len(self.vocabulary.counts) >= _RICH_VOCABULARY:
+            words = list(filter(self.vocabulary.was_used, phrases.content_words(self.spelt(text))))
+        return bool(words) and not phrases.CHASING.search(text)
+
     @cached_property
     def _boilerplate(self) -> frozenset[str]:
         return frozenset(self.boilerplate)
-
-
-def _deciding(thread: Sequence[list[Line]]) -> list[Line]:
-    """The newest message, or if it says too little, the earlier requests without the answers to them."""
-    newest, *history = thread
-    if not history or _says_enough(newest) or not (earlier := list(filter(_says_enough, history))):
-        return newest
-    requests = [message for message in earlier if not _is_answer(_joined(message))] or earlier
-    own = newest if phrases.content_words(_joined(newest)) else []
-    return [line for message in (own, *requests) for line in message]
-
-
-def _says_enough(message: Sequence[Line]) -> bool:
-    """A name alone on the last line says nothing."""
-    is_signed = len(message) > 1 and (last := _joined(message[-1:])).istitle() and len(last.split()) <= 2
-    text = _joined(message[: -1 if is_signed else None])
-    return phrases.content_words(text) > (_CHASING_WORDS if phrases.CHASING.search(text) else 0)
 
 
 def _is_answer(text: str) -> bool:

@@ -44,7 +44,11 @@ class Vocabulary:
         return cls(dict(sorted((_hash(word), count) for word, count in kept)))
 
     def __contains__(self, word: str) -> bool:
-        return _english(word) > 0 or _hash(word) in self.counts
+        return _english(word) > 0 or self.was_used(word)
+
+    def was_used(self, word: str) -> bool:
+        """In the user's texts."""
+        return _hash(word) in self.counts
 
     def corrected(self, text: str) -> str:
         """A noisy channel: a word gives way to the one with the highest P(word)·P(slip).

@@ -80,7 +80,9 @@ class _OwnWords:
         words = list(map(reader.words, texts))
         cells = (split_columns(text, len(reader.columns)) for text in words[: len(rows)])
         single = [all(len(lines(cell)) <= 1 for cell in some) for some in cells]
-        one_line = reader.own_words and bool(data.examples) and bool(np.mean(single) >= _NEARLY_ALL)
+        # In multi-label, a line that is less relevant may be a second request.
+        may_drop_lines = reader.own_words and task.has_one_answer and bool(data.examples)
+        one_line = may_drop_lines and bool(np.mean(single) >= _NEARLY_ALL)
         names = [" ".join(filter(None, [spec.name, spec.description])) for spec in labels]
         return cls(replace(reader, one_line=one_line), words, names)
 
