@@ -21,13 +21,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ucpof.config import Config, flatten
 from ucpof.data.html import may_be_html
+from ucpof.data.label_sets import named_columns
 from ucpof.data.labels import NO_LABEL, Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.pipeline import Pipeline
-from ucpof.labelling.editing import Edit, check_editable, plan_removing
+from ucpof.labelling.editing import Edit, check_editable, plan_removing, with_kept_labels
 from ucpof.labelling.review import review_sheet
 from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
 from ucpof.labelling.suggestions import Suggestion, suggest
@@ -209,10 +210,21 @@ class Classifier:
             form=self.fitted.task.form,
         )
 
-    def read(self, path: StrPath, options: TableOptions = _FOUND_OUT, notify: Notify = ignore) -> Labelled:
-        """A labelled table or a filled-in sheet. `notify` is told what was found in it."""
+    def read(
+        self,
+        path: StrPath,
+        options: TableOptions = _FOUND_OUT,
+        notify: Notify = ignore,
+        *,
+        new_labels: Sequence[str] = (),
+    ) -> Labelled:
+        """A labelled table or a filled-in sheet. `notify` is told what was found in it.
+
+        Like its own labels, `new_labels` are never split.
+        """
+        known = [*self.labels, *(each for each in new_labels if each not in self.labels)]
         return read_rows(
-            self.fitted.task, os.fspath(path), self.table_options(options, notify), notify, self.labels
+            self.fitted.task, os.fspath(path), self.table_options(options, notify), notify, known
         )
 
     async def classify(
@@ -526,7 +538,10 @@ class Classifier:
 
         check_editable(self.fitted)
         rows, table = await self._rows(texts, labels), texts if isinstance(texts, Labelled) else None
-        return partial(plan_rows, rows=rows, table=table, hold_out=hold_out, new_labels=new_labels)
+        covered = table.covers if table else named_columns(labels)
+        return lambda fitted: plan_rows(
+            fitted, with_kept_labels(fitted, rows, covered) if covered else rows, table, hold_out, new_labels
+        )
 
     async def _edit(self, plan: Callable[[Fitted], Edit], dry_run: bool, progress: Progress | None) -> str:
         with fork_unsafe():

@@ -76,12 +76,26 @@ def test_a_misspelt_label_in_a_review_sheet_saves_nothing(ucpof, typed, meant):
     assert ucpof.saved() == before
 
 
-def test_a_review_sheet_brings_new_labels_and_one_like_an_old_one_on_request(ucpof):
-    labels = ["returns", "billing_2", "shopping"]
+@pytest.mark.parametrize("typed", ["ok", "?", "-", "#N/A", "02-Jan", "7"])
+def test_a_note_in_a_review_sheet_becomes_no_label(ucpof, typed):
+    before = ucpof.saved()
+    ucpof.write("sheet.csv", zip(NEW_TEXTS, ["billing", typed], strict=False), ("text", "correct_label"))
+    assert f"sheet.csv, line 3: {typed!r}.\n" in ucpof("add", "tickets", "sheet.csv", status=2).err
+    assert ucpof.saved() == before
+
+
+def test_each_new_label_of_a_review_sheet_needs_confirming(ucpof):
+    labels = ["returns", "1-2", "shopping"]
     ucpof.write("sheet.csv", zip(NEW_TEXTS, labels, strict=False), ("text", "correct_label"))
-    ucpof("add", "tickets", "sheet.csv", "--new-label", "returns", status=2)
-    ucpof("add", "tickets", "sheet.csv", "--new-label", "shopping")
+    flags = [part for label in labels for part in ("--new-label", label)]
+    said = ucpof("add", "tickets", "sheet.csv", *flags[:4], status=2).err
+    assert "line 4: 'shopping'" in said
+    assert "line 2" not in said
+    ucpof("add", "tickets", "sheet.csv", *flags)
     assert list(Classifier.load("tickets").labels[3:]) == labels
+
+    ucpof.write("sheet.csv", [(NEW_TEXTS[5], "02-Jan")], ("text", "correct_label"))
+    assert "made a date" in ucpof("add", "tickets", "sheet.csv", status=2).err
 
 
 @pytest.mark.parametrize("name", ["traces.jsonl", "traces.json5"])

@@ -131,6 +131,13 @@ def test_a_file_that_looks_multi_label_stops_a_single_label_read(one, file):
         one(file)
 
 
+@pytest.mark.parametrize("cell", [json.dumps({"choices": NAMES}), repr(NAMES), json.dumps(NAMES)])
+def test_a_list_of_quoted_labels_is_not_offered_as_one_label(one, cell):
+    with pytest.raises(InputError, match="--multi-label") as refusal:
+        one(csv_of(["fees", cell]))
+    assert "--single-label" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("cells", [["good", "bad", "good/bad"], ["[0, 10]", "[10, 20]", "(20, 30]"]])
 def test_labels_that_look_like_several_can_be_confirmed_and_then_are_known(read, one, cells):
     with pytest.raises(InputError, match="--single-label"):
@@ -156,6 +163,11 @@ def test_only_accepted_rows_are_examples(read, one, several, words):
     assert read.said("4 rows are left out, since their 'answer'")
 
 
+def test_rejected_rows_are_no_examples_whatever_the_others_are_called(one):
+    with pytest.raises(InputError, match="'answer' is 'fine'"):
+        one(csv_of([[label, "fine" if n else "reject"] for n, label in enumerate(ONES)], "label", "answer"))
+
+
 def test_verdicts_may_be_the_labels_and_other_answers_drop_no_row(one):
     assert one(csv_of(["accept", "reject"], "answer")) == ["accept", "reject"]
     assert one(csv_of([[label, "We are sorry"] for label in ONES], "label", "answer")) == ONES
@@ -179,6 +191,8 @@ def test_commas_in_labels_that_commas_join_need_the_list_of_labels(several):
     with pytest.raises(InputError, match="is 'Cards, lost or stolen' one label") as refusal:
         several(file)
     assert "--label-separator" not in str(refusal.value)
+    with pytest.raises(InputError, match="is 'Cards, lost or stolen' one label"):
+        several(file, label_separator=",")
     known = sorted({label for own in TICKED for label in own})
     assert several(file, known) == several(file, known, label_separator=",") == TICKED
     assert several(csv_of(map("; ".join, TICKED))) == TICKED

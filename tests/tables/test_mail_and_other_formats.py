@@ -103,3 +103,9 @@ def test_lines_that_only_recall_a_format_stay_lines(read, lines):
 def test_a_cell_may_hold_another_format(read):
     text = "see this\n| a | b |\n|---|---|\n| 1 | 2 |"
     assert read.pairs("a.csv", f'text,label\n"{text}",a') == [(text, "a")]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_mailbox_may_have_any_line_ends(read, end):
+    mail = "From a@example.com Mon Mar  3 09:00:00 2025\nSubject: Café\n\nIt is\nclosed\n\n"
+    assert read.texts("a.mbox", (mail * 2).replace("\n", end).encode()) == ["Café\nIt is\nclosed"] * 2

@@ -398,3 +398,35 @@ def test_an_export_gives_the_priors_labels_also_without_ucpof(shell):
         float(session.get_modelmeta().custom_metadata_map["threshold"])
         == shell("info", "small", "--json").json["label_threshold"]
     )
+
+
+def labels_of(folder):
+    return {text: set(own) for text, own in Classifier.load(folder).examples}
+
+
+def test_examples_keep_the_labels_that_a_table_has_no_column_for(shell):
+    expected, flags = labels_of("multi"), [(1, 0), (0, 1), (0, 0), (1, 1)]
+    for names in (["urgent", "vip"], ["vip", "billing"]):
+        rows = [(text, *own) for text, own in zip(MULTI_TEXTS, flags, strict=False)]
+        said = shell("add", "multi", shell.write("flags.csv", rows, ["text", *names])).err
+        for text, *own in rows:
+            expected[text] = expected[text] - set(names) | {n for n, on in zip(names, own, strict=True) if on}
+        assert labels_of("multi") == expected
+        assert "says nothing of" in said
+
+
+async def test_examples_keep_the_labels_that_a_data_frame_has_no_column_for(folder):
+    async with Classifier.load(folder) as classifier:
+        await classifier.add(MULTI_TEXTS[:2], pd.DataFrame({"urgent": [1, 0], "vip": [0, 1]}))
+    now = dict(classifier.examples)
+    assert [set(now[text]) for text in MULTI_TEXTS[:2]] == [
+        {*MULTI_LABELS[0], "urgent"},
+        {*MULTI_LABELS[1], "vip"},
+    ]
+
+
+def test_a_confirmed_label_of_a_sheet_is_not_split_at_its_comma(shell):
+    shell.write("sheet.csv", [("my card is gone", "billing, Cards, lost")], ["text", "correct_label"])
+    assert "'Cards'" in shell("add", "multi", "sheet.csv", status=2).err
+    shell("add", "multi", "sheet.csv", "--new-label", "Cards, lost")
+    assert labels_of("multi")["my card is gone"] == {"billing", "Cards, lost"}

@@ -26,7 +26,7 @@ def add_parser(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="LABEL",
-        help="confirm a review sheet's new label that looks like a misspelling of an old one",
+        help="confirm a new label that a sheet brings; repeat it for several",
     )
     add_set_option(parser)
     add_table_options(parser, labelled=True)
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if args.remove:
         work = partial(classifier.remove, read_texts(args.examples, options, console.say))
     else:
-        table = classifier.read(args.examples, options, console.say)
+        table = classifier.read(args.examples, options, console.say, new_labels=args.new_label)
         work = partial(
             classifier.hold_out if args.hold_out else classifier.add, table, new_labels=args.new_label
         )

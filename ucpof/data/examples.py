@@ -10,7 +10,7 @@ from ucpof.data.labels import LabelFinder, LabelSpec
 from ucpof.data.texts import LabelledRow, excerpt, normalize
 from ucpof.errors import ConfigError
 
-_LISTED = 10
+LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def collapse(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[
 
 
 def listing(heading: str, lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
-    return "\n  ".join([heading, *lines[:_LISTED], *more])
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    return "\n  ".join([heading, *lines[:LISTED], *more])
 
 
 def merge(rows: Sequence[LabelledRow], labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:

@@ -69,9 +69,13 @@ def check_label_sets(values: Any, name: str, known: Sequence[Label] = ()) -> lis
     lists = list(map(check_label_list, rows, locations))
     if columns and lists and not is_indicator(lists, ()):
         raise InputError(f"{name} is a table, so it must hold only 0 and 1, with a column for each label.")
-    # Numbered columns are the default of a data frame, and name nothing.
-    named = columns and not (known and columns == list(range(len(columns))))
-    return as_label_sets(lists, locations, columns if columns and named else known)
+    return as_label_sets(lists, locations, named_columns(values) or known or columns or ())
+
+
+def named_columns(values: Any) -> list[Label]:
+    """Of a data frame of 0 and 1. Numbered columns are its default, and name nothing."""
+    columns = [check_label(each, "A column's name") for each in getattr(values, "columns", ())]
+    return columns if len(columns) > 1 and columns != list(range(len(columns))) else []
 
 
 def indicator_labels(values: Any, name: str) -> list[Label]:

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 
-from ucpof.data.examples import Example, listing
+from ucpof.data.examples import LISTED, Example, listing
 from ucpof.data.labels import (
     NO_LABEL,
+    Label,
     LabelFinder,
     LabelSpec,
     fits_no_label,
     label_key,
+    label_set,
     members,
     resolve_labels,
 )
@@ -93,32 +95,38 @@ def _read(
     return labels, examples, marked, notes
 
 
-def refuse_misspelt_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirmed: Sequence[str]) -> None:
-    """For labels that were typed by hand. The `confirmed` ones are meant to be new."""
+def refuse_new_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirmed: Sequence[str]) -> None:
+    """For a sheet, where a typo, a note or a spreadsheet's date is likelier than a new label."""
     finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), []
-    spellings = [(label_key(spec.label), spec.label) for spec in fitted.labels]
-    spellings += [("fits no label", NO_LABEL), ("no label", NO_LABEL)]
+    spellings = {label_key(spec.label): spec.label for spec in fitted.labels} | {"fits no label": NO_LABEL}
+    dated = any(re.search(r"\d[-/.:]\d", key) for key in spellings)
     for typed, location in ((label, row.location) for row in rows for label in members(row.label)):
-        key = label_key(typed)
-        if key not in seen and finder.find(typed) is None:
+        if (key := label_key(typed)) not in seen and finder.find(typed) is None:
             seen.add(key)
-            if meant := [label for spelling, label in spellings if _is_typo(key, spelling)]:
-                found.append(f"{location}: {typed!r}. Did you mean {meant[0]!r}?")
+            if dated and re.search(r"\d", key):  # The nearest spelling says nothing about these.
+                hint = " The spreadsheet may have made a date of a label."
+            else:
+                close = get_close_matches(key, spellings, n=1, cutoff=0.75) if len(found) < LISTED else []
+                hint = f" Did you mean {spellings[close[0]]!r}?" if close else ""
+            found.append(f"{location}: {typed!r}.{hint}")
     if found:
         raise InputError(
-            listing("Nothing was saved, because a label looks misspelt:", found)
-            + "\nCorrect the sheet. If a label really is new, confirm it with --new-label LABEL."
+            listing("Nothing was saved, because the sheet has labels that the classifier lacks:", found)
+            + "\nCorrect or empty those cells. If a label really is new, confirm it with --new-label LABEL."
         )
 
 
-def _is_typo(typed: str, label: str) -> bool:
-    """One letter differs, or two in a long label. Labels with other numbers, as in `tier_3`, are others."""
-    typed, label = (re.sub(r"[\s_()-]", "", each) for each in (typed, label))
-    length = max(len(typed), len(label))
-    if re.findall(r"\d+", typed) != re.findall(r"\d+", label) or length < 3:
-        return False
-    same = sum(block.size for block in SequenceMatcher(None, typed, label).get_matching_blocks())
-    return length - same <= (1 if length < 8 else 2)
+def with_kept_labels(
+    fitted: Fitted, rows: Sequence[LabelledRow], covered: Collection[Label]
+) -> list[LabelledRow]:
+    """For rows that speak only of the `covered` labels: an example keeps its others."""
+    keys, labels = set(map(label_key, covered)), fitted.model.scorer.labels
+    old = {normalize(each.text): fitted.task.target(labels, each.label) for each in fitted.data.examples}
+
+    def kept(text: str) -> list[Label]:
+        return [each for each in members(old.get(normalize(text), ())) if label_key(each) not in keys]
+
+    return [row._replace(label=label_set([*members(row.label), *kept(row.text)])) for row in rows]
 
 
 def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ucpof.data.labels import LabelFinder, as_label, target_key
 from ucpof.data.texts import LabelledRow, check_text, text_hash
-from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_misspelt_labels
+from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_new_labels
 from ucpof.scoring.metrics import wilson
 from ucpof.tables import Labelled
 from ucpof.tables.labels.random_slice import Draw, RandomRow, check_whole, missing_rows
@@ -47,7 +47,7 @@ def plan_rows(
 ) -> Edit:
     """For `rows` from a program, or from a `table`, which may be a filled-in sheet."""
     if table and is_reviewed(table.label_column):
-        refuse_misspelt_labels(fitted, rows, new_labels)
+        refuse_new_labels(fitted, rows, new_labels)
     drawn = table.drawn if table else _as_random_rows(rows) if hold_out else []
     edit = plan_sheet(fitted, rows, drawn, hold_out=hold_out)
     return replace(edit, notes=[*error_rates(drawn), *edit.notes])

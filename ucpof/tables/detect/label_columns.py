@@ -59,7 +59,7 @@ def find_label_columns(
             if others := [column for column in flags if column not in own]:
                 notify(
                     f"{table.name}: {listing(others)} are no labels of the classifier, and are left out. "
-                    f"For new labels, name every label's column with {_FLAG}."
+                    "If one is a new label, add it with --new-label."
                 )
             return own, True
         stems = {column: name_key(column).rstrip("0123456789 .") for column in free}

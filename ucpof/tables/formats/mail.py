@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import io
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -28,15 +29,18 @@ _HEADERS = ("message_id", "date", "from", "to", "subject")
 
 def read_mail(source: Source, encoding: str | None, stack: ExitStack) -> Table:
     """`text` is the subject and the body. `encoding` is for a body that names none."""
-    messages = enumerate(_messages(stack.enter_context(source.open()), source.name), 1)
+    # Any line end becomes \n, and no other byte changes.
+    lines = stack.enter_context(io.TextIOWrapper(stack.enter_context(source.open()), "latin-1"))
+    messages = enumerate(_messages(lines, source.name), 1)
     rows = (_row(content, f"{source.name}, message {number}", encoding) for number, content in messages)
     return Table(source.name, rows, (*_HEADERS, "body", "text"))
 
 
-def _messages(file: IO[bytes], name: str) -> Iterator[bytes]:
+def _messages(lines: IO[str], name: str) -> Iterator[bytes]:
     """`mailbox.mbox` takes only a path, and would start a message at any line that begins with `From `."""
     message, boxed = bytearray(), False
-    for line in iter(partial(file.readline, MAX_MAIL_BYTES + 1), b""):
+    for read in iter(partial(lines.readline, MAX_MAIL_BYTES + 1), ""):
+        line = read.encode("latin-1")
         line = line if message else line.removeprefix(b"\xef\xbb\xbf").lstrip()
         if line.startswith(b"From ") and (not message or (boxed and re.match(MBOX_START, line))):
             if message:

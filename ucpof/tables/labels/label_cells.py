@@ -87,6 +87,8 @@ def split_cells(
         separator = _find_separator(rest, counts, known, seen, notify)
     separators = [*([separator] if separator else []), *(_TYPED if typed else ())]
     split |= {cell: _parts(cell, separators, known) for cell in rest}
+    if separator == "," and not typed:
+        _refuse_inseparable(split, where, counts, known)
     return [
         check_label_list(split[cell], location) if own is None else own
         for cell, location, own in zip(cells, locations, lists, strict=True)
@@ -206,11 +208,8 @@ def _find_separator(
         return 2 * shown >= len(rows[separator]) > 0
 
     plain = [each for each in _PLAIN if rows[each]]
-    if not plain and (glued := _inseparable(rows[","], counts, alone)):
-        raise InputError(
-            f"{cells[glued[0]]}: is {excerpt(glued[1])} one label or several? Its parts only occur together. "
-            "List the labels in a file for `fit --labels`, or for `add` name the new ones with --new-label."
-        )
+    if not plain:
+        _refuse_inseparable(rows[","], cells, counts, alone)
     found = plain + [each for each in _AMBIGUOUS if is_shown(each)]
     if len(found) == 1:
         notify(
@@ -232,10 +231,12 @@ def _find_separator(
     )
 
 
-def _inseparable(rows: dict[str, list[str]], counts: Counter[str], alone: set[str]) -> tuple[str, str] | None:
-    """A cell, and two of its parts that recur and are never apart, as in `Fees, receipts and refunds`."""
-    ending = alone | {label_key(parts[-1]) for parts in rows.values()}
-    beginning = alone | {label_key(parts[0]) for parts in rows.values()}
+def _refuse_inseparable(
+    rows: dict[str, list[str]], where: dict[str, str], counts: Counter[str], alone: Collection[str]
+) -> None:
+    """Two parts of a cell that recur and are never apart may be one, as in `Fees, receipts and refunds`."""
+    ending = {*alone, *(label_key(part) for parts in rows.values() for part in parts[-1:])}
+    beginning = {*alone, *(label_key(part) for parts in rows.values() for part in parts[:1])}
     pairs, before = Counter[tuple[str, str]](), defaultdict(set)
     for cell, parts in rows.items():
         for left, right in pairwise(map(label_key, parts)):
@@ -250,5 +251,8 @@ def _inseparable(rows: dict[str, list[str]], counts: Counter[str], alone: set[st
                 and left not in ending
                 and right not in beginning
             ):
-                return cell, ", ".join(pair)
-    return None
+                raise InputError(
+                    f"{where[cell]}: is {excerpt(', '.join(pair))} one label or several? Its parts only "
+                    "occur together. List the labels in a file for `fit --labels`, or for `add` name the new "
+                    "ones with --new-label."
+                )

@@ -117,8 +117,9 @@ def _accepted(found: LabelRows, notify: Notify) -> Iterator[Row]:
     table, taken = found.table, [*found.text_columns, *found.columns]
 
     def is_verdict(column: str) -> bool:
-        words = [label_key(value) in _VERDICTS for value in head_values(table, column)]
-        return column not in taken and sum(words) > len(words) / 2
+        words = [label_key(value) for value in head_values(table, column)]
+        mostly = sum(word in _VERDICTS for word in words) > len(words) / 2
+        return column not in taken and (mostly or not {"reject", "rejected"}.isdisjoint(words))
 
     column = next((c for c in table.columns if name_key(c) in ("answer", "verdict") and is_verdict(c)), None)
     for row in table:

@@ -1,5 +1,6 @@
 """Reads a table whose texts have one label each. One that seems to have several is refused."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ def _only_label(found: LabelRows, at: int, labels: Sequence[Label]) -> Label:
     if not labels:
         several = "" if is_blank(cell) or isinstance(cell, int) else f" {_SEVERAL}"
         raise InputError(f"{location}: the label is missing. Give the row one, or remove it.{several}")
-    if isinstance(cell, str):
+    if isinstance(cell, str) and not re.search(r"[\"']", cell):  # Quoted labels are a list beyond doubt.
         otherwise = f"If {excerpt(cell)} is one label, pass --single-label."
     elif found.column or found.flags:
         otherwise = "Otherwise keep one."

@@ -41,8 +41,15 @@ def read_multi_labelled(
     drawn = _with_guesses(read_slice(found.table, found.sheet, rows), keys)
     rows = rows if found.sheet or not column else _rows_of_one_text_joined(rows, notify)
     notify(found.describe())
-    notify(_describe(rows, found.columns))
-    return Labelled(rows, found.text_columns, column, drawn, _covered(found), found.picked, found.left_out)
+    covered = _covered(found)
+    notify(_describe(rows, found.columns, in_cells=covered is None))
+    spoken = target_key(covered or ())
+    if covered and (silent := [each for each in known if label_key(each) not in spoken]):
+        notify(
+            f"{found.table.name} says nothing of {listing(silent)}. Where it is added, examples keep those "
+            "labels. Any other text counts as without them."
+        )
+    return Labelled(rows, found.text_columns, column, drawn, covered, found.picked, found.left_out)
 
 
 def _without_mark(labels: list[Label], location: str) -> list[Label]:
@@ -76,10 +83,11 @@ def _rows_of_one_text_joined(rows: list[LabelledRow], notify: Notify) -> list[La
     ]
 
 
-def _describe(rows: Sequence[LabelledRow], columns: Sequence[str]) -> str:
+def _describe(rows: Sequence[LabelledRow], columns: Sequence[str], *, in_cells: bool) -> str:
     sizes = [len(members(row.label)) for row in rows]
     counts = describe_labels([label for row in rows for label in members(row.label)], columns)
-    hint = " If a cell holds several, name what joins them with --label-separator." * (max(sizes) == 1)
+    hint = " If a cell holds several, name what joins them with --label-separator."
+    hint *= in_cells and max(sizes) == 1
     return f"{counts} Texts with several: {sum(n > 1 for n in sizes):,}. With none: {sizes.count(0):,}.{hint}"
 
 
