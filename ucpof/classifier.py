@@ -28,10 +28,11 @@ from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.pipeline import Pipeline
-from ucpof.labelling.editing import Edit, check_editable, plan_removing, with_kept_labels
+from ucpof.labelling.editing import Edit, check_editable, with_kept_labels
 from ucpof.labelling.review import review_sheet
 from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
 from ucpof.labelling.suggestions import Suggestion, suggest
+from ucpof.model.cache import forget
 from ucpof.storage.folder import Destination
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
 from ucpof.system.progress import Progress, quiet
@@ -151,7 +152,7 @@ class Classifier:
         or wrote it.
         """
         folder = Path(path.path if isinstance(path, Destination) else path).expanduser().resolve()
-        fitted = self.fitted if with_overrides else self.fitted.with_overrides(self._overridden)
+        fitted = self.fitted if with_overrides else self.fitted.with_overrides(self._overridden, saved=True)
         self._manifests[folder] = write_folder(
             fitted, path, None if overwrite else self._manifests.get(folder)
         )
@@ -378,8 +379,13 @@ class Classifier:
     async def remove(
         self, texts: Iterable[str], *, dry_run: bool = False, progress: Progress | None = None
     ) -> str:
-        """Remove texts from the classifier, and say what changed. Otherwise it is like `add`."""
+        """Erase texts from every part of the classifier, and at once from the cache. It is like `add`."""
+        with fork_unsafe():
+            from ucpof.labelling.removing import plan_removing
+
         checked = await self._texts(texts)
+        if not dry_run:
+            await asyncio.to_thread(forget, checked)
         return await self._edit(lambda fitted: plan_removing(fitted, checked), dry_run, progress)
 
     async def refit(

@@ -241,8 +241,8 @@ def _base_rates(fitted: Fitted) -> Prediction:
     """The answer to a text that says nothing: each label's share of the examples, with one more of each."""
     labels, task = fitted.model.scorer.labels, fitted.task
     counts, total = (
-        task.counts(fitted.data.examples, len(labels)).tolist(),
-        len(fitted.data.examples) + len(labels),
+        task.counts(fitted.data.counted, len(labels)).tolist(),
+        len(fitted.data.counted) + len(labels),
     )
     shares = {label: (count + 1) / total for label, count in zip(labels, counts, strict=True)}
     best = max(shares, key=shares.__getitem__)

@@ -17,6 +17,7 @@ from retrieval import Embedder
 from tests.changes import with_encoder
 from tests.sample_data import LABELS, NEW_TEXTS, TEXTS
 from ucpof import Classifier, FolderError
+from ucpof.data.texts import text_hash
 from ucpof.model.embedder import FineTunedWeights
 from ucpof.model.onnx_encoder import OnnxEncoder
 from ucpof.model.torch_encoder import TorchEncoder
@@ -116,7 +117,8 @@ def test_a_guarantee_is_checked_again_on_the_exports_own_answers(ucpof):
     source, export = read_folder("sure"), read_folder("out")
     assert (export.error_guarantee, export.trace_set.source) == (0.1, "validation")
     before, after = (each.trace_set.traces[0] for each in (source, export))
-    served = ucpof("classify", "out", "--text", after.text, "--json").json
+    text = next(each.text for each in source.trace_set.traces if text_hash(each.text) == after.hash)
+    served = ucpof("classify", "out", "--text", text, "--json").json
     assert before.first.prior != pytest.approx(after.first.prior, abs=1e-6)
     assert served["confidence"] == pytest.approx(export.trace_set.replay(export.rules)[0].confidence)
 

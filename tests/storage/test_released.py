@@ -128,7 +128,7 @@ def test_a_setting_that_no_migration_gives_is_refused_and_never_gets_a_new_defau
 
 def test_every_field_of_the_head_and_of_the_training_data_is_saved():
     assert set(saving._HEAD_ARRAYS) == {each.name for each in fields(Head)}
-    texts = {"examples", "shots", "other_texts"}
+    texts = {"examples", "shots", "other_texts", "omitted"}
     assert saving._DATA_ARRAYS.keys() | texts == {each.name for each in fields(TrainingData)}
 
 

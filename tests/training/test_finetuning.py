@@ -209,7 +209,8 @@ def test_add_keeps_the_weights_and_the_temperature_and_learns_a_new_label(tuned,
 
 
 def test_a_removed_example_that_the_embedder_learnt_is_never_traced(tuned, ucpof):
-    ucpof("add", "tuned", ucpof.write("one.csv", [(TEXTS[0], LABELS[0])]), "--remove")
+    said = ucpof("add", "tuned", ucpof.write("one.csv", [(TEXTS[0], LABELS[0])]), "--remove").out
+    assert "stays in its weights until you refit" in said
     ucpof.write("rows.csv", zip(TEXTS[:1] + NEW_TEXTS, LABELS[:1] + NEW_LABELS, strict=True))
     ucpof("trace", "tuned", "rows.csv", "--out", "traces.json")
     assert Traces.load("traces.json").texts == NEW_TEXTS

@@ -14,7 +14,7 @@ def add_parser(commands: Commands) -> None:
     add_folder(parser)
     parser.add_argument("examples", metavar="EXAMPLES", help="a labelled table, or a filled-in sheet")
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("--remove", action="store_true", help="remove the table's texts from the examples")
+    what.add_argument("--remove", action="store_true", help="erase the table's texts from the classifier")
     what.add_argument(
         "--hold-out",
         action="store_true",

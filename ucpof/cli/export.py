@@ -20,6 +20,11 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--int8", action="store_true", help="quantize: smaller and faster, a few answers change"
     )
+    parser.add_argument(
+        "--with-examples",
+        action="store_true",
+        help="keep the examples, for explain to show",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a classifier that is in DIR2")
     add_set_option(parser, "embedder.path=FOLDER")
     parser.set_defaults(run=run)
@@ -28,7 +33,13 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     from ucpof import export_classifier
 
-    export = partial(export_classifier, int8=args.int8, overwrite=args.overwrite, overrides=overrides(args))
+    export = partial(
+        export_classifier,
+        int8=args.int8,
+        with_examples=args.with_examples,
+        overwrite=args.overwrite,
+        overrides=overrides(args),
+    )
     classifier = complete(lambda progress: export(args.folder, args.out, progress=progress))
     console.show(classifier.summary)
     console.say(f"Saved the export in {args.out}.")

@@ -45,6 +45,8 @@ def _write_examples(classifier: "Classifier", args: argparse.Namespace) -> str:
             "A multiple-choice classifier does not keep its examples, so there are none to write."
         )
     pairs = [(text, as_label(target)) for text, target in classifier.examples]
+    if not pairs and classifier.info.exported:
+        raise InputError("This export holds no examples. Write them from the folder that it was made from.")
     if not pairs:
         raise InputError("This classifier is zero-shot, so it has no examples to write.")
     # By this column, readers know a CSV for ucpof's own, and take the guards off texts like formulas.

@@ -57,13 +57,14 @@ class Trace:
     """Both passes for one labelled row. `reflection` is None where there is nothing to retrieve.
 
     Without a language model, `first` is a bare `HeadResult`. `label` is -1 for a text that fits none,
-    and in multi-label a bit mask.
+    and in multi-label a bit mask. An export has the `hash` of a text that it left out.
     """
 
     text: str
     label: int
     first: FirstPass | HeadResult
     reflection: Reflection | None
+    hash: str = ""
 
 
 @dataclass(frozen=True)

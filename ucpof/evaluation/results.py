@@ -148,13 +148,12 @@ async def served(
 
 def _overlap(fitted: Fitted, rows: Sequence[LabelledRow]) -> tuple[int, list[bool]]:
     """How many rows are labelled texts that the classifier has met, and which rows it has not met at all."""
-    others = fitted.data.other_texts
-    examples = (example.text for example in (*fitted.data.examples, *fitted.data.shots))
-    labelled = set(map(text_hash, (*examples, *others.out_of_scope, *fitted.traced_texts)))
-    keys, self_trained = [text_hash(row.text) for row in rows], set(map(text_hash, others.unlabelled))
+    texts = (*(shot.text for shot in fitted.data.shots), *fitted.traced_texts)
+    labelled = fitted.data.learnt.union(map(text_hash, texts), fitted.trace_set.hashes)
+    keys = [text_hash(row.text) for row in rows]
     if overlap := sum(key in labelled for key in keys):
         words = (
             "%d of the %d rows overlap the classifier's examples or measured rows, so the metrics flatter it."
         )
         logger.warning(words, overlap, len(rows))
-    return overlap, [key not in labelled and key not in self_trained for key in keys]
+    return overlap, [key not in labelled and key not in fitted.seen for key in keys]

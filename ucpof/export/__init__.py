@@ -18,11 +18,15 @@ async def export_classifier(
     out: str | os.PathLike[str],
     *,
     int8: bool = False,
+    with_examples: bool = False,
     overwrite: bool = False,
     overrides: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Classifier:
-    """Save in `out` a copy of the classifier in `folder` that runs without torch, and return it."""
+    """Save in `out` a copy of the classifier in `folder` that runs without torch, and return it.
+
+    It holds none of the user's texts, or `with_examples` only the examples, for `explain` to show.
+    """
     from ucpof.export.rules import without_llm
 
     source = Classifier.load(folder, overrides).fitted
@@ -37,6 +41,8 @@ async def export_classifier(
         import_extra(module, "onnx")
     from ucpof.export.exporting import export
 
-    exported = Classifier(await export(source, alone, int8=int8, progress=progress or quiet))
+    exported = Classifier(
+        await export(source, alone, int8=int8, with_examples=with_examples, progress=progress or quiet)
+    )
     exported.save(destination)
     return exported

@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ucpof.export.graph import pack
 from ucpof.export.head import PROBABILITIES, add_head
 from ucpof.export.int8 import quantize
 from ucpof.export.rules import calibrated, what_is_lost, with_abstention
+from ucpof.export.texts import without_texts
 from ucpof.export.tokenizer import Spellings, export_tokenizer
 from ucpof.model.embedder import START_ONLY, Embedded, Embedder
 from ucpof.model.head import hash_terms
@@ -36,7 +38,9 @@ _COMPARED_TEXTS, _SPELLING_TEXTS = 500, 20_000
 _MAX_DISTANCE = {"float32": 1e-4, "int8": 0.2}
 
 
-async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progress) -> Fitted:
+async def export(
+    source: Fitted, alone: Fitted, *, int8: bool, with_examples: bool, progress: Progress
+) -> Fitted:
     """`alone` is `without_llm(source)`. The result's summary says what the export lost."""
     precision, given = "int8" if int8 else "float32", _own_texts(source)
     texts = await compute(lambda: list(map(source.model.reader.read, given)))
@@ -87,7 +91,9 @@ async def export(source: Fitted, alone: Fitted, *, int8: bool, progress: Progres
     )
     if int8 and 2 * examples > len(texts):
         agreement += " A classifier is sure of its examples, so more labels will change on new texts."
-    fitted = replace(fitted, notes=(*fitted.notes, agreement, *what_is_lost(source)))
+    holds = "It holds your examples, and no other text." if with_examples else "It holds none of your texts."
+    fitted = without_texts(fitted, with_examples=with_examples)
+    fitted = replace(fitted, notes=(*fitted.notes, agreement, *what_is_lost(source), holds))
     return replace(fitted, summary="\n".join([summarise(fitted), *notices]))
 
 
@@ -102,9 +108,10 @@ def _convert(embedder: Embedder, source: Fitted, int8: bool) -> tuple[onnx.Model
         tokenizer = export_tokenizer(encoder.loaded)
         model = trace_body(encoder, leading=source.model.head.leading_weights.size > 0)
     except Exception as error:  # An unusual architecture fails in many ways.
+        versions = ", ".join(f"{each} {version(each)}" for each in ("torch", "transformers", "onnxscript"))
         raise BackendError(
-            f"The embedder {name!r} cannot be converted to ONNX ({first_line(error)}). Fit with another "
-            "embedder.name, such as the default."
+            f"The embedder {name!r} cannot be converted to ONNX with {versions} "
+            f"({first_line(error.__cause__ or error)}). Upgrade those, or fit with another embedder.name."
         ) from error
     if int8:
         quantize(model)

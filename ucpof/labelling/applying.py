@@ -29,16 +29,17 @@ async def apply_edit(
 
     The old pipeline keeps working. The two share their models and their limit, so close only the new one.
     """
-    after = _with_other_texts(before, edit.other_texts)
-    if not edit.teaches(before):
+    start = edit.erased or before
+    after, rewords = _with_other_texts(start, edit.other_texts), _changes_prompts(edit, before)
+    if not (rewords or edit.teaches(before)):
         return after, None
     old = await models.get()
     embedder = old.embedder or await before.model.open_embedder()
-    after, language_model = await _with_new_head(after, edit, before, embedder, progress), None
+    after, language_model = await _with_new_head(after, edit, start, embedder, progress), None
     if (llm := after.model.llm) and not after.model.head.counts.all():
         # The head alone would hardly ever answer a label without examples.
         llm = replace(llm, policy=replace(llm.policy, fast_lane=None))
-    if (edit.labels, edit.shots) != (before.labels, before.data.shots):
+    if rewords:
         if llm:
             from ucpof.llm.fitting import LlmFitting
 
@@ -53,6 +54,11 @@ async def apply_edit(
     return after, replace(
         new, limiter=old.limiter, language_model=(new if language_model else old).language_model
     )
+
+
+def _changes_prompts(edit: Edit, before: Fitted) -> bool:
+    lost_probes = bool(edit.erased and edit.erased.prompts_fingerprint != before.prompts_fingerprint)
+    return lost_probes or (edit.labels, edit.shots) != (before.labels, before.data.shots)
 
 
 async def _with_new_head(
@@ -73,8 +79,7 @@ async def _with_new_head(
             draft = replace(
                 draft, head=await asyncio.to_thread(learn, draft.head, draft.training, None, pool, answers)
             )
-        was, now = ({text_hash(each.text) for each in group.examples} for group in (before.data, data))
-        removed = tuple(sorted(was.union(before.history.removed) - now))
+        removed = tuple(sorted(before.data.learnt.union(before.history.removed) - data.learnt))
         after = replace(after, history=replace(after.history, removed=removed))
     else:
         draft = await fit_head(draft, progress, choose_features=not has_chosen_features(before))

@@ -61,7 +61,7 @@ def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
 def _validation(fitted: Fitted) -> list[LabelledRow]:
     trace_set = fitted.trace_set
     traces = () if trace_set.source == "examples" else trace_set.traces
-    return [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in traces]
+    return [LabelledRow(trace.text, trace_set.target(trace), "traces") for trace in traces if not trace.hash]
 
 
 def _replayed(fitted: Fitted) -> dict[str, Prediction]:
@@ -100,5 +100,5 @@ def _placed_like(before: Fitted, after: Fitted) -> Fitted:
         for key in new if old["name"] == new["name"] else ():
             if new[key] != old[key]:
                 with suppress(ConfigError):  # It refuses all but where a model runs.
-                    before = before.with_overrides({f"{table}.{key}": new[key]})
+                    before = before.with_overrides({f"{table}.{key}": new[key]}, saved=True)
     return before

@@ -1,4 +1,4 @@
-"""Plans what adding, relabelling or removing examples makes of a classifier's texts and labels."""
+"""Plans what adding or relabelling examples makes of a classifier's texts and labels."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -25,21 +25,25 @@ from ucpof.training.fitted import Fitted
 
 @dataclass(frozen=True)
 class Edit:
-    """What a classifier would hold afterwards, and the change in words."""
+    """What a classifier would hold afterwards, and the change in words.
+
+    Where it removes texts, `erased` is the classifier without what it had measured or noted of them.
+    """
 
     labels: tuple[LabelSpec, ...]
     examples: tuple[Example, ...]
     shots: tuple[Example, ...]
     other_texts: OtherTexts
     notes: list[str]
+    erased: Fitted | None = None
 
     def changes(self, fitted: Fitted) -> bool:
-        return self.teaches(fitted) or self.other_texts != fitted.data.other_texts
+        return bool(self.erased) or self.teaches(fitted) or self.other_texts != fitted.data.other_texts
 
     def teaches(self, fitted: Fitted) -> bool:
         """Whether the head has to follow."""
-        before = fitted.labels, fitted.data.examples, fitted.data.other_texts.out_of_scope
-        return (self.labels, self.examples, self.other_texts.out_of_scope) != before
+        before = fitted.labels, fitted.data.examples, fitted.data.other_texts.learnt
+        return (self.labels, self.examples, self.other_texts.learnt) != before
 
 
 def check_editable(fitted: Fitted, what: str = "given examples") -> None:
@@ -62,7 +66,7 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
     labels, new, marked, notes = _read(fitted, free)
     if count := len(rows) - len(free):
         notes.append(f"Rows that were not added, because their texts are held out for validation: {count:,}.")
-    old = {text: examples for text, examples in _by_text(fitted.data.examples).items() if text not in marked}
+    old = {text: examples for text, examples in by_text(fitted.data.examples).items() if text not in marked}
     known_marks = {normalize(text): text for text in fitted.data.other_texts.out_of_scope}
     marks = [words for text, words in known_marks.items() if text not in new]
     marks += [words for text, words in marked.items() if text not in known_marks]
@@ -79,7 +83,7 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
         hint = f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
         notes.append(f"New label: {spec.label!r}.{hint}")
     others = replace(fitted.data.other_texts, out_of_scope=tuple(marks))
-    return _settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, others, notes)
+    return settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, others, notes)
 
 
 def _read(
@@ -90,8 +94,8 @@ def _read(
     labels = resolve_labels(fitted.labels, seen, {}, {})
     rows = [row._replace(label=NO_LABEL) if fits_no_label(row.label) else row for row in rows]
     given, notes = fitted.task.collapse(rows, [*labels, LabelSpec(NO_LABEL)])
-    examples = _by_text([each for each in given if len(labels) not in fitted.task.positions(each.label)])
-    marked = {text: group[0].text for text, group in _by_text(given).items() if text not in examples}
+    examples = by_text([each for each in given if len(labels) not in fitted.task.positions(each.label)])
+    marked = {text: group[0].text for text, group in by_text(given).items() if text not in examples}
     return labels, examples, marked, notes
 
 
@@ -129,42 +133,16 @@ def with_kept_labels(
     return [row._replace(label=label_set([*members(row.label), *kept(row.text)])) for row in rows]
 
 
-def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
-    """From the examples and the marked texts. A text that is neither goes from the held-out rows."""
-    check_editable(fitted)
-    old, gone, others = (
-        _by_text(fitted.data.examples),
-        {normalize(text) for text in texts},
-        fitted.data.other_texts,
-    )
-    kept = {text: examples for text, examples in old.items() if text not in gone}
-    if old and not kept:
-        raise InputError(
-            "That would remove every example. For a zero-shot classifier, fit on the labels alone."
-        )
-    marks = tuple(text for text in others.out_of_scope if normalize(text) not in gone)
-    released = set(map(text_hash, gone)) - fitted.data.learnt
-    sampled = tuple(each for each in others.sampled if text_hash(each.text) not in released)
-    removed = len(old) - len(kept)
-    notes = [f"Examples: {removed:,} removed, {len(gone) - removed:,} not there."]
-    if count := len(others.out_of_scope) - len(marks):
-        notes.append(f"Texts that fit no label: {count:,} removed.")
-    if count := len(others.sampled) - len(sampled):
-        unfair = f" The other {len(sampled):,} are no fair sample now, and can support no error guarantee."
-        notes.append(f"Held-out rows: {count:,} removed.{unfair * bool(sampled)}")
-    return _settle(fitted, fitted.labels, kept, replace(others, out_of_scope=marks, sampled=sampled), notes)
-
-
 def plan_unlearning(fitted: Fitted, hashes: Collection[str]) -> Edit:
     """Takes the texts with these hashes from the examples and the marked texts, even the last."""
     kept = [example for example in fitted.data.examples if text_hash(example.text) not in hashes]
     marks = tuple(text for text in fitted.data.other_texts.out_of_scope if text_hash(text) not in hashes)
-    return _settle(
-        fitted, fitted.labels, _by_text(kept), replace(fitted.data.other_texts, out_of_scope=marks), []
+    return settle(
+        fitted, fitted.labels, by_text(kept), replace(fitted.data.other_texts, out_of_scope=marks), []
     )
 
 
-def _by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
+def by_text(examples: Sequence[Example]) -> dict[str, list[Example]]:
     grouped: dict[str, list[Example]] = {}
     for example in examples:
         grouped.setdefault(normalize(example.text), []).append(example)
@@ -175,15 +153,15 @@ def _labels(examples: Sequence[Example]) -> set[int]:
     return {example.label for example in examples}
 
 
-def _settle(
+def settle(
     fitted: Fitted,
     labels: Sequence[LabelSpec],
-    by_text: dict[str, list[Example]],
+    groups: dict[str, list[Example]],
     others: OtherTexts,
     notes: list[str],
 ) -> Edit:
     """Gold shots follow their examples. A label goes with its last example, unless the user listed it."""
-    examples = [example for group in by_text.values() for example in group]
+    examples = [example for group in groups.values() for example in group]
     task = fitted.task
     used = {at for code in _labels(examples) for at in task.positions(code)}
     kept = [at for at, spec in enumerate(labels) if at in used or spec.label in fitted.declared]
@@ -195,8 +173,8 @@ def _settle(
         notes.append(listing("These labels have no examples yet, and are known only by name:", bare))
         if fitted.model.llm and fitted.model.llm.policy.fast_lane:
             notes.append("The fast lane is off until they have some and you refit.")
-    groups = ((shot, by_text.get(normalize(shot.text), [])) for shot in fitted.data.shots)
-    shots = [shot if shot in group else group[0] for shot, group in groups if group]
+    pairs = ((shot, groups.get(normalize(shot.text), [])) for shot in fitted.data.shots)
+    shots = [shot if shot in group else group[0] for shot, group in pairs if group]
     if changed := sum(shot not in shots for shot in fitted.data.shots):
         notes.append(f"Gold shots changed with them: {changed} of {len(fitted.data.shots)}.")
     moved = {old: new for new, old in enumerate(kept)}

@@ -103,9 +103,7 @@ async def _most_useful(
 
     new = [texts[at] for at in positions]
     vectors, guesses = await embed_and_guess(fitted, new, embedder, progress)
-    warm = fitted.model.head_reads_texts and len(fitted.data.examples) >= max(
-        MIN_EXAMPLES, len(fitted.labels)
-    )
+    warm = fitted.model.head_reads_texts and len(fitted.data.counted) >= max(MIN_EXAMPLES, len(fitted.labels))
     margins = np.array([guess.margin for guess in guesses]) if warm else None
     chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
     reason: Reason = "doubtful" if warm else "varied"
@@ -181,10 +179,8 @@ def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Gues
 
 def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
     """Where each text first appears. Validation rows are left out too: as examples they could not measure."""
-    others, trace_set = fitted.data.other_texts, fitted.trace_set
-    labelled = [*(each.text for each in fitted.data.examples), *(each.text for each in others.sampled)]
-    labelled += others.out_of_scope
-    known = {*map(text_hash, labelled), *(trace_set.hashes if trace_set.source != "examples" else ())}
+    sampled, trace_set = (text_hash(each.text) for each in fitted.data.other_texts.sampled), fitted.trace_set
+    known = fitted.data.learnt.union(sampled, trace_set.hashes if trace_set.source != "examples" else ())
     first: dict[str, int] = {}
     for at, text in enumerate(texts):
         first.setdefault(text_hash(text), at)

@@ -52,6 +52,19 @@ class Reader:
         ]
         return replace(blank, boilerplate=tuple(sorted(find_boilerplate(sentences, labels))))
 
+    def without(self, texts: Sequence[str], others: Sequence[str]) -> Self:
+        """Without the words and sentences that it knows from `texts` and from none of the `others`."""
+        blank = replace(self, boilerplate=())
+
+        def sentences(some: Sequence[str]) -> set[str]:
+            lines = (line for text in some for cell in blank._cells(text) for line in cell)
+            return {sentence_hash(each) for line in lines for each in line}
+
+        if own := self._boilerplate & sentences(texts):
+            own -= sentences(others)
+        boilerplate = tuple(each for each in self.boilerplate if each not in own)
+        return replace(self, boilerplate=boilerplate, vocabulary=self.vocabulary.without(texts, others))
+
     def read(self, text: str) -> str:
         """What the embedder and the head get. A language model gets the `words` as they were typed."""
         return self.spelt(self.words(text))

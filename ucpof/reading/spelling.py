@@ -43,6 +43,13 @@ class Vocabulary:
         kept = ((word, count) for word, count in counts.most_common(MAX_WORDS) if count > 1 or _english(word))
         return cls(dict(sorted((_hash(word), count) for word, count in kept)))
 
+    def without(self, texts: Iterable[str], others: Iterable[str]) -> Self:
+        """Without the words of `texts` that none of the `others` has."""
+        own, shared = (
+            {_hash(w) for text in some for w in WORD.findall(text.lower())} for some in (texts, others)
+        )
+        return type(self)({word: n for word, n in self.counts.items() if word in shared or word not in own})
+
     def __contains__(self, word: str) -> bool:
         return _english(word) > 0 or self.was_used(word)
 

@@ -1,8 +1,9 @@
 """The user's texts that a classifier keeps, with their embeddings and their past."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -65,6 +66,31 @@ class OtherTexts:
         """The validation rows that ucpof drew, which never become examples."""
         return tuple(each for each in self.sampled if each.origin != "given")
 
+    @property
+    def texts(self) -> list[str]:
+        return [_text(each) for some in vars(self).values() for each in some]
+
+    def where(self, stays: Callable[[str], bool]) -> Self:
+        kept = {name: tuple(each for each in some if stays(_text(each))) for name, some in vars(self).items()}
+        return type(self)(**kept)
+
+
+def _text(each: Any) -> str:
+    return each if isinstance(each, str) else str(each.text)
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """What an export keeps in place of texts: its examples' `labels`, how many fitted none, and hashes.
+
+    It has `learnt` from some texts with their labels, and from the `others` in another way.
+    """
+
+    labels: tuple[int, ...] = ()
+    out_of_scope: int = 0
+    learnt: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -81,9 +107,15 @@ class TrainingData:
     unlabelled_vectors: Vectors = field(default_factory=lambda: NO_VECTORS)
     unlabelled_leading: Vectors = field(default_factory=lambda: NO_VECTORS)
     unlabelled_neighbors: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    omitted: Omitted = field(default_factory=Omitted)
+
+    @property
+    def counted(self) -> tuple[Example, ...]:
+        """The examples, with blanks for those that an export left out."""
+        return self.examples + tuple(Example("", label) for label in self.omitted.labels)
 
     @cached_property
     def learnt(self) -> frozenset[str]:
         """The hashes of the examples, and of the texts that are marked as fitting no label."""
         texts = [*(each.text for each in self.examples), *self.other_texts.out_of_scope]
-        return frozenset(map(text_hash, texts))
+        return frozenset(map(text_hash, texts)).union(self.omitted.learnt)

@@ -39,6 +39,8 @@ from ucpof.training.regression import label_sums, unit
 
 # A frozen embedder's head gets its temperature from this many examples.
 _SAMPLE = 2000
+# After an edit in multi-label, where each example tells of every label and each fold costs more.
+_EDIT_SAMPLE = 500
 # Leading-token features double the memory of the vectors and the time of the head.
 MAX_FOR_LEADING_FEATURES = 20_000
 
@@ -185,7 +187,8 @@ async def embed(
     order = random.Random(config.seed).sample(range(len(examples)), len(examples))
     copies = Counter(normalize(each.text) for each in examples)  # A text with two labels has no truth.
     sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
-    sample = [] if before and before.model.fine_tuned else sample[: max(_SAMPLE, 2 * config.fitting.traces)]
+    most = _EDIT_SAMPLE if before and not task.has_one_answer else max(_SAMPLE, 2 * config.fitting.traces)
+    sample = [] if before and before.model.fine_tuned else sample[:most]
     groups = await near_duplicates(texts[: len(examples)], vectors[: len(examples)], sample, progress)
     near, truncated = dict(zip(sample, groups, strict=True)), [each.truncated for each in embedded]
     return Draft(

@@ -143,9 +143,9 @@ class Fitted(Record):
         used, idle = (llm, None) if rules.policy else (None, llm)
         return replace(self.with_model(calibration=rules.calibration, llm=used), idle_llm=idle)
 
-    def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
+    def with_overrides(self, overrides: Mapping[str, Any], *, saved: bool = False) -> Self:
         """The same classifier, with changes to where its models run."""
-        return self.with_model(config=with_overrides(self.config, overrides))
+        return self.with_model(config=with_overrides(self.config, overrides, saved=saved))
 
     def as_measured(self) -> Self:
         """With its traces marked as holding for it as it is now."""
@@ -216,7 +216,8 @@ class Fitted(Record):
     @cached_property
     def seen(self) -> frozenset[str]:
         """The hashes of all texts that it has learnt from, with or without their labels."""
-        return self.data.learnt.union(self.history.removed, map(text_hash, self.data.other_texts.unlabelled))
+        unlabelled = map(text_hash, self.data.other_texts.unlabelled)
+        return self.data.learnt.union(self.history.removed, self.data.omitted.others, unlabelled)
 
     @cached_property
     def traced_texts(self) -> frozenset[str]:

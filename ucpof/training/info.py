@@ -43,7 +43,7 @@ class Info:
     def of(cls, fitted: Fitted) -> Self:
         """The first call for a classifier blocks while it replays the traces."""
         config, model, others = fitted.config, fitted.model, fitted.data.other_texts
-        counts = fitted.task.counts(fitted.data.examples, len(fitted.labels)).tolist()
+        counts = fitted.task.counts(fitted.data.counted, len(fitted.labels)).tolist()
         abstention = model.calibration.abstention
         return cls(
             task=fitted.task.name,
@@ -51,8 +51,8 @@ class Info:
                 LabelInfo(spec.label, spec.name, spec.description, counts[at])
                 for at, spec in enumerate(fitted.labels)
             ),
-            examples=len(fitted.data.examples),
-            out_of_scope=len(others.out_of_scope),
+            examples=len(fitted.data.counted),
+            out_of_scope=len(others.out_of_scope) + fitted.data.omitted.out_of_scope,
             unlabelled=len(others.unlabelled),
             sampled=len(others.held_out),
             traces=len(fitted.trace_set.traces),

@@ -25,6 +25,10 @@ MIN_TEXTS = 30
 NEIGHBORS = 8
 
 
+def as_stored(text: str) -> str:
+    return text.strip()[:MAX_TEXT_CHARACTERS]
+
+
 def draw(texts: Sequence[str], labelled: Collection[str], seed: int) -> tuple[str, ...]:
     """A random sample of the different texts that are not `labelled`, within the limits.
 
@@ -32,7 +36,7 @@ def draw(texts: Sequence[str], labelled: Collection[str], seed: int) -> tuple[st
     """
     seen, sample, room = set(map(text_hash, labelled)), dict[int, str](), MAX_CHARACTERS
     for at in random.Random(seed).sample(range(len(texts)), len(texts)):
-        start = texts[at].strip()[:MAX_TEXT_CHARACTERS]
+        start = as_stored(texts[at])
         if len(sample) == MAX_TEXTS or len(start) > room:
             break
         if seen.isdisjoint(keys := (text_hash(start), text_hash(texts[at]))):

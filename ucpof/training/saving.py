@@ -19,7 +19,7 @@ from ucpof.storage.folder_format import MANIFEST
 from ucpof.storage.migrations import Parts
 from ucpof.storage.values import build, dump
 from ucpof.tasks import SavedTask
-from ucpof.training.data import History, OtherTexts, TrainingData
+from ucpof.training.data import History, Omitted, OtherTexts, TrainingData
 from ucpof.training.fitted import Fitted, Record
 from ucpof.training.trace_set import TraceSet
 
@@ -94,6 +94,7 @@ def _to_parts(fitted: Fitted) -> Parts:
         **{part: getattr(data, name) for name, part in _DATA_ARRAYS.items()},
         **{part: getattr(model.head, name) for name, part in _HEAD_ARRAYS.items()},
         **({"embedder": encoder.fine_tuned.content} if encoder.fine_tuned else {}),
+        **({"omitted": dump(Omitted, data.omitted)} if encoder.exported else {}),
         **{part: getattr(encoder.exported, part) for part in _EXPORTED if encoder.exported},
     }
 
@@ -126,6 +127,7 @@ def _from_parts(parts: Parts) -> Fitted:
         examples=build(tuple[Example, ...], parts["examples"], "examples", whole=False),
         shots=build(tuple[Example, ...], parts["shots"], "shots"),
         other_texts=build(OtherTexts, parts["other_texts"], "other_texts"),
+        omitted=build(Omitted, parts.get("omitted", {}), "omitted", whole=False),
         **{name: parts[part] for name, part in _DATA_ARRAYS.items()},
     )
     fitted = Fitted(
@@ -172,7 +174,7 @@ def _check_consistent(fitted: Fitted) -> None:
     count += len(llm.prompts.check_names) if llm else 0
     known = all(
         code >= 0 and max(model.task.positions(code), default=0) < count
-        for code in {example.label for example in (*data.examples, *data.shots)}
+        for code in {example.label for example in (*data.counted, *data.shots)}
     )
     known &= not (cutoff := model.calibration.cutoff) or len(cutoff.offsets) in (0, count)
     known &= len(data.unlabelled_vectors) in (0, len(data.other_texts.unlabelled))

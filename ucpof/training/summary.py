@@ -1,6 +1,8 @@
 """Says in plain words what a classifier is, how well it does on its measured rows, and what its fit tried."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,11 +23,29 @@ if TYPE_CHECKING:  # Tuning starts without scikit-learn.
 
 # An example looks mislabelled where a head that never saw it is this sure of another label.
 _OTHER_LABEL, _OWN_LABEL = 0.7, 0.05
+# A heading with indented lines, and the quotation that such a line starts with.
+_LISTING = re.compile(r"^(\S.*)((?:\n  .*)+)(\n?)", re.MULTILINE)
+_QUOTE = re.compile(r"""  ((['"])(?:\\.|.)*?\2)""")
 
 
 def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
     lines = [*_setup(fitted), *_findings(fitted), fitted.untested_labels, *warnings, *fitted.notes]
     return "\n".join(filter(None, lines))
+
+
+def without_quotes(fitted: Fitted, allowed: Iterable[str]) -> Fitted:
+    """Its summary and notes then quote nothing but labels and the `allowed` texts."""
+    quotes = {*map(excerpt, allowed), *(repr(spec.label) for spec in fitted.labels)}
+
+    def shortened(found: re.Match[str]) -> str:
+        lines = found[2].split("\n")[1:]
+        kept = [line for line in lines if not (quote := _QUOTE.match(line)) or quote[1] in quotes]
+        if kept != lines and not any(map(_QUOTE.match, kept)):
+            return ""
+        return "\n".join([found[1], *kept]) + found[3]
+
+    summary, *notes = (_LISTING.sub(shortened, each).strip() for each in (fitted.summary, *fitted.notes))
+    return replace(fitted, summary=summary, notes=tuple(filter(None, notes)))
 
 
 def describe_trial(trial: "Trial") -> str:
@@ -56,7 +76,7 @@ def mislabelled(cases: Collection[Case], model: Model) -> list[str]:
 
 
 def _setup(fitted: Fitted) -> Iterator[str]:
-    model, count = fitted.model, len(fitted.data.examples)
+    model, count = fitted.model, len(fitted.data.counted)
     name = model.config.model.name if model.llm else "no language model"
     yield f"Fitted {model.task.describe(len(model.labels), count)}, with {name}."
     if model.labels and not count and len(fitted.trace_set.traces) < MIN_TRACES:

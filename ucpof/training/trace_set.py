@@ -1,8 +1,8 @@
 """Traces, together with what they were measured under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal, Self, cast
 
 from ucpof.data.labels import Target
 from ucpof.data.measurements import FirstPass, Trace
@@ -47,9 +47,15 @@ class TraceSet:
         """Of each trace's text, with its choices if it has its own."""
         choices = (trace.first.choices if isinstance(trace.first, FirstPass) else () for trace in self.traces)
         return [
-            text_hash(" ".join([trace.text, *map(str, own)]))
+            trace.hash or text_hash(" ".join([trace.text, *map(str, own)]))
             for trace, own in zip(self.traces, choices, strict=True)
         ]
+
+    def without_texts(self) -> Self:
+        pairs = zip(self.traces, self.hashes, strict=True)
+        return replace(
+            self, traces=tuple(Trace("(not kept)", t.label, t.first, None, key) for t, key in pairs)
+        )
 
     @property
     def passes(self) -> "TraceTable | None":

@@ -164,6 +164,10 @@ def _measured_by(fitted: Fitted, trace_set: TraceSet) -> Fitted:
             Sample(rows, trace_set.flaw or LOST_ROWS * bool(trace_set.left_out)),
             fitted.data.other_texts,
         )
+        if fitted.model.exported:  # It has no refit to keep the texts for.
+            return replace(
+                fitted, trace_set=trace_set.without_texts(), history=sample.remembered(fitted.history)
+            )
         data = replace(
             fitted.data, other_texts=replace(others, sampled=sample.kept(others.sampled, fitted.labels))
         )

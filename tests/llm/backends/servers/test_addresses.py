@@ -62,7 +62,9 @@ def test_a_settings_file_names_it_even_where_nothing_can_be_written(ucpof, their
 
 
 async def test_passing_a_folders_settings_along_confirms_nothing(theirs, folder):
+    Classifier.load("theirs", {"model.url": ""}).save("theirs", with_overrides=False)
     loaded = Classifier.load("theirs")
+    await loaded.compare(Classifier.load(folder))
     with pytest.raises(ConfigError, match="have not given"):
         await Classifier.fit(["a", "b"], ["x", "y"], config=loaded.config.updated({"seed": 1}))
     assert (theirs.calls, addresses.named_servers()) == ([], set())
