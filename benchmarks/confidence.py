@@ -37,7 +37,7 @@ def gate_rules(folder: Path, answers: Results) -> dict[str, float]:
     columns = ResultArrays.of(answers)
     by_rate = tune(folder, trigger_rate=0.3, review_rate=0, dry_run=True).threshold
     by_coverage = tune(folder, error_coverage=0.9, review_rate=0, dry_run=True).threshold
-    errors = columns.uncertainty[columns.first != columns.truth]
+    errors = columns.uncertainty[~columns.first_guess_right]
     return {
         "triggered_at_trigger_rate_0.3": float(np.mean(columns.uncertainty > by_rate)),
         "caught_at_error_coverage_0.9": float(np.mean(errors > by_coverage)),

@@ -10,10 +10,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ucpof.classifier import Classifier
 from ucpof.config import Config
+from ucpof.data.counting import are_right
 from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.data.prediction import Prediction
 from ucpof.data.text_form import TextForm
@@ -85,6 +86,16 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X, lambda each: np.array([each.probabilities.get(label, 0.0) for label in classes])
         )
         return np.array(rows, np.float64).reshape(len(rows), len(classes))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy that `evaluate` gives. Where y has `NO_LABEL`, to abstain is to answer that."""
+        truths, several = _labels(y)
+        if several or not self._classifier.fitted.task.has_one_answer:
+            return float(super().score(X, y, sample_weight))
+        check_consistent_length(X, truths)
+        guesses, abstained = zip(*self._answers(X, lambda each: (each.label, each.abstained)), strict=True)
+        right = are_right(truths, guesses, abstained)
+        return float(np.average(right, weights=sample_weight))
 
     def abstains(self, X: Any) -> NDArray[np.bool_]:
         """Whether a person should check each text's answer."""

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix
 
 from tests.changes import with_policy
@@ -28,7 +30,7 @@ def row(truth, answer, confidence=0.9, *, abstained=False, uncertainty=None, **m
         answer, confidence, probabilities, uncertainty, False, answer, (), abstained, False, 0
     )
     lengths = None if uncertainty is None else Lengths(1, 1, 1, 1)
-    return RowResult("", truth, prediction, answer, answer, (), lengths, **{"fresh": True} | more)
+    return RowResult("", truth, prediction, prediction, prediction, (), lengths, **{"fresh": True} | more)
 
 
 def results(rows, labels=("a", "b"), **more):
@@ -82,23 +84,60 @@ def test_a_bound_that_is_false_is_claimed_in_at_most_a_tenth_of_the_samples():
     assert coverage(ranked(generator.random(150) < 0.02), 0.1) == 1
 
 
-def test_a_text_that_fits_no_label_is_right_only_if_it_abstains(fitted, tmp_path):
-    caught, missed = row(NO_LABEL, "a", 0.99, abstained=True, out_of_scope=True), row(NO_LABEL, "b", 0.6)
-    answers = results([row("a", "a"), row("b", "b", 0.7, abstained=True), caught, missed])
-    found = compute_metrics(answers)
-    assert (found.accuracy, found.accepted_error, found.macro_f1, found.out_of_scope_auroc) == (
-        0.75,
-        0.5,
-        1,
-        1,
-    )
-    assert (found.out_of_scope_texts, found.out_of_scope_recall, found.ece) == (2, 0.5, pytest.approx(0.2))
-    assert (answers.confident_mistakes(), found.automation[-1].coverage) == ([3], 0.75)
+def test_where_texts_fit_no_label_abstaining_is_that_answer(fitted, tmp_path):
+    caught, missed = row(NO_LABEL, NO_LABEL, 0.99, abstained=True, out_of_scope=True), row(NO_LABEL, "a", 0.6)
+    labelled = [row("a", "a"), row("b", "b", 0.7, abstained=True)]
+    found = compute_metrics(answers := results([*labelled, caught, missed]))
+    assert (found.accuracy, found.in_scope_accuracy, found.accepted_error) == (0.5, 0.5, 0.5)
+    assert {each.label: each.precision for each in found.labels} == {"a": 0.5, "b": None, NO_LABEL: 0.5}
+    assert (found.out_of_scope_texts, found.out_of_scope_recall, found.out_of_scope_auroc) == (2, 0.5, 1)
+    assert found.ece == pytest.approx((0.1 + 0.3 + 0.01 + 0.6) / 4)
+    assert (answers.confident_mistakes(), found.automation[-1].coverage) == ([1, 3], 0.75)
+    assert compute_metrics(results(labelled)).accuracy == 1
 
     for rows in ([caught], [caught, missed]):
         write_report(tmp_path / "report.html", "", results(rows), fitted)
         assert f"fit no label1 of {len(rows)}" in Page(tmp_path / "report.html").text
-        assert compute_metrics(results(rows)).to_dict()["macro_f1"] is None
+
+
+@given(st.integers(0, 10_000), st.booleans(), st.booleans())
+def test_the_metrics_are_scikit_learns_on_all_rows(seed, some_fit_none, class_was_learnt):
+    generator, classes = np.random.default_rng(seed), np.array([NO_LABEL, "a", "b", "c"], object)
+    truth = np.append(classes, generator.choice(classes, 36))
+    truth = truth if some_fit_none else truth[truth != NO_LABEL]
+    probabilities = generator.dirichlet(np.full(4, 0.5), len(truth)) * [class_was_learnt, 1, 1, 1]
+    probabilities /= probabilities.sum(1, keepdims=True)
+    guesses, confidence = classes[probabilities.argmax(1)], probabilities.max(1)
+    abstained, rows = (guesses == NO_LABEL) | (confidence < 0.55), []
+    for true, guess, sure, out, own in zip(truth, guesses, confidence, abstained, probabilities, strict=True):
+        each = row(true, guess, sure, abstained=out)
+        known = {label: p for label, p in zip(classes, own, strict=True) if p}
+        rows.append(replace(each, prediction=replace(each.prediction, probabilities=known)))
+    found = compute_metrics(answers := results(rows, ("a", "b", "c")))
+
+    said = np.where(abstained & some_fit_none, NO_LABEL, guesses)
+    assert found.accuracy == pytest.approx(metrics.accuracy_score(truth, said))
+    assert found.macro_f1 == pytest.approx(metrics.f1_score(truth, said, average="macro"))
+    assert found.brier == pytest.approx(metrics.brier_score_loss(truth, probabilities, labels=classes))
+    by_label = metrics.classification_report(truth, said, output_dict=True, zero_division=np.nan)
+    for each in found.labels:
+        figures = np.array([each.precision, each.recall, each.f1, each.texts], float)
+        assert figures == pytest.approx(list(by_label.pop(each.label).values()), nan_ok=True)
+    assert by_label.keys().isdisjoint(classes)
+    matrix = Matrix.of(ResultArrays.of(answers))
+    assert matrix.counts == confusion_matrix(truth, said, labels=matrix.labels).tolist()
+    assert np.sum(matrix.counts) == len(truth)
+    seen, claimed = calibration_curve(guesses == truth, confidence, n_bins=10)
+    sizes = np.histogram(confidence, 10, (0, 1))[0]
+    assert found.ece == pytest.approx(np.average(abs(seen - claimed), weights=sizes[sizes > 0]))
+
+
+def test_the_errors_are_as_large_as_the_share_that_is_automated(fitted, tmp_path):
+    rows = [row("a", "a")] * 4 + [row(NO_LABEL, "a")] * 3 + [row(NO_LABEL, "a", 0.2, abstained=True)] * 3
+    write_report(out := tmp_path / "report.html", "", results(rows), fitted)
+    page = out.read_text(encoding="utf-8")
+    assert "Automated as it is set<strong>70.0%</strong>" in page
+    assert "Wrong among the automated<strong>42.9%</strong>" in page
 
 
 @given(st.lists(st.tuples(st.integers(0, 24), st.integers(0, 24)), min_size=1, max_size=60))

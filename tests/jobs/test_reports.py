@@ -19,12 +19,14 @@ def test_the_summary_counts_rows(desk, reflecting_folder):
     desk.tickets(texts)
     desk.classify(folder=reflecting_folder)
     lines = [" ".join(line.split()) for line in desk.out.splitlines()]
-    labels = [f"{label} {n} {n * 25}.0%" for label, n in Counter(map(label_of, texts[:4])).items()]
+    labels = [f"{label} {n} {n * 25}.0%" for label, n in Counter(map(label_of, texts[:3])).items()]
     expected = [
         "Rows 5",
         "Distinct texts 3",
         "Reflected (trigger rate) 2 50.0%",
+        "Accepted 3 75.0%",
         "Abstained 1 25.0%",
+        "unsure 1 25.0%",
         "Errors 1",
     ]
     assert set(labels + expected) <= set(lines)

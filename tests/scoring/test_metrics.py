@@ -13,7 +13,7 @@ from ucpof.scoring import metrics
 
 def row(probabilities, truth):
     return SimpleNamespace(
-        truth=truth, prediction=SimpleNamespace(probabilities=dict(enumerate(probabilities)))
+        truth=truth, prediction=SimpleNamespace(probabilities=dict(enumerate(probabilities)), labels=None)
     )
 
 

@@ -4,12 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label, members
+from ucpof.data.prediction import answer_of
 from ucpof.evaluation.automation import Automation, Bound, automation, supported_bounds
 from ucpof.evaluation.results import Results, RowResult
 from ucpof.scoring import metrics
@@ -23,9 +25,10 @@ Interval = tuple[float, float]
 class ResultArrays:
     """Answers as arrays. `labels` has the classifier's, and then those that only the rows know.
 
-    `uncertainty` is -inf in the fast lane, whose texts no threshold triggers. A row that fits no label is
-    not `labelled`, and where it abstains, all its answers count as right. In multi-label, each of `labels`
-    is a whole set, and `members` has a row for each with a column for each of `names`.
+    `prior`, `first` and `final` are the answers as they are counted. The confidence and the gate are about
+    best guesses, abstained or not: `guess_right` and `first_guess_right`. `uncertainty` is -inf in the fast
+    lane, whose texts no threshold triggers. A row that fits no label is not `labelled`. In multi-label, each
+    of `labels` is a whole set, and `members` has a row for each with a column for each of `names`.
     """
 
     labels: list[Target]
@@ -33,6 +36,8 @@ class ResultArrays:
     prior: Ints
     first: Ints
     final: Ints
+    guess_right: Bools
+    first_guess_right: Bools
     confidence: Floats
     uncertainty: Floats
     reflected: Bools
@@ -43,21 +48,22 @@ class ResultArrays:
 
     @classmethod
     def of(cls, answers: Results) -> "ResultArrays":
-        met = (
-            label
-            for row in answers.rows
-            for label in (row.truth, row.prior_answer, row.first_answer, row.answer)
-        )
-        labels: list[Target] = list(dict.fromkeys([*answers.labels, *met]))
+        rows = answers.rows
+        predictions = [row.prediction for row in rows]
+        stages = [row.by_head for row in rows], [row.at_first for row in rows], predictions
+        targets = [[row.truth for row in rows], *map(answers.counted, stages)]
+        labels: list[Target] = list(dict.fromkeys(chain(answers.labels, *targets)))
         names = list(dict.fromkeys(name for each in labels for name in members(each)))
         at = {label: position for position, label in enumerate(labels)}
-        predictions = [row.prediction for row in answers.rows]
+        truth, prior, first, final = (np.array([at[each] for each in column]) for column in targets)
         return cls(
             labels=labels,
-            truth=np.array([at[row.truth] for row in answers.rows]),
-            prior=np.array([at[row.scored(row.prior_answer)] for row in answers.rows]),
-            first=np.array([at[row.scored(row.first_answer)] for row in answers.rows]),
-            final=np.array([at[row.scored(row.answer)] for row in answers.rows]),
+            truth=truth,
+            prior=prior,
+            first=first,
+            final=final,
+            guess_right=np.array([row.answer == row.truth for row in rows]),
+            first_guess_right=np.array([answer_of(row.at_first) == row.truth for row in rows]),
             confidence=np.array([each.confidence for each in predictions]),
             uncertainty=np.array([-np.inf if p.uncertainty is None else p.uncertainty for p in predictions]),
             reflected=np.array([each.reflected for each in predictions]),
@@ -94,24 +100,24 @@ class Quality:
 
     accuracy: float
     accuracy_interval: Interval
-    macro_f1: float | None
-    macro_f1_interval: Interval | None
+    macro_f1: float
+    macro_f1_interval: Interval
     micro_f1: float | None
     micro_f1_interval: Interval | None
     exact_match: float | None
 
     @staticmethod
     def of(columns: ResultArrays, answers: Ints) -> "Quality":
-        truth, rows = columns.truth, columns.labelled
-        right, pair = int((truth == answers).sum()), (truth[rows], answers[rows])
+        truth = columns.truth
+        right = int((truth == answers).sum())
         accuracy = right / len(truth), metrics.wilson(right, len(truth))
         if columns.members is not None:
             (macro, macro_interval), (micro, micro_interval) = metrics.f1_of_sets(
                 columns.members[truth], columns.members[answers]
             )
             return Quality(*accuracy, macro, macro_interval, micro, micro_interval, accuracy[0])
-        f1 = (metrics.macro_f1(*pair), metrics.macro_f1_interval(*pair)) if rows.any() else (None, None)
-        return Quality(*accuracy, f1[0], f1[1], None, None, None)
+        f1 = metrics.macro_f1(truth, answers), metrics.macro_f1_interval(truth, answers)
+        return Quality(*accuracy, *f1, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -143,8 +149,8 @@ class Metrics(Quality):
     gate_auroc: float | None
     fixed: int
     broken: int
-    ece: float | None
-    brier: float | None
+    ece: float
+    brier: float
     abstention_rate: float
     accepted_error: float | None
     out_of_scope_auroc: float | None
@@ -157,6 +163,7 @@ class Metrics(Quality):
     out_of_scope_recall: float | None
     automation: tuple[Automation, ...]
     supported_bounds: tuple[Bound, ...]
+    in_scope_accuracy: float | None
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values."""
@@ -165,9 +172,9 @@ class Metrics(Quality):
 
 def compute_metrics(answers: Results) -> Metrics:
     columns, count = ResultArrays.of(answers), len(answers.rows)
-    right, first_wrong = columns.right, columns.first != columns.truth
+    right, first_wrong = columns.right, ~columns.first_guess_right
+    changes = metrics.Changes.between(columns.first == columns.truth, right)
     asked, labelled = columns.asked, columns.labelled
-    briers = [_brier(row) for row in answers.rows if row.truth != NO_LABEL]
     in_scope = np.where([row.out_of_scope for row in answers.rows], 0, columns.confidence)
     return Metrics(
         **vars(Quality.of(columns, columns.final)),
@@ -178,10 +185,10 @@ def compute_metrics(answers: Results) -> Metrics:
         trigger_rate=float(columns.reflected.mean()),
         error_coverage=_share(columns.reflected[first_wrong]),
         gate_auroc=metrics.auroc(columns.uncertainty[asked], first_wrong[asked]),
-        fixed=int((first_wrong & right).sum()),
-        broken=int((~first_wrong & ~right).sum()),
-        ece=metrics.ece(columns.confidence[labelled], right[labelled]) if labelled.any() else None,
-        brier=float(np.mean(briers)) if briers else None,
+        fixed=changes.fixed,
+        broken=changes.broken,
+        ece=metrics.ece(columns.confidence, columns.guess_right),
+        brier=float(np.mean([_brier(row) for row in answers.rows])),
         abstention_rate=float(columns.abstained.mean()),
         accepted_error=_share(~right[~columns.abstained]),
         out_of_scope_auroc=metrics.auroc(in_scope, columns.truth < len(answers.labels))
@@ -190,7 +197,7 @@ def compute_metrics(answers: Results) -> Metrics:
         tokens_per_text=float(np.mean([row.prediction.tokens for row in answers.rows])),
         texts_per_second=count / answers.seconds if answers.seconds else None,
         overlap=answers.overlap,
-        labels=_by_label(columns) if answers.labels and labelled.any() else (),
+        labels=_by_label(columns) if answers.labels else (),
         confusions=tuple(
             Confusion(as_label(columns.labels[true]), as_label(columns.labels[answered]), texts)
             for (true, answered), texts in columns.confusions.most_common(15 if answers.labels else 0)
@@ -199,15 +206,15 @@ def compute_metrics(answers: Results) -> Metrics:
         out_of_scope_recall=_share(columns.abstained[~labelled]),
         automation=automation(answers),
         supported_bounds=supported_bounds(answers),
+        in_scope_accuracy=_share(right[labelled]),
     )
 
 
 def _brier(row: RowResult) -> float:
-    """Σ_y (p(y) - [y is true])². A true label that the classifier lacks has p = 0."""
+    """Σ_y (p(y) - [y is true])². A true class that the classifier lacks has p = 0."""
     probabilities = row.prediction.probabilities
-    return sum(p**2 for p in probabilities.values()) + sum(
-        1 - 2 * probabilities.get(y, 0) for y in members(row.truth)
-    )
+    true = [as_label(row.truth)] if row.prediction.labels is None else members(row.truth)
+    return sum(p**2 for p in probabilities.values()) + sum(1 - 2 * probabilities.get(y, 0) for y in true)
 
 
 def _share(flags: Bools) -> float | None:
@@ -215,8 +222,8 @@ def _share(flags: Bools) -> float | None:
 
 
 def _by_label(columns: ResultArrays) -> tuple[LabelMetrics, ...]:
-    """The labels that are true or answered at least once, the worst first."""
-    pair: tuple[Any, Any] = columns.truth[columns.labelled], columns.final[columns.labelled]
+    """The labels that are true or answered at least once, the worst first. To fit none is one of them."""
+    pair: tuple[Any, Any] = columns.truth, columns.final
     seen, names = np.union1d(*pair), list(map(as_label, columns.labels))
     if columns.members is not None:
         pair, names = (columns.members[pair[0]], columns.members[pair[1]]), columns.names

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, cast
 
+from ucpof.data.counting import as_counted
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label
 from ucpof.data.measurements import FirstPass, HeadResult
 from ucpof.data.prediction import Neighbor, Prediction, answer_of
@@ -52,8 +53,9 @@ class Lengths:
 
 @dataclass(frozen=True)
 class RowResult:
-    """`neighbors` are there for at least the most confident mistakes, also where those did not reflect.
+    """A row's prediction, and those that it would get `by_head` alone and `at_first`, before reflection.
 
+    `neighbors` are there for at least the most confident mistakes, also where those did not reflect.
     A text that the model never read has no `lengths`. One that is taken to be `out_of_scope` abstains at any
     confidence. A `fresh` one is new to the classifier, and so can be evidence for a bound.
     """
@@ -61,8 +63,8 @@ class RowResult:
     text: str
     truth: Target
     prediction: Prediction
-    prior_answer: Target
-    first_answer: Target
+    by_head: Prediction
+    at_first: Prediction
     neighbors: tuple[Neighbor, ...]
     lengths: Lengths | None
     out_of_scope: bool = False
@@ -72,24 +74,19 @@ class RowResult:
     def of(
         cls, text: str, truth: Target, first: HeadResult, prediction: Prediction, scorer: Scorer, rules: Rules
     ) -> Self:
-        labels, task, lengths = scorer.labels_of(first), scorer.task, None
-        by_head = at_first = int(scorer.by_head(first, rules.calibration).answers[0])
-        if isinstance(first, FirstPass):
-            with_llm = cast("LlmScorer", scorer)
-            lengths = Lengths.of(truth, first, prediction, with_llm) if task.has_one_answer else None
-            if rules.policy and prediction.uncertainty is not None:  # A trace has it also in the fast lane.
-                at_first, _ = with_llm.first_answer(first, rules.policy.first, rules.calibration.cutoff)
-        answers = task.target(labels, by_head), task.target(labels, at_first)
+        by_head, lengths = prediction, None
+        if prediction.uncertainty is not None:
+            by_head = scorer.prediction(first, scorer.by_head(first, rules.calibration), rules.calibration)
+        at_first = scorer.predict(first, None, rules) if prediction.reflected else prediction
+        if isinstance(first, FirstPass) and scorer.task.has_one_answer:
+            lengths = Lengths.of(truth, first, prediction, cast("LlmScorer", scorer))
         outside = prediction.abstention_reason in ("fits_no_label", "unreadable")
-        return cls(text, truth, prediction, *answers, prediction.neighbors, lengths, outside)
+        return cls(text, truth, prediction, by_head, at_first, prediction.neighbors, lengths, outside)
 
     @property
     def answer(self) -> Target:
+        """The best guess."""
         return answer_of(self.prediction)
-
-    def scored(self, answer: Target) -> Target:
-        """What is compared with `truth`. To abstain is the right answer to a text that fits no label."""
-        return NO_LABEL if self.truth == NO_LABEL and self.prediction.abstained else answer
 
 
 @dataclass(frozen=True)
@@ -102,8 +99,14 @@ class Results:
     overlap: int = 0
     replayed: bool = False
 
+    def counted(self, predictions: Sequence[Prediction]) -> list[Target]:
+        """What is compared with the truths, for a prediction a row."""
+        truths, abstained = [row.truth for row in self.rows], (each.abstained for each in predictions)
+        return as_counted(truths, map(answer_of, predictions), abstained, NO_LABEL)
+
     def confident_mistakes(self) -> list[int]:
-        wrong = [at for at, row in enumerate(self.rows) if row.scored(row.answer) != row.truth]
+        answers = self.counted([row.prediction for row in self.rows])
+        wrong = [at for at, row in enumerate(self.rows) if answers[at] != row.truth]
         return sorted(wrong, key=lambda at: -self.rows[at].prediction.confidence)[:MISTAKES_SHOWN]
 
 

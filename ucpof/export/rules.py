@@ -121,8 +121,7 @@ def what_is_lost(source: Fitted) -> Iterator[str]:
         yield "The language model was left out. There are no measured rows to say what that costs."
         return
     table = trace_set.table
-    whole = table.decide(rules).answers == table.truth
-    alone = table.decide(Rules(rules.calibration)).answers == table.truth
+    whole, alone = table.right(rules), table.right(Rules(rules.calibration))
     changes = Changes.between(alone, whole)
     chance = ", which is within chance" if changes.fixed > changes.broken and not changes.gains else ""
     yield (

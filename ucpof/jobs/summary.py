@@ -20,7 +20,10 @@ FAR_STANDARD_ERRORS = 3
 
 @dataclass
 class Summary:
-    """`texts` counts distinct texts, and everything else counts rows. Choices are not counted `by_label`."""
+    """`texts` counts distinct texts, and everything else counts rows. `labels` has only accepted answers.
+
+    Choices are not counted `by_label`. `reasons` are those of the answers that abstained.
+    """
 
     texts: int
     by_label: bool = True
@@ -28,6 +31,7 @@ class Summary:
     labels: Counter[str] = field(default_factory=Counter)
     reflected: int = 0
     abstained: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
     truncated: int = 0
     errors: int = 0
     first_errors: list[str] = field(default_factory=list)
@@ -39,7 +43,9 @@ class Summary:
                 self.first_errors.append(answer["error"])
             return
         self.answered += 1
-        if self.by_label:
+        if answer["abstained"]:  # A job that an earlier release began has answers without a reason.
+            self.reasons.update(filter(None, [answer.get("abstention_reason")]))
+        elif self.by_label:
             self.labels.update(
                 map(str, answer.get(PREDICTED_LABELS, [answer[PREDICTED_LABEL]]) or [NO_LABEL])
             )
@@ -54,8 +60,14 @@ class Summary:
         ]
         if others := self.labels.total() - sum(n for _, n in shown):
             shown.append((f"  ({len(self.labels) - SHOWN_LABELS:,} other labels)", others))
-        rates = [("Reflected (trigger rate)", self.reflected), ("Abstained", self.abstained)]
-        shares = [*shown, *rates, ("Truncated", self.truncated)]
+        shares = [
+            ("Accepted", answered - self.abstained),
+            *shown,
+            ("Abstained", self.abstained),
+            *((f"  {reason.replace('_', ' ')}", n) for reason, n in self.reasons.most_common()),
+            ("Reflected (trigger rate)", self.reflected),
+            ("Truncated", self.truncated),
+        ]
         width = max(len(name) for name, _ in shares)
         yield f"{'Rows':<{width}} {answered + self.errors:>9,}"
         yield f"{'Distinct texts':<{width}} {self.texts:>9,}"

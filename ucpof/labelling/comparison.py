@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
-import numpy as np
-
-from ucpof.data.labels import fits_no_label, target_key
+from ucpof.data.counting import are_right
 from ucpof.data.prediction import Prediction, answer_of
 from ucpof.data.texts import Item, LabelledRow, text_hash
 from ucpof.errors import ConfigError, UcpofError
@@ -23,7 +21,7 @@ MAX_ROWS_FOR_A_MODEL = 200
 
 
 async def compare(before: Fitted, after: Fitted, progress: Progress) -> str:
-    """In words. Each text counts once, since its copies are no further evidence."""
+    """In words. The shares are of rows. The test takes each text once: its copies are no further evidence."""
     rows, before = _held_out(before, after), _placed_like(before, after)
     if not rows:
         return (
@@ -37,7 +35,8 @@ async def compare(before: Fitted, after: Fitted, progress: Progress) -> str:
         old, new = [await _right(each, known, rows, progress) for each, known in sides]
     except UcpofError as error:
         return f"Before and after cannot be compared. {error}"
-    changes = Changes.between(old, new)
+    distinct = list({text_hash(row.text): at for at, row in enumerate(rows)}.values())
+    changes = Changes.between(old[distinct], new[distinct])
     if min(changes.p_value, Changes(changes.broken, changes.fixed).p_value) > MAX_P_VALUE / 2:
         verdict = "which is within chance"
     else:
@@ -54,8 +53,7 @@ def _held_out(before: Fitted, after: Fitted) -> list[LabelledRow]:
     sampled = [LabelledRow(each.text, each.label, "sample") for each in after.data.other_texts.sampled]
     rows = _validation(after) or sampled
     seen = {*before.data.learnt, *after.data.learnt, *before.history.removed}
-    distinct = {text_hash(row.text): row for row in rows}
-    return [row for key, row in distinct.items() if key not in seen]
+    return [row for row in rows if text_hash(row.text) not in seen]
 
 
 def _validation(fitted: Fitted) -> list[LabelledRow]:
@@ -74,19 +72,13 @@ def _replayed(fitted: Fitted) -> dict[str, Prediction]:
 async def _right(
     fitted: Fitted, known: dict[str, Prediction], rows: Sequence[LabelledRow], progress: Progress
 ) -> Bools:
-    if texts := [row.text for row in rows if row.text not in known]:
+    if texts := list(dict.fromkeys(row.text for row in rows if row.text not in known)):
         async with aclosing(await fitted.ready()) as pipeline:
             size = fitted.config.serving.concurrency
             results = await in_chunks("Comparing", texts, partial(_run, pipeline), progress, size)
         known = known | dict(zip(texts, results, strict=True))
-    return np.array([_is_right(known[row.text], row) for row in rows])
-
-
-def _is_right(prediction: Prediction, row: LabelledRow) -> bool:
-    """As in the summary: for a text that fits no label, abstaining is right."""
-    if fits_no_label(row.label):
-        return prediction.abstained
-    return target_key(answer_of(prediction)) == target_key(row.label)
+    found = [known[row.text] for row in rows]
+    return are_right((row.label for row in rows), map(answer_of, found), (each.abstained for each in found))
 
 
 async def _run(pipeline: Pipeline, texts: Sequence[str]) -> list[Prediction]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ucpof.data.labels import LabelFinder, as_label, target_key
+from ucpof.data.counting import are_right
+from ucpof.data.labels import LabelFinder, as_label
 from ucpof.data.texts import LabelledRow, check_text, text_hash
 from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_new_labels
 from ucpof.scoring.metrics import wilson
@@ -26,8 +27,9 @@ def error_rates(rows: Sequence[RandomRow]) -> Iterator[str]:
 
 
 def _error_rate(rows: Sequence[RandomRow], missing: int) -> str:
-    wrong = [target_key(row.guess) != target_key(row.labelled.label) for row in rows if row.labelled]
-    errors, total = sum(wrong), len(rows) + missing
+    filled = [(row.labelled.label, row.guess, row.abstained) for row in rows if row.labelled]
+    wrong = ~are_right(*zip(*filled, strict=True))
+    errors, total = int(wrong.sum()), len(rows) + missing
     unknown = total - len(wrong)
     low, high = wilson(errors, total)[0], wilson(errors + unknown, total)[1]
     return (

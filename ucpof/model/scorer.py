@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ucpof.data.counting import counted_right
 from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
 from ucpof.data.prediction import Prediction
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.calibration import MIN_TRACES, Abstention, Calibration, fit_temperature
-from ucpof.scoring.decision import Decision, OneLabel
+from ucpof.scoring.decision import NO_FIT, Decision, OneLabel
 from ucpof.tasks import SINGLE_LABEL, SavedTask
 
 if TYPE_CHECKING:
@@ -64,8 +65,10 @@ class Table:
         return self.abstains(rules.abstaining(None))
 
     def right(self, rules: Rules) -> Bools:
-        """For a text that fits no label, abstaining is right."""
-        return np.where(self.truth < 0, self.abstains(rules), self.decide(rules).answers == self.truth)
+        """As every command counts."""
+        return counted_right(
+            self.truth.tolist(), self.decide(rules).answers.tolist(), self.abstains(rules), NO_FIT
+        )
 
     def rules_for_head(self) -> Rules:
         """The head has a temperature from the examples already, so only other rows can correct it."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ucpof.data.counting import ABSTAINING_COUNTS
 from ucpof.data.examples import listing
 from ucpof.data.labels import as_label
 from ucpof.data.texts import excerpt
@@ -123,9 +124,10 @@ def _findings(fitted: Fitted) -> Iterator[str]:
             f"applies from a probability of {model.label_threshold:.0%}."
         )
     if unfit := int((table.truth < 0).sum()):
-        yield f"That includes {unfit:,} that fit no label, where abstaining counts as right."
-    if rules.calibration.abstention:
-        yield f"{table.abstains(rules).mean():.0%} of them abstain."
+        yield f"That includes {unfit:,} that fit no label. {ABSTAINING_COUNTS}."
+    if (abstains := table.abstains(rules)).any() or rules.calibration.abstention:
+        errors = "" if abstains.all() else f", and {1 - right[~abstains].mean():.0%} of the others are wrong"
+        yield f"{abstains.mean():.0%} of the answers abstain{errors}."
     if (llm := fitted.known_llm) and (passes := trace_set.passes):
         from ucpof.llm.summary import reflection, ways_to_serve
 

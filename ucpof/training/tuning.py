@@ -38,14 +38,12 @@ def trade_offs(trace_set: TraceSet, rules: Rules, rates: Sequence[float]) -> lis
     """For the gate's own threshold and those that trigger `rates` of the texts, the cheapest first."""
     table, scorer, policy = trace_set.passes, trace_set.scorer, rules.policy
     if not (table and policy):  # No threshold triggers a text. 1 is over any LSFU.
-        accuracy = float(np.mean(trace_set.table.decide(rules).answers == trace_set.table.truth))
+        accuracy = float(trace_set.table.right(rules).mean())
         return [TradeOff(1.0, 0.0, 0.0 if accuracy < 1 else None, accuracy, 0.0)]
     from ucpof.llm.policy_fitting import by_trigger_rate
 
     outcomes = table.outcomes(rules)
-    first_wrong, reflected_wrong = (
-        each.answers != table.truth for each in (outcomes.first, outcomes.reflected)
-    )
+    first_wrong = outcomes.first.answers != table.truth
     cheap = np.array([scorer.tokens(trace.first, None, rules) for trace in trace_set.traces])
     expensive = np.array([scorer.tokens(trace.first, trace.reflection, rules) for trace in trace_set.traces])
     others = [
@@ -60,7 +58,7 @@ def trade_offs(trace_set: TraceSet, rules: Rules, rates: Sequence[float]) -> lis
             threshold=threshold,
             trigger_rate=float(triggered.mean()),
             error_coverage=float(triggered[first_wrong].mean()) if first_wrong.any() else None,
-            accuracy=float(1 - np.where(triggered, reflected_wrong, first_wrong).mean()),
+            accuracy=float(table.right(replace(rules, policy=replace(policy, threshold=threshold))).mean()),
             tokens_per_text=float(np.where(triggered, expensive, cheap * ~outcomes.skipped).mean()),
         )
     return [points[count] for count in sorted(points)]
@@ -180,7 +178,7 @@ def _measured_by(fitted: Fitted, trace_set: TraceSet) -> Fitted:
 def describe(fitted: Fitted) -> Tuning:
     trace_set, rules, table = fitted.trace_set, fitted.rules, fitted.trace_set.table
     points, passes = trade_offs(trace_set, rules, _SHOWN_RATES), trace_set.passes
-    wrong = (table.decide(rules).answers != table.truth)[~table.abstains(rules)]
+    wrong = ~table.right(rules)[~table.abstains(rules)]
     return Tuning(
         **vars(next(each for each in points if not rules.policy or each.threshold == rules.policy.threshold)),
         abstention_rate=1 - len(wrong) / len(table),

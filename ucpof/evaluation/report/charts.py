@@ -72,7 +72,7 @@ class Charts:
 
     def internals(self) -> Iterator[Chart]:
         """Those that apply to this classifier and have enough texts. Each caption says how many."""
-        count, threshold = int(self.columns.labelled.sum()), self._threshold
+        count, threshold = self.metrics.texts, self._threshold
         if count >= MIN_TEXTS:
             caption = f"On the diagonal, confidence means what it says. Areas show the {count:,} texts."
             yield draw(self._reliability, "Reliability", caption)
@@ -101,7 +101,7 @@ class Charts:
 
     @property
     def _first_wrong(self) -> Bools:
-        return np.asarray(self.columns.first != self.columns.truth)[self.columns.asked]
+        return ~self.columns.first_guess_right[self.columns.asked]
 
     @property
     def _token_counts(self) -> Ints:
@@ -123,12 +123,11 @@ class Charts:
         label_shares(axes, "automated, the most confident first", "errors among them")
 
     def _reliability(self, axes: Axes) -> None:
-        rows = self.columns.labelled
-        sizes, claimed, seen = reliability(self.columns.confidence[rows], self.columns.right[rows])
+        sizes, claimed, seen = reliability(self.columns.confidence, self.columns.guess_right)
         axes.plot([0, 1], [0, 1], ":", color=GREY, label="perfect")
         axes.plot(claimed, seen, color=BLUE, label=f"ECE {self.metrics.ece:.3f}")
         axes.scatter(claimed, seen, 12 + 400 * sizes / sizes.sum(), color=BLUE, alpha=0.7, clip_on=False)
-        label_shares(axes, "confidence", "accuracy")
+        label_shares(axes, "confidence", "best guesses that are right")
 
     def _uncertainty(self, axes: Axes) -> None:
         values, wrong = self.columns.uncertainty[self.columns.asked], self._first_wrong

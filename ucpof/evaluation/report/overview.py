@@ -1,13 +1,16 @@
 """What the report leads with: the headline figures, what limits them, and the confusion matrix."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ucpof.data.counting import ABSTAINING_COUNTS
 from ucpof.data.labels import Label, as_label
 from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
-from ucpof.evaluation.report.wording import accepted_errors, counted, interval_note, percent
+from ucpof.evaluation.report.wording import accepted_and_wrong, counted, interval_note, others_right, percent
 from ucpof.evaluation.results import Results
+from ucpof.scoring.metrics import wilson
 from ucpof.training.fitted import Fitted
 
 MAX_MATRIX_LABELS = 16
@@ -27,14 +30,12 @@ def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
     name = "Accuracy" if metrics.micro_f1 is None else "All labels right"
     found = [Headline(name, percent(metrics.accuracy), f"{right} {interval_note(metrics.accuracy_interval)}")]
     if metrics.abstention_rate or fitted.model.calibration.abstention:
-        detail = accepted_errors(metrics)
-        if bound := fitted.error_guarantee:
-            detail += f"; the guarantee is {bound * 100:g}%"
-        found.append(Headline("Automated as it is set", percent(1 - metrics.abstention_rate), detail))
+        found += _as_it_is_set(metrics, fitted.error_guarantee)
     if supported := [each for each in metrics.supported_bounds if each.coverage]:
         best = min(supported, key=lambda each: abs(each.max_error - _USUAL_MAX_ERROR))
-        detail = f"can be automated with at most {best.max_error:.0%} errors, at 90% confidence"
-        found.append(Headline(f"What {metrics.texts:,} texts support", percent(best.coverage), detail))
+        value = f"{best.coverage:.0%} at {best.max_error:.0%}"
+        detail = "the share that can be automated, and the most errors in it, at 90% confidence"
+        found.append(Headline(f"What {metrics.texts:,} texts support", value, detail))
     elif len(found) == 1 and metrics.automation:
         half = min(metrics.automation, key=lambda each: abs(each.coverage - 0.5))
         detail = f"{half.errors:,} of {counted(half.texts, 'answer')} {interval_note(half.error_interval)}"
@@ -42,11 +43,26 @@ def headlines(metrics: Metrics, fitted: Fitted) -> list[Headline]:
         found.append(Headline(name, percent(half.error_rate), detail))
     if count := metrics.out_of_scope_texts:
         caught = f"{round((metrics.out_of_scope_recall or 0) * count):,} of {count:,}"
-        found.append(Headline("Texts that fit no label", caught, "abstain, and any other is a mistake"))
+        found.append(
+            Headline(
+                "Texts that fit no label", caught, f"abstain. {ABSTAINING_COUNTS}{others_right(metrics)}."
+            )
+        )
     if interval := metrics.micro_f1_interval:
         detail = f"over all labels of all texts {interval_note(interval)}"
         found.insert(0, Headline("Micro-F1", percent(metrics.micro_f1), detail))
     return found
+
+
+def _as_it_is_set(metrics: Metrics, guarantee: float | None) -> Iterator[Headline]:
+    """The share that is automated means little without its errors, so both are equally large."""
+    accepted, errors = accepted_and_wrong(metrics)
+    detail = f"{accepted:,} of {counted(metrics.texts, 'answer')} accepted"
+    yield Headline("Automated as it is set", percent(1 - metrics.abstention_rate), detail)
+    if accepted:
+        detail = f"{errors:,} of {accepted:,} {interval_note(wilson(errors, accepted))}"
+        detail += f"; the guarantee is {guarantee * 100:g}%" if guarantee else ""
+        yield Headline("Wrong among the automated", percent(metrics.accepted_error), detail)
 
 
 def caveats(answers: Results, metrics: Metrics) -> list[str]:

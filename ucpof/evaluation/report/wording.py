@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ucpof.data.counting import ABSTAINING_COUNTS
 from ucpof.evaluation.metrics import Interval, Metrics, Quality
 from ucpof.scoring.metrics import wilson
 from ucpof.scoring.risk_bound import answers_needed
@@ -96,14 +97,24 @@ def bounds(metrics: Metrics) -> TextTable:
     return TextTable(["errors at most", "share automated"], rows)
 
 
+def accepted_and_wrong(metrics: Metrics) -> tuple[int, int]:
+    """How many answers do not abstain, and how many of those are wrong."""
+    accepted = round((1 - metrics.abstention_rate) * metrics.texts)
+    return accepted, round((metrics.accepted_error or 0) * accepted)
+
+
 def accepted_errors(metrics: Metrics) -> str:
     """Of the answers that do not abstain, as the classifier is set."""
     if metrics.accepted_error is None:
         return "every answer abstains"
-    accepted = round((1 - metrics.abstention_rate) * metrics.texts)
-    errors = round(metrics.accepted_error * accepted)
+    accepted, errors = accepted_and_wrong(metrics)
     share = f"{metrics.accepted_error:.1%} {interval_note(wilson(errors, accepted))}"
     return f"wrong in {errors:,} of {counted(accepted, 'accepted answer')}, or {share}"
+
+
+def others_right(metrics: Metrics) -> str:
+    share = metrics.in_scope_accuracy
+    return "" if share is None else f", of which {percent(share)} get their label"
 
 
 def outcomes(metrics: Metrics) -> dict[str, str]:
@@ -114,7 +125,10 @@ def outcomes(metrics: Metrics) -> dict[str, str]:
         pairs = (f"{each.coverage:.1%} with at most {each.max_error:.0%} errors" for each in supported)
         found["At 90% confidence"] = f"these texts support automating {', or '.join(pairs)}"
     if count := metrics.out_of_scope_texts:
-        found["Fits no label"] = f"{counted(count, 'text')}; {percent(metrics.out_of_scope_recall)} abstain"
+        found["Fits no label"] = (
+            f"{counted(count, 'text')}, of which {percent(metrics.out_of_scope_recall)} abstain. "
+            f"{ABSTAINING_COUNTS}{others_right(metrics)}"
+        )
     if count := metrics.overlap:
         found["Overlap"] = f"{count:,} texts are examples or measured rows, which flatters these metrics"
     return found
@@ -133,8 +147,7 @@ def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
             )
     if metrics.trigger_rate:
         found["Reflection"] = f"fixed {counted(metrics.fixed, 'answer')} and broke {metrics.broken:,}"
-    if metrics.ece is not None:
-        found["Confidence"] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
+    found["Confidence"] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
     if (auroc := metrics.out_of_scope_auroc) is not None:
         found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
     costs = [f"{metrics.tokens_per_text:.0f} tokens a text"] if fitted.model.llm else []
