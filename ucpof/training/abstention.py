@@ -126,8 +126,12 @@ def _similarity_threshold(table: Table, share: float) -> float:
 
 
 def _threshold(confidence: Floats, accepted: int) -> float:
-    """A threshold that the `accepted` highest values reach, halfway to the next."""
+    """A threshold that the `accepted` highest values reach, halfway to the next lower one.
+
+    On a value itself, such as that of a frequent text, rounding would decide what abstains.
+    """
     if accepted <= 0:
         return ABSTAIN_ALWAYS.confidence
-    ranked = np.sort(confidence)[::-1]
-    return float(ranked[accepted - 1 : accepted + 1].mean()) if accepted < len(ranked) else 0.0
+    last = np.sort(confidence)[-accepted:][:1]
+    lower = confidence[confidence < last]
+    return float(last[0] + lower.max()) / 2 if len(lower) else 0.0
