@@ -5,7 +5,6 @@ python -m benchmarks.unlabelled DATA
 
 import argparse
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from ucpof.cli.options import count
 from ucpof.data.labels import NO_LABEL, derive_name
 from ucpof.data.texts import LabelledRow
 from ucpof.model.embedder import Embedder
-from ucpof.model.scorer import Rules
 from ucpof.scoring.metrics import auroc
 from ucpof.training.data import OtherTexts
 from ucpof.training.dataset import Dataset
@@ -31,12 +29,11 @@ POOL, SPARE = 2500, 500
 
 
 class System(NamedTuple):
-    """Without a `preset`, it is cosine similarity. With `prior_alone`, the language model only teaches."""
+    """Without a `preset`, it is cosine similarity."""
 
     preset: str | None
     examples: bool = False
     unlabelled: bool = False
-    prior_alone: bool = False
 
 
 SYSTEMS = {
@@ -44,7 +41,6 @@ SYSTEMS = {
     "names": System("fast"),
     "names-cpu": System("cpu"),
     "names-unlabelled": System("fast", unlabelled=True),
-    "names-unlabelled-taught": System("cpu", unlabelled=True, prior_alone=True),
     "few": System("fast", examples=True),
     "few-unlabelled": System("fast", examples=True, unlabelled=True),
 }
@@ -54,9 +50,7 @@ async def classify(dataset: Dataset, system: System, texts: list[str], runs: Pat
     open_backend = remembering(runs / "scores.sqlite")
     fitted, pipeline = await fit(dataset, Config.load(system.preset), open_backend=open_backend)
     print(fitted.summary, flush=True)
-    if system.prior_alone:
-        fitted = fitted.with_rules(Rules())
-    async with Classifier(fitted, replace(pipeline, model=fitted.model)) as classifier:
+    async with Classifier(fitted, pipeline) as classifier:
         return await classifier.classify_many(texts)
 
 

@@ -24,6 +24,7 @@ from .jobs.ray_callable import ray_classifier as ray_classifier
 from .labelling.sheet import Sheet as Sheet
 from .labelling.suggestions import Suggestion as Suggestion
 from .service import create_app as create_app
+from .training.data import ModelLabel as ModelLabel
 from .training.fitted import Columns as Columns
 from .training.info import Info as Info
 from .training.traces import Traces as Traces

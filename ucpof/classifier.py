@@ -27,7 +27,7 @@ from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
-from ucpof.inference.pipeline import Pipeline
+from ucpof.inference.pipeline import Pipeline, starting
 from ucpof.labelling.editing import Edit, check_editable, with_kept_labels
 from ucpof.labelling.review import review_sheet
 from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
@@ -43,6 +43,7 @@ from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.reading import open_table
 from ucpof.tables.unlabelled import UnlabelledTable
 from ucpof.tasks import choose_task
+from ucpof.training.data import ModelLabel
 from ucpof.training.dataset import Dataset
 from ucpof.training.fitted import Columns, Fitted
 from ucpof.training.info import Info
@@ -110,7 +111,7 @@ class Classifier:
         With `multi_label`, `labels` has a list for each text, or is an indicator matrix.
         `validation` is (texts, labels) or (texts, labels, choices), to measure on in place of the examples.
         `hold_out` sets that share of the rows aside for it instead, at random.
-        `unlabelled` are texts like those to come, to self-train on.
+        `unlabelled` are texts like those to come, for a language model to label or to self-train on.
         `progress` is called with a stage's name, how much of it is done, and how much there is.
         """
         if not isinstance(config, Config | None):
@@ -193,6 +194,11 @@ class Classifier:
         labelled = [(each.text, task.target(self.labels, each.label)) for each in data.examples]
         return labelled + [(text, NO_LABEL) for text in data.other_texts.out_of_scope]
 
+    @property
+    def model_labels(self) -> tuple[ModelLabel, ...]:
+        """The texts that a language model labelled or wrote. To correct one, `add` it with its label."""
+        return self.fitted.data.other_texts.taught
+
     def table_options(self, options: TableOptions = _FOUND_OUT, notify: Notify = ignore) -> TableOptions:
         """`options`, completed by what the fit was told about its own table.
 
@@ -233,7 +239,7 @@ class Classifier:
     ) -> Prediction:
         """Concurrent calls share the model's passes. `timeout` is in seconds, and includes waiting."""
         async with self._asking(text, choices, timeout) as (pipeline, item):
-            return (await pipeline.run(item)).prediction
+            return (await pipeline.serve(item)).prediction
 
     async def classify_many(
         self,
@@ -430,6 +436,7 @@ class Classifier:
         max_error: float | None = None,
         review_rate: float | None = None,
         fast_lane: float | Literal["all"] | None = None,
+        model_share: float | None = None,
         traces: Traces | None = None,
         report: StrPath | None = None,
     ) -> "Tuning":
@@ -437,7 +444,9 @@ class Classifier:
         with fork_unsafe():
             from ucpof.training.tuning import describe, tuned, tuning_settings
 
-        settings = tuning_settings(error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane)
+        settings = tuning_settings(
+            error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane, model_share
+        )
         async with self._changing.slot():
             after = await asyncio.to_thread(tuned, self.fitted, settings, traces)
             if report is not None:
@@ -495,7 +504,8 @@ class Classifier:
     async def __aenter__(self) -> Self:
         pipeline = await self._pipeline.get()
         if self.fitted.model.llm:  # Or a service would learn of a missing one from a hard text.
-            await pipeline.passes()
+            with starting(self.fitted.model):
+                await pipeline.passes()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -612,7 +622,7 @@ class Classifier:
         async def predict(_: int, item: Item) -> Prediction:
             with self._using_models():
                 async with deadline(timeout):
-                    return (await (await (models or self._pipeline).get()).run(item)).prediction
+                    return (await (await (models or self._pipeline).get()).serve(item)).prediction
 
         async with aclosing(in_order(predict, items, 2 * self.config.serving.concurrency)) as predictions:
             async for prediction in predictions:

@@ -25,6 +25,14 @@ class BackendError(UcpofError):
     """The model or embedder cannot be loaded or reached, so other texts would fail too."""
 
 
+class ServerDownError(BackendError):
+    """The model's server kept failing for as long as a call may retry."""
+
+
+class CallLimitError(BackendError):
+    """A fit or a job has made all the calls that it may."""
+
+
 class ScoringError(UcpofError):
     """The model failed on this text. Other texts may still work."""
 

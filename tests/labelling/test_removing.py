@@ -4,6 +4,7 @@ import shutil
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from ucpof.model.cache import cache_file
 from ucpof.training.head import CrossFit
 from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.summary import without_quotes
+from ucpof.training.teaching import _Teaching
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
@@ -37,13 +39,14 @@ async def test_each_kind_of_text_goes_from_every_file(
     tiny_config, tmp_path, monkeypatch, calibration, validated
 ):
     monkeypatch.setattr(CrossFit, "is_no_worse", lambda *_: True)
+    monkeypatch.setattr(_Teaching, "check", AsyncMock(return_value=(True, "")))
     (texts, labels), rows = marked("example", 30), marked("row", 24)
     unlabelled, strays = marked("free", 40)[0], marked("stray", 4)[0]
     unlabelled[0] += " and so on" * 120
     settings = {
         "decision.calibration": calibration,
         "shots.texts": texts[:2],
-        "fitting.unlabelled_answers": 4,
+        "fitting.written_examples": 0,
     }
     classifier = await Classifier.fit(
         [*texts, texts[3], *strays],
@@ -55,7 +58,7 @@ async def test_each_kind_of_text_goes_from_every_file(
     before = classifier.fitted
     classifier.save(tmp_path)
     probed = [text for text in texts[5:] if text.split()[0] in " ".join(before.model.llm.prompts.probes)]
-    answered = before.data.other_texts.answered[0].text
+    answered = before.data.other_texts.taught[0].text
     gone = [texts[0], texts[3], strays[0], unlabelled[0], answered, *probed[:1], *rows[0][:validated]]
     assert bool(probed) == (calibration != "ncc")
     assert holding(tmp_path, *first_words(gone)) >= {"classifier.json", "examples", "other_texts", "traces"}

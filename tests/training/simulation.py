@@ -27,7 +27,14 @@ def simulate(seed, count, *, noise=0.0, ease=6.0, weights=TRUE_WEIGHTS):
     )
     entropy, similarity = generator.uniform(1, 3, count), generator.uniform(0.5, 0.9, count)
     return TraceTable(
-        truth, similarity, prior, entropy=entropy, first=first, reflected=reflected, can_reflect=True
+        truth,
+        similarity,
+        prior,
+        entropy=entropy,
+        first=first,
+        reflected=reflected,
+        asked=np.ones(count, bool),
+        can_reflect=True,
     )
 
 

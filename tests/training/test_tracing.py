@@ -26,11 +26,11 @@ def config(tiny_config):
     return tiny_config.updated({"gate": {}, "fitting.layout_texts": 32, "prompt.first_answer": "auto"})
 
 
-async def test_traces_stop_once_the_weights_settle_and_still_serve_every_threshold(config, tmp_path):
+async def test_traces_serve_every_threshold_and_skip_what_has_no_weight(config, tmp_path):
     model = ScriptedModel(clueless)
     (await model.fit(*MANY, config=config)).save(tmp_path)
     traces = Traces.load(tmp_path)
-    assert 40 <= len(traces) <= 96
+    assert len(traces) == 200
     assert all(each.reflected for each in traces.replay(-10))
     assert not any(each.reflected for each in traces.replay())
     assert tune(tmp_path, trigger_rate=0.5).trigger_rate == pytest.approx(0.5, abs=0.1)
@@ -38,12 +38,6 @@ async def test_traces_stop_once_the_weights_settle_and_still_serve_every_thresho
     # Only the first round had content-free texts, and no prompt showed a first answer.
     assert sum(asked(prompt) == "N/A" for prompt in reflections(model)) <= 16 + 8
     assert not [prompt for prompt in model.prompts if "A first answer" in prompt.question]
-
-
-@pytest.mark.parametrize("rule", [{"abstention.review_rate": 0.1}, {"gate.error_coverage": 0.9}])
-async def test_a_rule_of_the_users_gets_all_traces(config, rule):
-    classifier = await ScriptedModel(clueless).fit(*MANY, config=config.updated(rule))
-    assert len(classifier.fitted.trace_set.traces) == 200
 
 
 async def test_a_layout_that_changes_nothing_loses_in_the_first_round(config):

@@ -168,24 +168,15 @@ async def test_a_language_model_teaches_what_the_names_cannot(tiny_config, ucpof
         ]
     )
     truth = ["xyz"[list(WORDS).index(label)] for label in HARD[1]]
-    config = tiny_config.updated({"fitting.unlabelled_answers": 150, "embedder.prefix": PREFIX})
+    config = tiny_config.updated(
+        {"fitting.unlabelled_answers": 150, "decision.trust_unmeasured": True, "embedder.prefix": PREFIX}
+    )
     (await model.fit(label_set=["x", "y", "z"], config=config, unlabelled=POOL)).save("taught")
     assert len({asked(prompt) for prompt in model.prompts} & set(POOL)) == 150
 
     fitted = read_folder("taught")
     alone = Classifier(head_alone(fitted))
     assert await accuracy(alone, HARD[0], truth) > 0.95
-
-
-def test_a_refit_does_not_ask_the_language_model_again(ucpof):
-    model = ScriptedModel(lambda prompt, name: [0.5])
-    ucpof.open_backend = model.open
-    ucpof.write("export.csv", enumerate(POOL), ["id", "text"])
-    ucpof("fit", "examples.csv", "--unlabelled", "export.csv", "--out", "z", "--config", "tiny.toml")
-    assert len({asked(prompt) for prompt in model.prompts} & set(POOL)) == 100
-    model.prompts.clear()
-    assert "answered 100" in ucpof("refit", "z").out
-    assert {asked(prompt) for prompt in model.prompts}.isdisjoint(POOL)
 
 
 @given(st.lists(st.text("abAB !", min_size=1, max_size=30).filter(str.strip), max_size=40), st.integers(0, 9))

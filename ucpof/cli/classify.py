@@ -14,13 +14,14 @@ from ucpof.cli.console import say, show
 from ucpof.cli.files import complete, load_classifier, one_text
 from ucpof.data.labels import as_label
 from ucpof.errors import InputError
+from ucpof.system.bill import Bill
 from ucpof.tables import TableOptions
 from ucpof.tables.formats.text_writers import json_line
 
 if TYPE_CHECKING:
     from ucpof import Classifier
 
-_TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers")
+_TABLE_ONLY = ("out", "prefix", "overwrite", "restart", "dry_run", "ray", "workers", "max_calls")
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -45,6 +46,7 @@ def add_parser(commands: options.Commands) -> None:
     job.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     job.add_argument("--restart", action="store_true", help="go on with a changed input or classifier")
     job.add_argument("--dry-run", action="store_true", help="only estimate the time and the tokens")
+    options.add_max_calls_option(job, "further doubtful texts abstain", minimum=0)
     job.add_argument("--ray", action="store_true", help="score on the running Ray cluster")
     job.add_argument("--workers", type=int, metavar="N", help="with --ray (default: one a GPU or node)")
     options.add_table_options(parser, labelled=False, choices=True)
@@ -74,6 +76,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--json goes with --text. For a table as JSON, end the name of --out in .jsonl.")
     elif not args.out and not args.dry_run:
         raise InputError("Name the output with --out FILE. For one text, use --text TEXT.")
+    if args.max_calls is not None and args.ray:
+        raise InputError("--max-calls counts the calls of one process, so it does not go with --ray.")
     if args.workers is not None and (not args.ray or args.workers < 1):
         raise InputError("--workers goes with --ray, and must be 1 or more.")
 
@@ -96,7 +100,8 @@ def _classify_text(classifier: "Classifier", args: argparse.Namespace) -> int:
 def _estimate(classifier: "Classifier", table_options: TableOptions, args: argparse.Namespace) -> int:
     from ucpof.jobs.estimate import estimate
 
-    found = estimate(classifier.fitted, args.input, table_options, args.prefix, say)
+    fitted = classifier.fitted.with_model(bill=Bill(args.max_calls, keeps_replies=True))
+    found = estimate(fitted, args.input, table_options, args.prefix, say)
     show("\n".join(found.lines()))
     return 0
 
@@ -106,13 +111,19 @@ def _classify_table(classifier: "Classifier", table_options: TableOptions, args:
     from ucpof.jobs.cluster import score_on_ray
     from ucpof.jobs.job import Job
 
-    out = Path(args.out).expanduser()
-    job = Job(
-        classifier.fitted, args.input, out, table_options, say, args.prefix, args.overwrite, args.restart
-    )
+    out, bill = Path(args.out).expanduser(), Bill(args.max_calls, keeps_replies=True)
+    fitted = classifier.fitted.with_model(bill=bill)
+    job = Job(fitted, args.input, out, table_options, say, args.prefix, args.overwrite, args.restart)
     with _unwinding_on_sigterm():
         summary = job.run(partial(score_on_ray, workers=args.workers) if args.ray else score_locally)
     show("\n".join(summary.lines()))
+    if classifier.config.model.is_billed and bill.calls:
+        show(bill.describe())
+    if bill.refused:
+        say(
+            f"--max-calls was reached, so {bill.refused:,} doubtful texts abstained with the classifier's "
+            "own guess. Another run with a higher limit pays only for those."
+        )
     for warning in summary.warnings(classifier.info.expected):
         say(warning)
     say(f"Wrote {out}.")

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import add_unlabelled_option, complete, exit_status, read_unlabelled
-from ucpof.cli.options import Commands, add_set_option, add_table_options, overrides, share, table_options
+from ucpof.cli.options import (
+    Commands,
+    add_max_calls_option,
+    add_set_option,
+    add_table_options,
+    overrides,
+    share,
+    table_options,
+)
 from ucpof.errors import InputError
 from ucpof.system.progress import Progress
 from ucpof.tables import Labelled
@@ -36,6 +44,7 @@ def add_parser(commands: Commands) -> None:
         "--hold-out", type=share, metavar="SHARE", help="measure on a random share of EXAMPLES, such as 20%%"
     )
     add_unlabelled_option(parser)
+    add_max_calls_option(parser, "1,500 with the chat preset")
     add_table_options(parser, labelled=True, choices=True)
     parser.set_defaults(run=run)
 
@@ -51,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Give a file of EXAMPLES, or --labels FILE for a zero-shot classifier.")
     destination = Classifier.claim(args.out, overwrite=args.overwrite)
     changes = {"text.columns": args.text_column} if len(args.text_column or ()) > 1 else {}
-    changes |= overrides(args)
+    changes |= overrides(args) | ({"fitting.max_calls": args.max_calls} if args.max_calls else {})
     config = Config.load(args.config or "cpu", changes)
 
     task = task.reading(config.text.form())

@@ -17,20 +17,26 @@ def add_parser(commands: Commands) -> None:
     add_folder(parser)
     parser.add_argument("--json", action="store_true", help="print it as JSON")
     parser.add_argument("--examples", metavar="FILE", help="write the examples to a table that fit can read")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+    parser.add_argument(
+        "--model-labels",
+        metavar="FILE",
+        help="write what the language model taught it, as a sheet to correct",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace such a file")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     classifier = load_classifier(args)
     written = None if args.examples is None else _write_examples(classifier, args)
+    listed = None if args.model_labels is None else _write_model_labels(classifier, args)
     if args.json:
         console.show_json(classifier.info.to_dict())
     else:
         _show(classifier.info)
         advise_refit(classifier, args.folder)
-    if written:
-        console.say(written)
+    for line in filter(None, [written, listed]):
+        console.say(line)
     return 0
 
 
@@ -56,6 +62,30 @@ def _write_examples(classifier: "Classifier", args: argparse.Namespace) -> str:
     return f"Wrote {len(rows):,} rows to {out}."
 
 
+def _write_model_labels(classifier: "Classifier", args: argparse.Namespace) -> str:
+    from pathlib import Path
+
+    from ucpof import Sheet
+    from ucpof.data.labels import as_label
+    from ucpof.tables import CORRECT_LABEL, write_table
+    from ucpof.tables.names import PREDICTED_LABEL, REVIEW_REASON
+
+    if not classifier.model_labels:
+        raise InputError("No language model has labelled or written texts for this classifier.")
+    rows = [
+        {"text": each.text, PREDICTED_LABEL: as_label(each.label), CORRECT_LABEL: ""}
+        | {REVIEW_REASON: "model-written" if each.written else "model-labelled"}
+        for each in classifier.model_labels
+    ]
+    out, sheet = (
+        Path(args.model_labels).expanduser(),
+        Sheet(["text"], [PREDICTED_LABEL], rows, classifier.labels),
+    )
+    write_table(out, sheet.columns, rows, overwrite=args.overwrite, notify=console.say, form=sheet.dropdown)
+    advice = f"Fill in {CORRECT_LABEL} where the model is wrong, and pass the file to `ucpof add`."
+    return f"Wrote {len(rows):,} rows to {out}. {advice}"
+
+
 def _show(info: "Info") -> None:
     if info.labels:
         rows = [(str(label.label), f"{label.examples:,}") for label in info.labels]
@@ -65,6 +95,7 @@ def _show(info: "Info") -> None:
         "examples": info.examples,
         "marked as fitting no label": info.out_of_scope,
         "unlabelled": info.unlabelled,
+        "model-labelled": info.model_labelled,
         "sampled at random to measure on": info.sampled,
         "measured": info.traces,
     }

@@ -54,6 +54,15 @@ def count(text: str, minimum: int = 1) -> int:
     return int(text)
 
 
+def add_max_calls_option(parser: "argparse._ActionsContainer", effect: str, minimum: int = 1) -> None:
+    parser.add_argument(
+        "--max-calls",
+        type=lambda text: count(text, minimum),
+        metavar="N",
+        help=f"call a model server at most N times; {effect}",
+    )
+
+
 def share(text: str) -> float:
     """`0.05` or `5%`."""
     if found := re.fullmatch(r"\s*(\d*\.?\d+(?:[eE]-?\d+)?)\s*(%?)\s*", text):

@@ -9,6 +9,7 @@ from ucpof.cli.files import add_unlabelled_option, complete, exit_status, read_u
 from ucpof.cli.options import (
     Commands,
     add_folder,
+    add_max_calls_option,
     add_set_option,
     add_table_options,
     overrides,
@@ -26,6 +27,7 @@ def add_parser(commands: Commands) -> None:
         "--validation", metavar="FILE", help="measure on these rows in place of the earlier ones"
     )
     add_unlabelled_option(parser)
+    add_max_calls_option(parser, "1,500 with the chat preset")
     add_set_option(parser, "shots.count=5")
     add_table_options(parser, labelled=True)
     parser.set_defaults(run=run)
@@ -45,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     refit = partial(
         classifier.refit,
         config=args.config,
-        overrides=overrides(args),
+        overrides=overrides(args) | ({"fitting.max_calls": args.max_calls} if args.max_calls else {}),
         validation=None
         if args.validation is None
         else classifier.read(args.validation, options, console.say),

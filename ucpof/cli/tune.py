@@ -34,7 +34,14 @@ def add_parser(commands: Commands) -> None:
     rule.add_argument(
         "--review-rate", type=share, metavar="X", help="abstain on this share of texts; 0 is never"
     )
-    parser.add_argument(
+    lane = parser.add_mutually_exclusive_group()
+    lane.add_argument(
+        "--model-share",
+        type=share,
+        metavar="X",
+        help="send the language model this share of the texts, the least sure; 0 is none",
+    )
+    lane.add_argument(
         "--fast-lane",
         type=lambda text: "all" if text.lower() == "all" else share(text),
         nargs="?",
@@ -56,20 +63,26 @@ def run(args: argparse.Namespace) -> int:
     before, traces = classifier.fitted.rules.policy, None if args.traces is None else Traces.load(args.traces)
     names = "error_coverage", "trigger_rate", "threshold", "max_error", "review_rate", "fast_lane", "report"
     tuning = complete(
-        lambda _: classifier.tune(**{name: getattr(args, name) for name in names}, traces=traces)
+        lambda _: classifier.tune(
+            **{name: getattr(args, name) for name in names}, model_share=args.model_share, traces=traces
+        )
     )
     if not args.dry_run:
         classifier.save(args.folder)
     if args.json:
         console.show_json(asdict(tuning))
+    elif not tuning.traces:
+        console.show(
+            f"{1 - tuning.skip_rate:.0%} of the texts go to the language model. No row measures that."
+        )
     else:
-        _show(tuning, classifier.info)
-    change = f"The threshold was {before.threshold:.3f}. " if before else ""
+        _show(tuning, classifier.info, classifier.config.fast_lane.model_share is not None)
+    change = f"The threshold was {before.threshold:.3f}. " if before and args.model_share is None else ""
     console.say(f"{change}Nothing was saved." if args.dry_run else f"{change}Saved {args.folder}.")
     return 0
 
 
-def _show(tuning: "Tuning", info: "Info") -> None:
+def _show(tuning: "Tuning", info: "Info", by_share: bool) -> None:
     rows = [
         [
             f"{point.threshold:.3f}",
@@ -81,7 +94,14 @@ def _show(tuning: "Tuning", info: "Info") -> None:
         ]
         for point in tuning.trade_off
     ]
-    if info.language_model:
+    if by_share and len(tuning.trade_off) > 1:
+        shares = [
+            [f"{1 - point.skip_rate:.1%}", *row[3:5], "<- chosen" * (point.skip_rate == tuning.skip_rate)]
+            for point, row in zip(tuning.trade_off, rows, strict=True)
+        ]
+        console.show(f"On {tuning.traces:,} measured rows:")
+        console.show_table(["sent to the model", "accuracy", "tokens a text", ""], shares)
+    elif info.language_model:
         console.show(f"On {tuning.traces:,} measured rows:")
         console.show_table(
             ["threshold", "trigger rate", "error coverage", "accuracy", "tokens a text", ""], rows

@@ -35,12 +35,18 @@ class ModelSettings(Section):
     device: Device = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     batch_tokens: int | None = Field(default=None, ge=2, le=65_536)
+    logprobs: Literal["auto"] | bool = True
     top_k: int = Field(default=50, ge=2, le=1000)
     url: str | None = None
     context: int | None = Field(default=None, ge=64)
     connections: int = Field(default=128, ge=1, le=1024)
     timeout: float = Field(default=120, gt=0, le=86_400)
     retry_seconds: float = Field(default=300, ge=0)
+
+    @property
+    def is_billed(self) -> bool:
+        """Whether it is a chat API, where each prompt is a call."""
+        return self.backend in ("chat", "stated")
 
     @field_validator("url")
     @classmethod
@@ -109,6 +115,7 @@ class PromptSettings(Section):
     label_list: Switch = "auto"
     first_answer: Switch = "auto"
     end_token: Switch = "auto"
+    shortlist: bool = False
     order: Literal["shots_first", "task_first"] = "shots_first"
     text_tokens: int = Field(default=256, ge=16, le=32_768)
     example_tokens: int = Field(default=48, ge=8)
@@ -138,6 +145,7 @@ class PriorSettings(Section):
 
 class DecisionSettings(Section):
     weights: Literal["fitted", "unfitted", "last_pass"] = "fitted"
+    trust_unmeasured: bool = False
     calibration: Name = "ncc"
     length_penalty: Literal["auto", Form] = "auto"
     length_alpha: float | None = Field(default=None, ge=0, le=10)
@@ -186,6 +194,7 @@ class GateSettings(OneOf):
 
 class FastLaneSettings(Section):
     max_loss: Share | Literal["all"] = 0.0
+    model_share: Share | Literal["auto"] | None = None
 
     @field_validator("max_loss")
     @classmethod
@@ -198,6 +207,11 @@ class FastLaneSettings(Section):
     def needs_llm(self) -> bool:
         """Whether the classifier has a language model at all."""
         return self.max_loss != "all"
+
+    @property
+    def head_stands_alone(self) -> bool:
+        """Whether the head must be able to give every label by itself."""
+        return not self.needs_llm or self.model_share is not None
 
     @property
     def allowed_loss(self) -> float | None:
@@ -216,6 +230,8 @@ class FittingSettings(Section):
     traces: int = Field(default=200, ge=0)
     validation_traces: int = Field(default=1000, ge=1)
     unlabelled_answers: int = Field(default=100, ge=0)
+    written_examples: int = Field(default=20, ge=0, le=50)
+    max_calls: int | None = Field(default=None, ge=1)
 
 
 class ServingSettings(Section):

@@ -65,12 +65,3 @@ class Trace:
     first: FirstPass | HeadResult
     reflection: Reflection | None
     hash: str = ""
-
-
-@dataclass(frozen=True)
-class LlmAnswer:
-    """An unlabelled text, and the language model's calibrated scores for some labels, with a mean of 0."""
-
-    text: str
-    labels: tuple[Label, ...]
-    scores: tuple[float, ...]

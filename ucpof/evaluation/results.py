@@ -78,8 +78,9 @@ class RowResult:
         if prediction.uncertainty is not None:
             by_head = scorer.prediction(first, scorer.by_head(first, rules.calibration), rules.calibration)
         at_first = scorer.predict(first, None, rules) if prediction.reflected else prediction
-        if isinstance(first, FirstPass) and scorer.task.has_one_answer:
-            lengths = Lengths.of(truth, first, prediction, cast("LlmScorer", scorer))
+        with_llm = cast("LlmScorer", scorer)
+        if isinstance(first, FirstPass) and scorer.task.has_one_answer and with_llm.knows_lengths:
+            lengths = Lengths.of(truth, first, prediction, with_llm)
         outside = prediction.abstention_reason in ("fits_no_label", "unreadable")
         return cls(text, truth, prediction, by_head, at_first, prediction.neighbors, lengths, outside)
 

@@ -169,19 +169,19 @@ def _gate(result: Result, model: Model) -> Iterator[str]:
     prediction, llm = result.prediction, model.llm
     if not llm or prediction.uncertainty is None or not model.task.shares_labels:
         return
+    first, same = repr(prediction.first_label), prediction.label == prediction.first_label
+    outcome = f"stayed {first}" if same else f"changed from {first} to {prediction.label!r}"
+    if prediction.labels is not None:
+        outcome = f"is {as_label(prediction.labels)!r}"
+    examples = f"its {len(prediction.neighbors)} nearest examples, and the answer {outcome}"
+    if not llm.info.has_logprobs:
+        yield f"The language model read it after {examples}."
+        return
     own, limit = _told_apart(prediction.uncertainty, llm.policy.threshold, "f")
     if prediction.reflected:
         why = f"its uncertainty (LSFU) of {own} is above the threshold of {limit}"
-        first = repr(prediction.first_label)
-        same = prediction.label == prediction.first_label
-        outcome = f"stayed {first}" if same else f"changed from {first} to {prediction.label!r}"
-        if prediction.labels is not None:
-            outcome = f"is {as_label(prediction.labels)!r}"
         why = "every text does" if llm.policy.reflects_always else why
-        yield (
-            f"It reflected, because {why}. The language model "
-            f"read it again after its {len(prediction.neighbors)} nearest examples, and the answer {outcome}."
-        )
+        yield f"It reflected, because {why}. The language model read it again after {examples}."
     elif not llm.prompts.neighbors:
         yield "It did not reflect, because this classifier retrieves no examples for a second pass."
     elif llm.policy.reflects_never:

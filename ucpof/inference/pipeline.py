@@ -1,19 +1,21 @@
 """The algorithm. Serving, jobs, evaluation, audits and benchmarks all classify through `Pipeline.run`."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item
-from ucpof.errors import BackendError, InputError, ScoringError, UcpofError, UnexpectedError
+from ucpof.errors import BackendError, InputError, ScoringError, ServerDownError, UcpofError, UnexpectedError
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import Model
 from ucpof.model.neighbors import ExampleIndex
 from ucpof.model.queries import Query, QueryMaker
 from ucpof.system.concurrency import Lazy, Limiter
+from ucpof.system.outage import Outage, hurrying
 from ucpof.system.progress import quiet
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from ucpof.llm.passes import Passes, ReflectionInput
 
 logger = logging.getLogger(__name__)
+
+_WHILE_DOWN = "Doubtful texts abstain until the language model answers again."
 
 
 class Result(NamedTuple):
@@ -42,9 +46,13 @@ class Pipeline:
     index: ExampleIndex
     language_model: "Lazy[Passes]"
     limiter: Limiter
+    outage: Outage = field(default_factory=Outage)
 
     async def run(self, item: Item) -> Result:
-        """Score, gate, retrieve, reflect, decide."""
+        """Score, gate, retrieve, reflect, decide.
+
+        A model without log-probabilities has no first pass to give, so there the fast lane is the gate.
+        """
         query, llm = await self.query(item), self.model.llm
         if not llm or llm.scorer.skips(query, self.model.rules):
             return self._decide(query, query.alone())
@@ -52,7 +60,7 @@ class Pipeline:
         async with self.limiter.slot():
             [first] = await passes.first([query])
             uncertain = llm.scorer.triggers(first, llm.policy, self.model.calibration.cutoff)
-            if not (uncertain and llm.prompts.neighbors):
+            if not (uncertain and llm.can_reflect):
                 return self._decide(query, first)
             context = await self.retrieve(query, first)
             [reflection] = await passes.reflect(
@@ -65,6 +73,9 @@ class Pipeline:
         return (await QueryMaker.of(self.model, self.embedder)([item]))[0]
 
     async def passes(self) -> "Passes":
+        self.outage.check()
+        if (bill := self.model.bill) and not bill.left:
+            bill.charge()
         passes = await self.language_model.get()
         return replace(passes, model=replace(passes.model, reader=self.model.reader))
 
@@ -106,6 +117,29 @@ class Pipeline:
         probes = await self.limiter.in_chunks("", batch, (await self.passes()).probe, quiet)
         return self._with_llm(replace(llm, scorer=replace(llm.scorer, probes=tuple(probes))))
 
+    async def serve(self, item: Item, run: Callable[[Item], Awaitable[Result]] | None = None) -> Result:
+        """As `run`, but a server that only gets the doubtful texts cannot fail them: they abstain."""
+        if not _outlasts_server(self.model):
+            return await (run or self.run)(item)
+        try:
+            with hurrying():
+                return await self._attempt(item)
+        except BackendError as error:
+            if self.outage.begin():
+                logger.warning("%s %s", _WHILE_DOWN, error)
+        except ScoringError:  # A server's refusal may quote the text.
+            logger.warning("The language model failed on a text, which abstains.")
+        return await self.best_guess(item)
+
+    async def best_guess(self, item: Item) -> Result:
+        """The head's answer as an abstention, for a text that the language model should have had."""
+        query = await self.query(item)
+        result = self._decide(query, query.alone())
+        reason = result.prediction.abstention_reason or "unsure"
+        return result._replace(
+            prediction=replace(result.prediction, abstained=True, abstention_reason=reason)
+        )
+
     async def run_or_blame(self, item: Item) -> Result:
         """As `run`, but a ScoringError is sure to be the text's fault.
 
@@ -136,6 +170,23 @@ class Pipeline:
 
     def _with_llm(self, llm: "FittedLlm") -> Self:
         return replace(self, model=replace(self.model, llm=llm))
+
+
+@contextmanager
+def starting(model: Model) -> Iterator[None]:
+    """Around opening the language model in advance. A server that is merely down is tried again later."""
+    if not _outlasts_server(model):
+        yield
+        return
+    try:
+        with hurrying():
+            yield
+    except ServerDownError as error:
+        logger.warning("%s %s", _WHILE_DOWN, error)
+
+
+def _outlasts_server(model: Model) -> bool:
+    return bool(model.llm and model.llm.policy.fast_lane and model.config.model.url)
 
 
 def _require_llm(model: Model) -> "FittedLlm":

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from ucpof.data.texts import Item
-from ucpof.errors import InputError, ScoringError
+from ucpof.errors import CallLimitError, InputError, ScoringError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answers import AnswerFields, Batches, Key, answered, failed
 from ucpof.system import blocking
@@ -55,5 +55,7 @@ def answer_items(pipeline: Pipeline, items: Iterable[tuple[Key, Item]]) -> Batch
 async def _answer(pipeline: Pipeline, item: Item) -> AnswerFields:
     try:
         return answered((await pipeline.run_or_blame(item)).prediction)
+    except CallLimitError:
+        return answered((await pipeline.best_guess(item)).prediction)
     except (ScoringError, InputError) as error:
         return failed(str(error))

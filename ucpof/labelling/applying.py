@@ -19,7 +19,7 @@ from ucpof.training.fitted import Fitted
 from ucpof.training.head import CrossFit
 from ucpof.training.reading import reader_after_edit
 from ucpof.training.sample import LOST_ROWS
-from ucpof.training.self_training import Answers, learn, self_train
+from ucpof.training.self_training import learn, self_train
 
 
 async def apply_edit(
@@ -75,11 +75,14 @@ async def _with_new_head(
         )
         draft = await fit_head(replace(draft, fine_tuned=model.fine_tuned, folds=folds), progress)
         if pool := draft.pool:
-            answers = Answers(data.other_texts.answered, [spec.label for spec in edit.labels])
             draft = replace(
-                draft, head=await asyncio.to_thread(learn, draft.head, draft.training, None, pool, answers)
+                draft, head=await asyncio.to_thread(learn, draft.head, draft.training, None, pool)
             )
-        removed = tuple(sorted(before.data.learnt.union(before.history.removed) - data.learnt))
+        taught = (
+            text_hash(each.text)
+            for each in set(before.data.other_texts.taught) - set(data.other_texts.taught)
+        )
+        removed = tuple(sorted(before.data.learnt.union(before.history.removed, taught) - data.learnt))
         after = replace(after, history=replace(after.history, removed=removed))
     else:
         draft = await fit_head(draft, progress, choose_features=not has_chosen_features(before))

@@ -162,6 +162,8 @@ def settle(
 ) -> Edit:
     """Gold shots follow their examples. A label goes with its last example, unless the user listed it."""
     examples = [example for group in groups.values() for example in group]
+    if others.taught:  # A person's label takes the place of a model's.
+        others = others.without_model_labels(set(map(text_hash, (*groups, *others.out_of_scope))))
     task = fitted.task
     used = {at for code in _labels(examples) for at in task.positions(code)}
     kept = [at for at, spec in enumerate(labels) if at in used or spec.label in fitted.declared]

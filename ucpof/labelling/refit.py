@@ -45,7 +45,9 @@ async def refit(
         before.labels,
         before.task,
         history=before.history,
-        other_texts=others if unlabelled is None else replace(others, unlabelled=tuple(unlabelled)),
+        other_texts=others
+        if unlabelled is None
+        else replace(others, unlabelled=tuple(unlabelled), spare=(), asked=0),
     )
     config = _changed(config, overrides)
     dataset = dataset.visible(config)

@@ -51,14 +51,19 @@ def _notes(fitted: Fitted, after: OtherTexts, hashes: set[str], left: Sequence[s
     before = fitted.data.other_texts
     if count := len(before.out_of_scope) - len(after.out_of_scope):
         yield f"Texts that fit no label: {count:,} removed."
-    if count := len(before.unlabelled) - len(after.unlabelled):
+    if count := len(before.unlabelled + before.spare) - len(after.unlabelled + after.spare):
         yield f"Unlabelled texts: {count:,} removed."
+    if count := len(before.taught) - len(after.taught):
+        yield f"Model-labelled texts: {count:,} removed."
     if count := len(before.sampled) - len(after.sampled):
         unfair = " The rest of their sample is no fair one now, and can support no error guarantee."
         yield f"Held-out rows: {count:,} removed.{unfair * bool(after.sampled)}"
     if count := sum(text_hash(text) in hashes for text in set(left)):
         yield f"Texts that differ from these only in case or punctuation, and stay: {count:,}."
-    if fitted.model.fine_tuned and not hashes.isdisjoint([*fitted.data.learnt, *fitted.history.removed]):
+    taught = (text_hash(each.text) for each in before.taught if each.learnt)
+    if fitted.model.fine_tuned and not hashes.isdisjoint(
+        [*fitted.data.learnt, *taught, *fitted.history.removed]
+    ):
         yield "What the fine-tuned embedder has learnt from them stays in its weights until you refit."
 
 

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from ucpof.llm.gate import lsfu
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
-from ucpof.scoring.decision import Cutoff, Decision, Share, log_prior, pick, with_no_label
+from ucpof.scoring.decision import NO_FIT, Cutoff, Decision, Share, log_prior, pick, with_no_label
 from ucpof.scoring.multi_label import best_threshold, cut_off, log_odds, micro_f1, to_matrix
 
 
@@ -41,6 +41,7 @@ class Evidence:
 
     `prior` is (n, L) and `candidates` (n, C). `terms` is (n, C, 5): log prior, then log s and log b of the
     first pass, then those of the reflection. Each text gets one label; `MultiLabelEvidence` is for several.
+    The candidate L stands for fitting no label.
     """
 
     prior: Floats
@@ -61,7 +62,7 @@ class Evidence:
             prior[row, : len(probabilities)] = probabilities
             candidates[row, : len(labels)] = labels
             terms[row, : len(labels), : 1 + len(scores)] = np.array(
-                [cls.prior_term(prior[row, list(labels)]), *scores]
+                [cls.prior_term(with_no_label(prior[[row]])[0, list(labels)]), *scores]
             ).T
         return cls(prior, candidates, terms)
 
@@ -84,17 +85,20 @@ class Evidence:
         scores = self.scores(weights.coefficients())
         rows, places = np.nonzero(self.candidates >= 0)
         labels = self.candidates[rows, places]
-        mass = np.bincount(rows, self.prior[rows, labels])
-        probabilities = self.prior.copy()
+        probabilities = with_no_label(self.prior)
+        mass = np.bincount(rows, probabilities[rows, labels])
         probabilities[rows, labels] = np.minimum(mass[rows] * softmax(scores)[rows, places], 1)
-        return Decision.between(self.candidates[np.arange(len(scores)), scores.argmax(axis=1)], probabilities)
+        best = np.where(self.candidates < self.prior.shape[1], scores, -np.inf).argmax(axis=1)
+        return Decision.between(self.candidates[np.arange(len(scores)), best], probabilities[:, :-1])
 
     def uncertainty(self, entropy: Floats, decision: Decision) -> Floats:
         return lsfu(entropy, pick(with_no_label(self.prior), decision.answers))
 
     def on_shortlist(self, truth: Ints) -> tuple["Evidence", Ints]:
         """The texts whose label is a candidate, and its place. No weight changes the others' loss."""
-        rows, places = np.nonzero((self.candidates == truth[:, None]) & (truth[:, None] >= 0))
+        rows, places = np.nonzero(
+            self.candidates == np.where(truth == NO_FIT, self.prior.shape[1], truth)[:, None]
+        )
         return self[rows], places
 
     def checked(self, weights: Weights, truth: Ints) -> Weights:

@@ -13,7 +13,7 @@ from ucpof.llm.backends.protocol import ModelInfo
 from ucpof.llm.backends.servers.drift import drifted, probed_labels
 from ucpof.llm.language_model import LanguageModel
 from ucpof.llm.multi_label import passes_for
-from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.llm.passes import Passes, ReflectionInput, can_reflect
 from ucpof.llm.policy import Policy
 from ucpof.llm.prompts import Prompts
 from ucpof.llm.scorer import LlmScorer
@@ -38,14 +38,24 @@ class FittedLlm:
         """Whether reflection has to score the content-free texts. What has no weight is not scored."""
         return self.scorer.calibrated and self.policy.needs_content_free
 
+    @property
+    def can_reflect(self) -> bool:
+        return can_reflect(self.prompts, self.info)
+
+    def as_fitted(self, config: Config) -> Config:
+        """The settings to open it with. Whether to read log-probabilities was settled by the fit."""
+        is_open = config.model.logprobs == "auto"
+        return config.updated({"model.logprobs": self.info.has_logprobs}) if is_open else config
+
     def passes(self, model: LanguageModel, labels: Sequence[LabelSpec]) -> Passes:
         task = self.scorer.task
-        return passes_for(task)(model, self.prompts, labels, self.scorer.end_token, task)
+        return passes_for(task, model)(model, self.prompts, labels, self.scorer.end_token, task)
 
     async def open(self, model: Model) -> Passes:
         """Raises where the model is not the one that was fitted."""
         logger.info("Opening %s.", (config := model.config).model.name)
-        passes = self.passes(await LanguageModel.open(config, model.open_backend), model.labels)
+        opened = await LanguageModel.open(self.as_fitted(config), model.open_backend, model.bill)
+        passes = self.passes(opened, model.labels)
         try:
             await self.check(passes, config.model)
         except BaseException:
@@ -62,6 +72,8 @@ class FittedLlm:
     async def check(self, passes: Passes, settings: ModelSettings) -> None:
         """Scores the content-free texts again, and compares them with the values saved at fitting."""
         self._check_kind(info := passes.backend.info, settings)
+        if not info.has_logprobs:
+            return
         now = await passes.content_free(probed_labels(info, len(passes.names)))
         if drifted(info, now, self.scorer.content_free):
             where = f" at {settings.url}" if settings.url else ""

@@ -1,8 +1,8 @@
 """The language model's part of a fit: gold shots, the prompt's layout, and both passes on labelled rows."""
 
-import asyncio
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,23 +11,35 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.data.examples import Example
 from ucpof.data.labels import LabelSpec
-from ucpof.data.measurements import LlmAnswer, Trace
-from ucpof.data.texts import Item
+from ucpof.data.measurements import HeadResult, Trace
+from ucpof.llm.chat import ChatPasses, Said
 from ucpof.llm.fitted import FittedLlm
-from ucpof.llm.forecast import language_model_seconds
+from ucpof.llm.forecast import CallPlan, language_model_seconds
 from ucpof.llm.language_model import LanguageModel
 from ucpof.llm.layout import first_layout, search_layout, write_prompts
-from ucpof.llm.policy_fitting import unfitted_policy
+from ucpof.llm.multi_label import passes_for
+from ucpof.llm.passes import Passes, can_reflect
+from ucpof.llm.policy_fitting import (
+    fitted_weights,
+    set_thresholds,
+    tune_alpha,
+    unfitted_policy,
+    unmeasured_rules,
+    with_spare,
+)
 from ucpof.llm.probe_texts import with_probes
 from ucpof.llm.prompts import Layout, Prompts
-from ucpof.llm.shots import apart_from, pick_shots
-from ucpof.llm.tracing import MIN_SHARE, Tracer
-from ucpof.model.embedder import Embedded
-from ucpof.model.head import Head
-from ucpof.model.queries import Case, Query, Reading
+from ucpof.llm.shots import apart_from, one_a_label, pick_shots
+from ucpof.llm.teacher import Teacher
+from ucpof.llm.tracing import Tracer
+from ucpof.model.queries import Case, Query
+from ucpof.model.scorer import Rules
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import Task
+
+_SPARE_CALLS = 2  # For a server that refuses the form of a request, which is then sent in another.
+_SPARE_PASSES = 200
 
 
 class LlmFit(NamedTuple):
@@ -37,14 +49,32 @@ class LlmFit(NamedTuple):
     shots: tuple[Example, ...]
     traces: Sequence[Trace]
     seconds: float
+    notes: Sequence[str] = ()
+    spare: Sequence[HeadResult] = ()
 
     @classmethod
     def of(cls, tracer: Tracer, shots: Sequence[Example], traces: Sequence[Trace]) -> "LlmFit":
-        prompts, info = tracer.passes.prompts, tracer.passes.backend.info
-        policy = unfitted_policy(tracer.config, bool(prompts.neighbors))
+        prompts, info, bill = tracer.passes.prompts, tracer.passes.backend.info, tracer.passes.model.bill
+        policy = unfitted_policy(tracer.config, can_reflect(prompts, info), info.has_logprobs)
         return cls(
-            FittedLlm(info, prompts, tracer.scorer, policy), tuple(shots), traces, tracer.seconds_a_token
+            FittedLlm(info, prompts, tracer.scorer, policy),
+            tuple(shots),
+            traces,
+            tracer.seconds_a_token,
+            [bill.describe()] * tracer.passes.model.is_billed,
         )
+
+    def calibrated(self, config: Config, from_examples: bool) -> tuple[FittedLlm, Rules]:
+        """With its weights, which it keeps also where the rules leave it unused."""
+        if not self.traces:
+            weights = with_spare(self.llm.policy, self.llm.scorer, self.spare)
+            return replace(self.llm, policy=weights), unmeasured_rules(
+                weights, config, self.llm.info.has_logprobs
+            )
+        scorer = tune_alpha(self.llm.scorer, self.traces, from_examples, config)
+        table = scorer.table(self.traces, from_examples)
+        weights = with_spare(fitted_weights(table, config), scorer, self.spare)
+        return replace(self.llm, scorer=scorer, policy=weights), set_thresholds(table, weights, config)
 
 
 @dataclass(frozen=True)
@@ -58,6 +88,7 @@ class LlmFitting:
     examples: Sequence[Example]
     validation: Sequence[Example]
     progress: Progress
+    _said: Said = field(default_factory=dict, init=False)
 
     async def first_layout(self) -> tuple[Layout, list[str]]:
         return await first_layout(self.model.backend, self.config, self.labels, len(self.examples), self.task)
@@ -66,63 +97,50 @@ class LlmFitting:
         """The least and the most time that it should take. Empty where that is short."""
         await self.first_layout()  # It refuses a format that the model lacks, before any slow step.
         config, texts = self.config, [each.text for each in self.validation or self.examples]
-        most = config.fitting.traces
-        least = round(MIN_SHARE * most) + 8 if self.task.has_one_answer else most
-        counts = [len(set(texts))] if self.validation else [min(len(texts), n) for n in (least, most)]
-        asked = min(config.fitting.unlabelled_answers, len(unlabelled)) - answered
-        if max(counts) < MIN_TRACES > asked:
+        count = len(set(texts)) if self.validation else min(len(texts), config.fitting.traces)
+        asked = max(min(config.fitting.unlabelled_answers, len(unlabelled)) - answered, 0)
+        asked = asked if config.decision.trust_unmeasured else 0
+        if self.model.is_billed or count < MIN_TRACES > asked:  # To time it would take calls.
             return []
         neighbors = min(config.retrieval.neighbors, len(self.examples))
         return await language_model_seconds(
-            self.model, config, texts or unlabelled, len(self.labels), neighbors, counts, max(asked, 0)
+            self.model, config, texts or unlabelled, len(self.labels), neighbors, [count], asked
         )
 
-    async def teach(
-        self, earlier: Sequence[LlmAnswer], texts: Mapping[str, Embedded], head: Head
-    ) -> tuple[LlmAnswer, ...]:
-        """The `earlier` answers, and new ones for the texts that the head is least sure of.
+    async def teacher(self, shown: Sequence[Example]) -> Teacher:
+        """Its shots and neighbors come from the `shown` examples alone."""
+        layout, _ = await self.first_layout()
+        shots = [shown[at] for at in one_a_label(range(len(shown)), shown, self.config.shots.count)]
+        prompts = await self._prompts(shots, layout)
+        passes = passes_for(self.task, self.model)(self.model, prompts, self.labels, False, self.task)
+        passes = replace(passes, end_token=await passes.ends_matter(passes.offered))
+        return Teacher(self._remembering(passes), self.progress)
 
-        The prompt has no shots, and the scores no prior. So the folds can learn from them without meeting
-        their held-out examples.
-        """
-        config, labels = self.config, self.labels
-        if (wanted := config.fitting.unlabelled_answers - len(earlier)) <= 0:
-            return tuple(earlier)
+    def affordable(self, calls_each: int = 1) -> int:
+        """How many more texts the limit on calls allows."""
+        left = self.model.bill.left if self.model.is_billed else sys.maxsize
+        return max(left - _SPARE_CALLS, 0) // calls_each
 
-        def least_sure() -> list[Query]:
-            known = {each.text for each in earlier}
-            queries = [
-                Query.of(Item(text), each, head, config, Reading(self.model.reader.read(text)))
-                for text, each in texts.items()
-                if text not in known
-            ]
-            return sorted(queries, key=lambda query: np.ptp(np.sort(query.prior)[-2:]))[:wanted]
-
-        if not (queries := await asyncio.to_thread(least_sure)):
-            return tuple(earlier)
-        zero_shot = replace(self, examples=())
-        tracer = await zero_shot._start((), (await zero_shot.first_layout())[0])
-        size = 4 * self.model.chunk
-        firsts = await in_chunks(
-            "Asking the language model", queries, tracer.passes.first, self.progress, size
-        )
-        answers = list(earlier)
-        for query, first in zip(queries, firsts, strict=True):
-            _, scores, baseline, *_ = tracer.scorer.evidence([(first, None)]).terms[0].T
-            calibrated, candidates = scores - baseline, tuple(labels[at].label for at in first.shortlist)
-            answers.append(
-                LlmAnswer(query.text, candidates, tuple((calibrated - calibrated.mean()).tolist()))
-            )
-        return tuple(answers)
+    @property
+    def calls_to_measure(self) -> int:
+        """What teaching has to leave of the limit."""
+        plan = CallPlan.of(self.config, len(self.examples), len(self.validation), self._has_logprobs)
+        return plan.setup + min(plan.measured * plan.calls_a_row, (self.model.bill.limit or sys.maxsize) // 3)
 
     async def fit(
-        self, order: Sequence[int], cases: Mapping[int, Case], validation: Sequence[Case]
+        self,
+        order: Sequence[int],
+        cases: Mapping[int, Case],
+        validation: Sequence[Case],
+        spare: Sequence[Query] = (),
     ) -> LlmFit:
-        """`order` and `cases` are as in `pick_shots`."""
+        """`order` and `cases` are as in `pick_shots`. The `spare` texts have no labels."""
         config, progress, (layout, open_choices) = self.config, self.progress, await self.first_layout()
         start = partial(self._start, layout=layout)
-        shots = await pick_shots(start, self.examples, order, cases, config, progress)
-        own = list(apart_from(shots, cases).values())[: config.fitting.traces]
+        tried = {"fitting.shot_candidates": max(min(config.fitting.shot_candidates, self.affordable(10)), 1)}
+        shots = await pick_shots(start, self.examples, order, cases, config.updated(tried), progress)
+        apart = list(apart_from(shots, cases).values())
+        own = apart[: config.fitting.traces]
         # Where the examples can choose the layout, the validation rows stay fresh for the risk bound.
         pool = own if len(own) >= MIN_TRACES or not validation else [c for c in validation if c.label >= 0]
         # A layout shows on the texts that the head is unsure of. Those that come first are traced anyway.
@@ -134,13 +152,27 @@ class LlmFitting:
         texts = await self.model.words(texts) if config.decision.method.probes in ("domain", "batch") else []
         if (prompts := await with_probes(self.model.backend, tracer.passes.prompts, config, texts)).probes:
             tracer = await Tracer.start(self.model, prompts, self.labels, config, progress, self.task)
-        # A rule of the user's needs all the traces that it can get, and so does multi-label's threshold.
-        rules = config.abstention, config.gate, config.fast_lane
-        has_rule = not self.task.has_one_answer or any(
-            rule.model_dump(exclude_defaults=True) for rule in rules
+        if config.fast_lane.model_share is None:
+            traces = await tracer.record(validation or own, progress)
+        else:
+            traces = await self._trace_least_sure(tracer, validation, apart)
+        measured: Sequence[HeadResult] = [query.alone() for query in spare]
+        if any(trace.reflection for trace in traces) and not self.model.is_billed:
+            measured = await in_chunks("Measuring", spare[:_SPARE_PASSES], tracer.passes.first, progress)
+        return LlmFit.of(tracer, [self.examples[shot] for shot in shots], traces)._replace(spare=measured)
+
+    async def _trace_least_sure(
+        self, tracer: Tracer, validation: Sequence[Case], examples: Sequence[Case]
+    ) -> list[Trace]:
+        """The other rows get the head's result alone."""
+        plan = CallPlan.of(self.config, len(examples), len(validation), self._has_logprobs)
+        count = min(plan.measured, self.affordable(plan.calls_a_row))
+        rows = validation or examples[: max(2 * count, self.config.fitting.traces)]
+        chosen = sorted(range(len(rows)), key=lambda at: self._confidence(rows[at]))[:count]
+        traced = dict(
+            zip(chosen, await tracer.record([rows[at] for at in chosen], self.progress), strict=True)
         )
-        traces = await tracer.record(validation or own, progress, may_stop=not (validation or has_rule))
-        return LlmFit.of(tracer, [self.examples[shot] for shot in shots], traces)
+        return [traced.get(at) or case.head_trace() for at, case in enumerate(rows)]
 
     async def reworded(self, llm: FittedLlm, shots: Sequence[Example]) -> FittedLlm:
         """For other labels or shots than `llm` was fitted with. Its layout, phrases and policy stay."""
@@ -158,7 +190,15 @@ class LlmFitting:
 
     async def _start(self, shots: Sequence[int], layout: Layout) -> Tracer:
         prompts = await self._prompts([self.examples[shot] for shot in shots], layout)
-        return await Tracer.start(self.model, prompts, self.labels, self.config, self.progress, self.task)
+        tracer = await Tracer.start(self.model, prompts, self.labels, self.config, self.progress, self.task)
+        return replace(tracer, passes=self._remembering(tracer.passes))
+
+    def _remembering(self, passes: Passes) -> Passes:
+        return replace(passes, said=self._said) if isinstance(passes, ChatPasses) else passes
+
+    @property
+    def _has_logprobs(self) -> bool:
+        return self.model.backend.info.has_logprobs
 
     def _confidence(self, case: Case) -> float:
         return float(self.task.kind.decide(np.array([case.query.prior])).confidence[0])

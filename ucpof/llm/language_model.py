@@ -12,6 +12,7 @@ from ucpof.llm.matching import Matcher
 from ucpof.model.embedder import Embedder
 from ucpof.model.model import pin_embedder
 from ucpof.reading.reader import Reader
+from ucpof.system.bill import Bill
 from ucpof.system.threads import run_in_worker
 
 
@@ -23,17 +24,26 @@ class LanguageModel:
     backend: Backend
     matcher: Matcher | None = None
     reader: Reader = field(default_factory=Reader)
+    bill: Bill = field(default_factory=Bill)
 
     @classmethod
-    async def open(cls, config: Config, opener: OpenBackend | None = None) -> "LanguageModel":
+    async def open(
+        cls, config: Config, opener: OpenBackend | None = None, bill: Bill | None = None
+    ) -> "LanguageModel":
+        bill = bill or Bill()
         embedder = await Embedder.open(config.embedder) if config.decision.method.matches else None
-        backend = await (opener or open_backend)(config.model)
+        with bill.for_new_connections():
+            backend = await (opener or open_backend)(config.model)
         try:
             _check_able(backend, config)
         except ConfigError:
             await backend.aclose()
             raise
-        return cls(config, backend, Matcher(backend, embedder) if embedder else None)
+        return cls(config, backend, Matcher(backend, embedder) if embedder else None, bill=bill)
+
+    @property
+    def is_billed(self) -> bool:
+        return self.config.model.is_billed
 
     @cached_property
     def chunk(self) -> int:
@@ -64,7 +74,12 @@ def _check_able(backend: Backend, config: Config) -> None:
     if config.model.backend == "stated" and (config.prior.kind != "frequency" or decision.method.matches):
         raise ConfigError(
             "A verbalized confidence is for a choice among all labels, so model.backend=stated needs "
-            "prior.kind=frequency and cannot take gen+sbert. Fit with the stated preset."
+            "prior.kind=frequency and cannot take gen+sbert. Or fit with the chat preset."
+        )
+    if not (backend.info.has_logprobs or (config.prompt.shortlist and decision.calibration == "ncc")):
+        raise ConfigError(
+            "A model without log-probabilities needs prompt.shortlist=true, and takes no other "
+            "decision.calibration. Fit with the chat preset."
         )
     if decision.length_penalty != "auto" and not backend.info.exact:
         raise ConfigError(

@@ -13,7 +13,16 @@ from ucpof.errors import ConfigError
 from ucpof.llm.backends.protocol import Backend, Prompt
 from ucpof.llm.budget import starts
 from ucpof.llm.policy import Policy
-from ucpof.llm.prompts import Layout, Prompts, write_task
+from ucpof.llm.prompts import (
+    MAX_HINTED,
+    Layout,
+    Prompts,
+    Shown,
+    for_chat,
+    listed,
+    offers_shortlist,
+    write_task,
+)
 from ucpof.llm.tracing import Tracer
 from ucpof.llm.weights import fit_weights
 from ucpof.model.queries import Case
@@ -38,15 +47,20 @@ async def first_layout(
     settings, formats = config.prompt, backend.info.formats
     if settings.format not in ("auto", *formats):
         raise ConfigError(f"prompt.format is {settings.format!r}, but this model takes only {formats[0]!r}.")
-    listed = await backend.tokenizer.count(
+    tokens = await backend.tokenizer.count(
         Prompt((), "", write_task("", labels, True), "plain" not in formats)
     )
-    room = task.has_one_answer and listed <= backend.info.context // 4  # Else each question names its label.
+    fits = tokens <= backend.info.context // 4
+    if offers_shortlist(config, backend.info, task):
+        return Layout(
+            "chat" in formats, fits if settings.label_list == "auto" else settings.label_list, True
+        ), []
+    room = task.has_one_answer and fits  # Else each question names its label.
     # Without examples or with descriptions, the list says what nothing else in the prompt does.
     needed = not examples or any(spec.description for spec in labels)
     layout = Layout(
         chat=(formats[0] if settings.format == "auto" else settings.format) == "chat",
-        label_list=room and (needed or listed <= _SHORT_LIST_TOKENS)
+        label_list=room and (needed or tokens <= _SHORT_LIST_TOKENS)
         if settings.label_list == "auto"
         else settings.label_list,
         first_answer=settings.first_answer is True,
@@ -148,33 +162,41 @@ async def write_prompts(
     names = [spec.name for spec in labels]
     lengths = [len(tokens) for tokens in await tokenizer.candidate_tokens(names, layout.chat)]
     longest, columns = names[lengths.index(max(lengths))], config.text.columns
-    asked = max((task.ask("", spec) for spec in labels), key=len)
+    chat = offers_shortlist(config, backend.info, task)
+    asked = "" if chat else max((task.ask("", spec) for spec in labels), key=len)
+
+    def shown(texts: Sequence[str]) -> tuple[Shown, ...]:
+        pairs = list(zip(texts, (shot.label for shot in shots), strict=True))
+        if chat:
+            return tuple((text, listed(labels, task.positions(code))) for text, code in pairs)
+        return tuple(task.shot(text, code, labels, turn) for turn, (text, code) in enumerate(pairs))
+
     text_tokens = settings.text_tokens
     example_tokens = min(settings.example_tokens, text_tokens // 2)
     frame = Prompts(
         layout=layout,
         task=write_task(settings.task, labels, layout.label_list),
         task_first=settings.order == "task_first",
-        shots=tuple(task.shot("", shot.label, labels, turn) for turn, shot in enumerate(shots)),
+        shots=shown([""] * len(shots)),
         question=task.question.replace(" {text}", "\n{text}") if columns else task.question,
         columns=columns,
         text_tokens=text_tokens,
         example_tokens=example_tokens,
         neighbors=min(config.retrieval.neighbors, examples),
     )
+    frame = for_chat(frame, task) if chat else frame
+    hint = "; ".join([longest] * MAX_HINTED) if chat else longest
 
     for neighbors in range(frame.neighbors, 0, -1) or [0]:
-        shown = len(shots) + neighbors
-        fixed = await tokenizer.count(frame.reflection(asked, [(2 * asked, longest)] * neighbors, longest))
-        room = context - fixed - max(lengths) - _SLACK * (shown + 1)
-        scale = min(1.0, room / (text_tokens + shown * example_tokens))
+        count = len(shots) + neighbors
+        fixed = await tokenizer.count(frame.reflection(asked, [(2 * asked, longest)] * neighbors, hint))
+        room = context - fixed - max(lengths) - _SLACK * (count + 1)
+        scale = min(1.0, room / (text_tokens + count * example_tokens))
         if (budget := int(scale * example_tokens)) >= MIN_EXAMPLE_TOKENS:
             texts = await starts(tokenizer, [shot.text for shot in shots], budget, columns)
             return replace(
                 frame,
-                shots=tuple(
-                    task.shot(texts[turn], shot.label, labels, turn) for turn, shot in enumerate(shots)
-                ),
+                shots=shown(texts),
                 text_tokens=int(scale * text_tokens),
                 example_tokens=budget,
                 neighbors=neighbors,

@@ -6,8 +6,11 @@ from itertools import chain
 
 from ucpof.data.measurements import FirstPass, Reflection
 from ucpof.llm.backends.protocol import Prompt, Request
+from ucpof.llm.chat import ChatPasses
 from ucpof.llm.gate import entropy
+from ucpof.llm.language_model import LanguageModel
 from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.llm.prompts import offers_shortlist
 from ucpof.model.neighbors import as_neighbors
 from ucpof.model.queries import Query
 from ucpof.scoring.logprobs import LabelLogprobs
@@ -114,7 +117,9 @@ class MultiLabelPasses(Passes):
         return [next(replies) if prompts else () for prompts in groups]
 
 
-def passes_for(task: Task) -> type[Passes]:
+def passes_for(task: Task, model: LanguageModel) -> type[Passes]:
+    if offers_shortlist(model.config, model.backend.info, task):
+        return ChatPasses
     return MultiLabelPasses if task == MULTI_LABEL else Passes
 
 

@@ -15,7 +15,7 @@ from ucpof.llm.probe_texts import with_probes
 from ucpof.llm.tracing import Tracer
 from ucpof.model.head import uniform_head
 from ucpof.model.neighbors import ExampleIndex
-from ucpof.model.queries import Case, QueryMaker
+from ucpof.model.queries import Case, Query, QueryMaker
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.system.progress import announce
 from ucpof.tasks import MULTIPLE_CHOICE
@@ -34,7 +34,11 @@ class ChoicesFitting(LlmFitting):
         return []
 
     async def fit(
-        self, order: Sequence[int], cases: Mapping[int, Case], validation: Sequence[Case]
+        self,
+        order: Sequence[int],
+        cases: Mapping[int, Case],
+        validation: Sequence[Case],
+        spare: Sequence[Query] = (),
     ) -> LlmFit:
         model, config, progress = self.model, self.config, self.progress
         given, held_out = self.questions, self.validation_questions
@@ -51,7 +55,7 @@ class ChoicesFitting(LlmFitting):
         task = "" if config.prompt.task == PromptSettings().task else config.prompt.task
         bare = config.updated({"prompt.task": task, "prompt.label_list": False})
         named = [LabelSpec(name, name) for name in names]
-        layout, _ = await first_layout(backend, bare, named, 0)
+        layout, _ = await first_layout(backend, bare, named, 0, MULTIPLE_CHOICE)
         prompts = await write_prompts(backend, bare, layout, named, shots, 0, MULTIPLE_CHOICE)
         prompts = replace(prompts, check_names=names)
         tracer = await Tracer.start(model, prompts, (), config, progress, task=MULTIPLE_CHOICE)
@@ -62,7 +66,9 @@ class ChoicesFitting(LlmFitting):
         pool = random.Random(config.seed).sample(held_out, len(held_out)) or rows
         pool = [row for row in pool if normalize(row.text) not in answered]
         pool = pool[: config.fitting.validation_traces if held_out else config.fitting.traces]
-        if len(pool) >= MIN_TRACES:  # Each row also scores its choices after the probe texts.
+        pool = pool[: self.affordable(1 + len(prompts.probes or tracer.scorer.content_free))]
+        # Each row also scores its choices after the probe texts.
+        if len(pool) >= MIN_TRACES and not model.is_billed:
             passes = len(pool) * (1 + len(prompts.probes or prompts.content_free) // 2)
             announce(
                 0, await language_model_seconds(model, config, [row.text for row in pool], 0, 0, [passes])

@@ -1,12 +1,13 @@
 """Asks the model both prompts. Serving brings one text at a time; fitting brings several."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import FirstPass, Reflection
 from ucpof.data.texts import normalize
-from ucpof.llm.backends.protocol import Backend, Prompt, Request
+from ucpof.llm.backends.protocol import Backend, ModelInfo, Prompt, Request
 from ucpof.llm.budget import starts, within_budget
 from ucpof.llm.calibration import needs_end_token
 from ucpof.llm.language_model import LanguageModel
@@ -15,6 +16,8 @@ from ucpof.model.neighbors import Found, as_neighbors
 from ucpof.model.queries import Query
 from ucpof.scoring.logprobs import LabelLogprobs
 from ucpof.tasks import SINGLE_LABEL, Task
+
+_UNASKED_TOP = 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ class Passes:
 
     async def first(self, queries: Sequence[Query]) -> list[FirstPass]:
         shown = [(*await self.shown_text(query), query) for query in queries]
-        replies = await self.score([await self._first_request(text, query) for text, _, query in shown])
+        requests = [replace(await self._first_request(text, q), source=q.text) for text, _, q in shown]
+        replies = await self.score(requests)
         return [
             FirstPass(
                 prior=query.prior,
@@ -65,6 +69,16 @@ class Passes:
             for (_, cut, query), reply in zip(shown, replies, strict=True)
         ]
 
+    def unasked(self, query: Query) -> FirstPass:
+        """A first pass that takes no call. All labels tie, and the uncertainty is the head's own."""
+        count = len(query.shortlist) * (1 if self.task.has_one_answer else 2)
+        chances = query.prior if self.task.has_one_answer else (0.5, 0.5)
+        top = sorted((math.log(max(each, 1e-30)) for each in chances), reverse=True)[:_UNASKED_TOP]
+        tie = LabelLogprobs(((0.0,),) * count, (0.0,) * count * self.end_token, tuple(top), 0)
+        return FirstPass(
+            **vars(query.alone()), shortlist=query.shortlist, logprobs=tie, choices=query.choices
+        )
+
     async def reflect(
         self, contexts: Sequence[ReflectionInput], content_free: bool, added_logprobs: bool = True
     ) -> list[Reflection]:
@@ -73,8 +87,9 @@ class Passes:
         for context in contexts:
             first, reflections = await self.write(context, content_free)
             added = _added(context)
-            requests.append(self.request(reflections, context.query.shortlist + added))
-            requests += [self.request([first], added)] if added and added_logprobs else []
+            own = [self.request(reflections, context.query.shortlist + added)]
+            own += [self.request([first], added)] if added and added_logprobs else []
+            requests += [replace(request, source=context.query.text) for request in own]
         replies = iter(await self.score(requests))
 
         results = []
@@ -95,8 +110,13 @@ class Passes:
         """Puts any text after the neighbors of `context`."""
         examples = [example for example, _ in context.neighbors]
         cut = await self.truncate([example.text for example in examples], self.prompts.example_tokens)
-        shown = [(start, self.labels[each.label].name) for start, each in zip(cut, examples, strict=True)]
-        return lambda text: self.prompts.reflection(text, shown, self.labels[context.first_answer].name)
+        names, first_answer = await self.shown_answers(context)
+        return lambda text: self.prompts.reflection(text, list(zip(cut, names, strict=True)), first_answer)
+
+    async def shown_answers(self, context: ReflectionInput) -> tuple[list[str], str]:
+        """How reflection names each neighbor's label, and the first answer."""
+        names = [self.labels[example.label].name for example, _ in context.neighbors]
+        return names, self.labels[context.first_answer].name
 
     async def content_free(
         self, count: int | None = None, texts: Sequence[str] = ()
@@ -107,7 +127,7 @@ class Passes:
 
     async def probe(self, texts: Sequence[str]) -> list[LabelLogprobs]:
         """The first prompt's scores of all labels, for other probe texts."""
-        labels = range(len(self.labels))
+        labels = range(len(self.names))
         requests = [self.request([self.prompts.first(text)], labels) for text in await self.truncate(texts)]
         return [logprobs for (logprobs,) in await self.backend.score(requests)]
 
@@ -126,7 +146,7 @@ class Passes:
         return await (self.model.matcher or self.backend).score(requests)
 
     def request(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Request:
-        return Request(tuple(prompts), tuple(self.labels[label].name for label in labels), self.end_token)
+        return Request(tuple(prompts), tuple(map(self.names.__getitem__, labels)), self.end_token)
 
     async def ends_matter(self, names: Sequence[str]) -> bool:
         """The setting `prompt.end_token`, with `auto` settled for these candidates."""
@@ -144,6 +164,11 @@ class Passes:
         )
         names = tuple(normalize(str(choice)) for choice in query.choices)
         return Request(tuple(map(prompts.first, [text, *probes])), names, await self.ends_matter(names))
+
+
+def can_reflect(prompts: Prompts, info: ModelInfo) -> bool:
+    """Without log-probabilities, reflection is the only call, and is made even with no neighbors."""
+    return bool(prompts.neighbors) or not info.has_logprobs
 
 
 def _added(context: ReflectionInput) -> tuple[int, ...]:

@@ -15,20 +15,31 @@ DEFAULT_THRESHOLD = -0.9
 
 
 @dataclass(frozen=True)
+class Spare:
+    """The head's confidence, and the first pass's LSFU, for unlabelled texts that were not learnt."""
+
+    confidence: tuple[float, ...] = ()
+    uncertainty: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
 class Policy:
     """The weights of the two outcomes, and the gate between them.
 
     A text of which the head has a confidence of `fast_lane` or more skips the language model.
+    The thresholds for a share of the texts are also set on `spare` ones.
     """
 
     first: Weights = field(default_factory=lambda: Weights(reflection=0.0))
     reflected: Weights = field(default_factory=Weights)
     threshold: float = DEFAULT_THRESHOLD
     fast_lane: float | None = None
+    spare: Spare = Spare()
 
     def untuned(self) -> "Policy":
         """The same weights, with no temperature, no reflection and no fast lane."""
-        return Policy(replace(self.first, temperature=1.0), replace(self.reflected, temperature=1.0), NEVER)
+        first, reflected = (replace(each, temperature=1.0) for each in (self.first, self.reflected))
+        return Policy(first, reflected, NEVER, None, self.spare)
 
     def skips(self, alone: Decision) -> Bools:
         """Whether each of the head's own decisions is sure enough for the fast lane."""
@@ -63,12 +74,18 @@ UNFITTED = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TraceTable(Table):
-    """With both passes. Where nothing can be retrieved, `reflected` repeats `first`."""
+    """With both passes. Where nothing can be retrieved, `reflected` repeats `first`.
+
+    A fit that pays by the call has `asked` only about the least sure rows, and keeps the others in the fast
+    lane. Without log-probabilities, `first` has nothing but the head's prior.
+    """
 
     entropy: Floats
     first: Evidence
     reflected: Evidence
+    asked: Bools
     can_reflect: bool
+    has_logprobs: bool = True
 
     def decide(self, rules: Rules) -> Decision:
         return self.outcomes(rules).at(rules.policy.threshold) if rules.policy else super().decide(rules)
@@ -78,7 +95,7 @@ class TraceTable(Table):
         alone, cutoff = super().decide(rules), rules.calibration.cutoff
         first = self.first.decide(policy.first, cutoff)
         reflected = self.reflected.decide(policy.reflected, cutoff) if self.can_reflect else first
-        skipped, uncertainty = policy.skips(alone), self.first.uncertainty(self.entropy, first)
+        skipped, uncertainty = policy.skips(alone) | ~self.asked, self.first.uncertainty(self.entropy, first)
         return Outcomes(first.where(skipped, alone), reflected, uncertainty, skipped)
 
 

@@ -8,33 +8,97 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.config.settings import GateSettings
-from ucpof.data.measurements import Trace
+from ucpof.data.measurements import FirstPass, HeadResult, Trace
 from ucpof.llm.calibration import FORMS
 from ucpof.llm.evidence import PRIOR_ALONE, Evidence, Weights
 from ucpof.llm.gate import ALWAYS, NEVER
-from ucpof.llm.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, TraceTable
+from ucpof.llm.policy import DEFAULT_THRESHOLD, UNFITTED, Outcomes, Policy, Spare, TraceTable
 from ucpof.llm.scorer import LlmScorer
-from ucpof.llm.weights import FIRST, REFLECTED, fit_weights
+from ucpof.llm.weights import CHAT, FIRST, NAMED, REFLECTED, fit_weights
 from ucpof.model.scorer import Rules
 from ucpof.scoring.arrays import Floats, Ints
-from ucpof.scoring.calibration import MIN_TRACES, fit_temperature
+from ucpof.scoring.calibration import MIN_TRACES, Calibration, fit_temperature
 from ucpof.scoring.decision import Decision
 from ucpof.scoring.metrics import Changes
 
+# A share of the texts is set on at least so many, where there are that many.
+_ENOUGH_TEXTS = 100
+# The share that `auto` sends to a model that is clearly better: by so many standard errors of accuracy, and
+# by a log-likelihood that one useless model in a hundred would reach.
+USUAL_SHARE, _CLEARLY, _MIN_NATS = 0.2, 1.28, 2.7
+_SHOWN_SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 1.0)
 
-def unfitted_policy(config: Config, can_reflect: bool) -> Policy:
-    given = config.gate.threshold
+
+def unfitted_policy(config: Config, can_reflect: bool, has_logprobs: bool = True) -> Policy:
+    if not has_logprobs:
+        return Policy(PRIOR_ALONE, NAMED, ALWAYS)
+    given, policy = config.gate.threshold, UNFITTED[config.decision.weights]
     threshold = NEVER if not can_reflect else DEFAULT_THRESHOLD if given is None else given
-    return replace(UNFITTED[config.decision.weights], threshold=threshold)
+    return replace(
+        policy, reflected=CHAT if config.prompt.shortlist else policy.reflected, threshold=threshold
+    )
 
 
-def fit_policy(table: TraceTable, config: Config) -> Rules:
-    policy = unfitted_policy(config, table.can_reflect)
-    if config.decision.weights == "fitted" and len(table) >= MIN_TRACES:
-        policy = replace(policy, first=_weights(table.first, table.truth, FIRST))
-        if table.can_reflect:
-            policy = replace(policy, reflected=_weights(table.reflected, table.truth, REFLECTED))
-    return set_thresholds(table, policy, config)
+def fit_policy(table: TraceTable, config: Config, spare: Spare = Spare()) -> Rules:  # noqa: B008
+    return set_thresholds(table, replace(fitted_weights(table, config), spare=spare), config)
+
+
+def with_spare(policy: Policy, scorer: LlmScorer, spare: Sequence[HeadResult]) -> Policy:
+    confidence = (float(scorer.by_head(each, Calibration()).confidence[0]) for each in spare)
+    uncertainty = (
+        scorer.first_answer(each, policy.first)[1] for each in spare if isinstance(each, FirstPass)
+    )
+    return replace(policy, spare=Spare(tuple(sorted(confidence)), tuple(sorted(uncertainty))))
+
+
+def unmeasured_rules(policy: Policy, config: Config, has_logprobs: bool) -> Rules:
+    """Without labelled rows, a share can still be set on the spare texts."""
+    if (share := config.fast_lane.model_share) is None:
+        return Rules(policy=policy)
+    lane = by_model_share(np.array(policy.spare.confidence), USUAL_SHARE if share == "auto" else share)
+    threshold = policy.threshold if has_logprobs else ALWAYS
+    return Rules(policy=replace(policy, fast_lane=lane, threshold=threshold)) if share else Rules()
+
+
+def by_share(table: TraceTable, weights: Policy, rules: Rules, config: Config) -> dict[float, Rules]:
+    """The rules for some shares that the rows can speak for, and among them the `rules` in force."""
+
+    def tuned(share: float) -> Rules:
+        own = set_thresholds(table, weights, config.updated({"fast_lane.model_share": share}))
+        return own.abstaining(rules.calibration.abstention)
+
+    now, shares = (
+        share_in_force(rules, config),
+        (each for each in _SHOWN_SHARES if each <= table.asked.mean()),
+    )
+    return {share: rules if share == now else tuned(share) for share in sorted({now, *shares})}
+
+
+def share_in_force(rules: Rules, config: Config) -> float:
+    share = config.fast_lane.model_share
+    return 0.0 if not rules.policy else USUAL_SHARE if share == "auto" else share or 1.0
+
+
+def fitted_weights(table: TraceTable, config: Config) -> Policy:
+    policy, rows = unfitted_policy(config, table.can_reflect, table.has_logprobs), _in_question(table, config)
+    if config.decision.weights != "fitted" or len(rows) < MIN_TRACES:
+        return policy
+    if not table.has_logprobs:
+        return replace(policy, reflected=fit_weights(rows.reflected, rows.truth, NAMED))
+    policy = replace(policy, first=_weights(rows.first, rows.truth, FIRST))
+    if table.can_reflect:
+        start = CHAT if config.prompt.shortlist else REFLECTED
+        policy = replace(policy, reflected=_weights(rows.reflected, rows.truth, start))
+    return policy
+
+
+def _in_question(table: TraceTable, config: Config) -> TraceTable:
+    """The rows by which the model is judged. Where only a share goes to it, they are the less sure half."""
+    rows = table[table.asked]
+    if config.fast_lane.model_share is None or config.prior.kind != "embedding" or not len(rows):
+        return rows
+    confidence = rows.decide(Rules()).confidence
+    return rows[confidence <= np.sort(confidence)[: max(len(table) // 2, 2 * MIN_TRACES)][-1]]
 
 
 def _weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
@@ -42,39 +106,81 @@ def _weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
 
 
 def set_thresholds(table: TraceTable, weights: Policy, config: Config) -> Rules:
-    """The steps that tuning redoes. Each temperature is fitted on the texts that its outcome answers."""
-    policy = weights.untuned()
-    outcomes = table.outcomes(rules := table.with_cutoff(Rules(policy=policy)))
-    threshold = _threshold(table, outcomes, policy, config.gate)
-    if len(table) < MIN_TRACES:
-        return replace(rules, policy=replace(policy, threshold=threshold))
-    triggered = outcomes.triggered(threshold)
-    policy = Policy(
-        _tempered(policy.first, table.first[~triggered], table.truth[~triggered]),
-        _tempered(policy.reflected, table.reflected[triggered], table.truth[triggered]),
-        threshold,
-    )
-    rules = table.with_cutoff(Rules(policy=policy))
-    if max_loss := config.fast_lane.allowed_loss:
-        alone = table.decide(Rules(rules.calibration))
+    """The steps that tuning redoes. Each temperature is fitted on the texts that its outcome answers.
+
+    The rules have no policy where no text is to go to the model.
+    """
+    policy, rows, lane = weights.untuned(), _in_question(table, config), config.fast_lane
+    head = table.rules_for_head() if lane.model_share is not None else Rules()
+    calibration = Calibration(head.calibration.temperature)
+    rules = table.with_cutoff(Rules(calibration, policy))
+    policy = replace(policy, threshold=_threshold(table, rules, policy, config.gate))
+    if len(rows) >= MIN_TRACES:
+        triggered = rows.outcomes(rules).triggered(policy.threshold)
         policy = replace(
-            policy, fast_lane=fast_lane_threshold(alone, table.decide(rules), table.truth, max_loss)
+            policy,
+            first=_tempered(policy.first, rows.first[~triggered], rows.truth[~triggered]),
+            reflected=_tempered(policy.reflected, rows.reflected[triggered], rows.truth[triggered]),
         )
-    return replace(rules, policy=policy)
+    rules = table.with_cutoff(Rules(calibration, policy))
+    alone, threshold = table.decide(Rules(rules.calibration)), None
+    if (share := lane.model_share) is not None:
+        if share == "auto":
+            share = USUAL_SHARE if len(rows) < MIN_TRACES or is_clearly_better(rows, rules) else 0
+        if not (share and len(rows)):
+            return head
+        threshold = by_model_share(_new_texts(table, alone.confidence, policy.spare.confidence), share)
+    elif lane.allowed_loss and len(table) >= MIN_TRACES:
+        threshold = fast_lane_threshold(alone, table.decide(rules), table.truth, lane.allowed_loss)
+    if not table.asked.all():  # Nothing is known of the model on texts as sure as these.
+        threshold = min(threshold or 1.0, float(alone.confidence[~table.asked].min()) - 1e-6)
+    return replace(rules, policy=replace(policy, fast_lane=threshold))
 
 
-def _threshold(table: TraceTable, outcomes: Outcomes, policy: Policy, gate: GateSettings) -> float:
+def is_clearly_better(rows: TraceTable, rules: Rules) -> bool:
+    """Its answers must tell more than a recalibrated head does, and must turn errors into right answers."""
+    alone, asking, truth = rows.decide(Rules(rules.calibration)), rows.decide(rules), rows.truth
+    without = rows.reflected.decide(fit_weights(rows.reflected, truth, PRIOR_ALONE), rules.calibration.cutoff)
+    told = np.log(np.maximum([each.probability_of(truth) for each in (without, asking)], 1e-6)).sum(axis=1)
+    gained, changes = (
+        gains(alone, asking, truth),
+        Changes.between(alone.answers == truth, asking.answers == truth),
+    )
+    is_gain = changes.fixed > changes.broken and gained.sum() > _CLEARLY * np.linalg.norm(gained)
+    return bool(is_gain and told[1] - told[0] > _MIN_NATS)
+
+
+def by_model_share(confidence: Floats, share: float) -> float | None:
+    """The confidence that `share` of the texts fall short of. None, for all texts, where too few tell."""
+    if share >= 1 or len(confidence) < MIN_TRACES:
+        return None
+    return min(max(-by_trigger_rate(-confidence, share), 1e-9), 1.0)
+
+
+def _new_texts(table: TraceTable, own: Floats, spare: Sequence[float]) -> Floats:
+    """The values to set a share on. Examples are least like the texts to come, and so are the last resort."""
+    best, rest = (np.array(spare), own) if table.from_examples else (own, np.array(spare))
+    return best if len(best) >= _ENOUGH_TEXTS else np.append(best, rest)
+
+
+def _threshold(table: TraceTable, rules: Rules, policy: Policy, gate: GateSettings) -> float:
     if not table.can_reflect:
         return NEVER
+    if not table.has_logprobs:
+        return ALWAYS
     if gate.threshold is not None:
         return gate.threshold
+    rows = table[table.asked]
+    outcomes = rows.outcomes(rules)
     if gate.trigger_rate is not None:
-        return by_trigger_rate(outcomes.uncertainty, gate.trigger_rate)
+        return by_trigger_rate(
+            _new_texts(rows, outcomes.uncertainty, policy.spare.uncertainty), gate.trigger_rate
+        )
     if gate.error_coverage is not None:
-        return by_error_coverage(outcomes, table.truth, gate.error_coverage)
-    if len(table) < MIN_TRACES:
+        return by_error_coverage(outcomes, rows.truth, gate.error_coverage)
+    if len(rows) < MIN_TRACES:
         return DEFAULT_THRESHOLD
-    return by_gain(outcomes, table.truth) if policy.reflected.reflection else NEVER
+    return by_gain(outcomes, rows.truth) if policy.reflected.reflection else NEVER
 
 
 def _tempered(weights: Weights, evidence: Evidence, truth: Ints) -> Weights:

@@ -15,8 +15,11 @@ from ucpof.llm.gate import entropy, triggers
 from ucpof.llm.policy import UNFITTED, Policy, TraceTable
 from ucpof.model.scorer import Rules, Scorer
 from ucpof.scoring.arrays import Floats
-from ucpof.scoring.decision import NO_FIT, Cutoff, Decision
+from ucpof.scoring.decision import MIN_NO_LABEL, NO_FIT, Cutoff, Decision
 from ucpof.scoring.logprobs import LabelLogprobs
+
+# The prior of fitting no label, where the model answers so and the head has never met such a text.
+_UNLEARNT_NO_LABEL = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class LlmScorer(Scorer):
     @cached_property
     def _baseline(self) -> Floats:
         if not self.calibrated:
-            return np.zeros(len(self.labels))
+            return np.zeros(len(self.labels) + 1)
         return self._evidence.per_label(
             baseline(self.probes or self.content_free, self.end_token, self.penalty)
         )
@@ -47,6 +50,12 @@ class LlmScorer(Scorer):
     @cached_property
     def _untuned(self) -> "LlmScorer":
         return self.with_alpha(1.0)
+
+    @property
+    def knows_lengths(self) -> bool:
+        """Whether it has scored the labels' tokens, and nothing else. A chat prompt offers one more name."""
+        scored = self.content_free
+        return bool(scored) and (not self.task.shares_labels or len(scored[0].labels) == len(self.labels))
 
     def scores_like(self, other: Scorer) -> bool:
         return isinstance(other, LlmScorer) and (self.end_token, self.penalty) == (
@@ -61,12 +70,15 @@ class LlmScorer(Scorer):
         return self._evidence.stack([self._terms(first, reflection) for first, reflection in passes])
 
     def table(self, traces: Sequence[Trace], from_examples: bool = False) -> TraceTable:
+        asked = [isinstance(trace.first, FirstPass) for trace in traces]
         return TraceTable(
             **vars(super().table(traces, from_examples)),
             entropy=np.array([_entropy(trace.first) for trace in traces]),
             first=self.evidence([(trace.first, None) for trace in traces]),
             reflected=self.evidence([(trace.first, trace.reflection) for trace in traces]),
-            can_reflect=all(trace.reflection for trace in traces),
+            asked=np.array(asked),
+            can_reflect=any(asked) and asked == [trace.reflection is not None for trace in traces],
+            has_logprobs=bool(self.content_free),
         )
 
     def first_answer(
@@ -152,13 +164,16 @@ class LlmScorer(Scorer):
         terms = [np.pad(scores, (0, len(candidates) - len(scores)))]  # What has no weight was not read.
         if first.probes:
             terms.append(baseline(first.probes, *rule))
-        elif self.task.shares_labels:
-            terms.append(self._baseline[candidates])
+        else:
+            terms.append(self._baseline[candidates] if self.task.shares_labels else np.zeros(len(candidates)))
         if reflection:
             terms.append(per_label(label_scores(reflection.logprobs, *rule)))
             if reflection.content_free:
                 terms.append(per_label(baseline(reflection.content_free, *rule)))
-        return first.prior, candidates, terms
+        prior = first.prior
+        if len(prior) in candidates and 1 - sum(prior) < MIN_NO_LABEL / 2:
+            prior = tuple((1 - _UNLEARNT_NO_LABEL) * each for each in prior)
+        return prior, candidates, terms
 
 
 def _entropy(first: HeadResult) -> float:

@@ -5,21 +5,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-import numpy as np
-
 from ucpof.config import Config
 from ucpof.data.labels import LabelSpec
 from ucpof.data.measurements import FirstPass, Reflection, Trace
 from ucpof.data.texts import Item
+from ucpof.llm.chat import ChatPasses
 from ucpof.llm.language_model import LanguageModel
 from ucpof.llm.multi_label import passes_for
-from ucpof.llm.passes import Passes, ReflectionInput
+from ucpof.llm.passes import Passes, ReflectionInput, can_reflect
 from ucpof.llm.policy import Policy
 from ucpof.llm.prompts import Prompts
 from ucpof.llm.scorer import LlmScorer
-from ucpof.llm.weights import FIRST, REFLECTED, fit_weights
+from ucpof.llm.weights import REFLECTED, fit_weights
 from ucpof.model.queries import Case
-from ucpof.scoring.metrics import Changes
 from ucpof.system.progress import Progress, in_chunks, quiet
 from ucpof.tasks import SINGLE_LABEL, Task
 
@@ -28,12 +26,8 @@ Scored = TypeVar("Scored")
 
 # Short prompts share a pass even where long ones do not.
 _FIRST_PASSES = 4
-# Fitting looks at the weights again after every so many traces, and stops no sooner than this share of all.
-_ROUND, MIN_SHARE = 16, 0.2
-# The weights are settled once a round moves the answers' probabilities by less, in mean total variation.
-_SETTLED = 0.03
-# A gain from reflection that is this near to significance is worth more traces.
-_PROMISING = 0.15
+# After so many traces, fitting looks at whether reflection needs its content-free texts.
+_ROUND = 16
 
 
 @dataclass
@@ -59,7 +53,7 @@ class Tracer:
         task: Task = SINGLE_LABEL,
     ) -> "Tracer":
         """Measures the first prompt's content-free texts, and its other probe texts if it has any."""
-        passes = passes_for(task)(model, prompts, labels, False, task)
+        passes = passes_for(task, model)(model, prompts, labels, False, task)
         passes = replace(passes, end_token=await passes.ends_matter(passes.offered))
         size = model.chunk if len(passes.names) > 20 else len(prompts.content_free)
         content_free = await in_chunks(
@@ -71,10 +65,10 @@ class Tracer:
             content_free=tuple(content_free),
             probes=tuple(await in_chunks(PROMPT_STAGE, prompts.probes, passes.probe, progress, model.chunk)),
             penalty=config.decision.penalty,
-            calibrated=config.decision.method.probes is not None,
+            calibrated=config.decision.method.probes is not None and bool(content_free),
             task=task,
         )
-        return cls(passes, scorer, config, scorer.calibrated)
+        return cls(passes, scorer, config, scorer.calibrated and not isinstance(passes, ChatPasses))
 
     @property
     def seconds_a_token(self) -> float:
@@ -99,7 +93,7 @@ class Tracer:
             if not start % _FIRST_PASSES:
                 await self.first(cases[start : start + max(size, _FIRST_PASSES)])
             some = cases[start : start + size]
-            if self.passes.prompts.neighbors:
+            if can_reflect(self.passes.prompts, self.passes.backend.info):
                 await self._once(self._reflections, some, self._reflect)
             traces += [
                 Trace(c.query.text, c.label, self._firsts[c.item], self._reflections.get(c.item))
@@ -107,12 +101,10 @@ class Tracer:
             ]
         return traces
 
-    async def record(
-        self, cases: Sequence[Case], progress: Progress, *, may_stop: bool = False
-    ) -> list[Trace]:
-        """Drops reflection's content-free texts if they get no weight. May stop once the weights settle."""
+    async def record(self, cases: Sequence[Case], progress: Progress) -> list[Trace]:
+        """Drops reflection's content-free texts if they get no weight."""
         traces: list[Trace] = []
-        fits, least = self.config.decision.weights == "fitted", MIN_SHARE * self.config.fitting.traces
+        fits = self.config.decision.weights == "fitted"
 
         def advance(done: int) -> None:
             progress("Measuring", len(traces) + done, len(cases))
@@ -124,23 +116,9 @@ class Tracer:
                 table = self.scorer.table(traces)
                 weights = fit_weights(table.reflected, table.truth, REFLECTED)
                 self.content_free = Policy(reflected=weights).needs_content_free
-            if fits and may_stop and len(traces) >= max(least, 2 * _ROUND) and self._settled(traces):
-                break
         if cases:
             progress("Measuring", len(cases), len(cases))
         return traces if self.content_free else list(map(_without_content_free, traces))
-
-    def _settled(self, traces: Sequence[Trace]) -> bool:
-        table = self.scorer.table(traces)
-        earlier = np.arange(len(table) - _ROUND)
-        before, now = (
-            table.first.decide(fit_weights(each.first, each.truth, FIRST)) for each in (table[earlier], table)
-        )
-        if np.abs(now.probabilities - before.probabilities).sum(1).mean() / 2 > _SETTLED:
-            return False
-        reflected = table.reflected.decide(fit_weights(table.reflected, table.truth, REFLECTED))
-        changes = Changes.between(now.answers == table.truth, reflected.answers == table.truth)
-        return changes.gains or changes.p_value > _PROMISING
 
     async def _reflect(self, cases: Sequence[Case]) -> list[Reflection]:
         count, kind = self.passes.prompts.neighbors, self.config.decision.weights

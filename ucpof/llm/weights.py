@@ -11,8 +11,11 @@ from ucpof.scoring.decision import pick
 
 # Beside a prior that has learnt from examples, a small model's scores deserve half their unfitted weight.
 FIRST, REFLECTED = Weights(first=0.25, reflection=0.0), Weights(first=0.25, reflection=0.25)
-# A Gaussian prior with a standard deviation of about 0.3 on each weight and κ.
-_SHRINKAGE = 5.0
+# The chat prompt's reflection supersedes its first pass. A named answer scores 1 more than the others.
+CHAT, NAMED = Weights(1.0, 0.0, 0.5, 1.0, 0.0), Weights(0.7, 0.0, 3.0, 1.0, 0.0)
+# Each weight and κ has a Student's t prior. Near its start it acts as a Gaussian with a standard deviation
+# of about 0.3, and its heavy tails let go of a model that proves much better or worse.
+_SHRINKAGE, _TAILS = 5.0, 2.0
 # κ = 0 spares every reflection five content-free texts, which is worth this much log loss a text.
 _PRICE_OF_CONTENT_FREE = 0.03
 
@@ -39,14 +42,16 @@ def fit_weights(evidence: Evidence, truth: Ints, start: Weights) -> Weights:
     def objective(values: Floats) -> tuple[float, Floats]:
         loss, gradient = log_loss(values)
         away = values - initial
-        return loss + _SHRINKAGE * float(away @ away), gradient + 2 * _SHRINKAGE * away
+        spread = 1 + _SHRINKAGE * away**2 / _TAILS
+        return loss + _TAILS * float(np.log(spread).sum()), gradient + 2 * _SHRINKAGE * away / spread
 
     def solve(most_kappa: float) -> Floats:
-        bounds = [(0, None), (0, None), (0, None if start.reflection else 0), (0, 1), (0, most_kappa)]
+        passes = [(0, None if weight else 0) for weight in (start.first, start.reflection)]
+        bounds = [(0, None), *passes, (0, 1), (0, most_kappa)]
         return np.asarray(minimize(objective, initial, jac=True, bounds=bounds, method="L-BFGS-B").x)
 
-    best = solve(1)
-    if start.reflection:
+    best = solve(1 if start.reflection_kappa else 0)
+    if start.reflection and start.reflection_kappa:
         cheaper = solve(0)
         if log_loss(cheaper)[0] <= log_loss(best)[0] + _PRICE_OF_CONTENT_FREE * len(places):
             best = cheaper

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ucpof.data.texts import text_hash
 from ucpof.errors import FolderError
 from ucpof.model.embedder import Embedder
+from ucpof.model.reply_cache import ReplyCache
 from ucpof.system.progress import Progress, quiet
 
 logger = logging.getLogger(__name__)
@@ -35,11 +36,15 @@ CREATE INDEX IF NOT EXISTS sources ON embeddings (source);
 Halves = NDArray[np.float16]
 
 
-def cache_file() -> Path | None:
+def cache_folder() -> Path | None:
     """None where UCPOF_CACHE is set and empty."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ucpof"
     folder = os.environ.get("UCPOF_CACHE", str(default))
-    return Path(os.path.expanduser(folder), "embeddings-2.sqlite") if folder else None  # noqa: PTH111
+    return Path(os.path.expanduser(folder)) if folder else None  # noqa: PTH111
+
+
+def cache_file() -> Path | None:
+    return (folder := cache_folder()) and folder / "embeddings-2.sqlite"
 
 
 async def embed_cached(
@@ -67,7 +72,8 @@ async def embed_cached(
 
 
 def forget(texts: Iterable[str]) -> None:
-    """Erases the texts' rows under every embedder, however they were typed. Blocks."""
+    """Erases the texts' rows under every embedder and language model, however they were typed. Blocks."""
+    ReplyCache(cache_folder()).forget(texts := list(texts))
     if not ((path := cache_file()) and any(path.parent.glob("embeddings-*.sqlite"))):
         return
     try:

@@ -18,6 +18,7 @@ from ucpof.model.scorer import Rules, Scorer
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.calibration import Calibration
+from ucpof.system.bill import Bill
 from ucpof.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Model:
     task_name: str
     example_size: float | None = None
     open_backend: "OpenBackend | None" = None
+    bill: Bill | None = None  # For a server's calls. It is not saved either.
 
     @cached_property
     def task(self) -> Task:
@@ -88,8 +90,9 @@ class Model:
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        """What a prediction has probabilities for: the labels, and `NO_LABEL` if the head learnt it."""
-        return (*self.scorer.labels, *[NO_LABEL] * self.head.answers_no_label)
+        """What a prediction has probabilities for: the labels, and `NO_LABEL` if that can be the answer."""
+        offered = bool(self.llm and self.labels and self.config.prompt.shortlist and self.task.has_one_answer)
+        return (*self.scorer.labels, *[NO_LABEL] * (self.head.answers_no_label or offered))
 
     @property
     def fine_tuned(self) -> FineTunedWeights | None:

@@ -26,7 +26,7 @@ class ExampleIndex:
             self._index.add(vectors)
 
     async def nearest(self, vector: Vectors, count: int, exclude: Collection[int] = ()) -> list[Found]:
-        if self._index is None:
+        if self._index is None or not count:
             return []
         hits = await run_in_worker(partial(self._index.search, vector, count, exclude=exclude))
         return [(self.examples[hit.position], hit.similarity) for hit in hits]

@@ -28,6 +28,9 @@ class Metrics(Collector):
             "ucpof_errors", "Refused or failed requests.", ["path", "status"], registry=own
         )
         self._predictions = Counter("ucpof_predictions", "Answered texts.", ["label", "route"], registry=own)
+        self._tokens = Counter(
+            "ucpof_model_tokens", "Tokens that the language model ran or billed.", registry=own
+        )
         ProcessCollector(registry=own)
         own.register(self)
 
@@ -40,6 +43,7 @@ class Metrics(Collector):
     def count_predictions(self, predictions: Iterable[Prediction], with_labels: bool) -> None:
         """In multiple choice a label is the user's text, and is left out. In multi-label, each counts."""
         for prediction in predictions:
+            self._tokens.inc(prediction.tokens)
             labels = [prediction.label] if prediction.labels is None else prediction.labels or [NO_LABEL]
             for label in labels if with_labels else [""]:
                 self._predictions.labels(printable(str(label)), _route(prediction)).inc()

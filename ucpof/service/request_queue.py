@@ -73,7 +73,7 @@ class RequestQueue:
     async def run(self, ticket: Ticket, pipeline: Pipeline, items: Sequence[Item]) -> list[Result]:
         async def answer(position: int, item: Item) -> Result:
             try:
-                result = await pipeline.run_or_blame(item)
+                result = await pipeline.serve(item, pipeline.run_or_blame)
             except UnexpectedError as error:
                 raise error.__cause__ or error from None
             except ScoringError:  # A server's refusal may quote the prompt.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ucpof.config.settings import ModelSettings
-from ucpof.inference.pipeline import Pipeline
+from ucpof.inference.pipeline import Pipeline, starting
 from ucpof.llm.backends import open_backend
 from ucpof.llm.backends.protocol import Backend
 from ucpof.llm.language_model import LanguageModel
@@ -41,11 +41,14 @@ class Version:
         info = await asyncio.to_thread(Info.of, fitted)
         fitted.warn_if_void()
         embedder = await _embedder(fitted, old) if fitted.model.encoder else None
-        model = await LanguageModel.open(fitted.config, kept_or_new) if fitted.model.llm else None
+        model, llm = None, fitted.model.llm
         try:
+            with starting(fitted.model):
+                model = await LanguageModel.open(llm.as_fitted(fitted.config), kept_or_new) if llm else None
             pipeline = await fitted.open(embedder=embedder, language_model=model)
-            if llm := fitted.model.llm:
-                await llm.check(await pipeline.passes(), fitted.config.model)
+            if llm and model:
+                with starting(fitted.model):
+                    await llm.check(await pipeline.passes(), fitted.config.model)
         except BaseException:
             await _close(model.backend if model else None, old)
             raise
@@ -63,7 +66,7 @@ class Version:
         """Waits for its requests, and closes what `successor` does not use. True if that frees a model."""
         while self.requests:
             await asyncio.sleep(0.05)
-        await _close(self.backend, successor)
+        await (_close(self.backend, successor) if self.backend else self.pipeline.aclose())
         kept = successor._models() if successor else []
         return any(model not in kept for model in self._models())
 

@@ -122,6 +122,7 @@ def _folder_to_5(parts: Parts) -> None:
     _without_unused_scores(parts["traces"])
     _no_label_as_last_class(parts)
     _read_as_given(parts)
+    _without_teaching(parts)
     manifest["old_defaults"] = manifest.get("old_defaults", []) + [
         f"{table}.{key}"
         for (table, key), old in _DEFAULTS_OF_4.items()
@@ -138,6 +139,20 @@ def _folder_to_5(parts: Parts) -> None:
         label = manifest["labels"][0]
         texts, parts["probe"] = list(filter(None, [label["name"], label["description"]])), parts["centres"][0]
     manifest["probe_texts"] = [] if "outline" in parts else texts
+
+
+def _without_teaching(parts: Parts) -> None:
+    """A model's scores for unlabelled texts only nudged self-training. Its answers stay, unlearnt."""
+    manifest, others = parts["classifier"], parts["other_texts"]
+    config = manifest["config"]
+    manifest["asks_llm"] = config["fast_lane"]["max_loss"] != "all"
+    config["model"]["logprobs"], config["fast_lane"]["model_share"] = True, None
+    config["prompt"]["shortlist"] = config["decision"]["trust_unmeasured"] = False
+    config["fitting"] |= {"written_examples": 20, "max_calls": None}
+    answers = ((each["text"], each["labels"][np.argmax(each["scores"])]) for each in others.pop("answered"))
+    unused = {"model": "", "written": False, "learnt": False}
+    taught = [{"text": text, "label": label} | unused for text, label in answers]
+    others |= {"taught": taught, "asked": 0, "shown": [], "spare": []}
 
 
 def _keep_validation_rows(parts: Parts) -> None:
@@ -196,6 +211,7 @@ def _no_label_as_last_class(parts: Parts) -> None:
 def _calibration(policy: Parts) -> Parts:
     """Takes it out of a policy, where a fast lane of 0 stood for having no language model."""
     policy["fast_lane"] = policy["fast_lane"] or None
+    policy["spare"] = {"confidence": [], "uncertainty": []}
     temperature, cutoff = policy.pop("prior_temperature"), policy.pop("cutoff", None)
     return {"temperature": temperature, "cutoff": cutoff, "abstention": policy.pop("abstention")}
 

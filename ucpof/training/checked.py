@@ -9,7 +9,7 @@ import numpy as np
 from ucpof.config import Config
 from ucpof.data.examples import Example, given_shots
 from ucpof.data.labels import LabelSpec, fits_no_label, members, resolve_labels
-from ucpof.data.texts import normalize
+from ucpof.data.texts import normalize, text_hash
 from ucpof.errors import ConfigError, InputError
 from ucpof.reading.reader import Reader
 from ucpof.tasks import Task
@@ -20,6 +20,8 @@ from ucpof.training.head import has_few_examples
 from ucpof.training.pool import MIN_TEXTS, draw
 from ucpof.training.rules import check_fast_lane
 from ucpof.training.sample import Measurable, Sample, as_examples, rows_to_calibrate
+
+_MIN_FOR_SPARE, _MAX_SPARE = 100, 300
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def check_dataset(dataset: Dataset, config: Config) -> Checked:
     check_guarantee(config, bool(held_out.rows))
     _check_probe_texts(config, len(examples) + len(held_out.rows))
     counts = task.counts(examples, len(labels))
-    check_fast_lane(config, counts + (not config.fast_lane.needs_llm or has_few_examples(counts)))
+    check_fast_lane(config, counts + (config.fast_lane.head_stands_alone or has_few_examples(counts)))
     return Checked(
         task,
         labels,
@@ -127,10 +129,10 @@ def _other_texts(
     marked = tuple(
         text for key, text in {normalize(text): text for text in given}.items() if key not in known
     )
-    if others.unlabelled and not dataset.task.has_one_answer:
+    if others.unlabelled and not (dataset.task.has_one_answer or config.fast_lane.needs_llm or others.taught):
         raise InputError(
-            "A multi-label classifier cannot learn from unlabelled texts. Leave them out, and let it "
-            "suggest the ones to label."
+            "A multi-label classifier cannot learn from unlabelled texts without a language model to label "
+            "them. Fit with the chat preset. Or leave them out, and let it suggest the ones to label."
         )
     if config.prior.kind != "embedding" and (others.unlabelled or marked):
         raise ConfigError(
@@ -141,11 +143,23 @@ def _other_texts(
         notes.append(f"Texts that are marked as fitting no label: {len(marked):,}.")
     labelled = [row.text for row in (*dataset.rows, *dataset.validation.rows)]
     labelled += [row.text for row in others.sampled]
+    if others.taught or others.spare:
+        others = others.without_model_labels(set(map(text_hash, [*labelled, *marked])))
+    labelled += [each.text for each in others.taught if each.learnt]
     unlabelled = draw(others.unlabelled, [*labelled, *marked], config.seed) if others.unlabelled else ()
-    if others.unlabelled and len(unlabelled) < MIN_TEXTS:
+    if others.unlabelled and len(unlabelled) < MIN_TEXTS and not others.asked:
         notes.append(
             f"Self-training needs {MIN_TEXTS} different unlabelled texts, and has {len(unlabelled)}."
         )
         unlabelled = ()
-    answered = tuple(each for each in others.answered if each.text in unlabelled)
-    return replace(others, unlabelled=unlabelled, answered=answered, out_of_scope=marked)
+    others, lane = replace(others, unlabelled=unlabelled, out_of_scope=marked), config.fast_lane
+    sets_shares = lane.needs_llm and lane.model_share != 0 and len(dataset.validation.rows) < _MIN_FOR_SPARE
+    return _with_spare(others, config.seed) if sets_shares and not (others.spare or others.asked) else others
+
+
+def _with_spare(others: OtherTexts, seed: int) -> OtherTexts:
+    """A classifier is surer of the texts that it learnt from, so a share of new ones is set on others."""
+    texts = others.unlabelled
+    count = min(len(texts) // 5, _MAX_SPARE) if len(texts) >= _MIN_FOR_SPARE else 0
+    spare = dict.fromkeys(random.Random(seed).sample(texts, count))
+    return replace(others, unlabelled=tuple(text for text in texts if text not in spare), spare=tuple(spare))

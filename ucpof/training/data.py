@@ -1,15 +1,14 @@
 """The user's texts that a classifier keeps, with their embeddings and their past."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
 from ucpof.data.examples import Example
-from ucpof.data.labels import Target
-from ucpof.data.measurements import LlmAnswer
+from ucpof.data.labels import LabelFinder, LabelSpec, Target, fits_no_label
 from ucpof.data.texts import text_hash
 from ucpof.scoring.arrays import NO_VECTORS, Ints, Vectors
 
@@ -44,22 +43,58 @@ class Sampled:
 
 
 @dataclass(frozen=True)
+class ModelLabel:
+    """A text that the language model `model` has labelled, or `written` for its label.
+
+    It is not `learnt` while that model is no better than the classifier.
+    """
+
+    text: str
+    label: Target
+    model: str
+    written: bool = False
+    learnt: bool = True
+
+
+@dataclass(frozen=True)
 class OtherTexts:
     """The texts that a classifier keeps beside its examples. None is ever a shot or a neighbor.
 
-    `unlabelled` are those that it self-trains on, and the language model has `answered` some of them.
+    `unlabelled` are those that it self-trains on, but for the `spare` ones on which shares are set.
     Those `out_of_scope` were marked as fitting no label. The `sampled` rows are the validation rows.
+
+    A language model has `taught` the others, and was `asked` about so many of the present unlabelled texts.
+    Meanwhile it was `shown` the examples with these hashes, which therefore never measure the classifier.
     """
 
     unlabelled: tuple[str, ...] = ()
-    answered: tuple[LlmAnswer, ...] = ()
     out_of_scope: tuple[str, ...] = ()
     sampled: tuple[Sampled, ...] = ()
+    spare: tuple[str, ...] = ()
+    taught: tuple[ModelLabel, ...] = ()
+    asked: int = 0
+    shown: tuple[str, ...] = ()
 
     @property
     def learnt(self) -> tuple[tuple[str, ...], ...]:
         """Those that shape the head."""
-        return self.unlabelled, self.out_of_scope
+        taught = tuple(each.text for each in self.taught if each.learnt)
+        return self.unlabelled, self.out_of_scope, *[taught] * bool(taught)
+
+    def lessons(self, labels: Sequence[LabelSpec]) -> tuple[list[Example], list[str]]:
+        """What is learnt of `taught`, under the present labels: as examples, and the texts that fit none."""
+        finder, learnt = LabelFinder(labels), [each for each in self.taught if each.learnt]
+        fitting = (each for each in learnt if not fits_no_label(each.label) and finder.knows(each.label))
+        examples = [Example(each.text, finder.require(each.label, "")) for each in fitting]
+        return examples, [each.text for each in learnt if fits_no_label(each.label)]
+
+    def without_model_labels(self, hashes: Collection[str]) -> "OtherTexts":
+        """For texts that a person has labelled."""
+        return replace(
+            self,
+            taught=tuple(each for each in self.taught if text_hash(each.text) not in hashes),
+            spare=tuple(text for text in self.spare if text_hash(text) not in hashes),
+        )
 
     @property
     def held_out(self) -> tuple[Sampled, ...]:
@@ -68,11 +103,17 @@ class OtherTexts:
 
     @property
     def texts(self) -> list[str]:
-        return [_text(each) for some in vars(self).values() for each in some]
+        return [_text(each) for some in self._lists.values() for each in some]
 
     def where(self, stays: Callable[[str], bool]) -> Self:
-        kept = {name: tuple(each for each in some if stays(_text(each))) for name, some in vars(self).items()}
-        return type(self)(**kept)
+        kept = {
+            name: tuple(each for each in some if stays(_text(each))) for name, some in self._lists.items()
+        }
+        return replace(self, **cast("dict[str, Any]", kept))
+
+    @property
+    def _lists(self) -> dict[str, Any]:
+        return {name: some for name, some in vars(self).items() if name not in ("asked", "shown")}
 
 
 def _text(each: Any) -> str:

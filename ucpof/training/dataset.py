@@ -71,6 +71,8 @@ class Dataset:
         others = replace(
             others,
             unlabelled=texts(others.unlabelled),
+            spare=texts(others.spare),
+            taught=tuple(replace(each, text=read(each.text, excerpt(each.text))) for each in others.taught),
             out_of_scope=texts(others.out_of_scope),
             sampled=tuple(replace(each, text=read(each.text, excerpt(each.text))) for each in others.sampled),
         )

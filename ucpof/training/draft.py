@@ -11,7 +11,7 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.data.labels import LabelSpec
-from ucpof.data.texts import Item, normalize
+from ucpof.data.texts import Item, normalize, text_hash
 from ucpof.model.embedder import Embedded, Embedder, FineTunedWeights
 from ucpof.model.head import Head, hash_terms, uniform_head, vocabulary
 from ucpof.model.neighbors import ExampleIndex
@@ -34,7 +34,7 @@ from ucpof.training.head import (
 )
 from ucpof.training.multi_label_head import MultiLabelTraining
 from ucpof.training.near_duplicates import near_duplicates
-from ucpof.training.pool import Pool
+from ucpof.training.pool import MIN_TEXTS, Pool
 from ucpof.training.regression import label_sums, unit
 
 # A frozen embedder's head gets its temperature from this many examples.
@@ -62,13 +62,12 @@ class Change:
 
 @dataclass(frozen=True)
 class Trial:
-    """How a step turned out. Self-training had `texts`, of which a language model gave `answers`."""
+    """How a step turned out. Self-training had `texts`."""
 
     step: Literal["fine-tuning", "self-training"]
     kept: bool = True
     change: Change | None = None
     texts: int = 0
-    answers: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +93,7 @@ class Draft:
     fine_tuned: FineTunedWeights | None = None
     fold_pools: Sequence[Pool] = ()
     trials: tuple[Trial, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def or_better(self, other: "Draft", trial: Trial) -> "Draft":
         """Keeps or undoes a step, and notes which."""
@@ -117,12 +117,22 @@ class Draft:
         may_need_leading = training.leading.size or has_few_examples(training.counts)
         return replace(
             self.data,
-            vectors=training.vectors[: training.examples],
-            leading_features=training.leading[: training.examples],
+            vectors=training.vectors[: len(self.data.examples)],
+            leading_features=training.leading[: len(self.data.examples)],
             unlabelled_vectors=pool.vectors,
             unlabelled_leading=pool.leading if may_need_leading else pool.leading[:, :0],
             unlabelled_neighbors=pool.neighbors,
         )
+
+    @property
+    def embedded_texts(self) -> dict[str, Embedded]:
+        """Of the examples and the pool. In multi-label the pool lacks its sentences' embeddings."""
+        rows, pool = self.training, self.pool if self.task.has_one_answer else None
+        found = dict(zip(pool.texts, map(Embedded, pool.vectors, pool.leading), strict=True)) if pool else {}
+        for at, example in enumerate(self.data.examples):
+            own = Embedded(rows.vectors[at], rows.leading[at], self.truncated[at])
+            found[example.text] = rows.with_parts.get(at) or own
+        return found
 
     def cases(self, index: ExampleIndex) -> dict[int, Case]:
         """The held-out examples in `order`, each as a head that never saw it does. It blocks."""
@@ -148,20 +158,35 @@ async def embed(
     config: Config,
     progress: Progress,
     before: Fitted | None = None,
+    untaught: Draft | None = None,
 ) -> Draft:
-    """An edit passes the classifier from `before`, which keeps its vectors and its choice of features."""
-    examples, others = data.examples, data.other_texts
+    """An edit passes the classifier from `before`, which keeps its vectors and its choice of features.
+
+    Teaching passes the `untaught` draft, for its vectors and what is left of its pool. What a language model
+    has taught follows the examples and the marked texts, and is never held out.
+    """
+    others, people = data.other_texts, len(data.examples)
+    lessons, unfitting = others.lessons(labels) if config.prior.kind == "embedding" else ([], [])
+    examples = [*data.examples, *lessons]
     names = [
         (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
     ]
-    marked = others.out_of_scope if config.prior.kind == "embedding" else ()
+    marked = (*others.out_of_scope, *unfitting) if config.prior.kind == "embedding" else ()
     texts = [*(example.text for example in examples), *(words for words, _ in names), *marked]
-    known = before.data if before and has_chosen_features(before) else None
+    known, with_leading = untaught.embedded_texts if untaught else {}, len(texts) <= MAX_FOR_LEADING_FEATURES
+    if before and has_chosen_features(before):
+        rows = zip(before.data.examples, before.data.vectors, before.data.leading_features, strict=True)
+        known = {example.text: Embedded(vector, features) for example, vector, features in rows}
+        with_leading = before.model.head.leading_weights.size > 0
+    elif untaught:
+        with_leading = untaught.training.leading.size > 0 or has_few_examples(untaught.training.counts)
     codes = [example.label for example in examples]
     first = [min(task.positions(code), default=0) for code in codes]
-    size = await asyncio.to_thread(example_size, examples, reader)
+    size = await asyncio.to_thread(example_size, data.examples, reader)
     maker = QueryMaker(task, embedder, uniform_head(len(labels)), config, size, reader)
-    readings, embedded = await _embed(texts, first, [at for _, at in names], maker, embedder, progress, known)
+    readings, embedded = await _embed(
+        texts, first, [at for _, at in names], maker, embedder, progress, known, with_leading
+    )
     texts = [each.text for each in readings]
     vectors, leading = (np.array([each[part] for each in embedded]) for part in (0, 1))
     training = Training(
@@ -172,25 +197,36 @@ async def embed(
         terms=await asyncio.to_thread(lambda: [hash_terms(normalize(text)) for text in texts]),
         labels=np.array(first + [at for _, at in names] + [len(labels)] * len(marked)),
         out_of_scope=len(marked),
-        trusts_names=not config.fast_lane.needs_llm,
+        trusts_names=config.fast_lane.head_stands_alone,
+        taught=frozenset([*range(people, len(examples)), *range(len(texts) - len(unfitting), len(texts))]),
         with_parts={row: each for row, each in enumerate(embedded) if each.parts},
     )
     if not task.has_one_answer:
         training = MultiLabelTraining.of(training, codes, len(labels))
 
     pool = await asyncio.to_thread(Pool.saved_in, before.data, reader) if before else None
-    if others.unlabelled and not before:
+    if untaught:
+        pool = untaught.pool and await asyncio.to_thread(untaught.pool.only, others.unlabelled)
+    elif (
+        len(others.unlabelled) >= MIN_TEXTS
+        and not before
+        and (task.has_one_answer or config.fast_lane.needs_llm)
+    ):
         pool = await Pool.embed(others.unlabelled, reader, embedder, progress)
     if has_few_examples(training.counts) or (pool and not pool.leading.size):
         training = replace(training, leading=leading[:, :0])
 
-    order = random.Random(config.seed).sample(range(len(examples)), len(examples))
-    copies = Counter(normalize(each.text) for each in examples)  # A text with two labels has no truth.
+    order = random.Random(config.seed).sample(range(people), people)
+    copies = Counter(normalize(each.text) for each in data.examples)  # A text with two labels has no truth.
     sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
     most = _EDIT_SAMPLE if before and not task.has_one_answer else max(_SAMPLE, 2 * config.fitting.traces)
     sample = [] if before and before.model.fine_tuned else sample[:most]
     groups = await near_duplicates(texts[: len(examples)], vectors[: len(examples)], sample, progress)
     near, truncated = dict(zip(sample, groups, strict=True)), [each.truncated for each in embedded]
+    if lessons or unfitting:
+        shown = set(others.shown)
+        seen = {at for at, each in enumerate(data.examples) if text_hash(each.text) in shown}
+        near = {at: group for at, group in near.items() if seen.isdisjoint(group)}
     return Draft(
         config,
         task,
@@ -220,7 +256,8 @@ async def fit_head(draft: Draft, progress: Progress, *, choose_features: bool = 
 
 def has_chosen_features(fitted: Fitted) -> bool:
     """Whether it had enough examples to."""
-    counts = fitted.task.counts(fitted.data.examples, len(fitted.labels))
+    lessons, _ = fitted.data.other_texts.lessons(fitted.labels)
+    counts = fitted.task.counts([*fitted.data.examples, *lessons], len(fitted.labels))
     return bool(fitted.model.fine_tuned) or not has_few_examples(counts)
 
 
@@ -231,7 +268,8 @@ async def _embed(
     maker: QueryMaker,
     embedder: Embedder,
     progress: Progress,
-    known: TrainingData | None,
+    saved: Mapping[str, Embedded],
+    leading: bool,
 ) -> tuple[list[Reading], list[Embedded]]:
     """Reads the texts as serving will. `labels` are the examples', and `named` the names' after them.
 
@@ -241,9 +279,12 @@ async def _embed(
     names = range(len(labels), len(labels) + len(named))
     long = [at for at, each in enumerate(readings) if at not in names and maker.searches(each.text)]
     whole = sorted(set(range(len(texts))).difference(long))
-    leading = known.leading_features.size > 0 if known else len(texts) <= MAX_FOR_LEADING_FEATURES
-    rows = zip(known.examples, known.vectors, known.leading_features, strict=True) if known else ()
-    saved = {example.text: Embedded(vector, features) for example, vector, features in rows}
+    width = None if leading else 0
+    saved = {
+        text: each._replace(leading=each.leading[:width])
+        for text, each in saved.items()
+        if each.leading.size or not leading
+    }
     embedded = {readings[at].text: saved[texts[at]] for at in whole if texts[at] in saved}
 
     async def embed_new(rows: Sequence[int]) -> None:

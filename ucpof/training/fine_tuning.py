@@ -55,7 +55,9 @@ class FineTuning:
             frozen.labels, trainer.lengths, frozen.examples, draft.near_duplicates, config.seed
         )
         enough = sum(len(stage.held_out) for stage in stages.folds) >= MIN_CASES
-        return cls(draft, embedder, trainer, stages) if enough else None
+        if frozen.taught and not enough:  # A model's labels can measure nothing, and are worth learning.
+            stages = plan_stages(frozen.labels, trainer.lengths, frozen.examples, {}, config.seed)
+        return cls(draft, embedder, trainer, stages) if enough or frozen.taught else None
 
     @property
     def seconds(self) -> float:
@@ -94,6 +96,12 @@ class FineTuning:
     async def _run(self, progress: Progress) -> Draft:
         """Where it does not help, the embedder gets its pretrained weights back."""
         draft, frozen, pool = self.draft, self.draft.training, self.draft.pool
+        if not self.stages.folds:
+            await self._train(self.stages.final, 0, progress)
+            weights = FineTunedWeights(await compute(self.trainer.finish))
+            pool = pool and await pool.embedded_again(self.embedder, progress)
+            tuned = replace(draft, fine_tuned=weights, training=await self._embedded(progress), pool=pool)
+            return draft.or_better(tuned, Trial("fine-tuning"))
         folds, splits, pools, done = list[Fold](), [], [], 0
         # The folds share one pass over the unlabelled texts.
         step = min(len(self.stages.folds), len(pool.texts) // MIN_TEXTS) if pool else 1

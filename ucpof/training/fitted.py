@@ -216,8 +216,9 @@ class Fitted(Record):
     @cached_property
     def seen(self) -> frozenset[str]:
         """The hashes of all texts that it has learnt from, with or without their labels."""
-        unlabelled = map(text_hash, self.data.other_texts.unlabelled)
-        return self.data.learnt.union(self.history.removed, self.data.omitted.others, unlabelled)
+        others = self.data.other_texts
+        hashes = map(text_hash, (*others.unlabelled, *(each.text for each in others.taught)))
+        return self.data.learnt.union(self.history.removed, self.data.omitted.others, hashes)
 
     @cached_property
     def traced_texts(self) -> frozenset[str]:

@@ -45,6 +45,7 @@ class Training:
 
     The last `out_of_scope` rows fit no label, and are learnt as one more. With `trusts_names`, a label
     without examples is left to its name, and gets no share of the prior for a language model to work with.
+    The `taught` rows have their labels from a language model, and count half as much as the others.
     """
 
     settings: PriorSettings
@@ -56,6 +57,7 @@ class Training:
     out_of_scope: int = 0
     trusts_names: bool = False
     with_parts: Mapping[int, Embedded] = field(default_factory=dict)  # By row.
+    taught: frozenset[int] = frozenset()
 
     @property
     def targets(self) -> Ints | Bools:
@@ -109,6 +111,9 @@ class Training:
     def _regress(self, head: Head, rows: Sequence[int], vectors: Vectors) -> Head:
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
         terms, idf = vocabulary([self.terms[row] for row in rows], most)
+        if self.taught:
+            twice = [at for at, row in enumerate(rows) if row not in self.taught]
+            rows, vectors = [*rows, *(rows[at] for at in twice)], np.vstack([vectors, vectors[twice]])
         parts = [part for part in (vectors, self.leading[rows]) if part.size]
         dense, width = sum(part.shape[1] for part in parts), vectors.shape[1]
         features = np.zeros((len(rows), dense + len(terms)), np.float32)

@@ -24,6 +24,7 @@ class Info:
     examples: int
     out_of_scope: int
     unlabelled: int
+    model_labelled: int
     sampled: int
     traces: int
     embedder: str | None
@@ -53,7 +54,8 @@ class Info:
             ),
             examples=len(fitted.data.counted),
             out_of_scope=len(others.out_of_scope) + fitted.data.omitted.out_of_scope,
-            unlabelled=len(others.unlabelled),
+            unlabelled=len(others.unlabelled) + len(others.spare),
+            model_labelled=len(others.taught),
             sampled=len(others.held_out),
             traces=len(fitted.trace_set.traces),
             embedder=config.embedder.name if model.encoder else None,

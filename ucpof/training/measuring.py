@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ucpof.config import Config
+from ucpof.data.examples import Example
 from ucpof.errors import InputError
 from ucpof.model.embedder import Embedder
 from ucpof.model.head import Head, uniform_head
 from ucpof.model.model import FittedEncoder, Model
 from ucpof.model.neighbors import ExampleIndex
 from ucpof.model.passages import example_size
-from ucpof.model.queries import Case, QueryMaker
+from ucpof.model.queries import Case, Query, QueryMaker
+from ucpof.model.scorer import Rules
 from ucpof.scoring.arrays import Bools
 from ucpof.scoring.calibration import ABSTAIN_ALWAYS
 from ucpof.system.progress import Progress, quiet
@@ -30,7 +32,6 @@ from ucpof.training.validation import held_out_cases
 
 if TYPE_CHECKING:
     from ucpof.llm.fitting import LlmFit
-    from ucpof.llm.policy import TraceTable
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Measurements:
     validation: Sequence[Case]
     examples: Mapping[int, Case] = field(default_factory=dict)
     order: Sequence[int] = ()
+    spare: Sequence[Query] = ()
 
     @classmethod
     async def of(cls, given: Checked, draft: Draft, embedder: Embedder, progress: Progress) -> Self:
@@ -57,12 +59,16 @@ class Measurements:
         fitted = replace(
             Fitted.of(model),
             data=data,
-            notes=(*map(describe_trial, draft.trials), *given.notes, *suspects),
+            notes=(*draft.notes, *map(describe_trial, draft.trials), *given.notes, *suspects),
             speeds=Speeds(embedder.seconds / embedder.texts),
             head_temperature=draft.folds.temperature * draft.folds.final_factor,
             head_offset=draft.folds.offset,
         )
-        return cls(given, fitted, validation, examples, draft.order)
+        unlabelled = [
+            Example(text, -1) for text in data.other_texts.spare if draft.config.fast_lane.needs_llm
+        ]
+        spare = await held_out_cases(unlabelled, QueryMaker.of(model, embedder), index, progress)
+        return cls(given, fitted, validation, examples, draft.order, [case.query for case in spare])
 
     @classmethod
     async def without_embedder(cls, given: Checked, config: Config, progress: Progress) -> Self:
@@ -84,7 +90,10 @@ class Measurements:
         if llm:
             speeds = Speeds(fitted.speeds.text if fitted.speeds else 0.0, llm.seconds)
             fitted = replace(
-                fitted.with_model(llm=llm.llm), data=replace(fitted.data, shots=llm.shots), speeds=speeds
+                fitted.with_model(llm=llm.llm),
+                data=replace(fitted.data, shots=llm.shots),
+                speeds=speeds,
+                notes=(*llm.notes, *fitted.notes),
             )
         source: Source = "validation" if validated else "examples"
         trace_set = TraceSet(
@@ -120,16 +129,16 @@ def _model(given: Checked, config: Config, head: Head, encoder: FittedEncoder | 
     )
 
 
-def calibrate(fitted: Fitted) -> Fitted:
+def calibrate(fitted: Fitted, with_llm: "LlmFit | None" = None) -> Fitted:
     """The last step of a fit. A rule that the traces cannot support must not cost the fit."""
     trace_set, config, rules = fitted.trace_set, fitted.config, fitted.rules
-    if (llm := fitted.model.llm) and trace_set.traces:
-        from ucpof.llm.policy_fitting import fit_policy, tune_alpha
-
-        scorer = tune_alpha(llm.scorer, trace_set.traces, trace_set.source == "examples", config)
-        trace_set = replace(trace_set, scorer=scorer)
-        fitted = replace(fitted.with_model(llm=replace(llm, scorer=scorer)), trace_set=trace_set)
-        rules = fit_policy(cast("TraceTable", trace_set.table), config)
+    if with_llm:
+        llm, rules = with_llm.calibrated(config, trace_set.source == "examples")
+        trace_set = replace(trace_set, scorer=llm.scorer)
+        fitted = replace(fitted.with_model(llm=llm), trace_set=trace_set)
+        own = [each for each in fitted.data.other_texts.taught if each.model == config.model.name]
+        if config.fast_lane.model_share == "auto" and not trace_set.traces and own and not own[0].learnt:
+            rules = Rules()  # All that is known of the model speaks against it.
     elif trace_set.traces:
         rules = trace_set.table.rules_for_head()
     try:

@@ -75,6 +75,14 @@ class Pool:
         arrays = data.unlabelled_vectors, data.unlabelled_leading, data.unlabelled_neighbors
         return cls(texts, list(map(reader.read, texts)), *arrays) if data.unlabelled_vectors.size else None
 
+    def only(self, texts: Collection[str]) -> "Pool | None":
+        """None where too few are left. It blocks."""
+        wanted = set(texts)
+        if len(rows := [at for at, text in enumerate(self.texts) if text in wanted]) < MIN_TEXTS:
+            return None
+        kept, read = ([column[at] for at in rows] for column in (self.texts, self.read))
+        return Pool(kept, read, self.vectors[rows], self.leading[rows], _nearest(self.vectors[rows]))
+
     def every(self, step: int) -> "Pool":
         vectors = self.vectors[::step]
         return Pool(self.texts[::step], self.read[::step], vectors, self.leading[::step], _nearest(vectors))

@@ -30,18 +30,20 @@ def refitter(trace_set: TraceSet, rules: Rules, config: Config) -> Callable[[Boo
     from ucpof.llm.policy_fitting import alternatives, best_of, fit_policy
 
     scorers = alternatives(cast("LlmScorer", trace_set.scorer), len(trace_set.traces), config)
+    spare = rules.policy.spare
     tables = [each.table(trace_set.traces, trace_set.source == "examples") for each in scorers]
 
     def refit(rows: Bools) -> tuple[Table, Rules]:
         table = tables[best_of([each[rows] for each in tables], config)]
-        return table, fit_policy(table[rows], config)
+        return table, fit_policy(table[rows], config, spare)
 
     return refit
 
 
 def check_fast_lane(config: Config, counts: Ints) -> None:
     """`counts` has each label's number of examples. The head alone would never answer one without any."""
-    if config.fast_lane.needs_llm and not config.fast_lane.allowed_loss:
+    lane = config.fast_lane
+    if lane.needs_llm and not lane.allowed_loss and lane.model_share in (None, "auto"):
         return
     if not counts.size:
         raise ConfigError(

@@ -51,6 +51,7 @@ class _Manifest(Record):
     labels: tuple[LabelSpec, ...]
     calibration: Calibration
     llm: dict[str, Any] | None
+    asks_llm: bool
     example_size: float | None
     probe_texts: tuple[str, ...]
 
@@ -79,6 +80,7 @@ def _to_parts(fitted: Fitted) -> Parts:
         labels=model.labels,
         calibration=model.calibration,
         llm=saved_llm,
+        asks_llm=model.llm is not None,
         example_size=model.example_size,
         probe_texts=encoder.probe_texts,
     )
@@ -101,7 +103,7 @@ def _to_parts(fitted: Fitted) -> Parts:
 
 def _from_parts(parts: Parts) -> Fitted:
     saved = build(_Manifest, parts["classifier"], MANIFEST)
-    llm, needs_llm = _llm(saved.llm, parts["judge"]) if saved.llm else None, saved.config.fast_lane.needs_llm
+    llm, needs_llm = _llm(saved.llm, parts["judge"]) if saved.llm else None, saved.asks_llm
     if needs_llm and not llm:
         raise ValueError(f"{MANIFEST} names no language model, and needs one")
     kind = Head if saved.task.has_one_answer else MultiLabelHead

@@ -5,14 +5,11 @@ The pseudo-labels live only inside `learn`, so none can become a shot, a neighbo
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ucpof.data.labels import Label
-from ucpof.data.measurements import LlmAnswer
-from ucpof.model.embedder import Embedded
 from ucpof.model.head import Head
 from ucpof.scoring.arrays import Bools, Floats, Ints, softmax
 from ucpof.scoring.metrics import Changes
@@ -31,37 +28,19 @@ SHRINKAGE = 0.3
 REGRESSION_SHARE = 0.2
 # Scores are standardised, and these are their factors within a round and in the result.
 _ROUND_SHARPNESS, _SHARPNESS = 3.0, 2.0
-# The language model's weight beside the prior, as in a decision before any weight is fitted.
-ANSWER_WEIGHT = 0.5
 
-
-# Given the texts and the head so far, a language model answers some of them, beside its earlier answers.
-Teacher = Callable[[Sequence[LlmAnswer], Mapping[str, Embedded], Head], Awaitable[tuple[LlmAnswer, ...]]]
 # Whether a head answers each validation row rightly.
 Judge = Callable[[Head], Awaitable[Bools]]
 
 
-async def self_train(
-    draft: Draft, progress: Progress, teacher: Teacher | None = None, judge: Judge | None = None
-) -> Draft:
+async def self_train(draft: Draft, progress: Progress, judge: Judge | None = None) -> Draft:
     """Held-out examples decide whether it is kept, or the validation rows where those are too few."""
     if not (pool := draft.pool):
         return draft
-    answers = Answers(draft.data.other_texts.answered, [spec.label for spec in draft.labels])
-    head = await asyncio.to_thread(learn, draft.head, draft.training, None, pool, answers)
-    if teacher:
-        texts = dict(zip(pool.texts, map(Embedded, pool.vectors, pool.leading), strict=True))
-        answered = await teacher(answers.answered, texts, head)
-        answers, others = (
-            replace(answers, answered=answered),
-            replace(draft.data.other_texts, answered=answered),
-        )
-        draft = replace(draft, data=replace(draft.data, other_texts=others))
-        head = await asyncio.to_thread(learn, draft.head, draft.training, None, pool, answers)
-
-    plain, folds = draft.folds, await _in_folds(draft, pool, answers, progress)
+    head = await asyncio.to_thread(learn, draft.head, draft.training, None, pool)
+    plain, folds = draft.folds, await _in_folds(draft, pool, progress)
     trained = replace(draft, head=head, folds=folds)
-    trial = Trial("self-training", texts=len(pool.texts), answers=len(answers.answered))
+    trial = Trial("self-training", texts=len(pool.texts))
     if len(plain.truth) >= MIN_CASES:
         kept = folds.accuracy > plain.accuracy or await asyncio.to_thread(folds.is_no_worse, plain)
         trial = replace(trial, kept=kept, change=Change.between(plain, folds))
@@ -74,14 +53,10 @@ async def self_train(
     return replace(draft, pool=pool if can_retry else None).or_better(trained, trial)
 
 
-async def _in_folds(draft: Draft, pool: Pool, answers: "Answers", progress: Progress) -> CrossFit:
+async def _in_folds(draft: Draft, pool: Pool, progress: Progress) -> CrossFit:
     async def train(some: Sequence[tuple[Fold, Pool]]) -> list[Fold]:
         [(fold, own)] = some
-        return [
-            replace(
-                fold, head=await asyncio.to_thread(learn, fold.head, fold.training, fold.kept, own, answers)
-            )
-        ]
+        return [replace(fold, head=await asyncio.to_thread(learn, fold.head, fold.training, fold.kept, own))]
 
     plain = draft.folds
     pairs = list(zip(plain.folds, draft.fold_pools or [pool] * len(plain.folds), strict=True))
@@ -89,24 +64,7 @@ async def _in_folds(draft: Draft, pool: Pool, answers: "Answers", progress: Prog
     return replace(await asyncio.to_thread(CrossFit.calibrated, folds), final_factor=plain.final_factor)
 
 
-@dataclass(frozen=True)
-class Answers:
-    """What a language model said of some of the texts, and the labels that the classifier has now."""
-
-    answered: Sequence[LlmAnswer] = ()
-    labels: Sequence[Label] = ()
-
-    def added_to(self, scores: Floats, texts: Sequence[str]) -> Floats:
-        rows, columns = ({each: at for at, each in enumerate(group)} for group in (texts, self.labels))
-        scores = scores.copy()
-        for answer in self.answered:
-            for label, score in zip(answer.labels, answer.scores, strict=True):
-                if answer.text in rows and label in columns:
-                    scores[rows[answer.text], columns[label]] += ANSWER_WEIGHT * score
-        return scores
-
-
-def learn(head: Head, training: Training, kept: Bools | None, pool: Pool, answers: Answers) -> Head:
+def learn(head: Head, training: Training, kept: Bools | None, pool: Pool) -> Head:
     """`head` is what `training` makes of the `kept` examples."""
     (rows, named), count, centre = training.rows(kept), len(head.counts), pool.vectors.mean(0, np.float64)
     texts, known, labels = pool.vectors - centre, training.vectors[rows] - centre, training.labels[rows]
@@ -121,7 +79,7 @@ def learn(head: Head, training: Training, kept: Bools | None, pool: Pool, answer
 
     scores = start
     for _ in range(ROUNDS):
-        own = softmax(answers.added_to(_ROUND_SHARPNESS * scores / _spread(scores), pool.texts)[:, :count])
+        own = softmax((_ROUND_SHARPNESS * scores / _spread(scores))[:, :count])
         smoothed = (1 - NEIGHBOR_SHARE) * own + NEIGHBOR_SHARE * pool.mean_of_neighbors(own)
         sure = _surest(smoothed, scores.argmax(1) < count, KEPT_SHARE if few else 1)
         pseudo_labels = smoothed[sure].argmax(1)

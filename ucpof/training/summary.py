@@ -57,9 +57,8 @@ def describe_trial(trial: "Trial") -> str:
     if trial.step == "fine-tuning":
         undone = "Fine-tuning the embedder did not help, and was undone."
         return f"{'The embedder was fine-tuned.' if trial.kept else undone} {figures}"
-    answered = f", of which the language model answered {trial.answers:,}" if trial.answers else ""
     lead = "Self-trained on" if trial.kept else "Self-training did not help, and was undone:"
-    return f"{lead} {trial.texts:,} unlabelled texts{answered}. {figures}"
+    return f"{lead} {trial.texts:,} unlabelled texts. {figures}"
 
 
 def mislabelled(cases: Collection[Case], model: Model) -> list[str]:
@@ -80,7 +79,8 @@ def _setup(fitted: Fitted) -> Iterator[str]:
     model, count = fitted.model, len(fitted.data.counted)
     name = model.config.model.name if model.llm else "no language model"
     yield f"Fitted {model.task.describe(len(model.labels), count)}, with {name}."
-    if model.labels and not count and len(fitted.trace_set.traces) < MIN_TRACES:
+    is_taught = any(each.learnt for each in fitted.data.other_texts.taught)
+    if model.labels and not (count or is_taught) and len(fitted.trace_set.traces) < MIN_TRACES:
         yield (
             "It knows the labels only by their names and descriptions, so many answers may be wrong. "
             "Let it suggest the texts to label first."
@@ -110,6 +110,10 @@ def _findings(fitted: Fitted) -> Iterator[str]:
             f"It was measured on {count} rows and calibrating takes {MIN_TRACES}, so the confidence is not "
             f"calibrated{lane}. Add examples or validation rows."
         )
+        if fitted.known_llm and model.config.fast_lane.model_share is not None:
+            from ucpof.llm.summary import unmeasured_share
+
+            yield unmeasured_share(rules, model.config)
         return
     table, right = trace_set.table, trace_set.table.right(rules)
     rows = (
@@ -129,11 +133,13 @@ def _findings(fitted: Fitted) -> Iterator[str]:
         errors = "" if abstains.all() else f", and {1 - right[~abstains].mean():.0%} of the others are wrong"
         yield f"{abstains.mean():.0%} of the answers abstain{errors}."
     if (llm := fitted.known_llm) and (passes := trace_set.passes):
-        from ucpof.llm.summary import reflection, ways_to_serve
+        from ucpof.llm.summary import reflection, shares, ways_to_serve
 
         if model.head_reads_texts and model.head.counts.all():
-            yield from ways_to_serve(passes, llm.policy, rules, model.config, partial(_cost, fitted))
-        if rules.policy and passes.can_reflect:
+            by_share = model.config.fast_lane.needs_llm and model.config.fast_lane.model_share is not None
+            ways = shares if by_share else ways_to_serve
+            yield from ways(passes, llm.policy, rules, model.config, partial(_cost, fitted))
+        if rules.policy and passes.can_reflect and passes.has_logprobs:
             yield from reflection(passes, rules.policy, rules.calibration)
 
 

@@ -59,8 +59,8 @@ class TraceSet:
 
     @property
     def passes(self) -> "TraceTable | None":
-        """The table, where a language model scored every row."""
-        scored = self.traces and all(isinstance(trace.first, FirstPass) for trace in self.traces)
+        """The table, where a language model scored rows."""
+        scored = any(isinstance(trace.first, FirstPass) for trace in self.traces)
         return cast("TraceTable", self.table) if scored else None
 
     def target(self, trace: Trace) -> Target:

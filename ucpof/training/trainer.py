@@ -68,9 +68,9 @@ def plan_stages(
     pool = rng.permutation(np.array(sorted(near_duplicates), np.int64))
     pool = pool[np.bincount(labels[:examples])[labels[pool]] > 1]
     pool = pool[np.argsort(labels[pool], kind="stable")]
-    parts = max(MAX_FOLDS, math.ceil(len(pool) / MAX_HELD_OUT))
+    parts = math.ceil(len(pool) / min(math.ceil(examples / MAX_FOLDS), MAX_HELD_OUT))
     splits: list[tuple[Ints, Ints]] = []
-    for part in (pool[start::parts] for start in range(MAX_FOLDS)):
+    for part in (pool[start::parts] for start in range(min(parts, MAX_FOLDS))):
         rows = np.setdiff1d(everything, list(frozenset[int]().union(*{near_duplicates[row] for row in part})))
         held_out = part[np.isin(labels[part], labels[rows[rows < examples]])]
         if len(held_out):

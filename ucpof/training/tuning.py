@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -25,13 +25,17 @@ from ucpof.training.traces import Traces, trace_set_of
 
 @dataclass(frozen=True)
 class TradeOff:
-    """`error_coverage` is the share of first-pass errors that trigger; None if there are no errors."""
+    """`error_coverage` is the share of first-pass errors that trigger; None if there are no errors.
+
+    `skip_rate` is the share of texts that skip the language model. `accuracy` takes measured rows.
+    """
 
     threshold: float
     trigger_rate: float
     error_coverage: float | None
-    accuracy: float
+    accuracy: float | None
     tokens_per_text: float
+    skip_rate: float = field(default=1.0, kw_only=True)
 
 
 def trade_offs(trace_set: TraceSet, rules: Rules, rates: Sequence[float]) -> list[TradeOff]:
@@ -60,6 +64,7 @@ def trade_offs(trace_set: TraceSet, rules: Rules, rates: Sequence[float]) -> lis
             error_coverage=float(triggered[first_wrong].mean()) if first_wrong.any() else None,
             accuracy=float(table.right(replace(rules, policy=replace(policy, threshold=threshold))).mean()),
             tokens_per_text=float(np.where(triggered, expensive, cheap * ~outcomes.skipped).mean()),
+            skip_rate=float(outcomes.skipped.mean()),
         )
     return [points[count] for count in sorted(points)]
 
@@ -74,7 +79,7 @@ class Tuning(TradeOff):
     """The chosen threshold's figures on `traces` traces, and in `trade_off` those of others.
 
     `accepted_error` is the share of wrong answers among those that do not abstain; None if all do.
-    `skip_rate` is the share of texts that skip the language model. `out_of_scope_texts` fit no label.
+    `out_of_scope_texts` fit no label.
     """
 
     abstention_rate: float
@@ -82,7 +87,6 @@ class Tuning(TradeOff):
     max_error: float | None
     traces: int
     trade_off: tuple[TradeOff, ...]
-    skip_rate: float = 0.0
     out_of_scope_texts: int = 0
 
 
@@ -95,6 +99,7 @@ def tune(
     max_error: float | None = None,
     review_rate: float | None = None,
     fast_lane: float | Literal["all"] | None = None,
+    model_share: float | None = None,
     traces: Traces | None = None,
     dry_run: bool = False,
 ) -> Tuning:
@@ -102,11 +107,13 @@ def tune(
 
     A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
     default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
-    may cost, such as 0.005; 0 turns it off, and "all" does without the language model. `traces`
-    replace the folder's own.
+    may cost, such as 0.005; 0 turns it off, and "all" does without the language model. In its place,
+    `model_share` sends the model that share of the texts, the least sure. `traces` replace the folder's own.
     """
     before = read_folder(folder)
-    settings = tuning_settings(error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane)
+    settings = tuning_settings(
+        error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane, model_share
+    )
     fitted = tuned(before, settings, traces)
     if not dry_run:
         write_folder(fitted, folder, before.manifest)
@@ -120,12 +127,15 @@ def tuning_settings(
     max_error: float | None,
     review_rate: float | None,
     fast_lane: float | str | None,
+    model_share: float | None = None,
 ) -> dict[str, Mapping[str, object]]:
     """The tables of settings in which a rule is named."""
+    if None not in (fast_lane, model_share):
+        raise InputError("Give either a fast lane or a model share: both say which texts skip the model.")
     tables: dict[str, Mapping[str, object]] = {
         "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
         "abstention": {"max_error": max_error, "review_rate": review_rate},
-        "fast_lane": {"max_loss": fast_lane},
+        "fast_lane": {"max_loss": fast_lane if model_share is None else 0, "model_share": model_share},
     }
     return {table: values for table, values in tables.items() if set(values.values()) != {None}}
 
@@ -135,13 +145,16 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     config = fitted.config.updated(settings if settings or traces is not None else {"gate": {}})
     check_fast_lane(config, fitted.model.head.counts)
     trace_set = fitted.trace_set if traces is None else trace_set_of(traces)
+    if not trace_set.traces and list(settings) == ["fast_lane"] and config.fast_lane.model_share is not None:
+        return _with_unmeasured_share(fitted, config)
     _check_usable(trace_set, fitted, config)
+    _check_share(trace_set, config, settings)
     if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
         raise InputError(
             f"These {len(trace_set.traces)} measured rows would replace the classifier's "
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
-    llm = fitted.known_llm if config.fast_lane.needs_llm else None
+    llm = fitted.known_llm if config.fast_lane.needs_llm and trace_set.passes else None
     rules = set_rules(trace_set.table, llm.policy if llm else None, config)
     rules = rules.abstaining(fit_abstention(trace_set, rules, config, fitted.seen))
     after = _measured_by(fitted.with_model(config=config).with_rules(rules), trace_set)
@@ -152,6 +165,38 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     if fitted.valid_audits and not after.valid_audits:
         logger.warning("The new rules change the answers, so the saved audits no longer hold.")
     return replace(after, summary=summarise(after))
+
+
+def _with_unmeasured_share(fitted: Fitted, config: Config) -> Fitted:
+    rules, share = Rules(), config.fast_lane.model_share
+    if share:
+        from ucpof.llm.policy_fitting import unmeasured_rules
+
+        if not (llm := fitted.known_llm):
+            raise InputError("This classifier has no language model. To bring one in, refit it.")
+        rules = unmeasured_rules(llm.policy, config, llm.info.has_logprobs)
+        if rules.policy and rules.policy.fast_lane is None and share != 1:
+            raise InputError(
+                "There are no texts to set that share on. Refit with 100 unlabelled ones or more."
+            )
+    after = fitted.with_model(config=config).with_rules(replace(rules, calibration=fitted.model.calibration))
+    return replace(after, summary=summarise(after))
+
+
+def _check_share(trace_set: TraceSet, config: Config, settings: Mapping[str, object]) -> None:
+    if not ((passes := trace_set.passes) and config.fast_lane.needs_llm):
+        return
+    if "gate" in settings and not passes.has_logprobs:
+        raise InputError(
+            "This language model gives no log-probabilities, so there is no LSFU for the gate. To choose how "
+            "many texts it gets, tune with a model share."
+        )
+    share, most = settings.get("fast_lane") and config.fast_lane.model_share, float(passes.asked.mean())
+    if isinstance(share, float) and share > most + 0.005:
+        raise InputError(
+            f"The language model was measured only on the least sure {most:.0%} of the rows. Refit with a "
+            "higher fitting.traces and limit on calls, or trace labelled rows and tune with those."
+        )
 
 
 def _measured_by(fitted: Fitted, trace_set: TraceSet) -> Fitted:
@@ -176,17 +221,25 @@ def _measured_by(fitted: Fitted, trace_set: TraceSet) -> Fitted:
 
 
 def describe(fitted: Fitted) -> Tuning:
-    trace_set, rules, table = fitted.trace_set, fitted.rules, fitted.trace_set.table
-    points, passes = trade_offs(trace_set, rules, _SHOWN_RATES), trace_set.passes
+    trace_set, rules, share = fitted.trace_set, fitted.rules, fitted.config.fast_lane.model_share
+    if not trace_set.traces:
+        threshold, skipped = rules.policy.threshold if rules.policy else 1.0, 1 - float(share or 0)
+        return Tuning(threshold, 0.0, None, None, 0.0, 0.0, None, None, 0, (), skip_rate=skipped)
+    table, points = trace_set.table, trade_offs(trace_set, rules, _SHOWN_RATES if share is None else ())
+    chosen = next(each for each in points if not rules.policy or each.threshold == rules.policy.threshold)
+    if share is not None and (llm := fitted.known_llm) and (passes := trace_set.passes):
+        from ucpof.llm.policy_fitting import by_share
+
+        curve = by_share(passes, llm.policy, rules, fitted.config).values()
+        points = [trade_offs(trace_set, each, ())[0] for each in curve]
     wrong = ~table.right(rules)[~table.abstains(rules)]
     return Tuning(
-        **vars(next(each for each in points if not rules.policy or each.threshold == rules.policy.threshold)),
+        **vars(chosen),
         abstention_rate=1 - len(wrong) / len(table),
         accepted_error=float(wrong.mean()) if len(wrong) else None,
         max_error=fitted.error_guarantee,
         traces=len(table),
         trade_off=tuple(points),
-        skip_rate=float(passes.outcomes(rules).skipped.mean()) if passes and rules.policy else 1.0,
         out_of_scope_texts=int((table.truth < 0).sum()),
     )
 
@@ -199,12 +252,13 @@ def _check_usable(trace_set: TraceSet, fitted: Fitted, config: Config) -> None:
         )
     if fitted.model.exported:
         anew = "Trace new rows, and tune with those."
-        if lane.needs_llm:
+        if lane.needs_llm and lane.model_share != 0:
             raise InputError("An export has no language model. Tune the folder that it was exported from.")
         if trace_set.source == "examples" and config.abstention.max_error:
             raise InputError(f"{NO_VALIDATION} {anew}")
     passes = trace_set.passes if lane.needs_llm and llm else None
-    if lane.needs_llm and not passes:
+    stays_unused = lane.model_share == 0 or (lane.model_share == "auto" and not fitted.model.llm)
+    if lane.needs_llm and not (passes or stays_unused):
         raise InputError(
             "No language model has scored the measured rows. To bring one in, refit with the setting "
             f"fast_lane.max_loss={lane.max_loss}."

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ucpof.data.labels import Label
+from ucpof.errors import InputError
 from ucpof.evaluation.audits import b_score, calidist
 from ucpof.evaluation.audits.b_score import BScoreAudit
 from ucpof.evaluation.audits.calidist import CaliDistAudit
@@ -57,6 +58,11 @@ class Audit(Generic[Result]):
         labelled = texts if isinstance(texts, Labelled) else (texts, labels)
         fitted = read_folder(folder, open_backend).with_overrides(overrides or {})
         fitted.task.check_supports("audited")
+        if (llm := fitted.model.llm) and not llm.info.has_logprobs:
+            raise InputError(
+                "An audit reads the model's probabilities, and this server gives none. To audit a confidence "
+                "that the model states, fit with the verbalized preset."
+            )
         rows = AuditRows.of(
             fitted, given_rows(fitted.task, labelled), given_rows(fitted.task, validation, "validation ")
         )

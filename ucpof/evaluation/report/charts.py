@@ -152,7 +152,7 @@ class Charts:
     def _cost(self, axes: Axes) -> None:
         trace_set, metrics = self.fitted.trace_set, self.metrics
         points = trade_offs(trace_set, self.fitted.rules, np.linspace(0, 1, 41).tolist())
-        curve = [point.tokens_per_text for point in points], [point.accuracy for point in points]
+        curve = [point.tokens_per_text for point in points], [point.accuracy or 0 for point in points]
         axes.plot(*curve, color=BLUE, label=f"all thresholds, on {len(trace_set.traces):,} traces")
         axes.plot(0, metrics.prior_alone.accuracy, "s", color=GREY, label="prior alone")
         _mark(axes, metrics.tokens_per_text, metrics.accuracy)

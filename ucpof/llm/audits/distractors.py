@@ -61,7 +61,9 @@ async def distract(
     clean = scorer.evidence([(first, reflection)]).decide(weights)
     answer, probabilities = int(clean.best[0]), clean.probabilities[0]
     candidates = first.shortlist + (reflection.added if reflection else ())
-    ranked = sorted(set(candidates) - {answer}, key=lambda label: (-probabilities[label], label))
+    ranked = sorted(
+        set(candidates) - {answer, len(passes.labels)}, key=lambda label: (-probabilities[label], label)
+    )
     alternatives = ranked[:_ALTERNATIVES]
     text, _ = await passes.shown_text(context.query)
     texts = [style(text, passes.labels[label].name) for style in STYLES.values() for label in alternatives]

@@ -16,8 +16,8 @@ async def open_backend(settings: ModelSettings) -> Backend:
         raise ConfigError("model.url is set, but model.backend is local. Set model.backend=auto.")
     if not settings.url and settings.backend not in ("auto", "local"):
         raise ConfigError(
-            f"model.backend is {settings.backend}, but model.url is not set. Give the server's address, "
-            "or set model.backend=auto to run the model here."
+            f"model.backend is {settings.backend}, but model.url is not set. Give the server's address "
+            "and set model.name to its model, or set model.backend=auto to run the model here."
         )
     if not settings.url:
         return await in_own_thread(lambda: _load_local(settings))

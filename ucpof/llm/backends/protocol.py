@@ -35,19 +35,26 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Request:
-    """Score every candidate as the answer to each of `prompts`, which differ only in their questions."""
+    """Score every candidate as the answer to each of `prompts`, which differ only in their questions.
+
+    A backend without log-probabilities gives 0 to the one that its model names, or to `several`, and -1 to
+    the others. Where there is no usable answer, all get 0. A reply about a user's text, the `source`, may be
+    kept on disk.
+    """
 
     prompts: tuple[Prompt, ...]
     candidates: tuple[str, ...]
     end_token: bool
+    several: bool = False
+    source: str = ""
 
 
 @dataclass(frozen=True)
 class ModelInfo:
     """What a backend found out about its model.
 
-    `top_k` is how many first-token log-probabilities a result has. `formats` holds "plain", "chat" or
-    both. `exact` is false where label scores are estimated from the top-k alone. `repeatable` is false
+    `top_k` is how many first-token log-probabilities a result has, or 0. `formats` holds "plain", "chat"
+    or both. `exact` is false where label scores are estimated from the top-k alone. `repeatable` is false
     where the model samples or thinks, so that one prompt can score differently each time.
     """
 
@@ -58,6 +65,10 @@ class ModelInfo:
     formats: tuple[str, ...]
     exact: bool = True
     repeatable: bool = True
+
+    @property
+    def has_logprobs(self) -> bool:
+        return self.top_k > 0
 
 
 class Tokenizer(Protocol):

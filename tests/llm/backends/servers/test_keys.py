@@ -132,7 +132,7 @@ def test_an_address_that_holds_a_key_is_refused_unseen(url):
     [
         (
             "You are not allowed to request logprobs from this model",
-            "logprobs from this model.*stated preset",
+            "logprobs from this model.*chat preset",
         ),
         ("Project does not have access to this model", r"does not have access.*model\.name"),
         ("The key test-***20Hn is disabled", r"did not accept the key \(403\)\. Check the key\.$"),

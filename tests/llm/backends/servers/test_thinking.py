@@ -56,7 +56,7 @@ async def test_a_thought_never_becomes_a_score(serve, connect, served_model, kin
     for backend in backends:
         with pytest.raises(ScoringError, match="tokens on thinking"):
             await backend.score([ask("a", candidates=["cat", "dog"])])
-    with pytest.raises(BackendError, match=r"tokens on thinking.*stated preset"):
+    with pytest.raises(BackendError, match=r"tokens on thinking.*chat preset"):
         await connect(server.url, backend="chat")
 
 

@@ -30,7 +30,7 @@ async def test_a_verbalized_confidence_classifies_and_feeds_calidist(tmp_path):
     texts = [f"{NAMES[n % 3]} {'shaky' if n % 4 == 0 else 'firm'} {n}" for n in range(20)]
     labels = [NAMES[(n + (n % 4 == 0)) % 3] for n in range(20)]
     with StandIn(talker) as server:
-        config = Config.load("stated", {"model.url": server.url})
+        config = Config.load("verbalized", {"model.url": server.url})
         async with await Classifier.fit(label_set=NAMES, config=config) as classifier:
             classifier.save(tmp_path)
             sure, none = await classifier.classify_many(["a green leaf", "a leaf"])

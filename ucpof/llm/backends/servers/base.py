@@ -50,6 +50,11 @@ class Completion(BaseModel):
     finish_reason: str | None = Field(None, validation_alias=_in_choice("finish_reason"))
     prompt_tokens: NonNegativeInt = Field(0, validation_alias=AliasPath("usage", "prompt_tokens"))
     tokens: NonNegativeInt = Field(0, validation_alias=AliasPath("usage", "total_tokens"))
+    output_tokens: NonNegativeInt = Field(0, validation_alias=AliasPath("usage", "completion_tokens"))
+    cached_tokens: NonNegativeInt | None = Field(
+        None, validation_alias=AliasPath("usage", "prompt_tokens_details", "cached_tokens")
+    )
+    model: str | None = None
     system_fingerprint: str | None = None
     reasoning: Any = Field(None, validation_alias=_in_choice("message", "reasoning"))
     reasoning_content: Any = Field(None, validation_alias=_in_choice("message", "reasoning_content"))
@@ -61,6 +66,19 @@ class Completion(BaseModel):
     def answer(self) -> str:
         """The text after any thinking, which a server without a reasoning parser leaves in it."""
         return _THINKING.sub("", self.text or "")
+
+    @property
+    def billed(self) -> int:
+        """Some servers leave the total out, and some count thinking only there."""
+        return max(self.tokens, self.prompt_tokens + self.output_tokens)
+
+    def essentials(self) -> dict[str, Any]:
+        """As a reply without any thinking, which may quote the prompt."""
+        choice = {"message": {"content": self.answer}, "finish_reason": self.finish_reason}
+        return {
+            "choices": [choice | {"logprobs": self.choices[0].get("logprobs")}],
+            "usage": {"prompt_tokens": self.prompt_tokens, "total_tokens": self.billed},
+        }
 
     @property
     def unanswered(self) -> bool:
@@ -88,9 +106,11 @@ class ServerBackend(ABC):
     async def score(self, requests: Sequence[Request]) -> list[tuple[LabelLogprobs, ...]]:
         results = await self._score_all(requests)
         signs = self._restart_signs()
-        if self._canary is None and requests and (candidates := requests[0].candidates):
+        can_compare = self.info.has_logprobs and self.info.repeatable
+        if self._canary is None and can_compare and requests and (candidates := requests[0].candidates):
             few = candidates[: probed_labels(self.info, len(candidates))]
-            request = replace(requests[0], prompts=requests[0].prompts[:1], candidates=few, end_token=False)
+            request = replace(requests[0], prompts=requests[0].prompts[:1], candidates=few)
+            request = replace(request, end_token=False, source="")
             self._canary, self._checked = (request, results[0][0]), signs
         while self._canary and self._checked < signs:
             await self._check.join(partial(self._compare, *self._canary))

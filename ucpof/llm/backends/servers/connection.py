@@ -15,9 +15,11 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from ucpof.config.settings import ModelSettings
-from ucpof.errors import BackendError, ScoringError
+from ucpof.errors import BackendError, ScoringError, ServerDownError
 from ucpof.llm.backends.servers.keys import check_named, key_for, server_root
 from ucpof.llm.backends.servers.replies import NoRouteError, RetryableFailure, Shape, interpret, quote
+from ucpof.system import outage
+from ucpof.system.bill import Bill
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +123,7 @@ class Connection:
         check_named(settings.url or "")
         self.root = server_root(settings.url or "")
         self.failures = self.connects = 0
-        self._settings = settings
+        self._settings, self.bill = settings, Bill.current()
         self._prefixes = _api_prefixes(settings.url or "")
         self._answered = False
         self._quiet_until = 0.0
@@ -132,6 +134,8 @@ class Connection:
 
     async def call(self, path: str, shape: type[Shape], body: Mapping[str, Any] | None = None) -> Shape:
         """A POST of `body`, or without one a GET."""
+        if body is not None:
+            self.bill.charge()
         first_failure, failures, internal_errors = None, 0, 0
         while True:
             if not isinstance(outcome := await self._attempt(path, shape, body), RetryableFailure):
@@ -197,6 +201,8 @@ class Connection:
 
     def _retry_seconds(self, failure: RetryableFailure) -> float:
         seconds = self._settings.retry_seconds
+        if outage.hurried.get() and failure.status != 429:
+            seconds = min(seconds, outage.RETRY_SECONDS)
         return min(seconds, _FIRST_CONTACT_SECONDS) if failure.unreachable and not self._answered else seconds
 
     def _log_retry(self, failure: RetryableFailure, failures: int, wait: float) -> None:
@@ -209,13 +215,13 @@ class Connection:
     def _give_up(self, failure: RetryableFailure, failures: int) -> BackendError | ScoringError:
         message = f"The server at {self.root} {failure.reason}"
         if failure.unreachable and not self._answered:
-            return BackendError(f"{message}. Start it, or set model.url to its address.")
+            return ServerDownError(f"{message}. Start it, or set model.url to its address.")
         if failure.wait:
             message += f" and asked for a wait of {failure.wait:.0f} seconds"
         message += f". Gave up after {failures} {'try' if failures == 1 else 'tries'}"
         if failure.status == 500:
             return ScoringError(f"{message}. See the server's log.")
-        return BackendError(f"{message}. Check the server, or raise model.retry_seconds.")
+        return ServerDownError(f"{message}. Check the server, or raise model.retry_seconds.")
 
 
 def _api_prefixes(url: str) -> tuple[str, ...]:

@@ -10,10 +10,17 @@ from pydantic import AliasPath, BaseModel, Field, PositiveInt
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import BackendError, ScoringError
 from ucpof.llm.backends.protocol import Backend, ModelInfo, Prompt, Request
+from ucpof.llm.backends.servers.choice import ChoiceBackend
 from ucpof.llm.backends.servers.connection import Connection
 from ucpof.llm.backends.servers.exact import ExactBackend, build_tree
 from ucpof.llm.backends.servers.llama_cpp import LlamaCpp
-from ucpof.llm.backends.servers.replies import NoRouteError, RefusedError, UnusableError, quote
+from ucpof.llm.backends.servers.replies import (
+    ForbiddenError,
+    NoRouteError,
+    RefusedError,
+    UnusableError,
+    quote,
+)
 from ucpof.llm.backends.servers.sglang import SGLang
 from ucpof.llm.backends.servers.top_logprobs import TopLogprobsBackend
 from ucpof.llm.backends.servers.verbalized import VerbalizedBackend
@@ -54,13 +61,23 @@ async def open_server(settings: ModelSettings) -> Backend:
         if settings.backend == "stated":
             return await VerbalizedBackend.open(connection, settings)
         if settings.backend == "chat":
-            return await TopLogprobsBackend.open(connection, settings)
+            return await _open_chat(connection, settings)
         return await _open_exact(connection, settings)
     except BaseException as error:
         await connection.aclose()
         if isinstance(error, ScoringError):  # No text of the user's is at fault yet.
             raise BackendError(str(error)) from None
         raise
+
+
+async def _open_chat(connection: Connection, settings: ModelSettings) -> Backend:
+    if settings.logprobs:
+        try:
+            return await TopLogprobsBackend.open(connection, settings)
+        except (ScoringError, ForbiddenError):
+            if settings.logprobs != "auto":
+                raise
+    return await ChoiceBackend.open(connection, settings)
 
 
 async def _open_exact(connection: Connection, settings: ModelSettings) -> ExactBackend:
@@ -73,7 +90,7 @@ async def _open_exact(connection: Connection, settings: ModelSettings) -> ExactB
     if not kind:
         raise BackendError(
             f"The server at {connection.root} is not llama.cpp, vLLM or SGLang. Set model.backend to "
-            "completions if it takes token ids, or to chat, which gives approximate scores."
+            "completions if it takes token ids, or fit with the chat preset."
         )
     model = _choose_model(models, settings.name, connection.root)
     tokenizer, revision = await in_own_thread(lambda: _load_tokenizer(settings))

@@ -98,7 +98,7 @@ def _failure(root: str, response: httpx.Response, body: Any) -> RetryableFailure
     if status == 403 and "logprobs" in said:
         raise ForbiddenError(
             f"The server at {root} {reason}. Choose a model that returns log-probabilities, or fit with the "
-            "stated preset."
+            "chat preset."
         )
     # What a reply says about the key often holds a masked part of it, and is not shown.
     if status == 403 and has_key and said and not re.search(r"(?i)key|token|auth|credential|\*\*", said):

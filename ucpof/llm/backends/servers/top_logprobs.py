@@ -56,7 +56,7 @@ class TopLogprobsBackend(ChatBackend):
         room = max(map(estimate_tokens, request.candidates), default=0)
         estimated = await self.tokenizer.count(prompt)
         self._check_length(estimated + room)
-        reply = await self._ask(prompt, room + _LEAD_IN_TOKENS)
+        reply = await self._ask(prompt, room + _LEAD_IN_TOKENS, request.source)
         ran = reply.prompt_tokens or estimated
         # No tokenizer has fewer tokens than words.
         if ran >= self.info.context or ran < sum(len(m["content"].split()) for m in prompt.messages()):
@@ -73,9 +73,9 @@ class TopLogprobsBackend(ChatBackend):
             tokens=ran + len(steps) - 1,
         )
 
-    async def _ask(self, prompt: Prompt, tokens: int) -> Completion:
+    async def _ask(self, prompt: Prompt, tokens: int, source: str = "") -> Completion:
         options = {"temperature": 0, "logprobs": True, "top_logprobs": self.info.top_k}
-        return await self._call(prompt, tokens, options)
+        return await self._call(prompt, tokens, options, [source])
 
     def _steps(self, reply: Completion) -> list[Step]:
         """A runner-up at -9999 is dropped: OpenAI fills its list with those when it is sure."""

@@ -1,4 +1,4 @@
-"""The `stated` backend, for chat servers without log-probabilities: it asks for a verbalized confidence."""
+"""The `stated` backend, which asks for a verbalized confidence, as the CaliDist paper does."""
 
 import math
 import re
@@ -9,8 +9,7 @@ from ucpof.errors import ScoringError
 from ucpof.llm.backends.protocol import Prompt, Request
 from ucpof.llm.backends.servers.approximate_tokenizer import estimate_tokens
 from ucpof.llm.backends.servers.base import Completion
-from ucpof.llm.backends.servers.chat import TRIAL, ChatBackend, ThinkingError
-from ucpof.llm.backends.servers.replies import RefusedError
+from ucpof.llm.backends.servers.chat import TRIAL, ChatBackend
 from ucpof.scoring.logprobs import LabelLogprobs
 
 # A saved classifier's scores hold for these very words.
@@ -29,15 +28,7 @@ class VerbalizedBackend(ChatBackend):
         return await self._ask(TRIAL, _SPARE_TOKENS)
 
     async def _negotiate(self) -> Completion:
-        """A model that cannot be kept from thinking is given room for it."""
-        try:
-            reply = await super()._negotiate()
-        except (ThinkingError, RefusedError):  # OpenAI may refuse a call whose tokens ran out in thinking.
-            self._may_think = True
-            return await self._trial()
-        # A model that takes no temperature is a reasoning model, though the trial may not make it think.
-        self._may_think = "temperature" in self._overrides
-        return reply
+        return await self._negotiate_or_let_think()
 
     async def _ask(self, prompt: Prompt, tokens: int) -> Completion:
         return await self._call(prompt, tokens, {"temperature": 0})
