@@ -1,9 +1,12 @@
 """Clusters of made-up vectors, whose groups are known."""
 
+import re
+
 import numpy as np
 import pytest
 
 from ucpof.labelling.clusters import find_clusters
+from ucpof.labelling.key_phrases import key_phrases
 
 SUBJECTS = ["lost parcel", "wrong invoice", "password reset", "broken screen"]
 OPENINGS = ["I write about the", "What of my", "Please look at this", "Hello, a", "Again the"]
@@ -32,3 +35,26 @@ def test_every_text_is_in_one_cluster_with_a_name_of_its_own_even_if_all_are_ali
     found = find_clusters(np.ones((size, 8), np.float32), ["ok"] * size, count)
     assert sorted(row for each in found for row in each.rows) == list(range(size))
     assert len({each.name for each in found}) == len(found) == min(count or len(found), size)
+
+
+@pytest.mark.parametrize("sizes", [[50, 40, 30, 20], [30] * 7, [120, 60, 40, 30, 25, 20, 20, 15, 15]])
+def test_it_chooses_as_many_clusters_as_there_are_groups(sizes):
+    vectors, texts, _ = blobs(sizes, seed=len(sizes))
+    assert [len(each.rows) for each in find_clusters(vectors, texts)] == sizes
+
+
+def test_texts_beyond_the_sample_join_their_group_and_the_seed_decides(monkeypatch):
+    monkeypatch.setattr("ucpof.labelling.clusters.MAX_SAMPLE", 100)
+    vectors, texts, truth = blobs([300, 200, 100])
+    first, again = (find_clusters(vectors.astype(np.float16), texts, 3, seed=5) for _ in range(2))
+    assert [set(truth[each.rows]) for each in first] == [{0}, {1}, {2}]
+    assert [each.rows.tolist() for each in first] == [each.rows.tolist() for each in again]
+
+
+def test_key_phrases_have_no_number_or_address_and_work_without_spaces():
+    english = [f"Order {at}77 never arrived, write to ann@example.org" for at in range(5)]
+    chinese = ["我忘记密码了", "忘记密码怎么办", "密码忘记了"]
+    first, second = key_phrases([english, chinese])
+    assert "never arrived" in first
+    assert not re.search(r"\d|ann|example", " ".join(first))
+    assert second[0] in ("忘记", "密码", "忘记密", "记密码")

@@ -1,7 +1,7 @@
 """Names groups of texts by the phrases that tell each from the others."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,18 +10,15 @@ from sklearn.feature_extraction import DictVectorizer
 from ucpof.model.head import WORD
 from ucpof.reading.phrases import content_words
 
-PHRASES = 5
-_CHARACTERS, _MAX_WORDS, _MAX_WORD_CHARACTERS = 500, 3, 30
+PHRASES, _GIVING_WAY = 5, 0.35
+_CHARACTERS, _MAX_WORDS, _MAX_WORD_CHARACTERS, _STEM = 500, 3, 30, 5
 # They name no subject alone, and yet make one, as in "not working" and "top up".
 _MAY_BEGIN, _MAY_END = ("no", "not"), ("up", "out", "received", "status", "update")
 _CLAUSE = re.compile(r"[.,;:!?()\n。，；：！？、]|\S*[\d@/]\S*")
 
 
 def key_phrases(groups: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
-    """Each group's best phrases, by p·ln(p/q)·√words: p of its texts have the phrase, and q of all.
-
-    None shares all its words with a better one of its group, or the reverse.
-    """
+    """Each group's best phrases, by p·ln(p/q)·words: p of its texts have the phrase, and q of all."""
     sizes, vectorizer = np.array(list(map(len, groups))), DictVectorizer()
     having = vectorizer.fit_transform(dict.fromkeys(_phrases(text), 1) for texts in groups for text in texts)
     membership = csr_array((np.ones(sizes.sum()), np.arange(sizes.sum()), np.append(0, sizes.cumsum())))
@@ -33,8 +30,9 @@ def key_phrases(groups: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
             each[counts.indptr[at] : counts.indptr[at + 1]] for each in (counts.indices, counts.data)
         )
         share, words = (own - 0.5) / size, np.array([len(WORD.findall(names[c])) for c in columns])
-        scores = share * np.log(share / overall[columns]) * np.sqrt(words) * np.where(own > 1, 1, 0.01)
-        found.append(_distinct([names[c] for c in columns[np.lexsort([columns, -scores])[: 10 * PHRASES]]]))
+        scores = share * np.log(share / overall[columns]) * words * np.where(own > 1, 1, 0.01)
+        best = np.lexsort([columns, -scores])[: 10 * PHRASES]
+        found.append(_distinct({names[columns[each]]: scores[each] for each in best}))
     return found
 
 
@@ -50,10 +48,15 @@ def _phrases(text: str) -> Iterator[str]:
                     yield " ".join(clause[first.start() : last.end()].split())
 
 
-def _distinct(ranked: Sequence[str]) -> tuple[str, ...]:
-    kept = dict[str, set[str]]()
-    for phrase in ranked:
-        words = set(WORD.findall(phrase))
-        if not any(words <= other or other <= words for other in kept.values()):
-            kept[phrase] = words
-    return tuple(kept)[:PHRASES]
+def _distinct(ranked: Mapping[str, float]) -> tuple[str, ...]:
+    """None is part of another. A word gives way to a phrase with it that scores not much less."""
+    stems = {phrase: {word.rstrip("s")[:_STEM] for word in WORD.findall(phrase)} for phrase in ranked}
+    kept = list[str]()
+    for phrase, score in ranked.items():
+        longer = (
+            each for each in ranked if stems[phrase] < stems[each] and ranked[each] > _GIVING_WAY * score
+        )
+        own = next(longer, phrase) if len(stems[phrase]) == 1 else phrase
+        if not any(stems[own] <= stems[other] or stems[other] <= stems[own] for other in kept):
+            kept.append(own)
+    return tuple(kept[:PHRASES])
