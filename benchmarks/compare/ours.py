@@ -105,6 +105,7 @@ def _result(
     return cell.result(
         [str(each.label) for each in predictions],
         [each.confidence for each in predictions],
+        abstained=[each.abstained for each in predictions],
         fit_seconds=fitting["seconds"],
         seconds=seconds,
         peak_gb=max(fitting["peak_gb"], peak_gb()) if seconds else None,

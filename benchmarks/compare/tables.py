@@ -31,11 +31,23 @@ def speed(result: Result) -> float | None:
     return len(result.right) / result.seconds if result.seconds else None
 
 
+def _in_scope_accuracy(result: Result) -> float | None:
+    fits = np.not_equal(result.truth, result.no_label)
+    return None if fits.all() else np.mean(result.right, where=fits)
+
+
+def _right_labels_lost(result: Result) -> float | None:
+    right = np.not_equal(result.truth, result.no_label) & result.guessed_right
+    return np.mean(result.abstained, where=right) if result.abstained else None
+
+
 _FIGURES: dict[str, tuple[Callable[[Result], float | None], Callable[[float], str]]] = {
     "Test rows": (lambda result: len(result.right), _rounded),
     "Accuracy, %": (lambda result: np.mean(result.right), _percent),
+    "Accuracy on the texts that fit a label, %": (_in_scope_accuracy, _percent),
+    "Right labels that abstain, %": (_right_labels_lost, _percent),
     "Macro-F1, %": (lambda r: metrics.macro_f1(np.array(r.truth), np.array(r.answers)), _percent),
-    "ECE": (lambda r: metrics.ece(np.array(r.confidence), np.array(r.right)), "{:.3f}".format),
+    "ECE": (lambda r: metrics.ece(np.array(r.confidence), np.array(r.guessed_right)), "{:.3f}".format),
     "Fitting, seconds": (lambda result: result.fit_seconds, _rounded),
     "Texts a second": (speed, _rounded),
     "Tokens a text": (lambda result: result.tokens or None, _rounded),

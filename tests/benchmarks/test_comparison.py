@@ -52,4 +52,11 @@ def test_a_difference_is_over_the_rows_that_both_systems_have():
         return dict.fromkeys(ENGLISH, Result([1] * len(answers), answers, [0.5] * len(answers), 1, 1, 1))
 
     *_, differences = tables({"cpu": everywhere([0, 0, 1, 1, 1, 1]), "cpu-large": everywhere([1, 1])})
-    assert differences.splitlines()[-1] == "| cpu-large − cpu |" + " 100.0 ± 0.0 |" * 9 + " – |" * 5
+    assert differences.splitlines()[-1] == "| cpu-large − cpu |" + " 100.0 ± 0.0 |" * 9 + " – |" * 9
+
+
+def test_where_rows_fit_no_label_an_abstention_is_that_answer():
+    abstained = [True, False, True, False]
+    result = Result([0, 0, 1, 1], [1, 1, 1, 1], [0.5] * 4, 1, 1, 1, abstained=abstained, no_label=0)
+    assert result.right == [True, False, False, True]
+    assert replace(result, no_label=None).right == [False, False, True, True]

@@ -31,7 +31,8 @@ async def pick_shots(
         return spread_evenly(reversed(order), examples, count)
     drawn = one_a_label(reversed(order), examples, count)
     most = max(config.fitting.shot_candidates, count)
-    candidates = dict(islice(apart_from(drawn, cases).items(), most))
+    labelled = {at: case for at, case in cases.items() if case.label >= 0}
+    candidates = dict(islice(apart_from(drawn, labelled).items(), most))
     if not count or not candidates:
         return drawn
     ranked = await rank_candidates(await start(drawn), candidates, config, progress)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ucpof.config.settings import PriorSettings
-from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, softmax
+from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp, softmax
 from ucpof.scoring.calibration import OUT_OF_SCOPE
 from ucpof.scoring.decision import leaving
 
@@ -90,7 +90,10 @@ class Head:
     def logits(
         self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
     ) -> Floats:
-        return self._flattened(self.scores(vector, leading, terms), vector)
+        """The `scores`, with the labels' flattened. Together they keep their odds against fitting none."""
+        scores, count = self.scores(vector, leading, terms), len(self.counts)
+        flat = self._flattened(scores, vector)
+        return np.append(flat - log_sum_exp(flat) + log_sum_exp(scores[:count]), scores[count:])
 
     def probabilities(
         self, vector: Vectors, leading: Vectors, terms: Ints, parts: Iterable[Features] = ()
@@ -137,6 +140,10 @@ class Head:
         names = "weights", "leading_weights", "term_weights", "bias"
         return replace(self, **{name: getattr(self, name) / temperature for name in names})
 
+    def shifted(self, offset: float) -> "Head":
+        """With `offset` added to the score of fitting no label, if it has one."""
+        return replace(self, bias=self.bias + offset * (np.arange(len(self.bias)) >= len(self.counts)))
+
     def plus(self, weights: Floats, bias: Floats) -> "Head":
         """With another linear model over the embedding added. It has a row for each of `scores`."""
         return replace(self, weights=self.weights + weights, bias=self.bias + bias)
@@ -161,6 +168,9 @@ class MultiLabelHead(Head):
         return np.exp(
             -np.logaddexp(0, -self.logits(vector, leading, terms, parts))
         ), self.centroid_similarity(vector)
+
+    def shifted(self, offset: float) -> Head:
+        return replace(self, bias=self.bias + offset)
 
     def shortlist(self, probabilities: Floats, settings: PriorSettings) -> tuple[int, ...]:
         """The few most doubtful labels, and those without examples. There may be none."""

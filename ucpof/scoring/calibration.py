@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 from ucpof.scoring.arrays import Bools, Floats, Ints, log_sum_exp
 from ucpof.scoring.decision import NO_FIT, Cutoff, Decision, pick
@@ -15,7 +15,7 @@ MIN_TRACES = 20
 # The centroid similarity by which heads and traces of earlier formats say that a text fits no label.
 OUT_OF_SCOPE = -1.0
 # Keeps a few rows, or rows that are all right, from driving the temperature to zero.
-_TEMPERATURE_SHRINKAGE = 2.0
+_TEMPERATURE_SHRINKAGE, _OFFSET_SHRINKAGE = 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -60,3 +60,16 @@ def fit_temperature(scores: Floats, truth: Ints) -> float:
         return float(log_sum_exp(scaled).sum() - pick(scaled, truth).sum() + penalty)
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
+
+
+def fit_temperature_and_offset(scores: Floats, truth: Ints) -> tuple[float, float]:
+    """As `fit_temperature`, with an offset b on the last class after T, at a cost of shrinkage·b²."""
+    last = np.arange(scores.shape[1]) == scores.shape[1] - 1
+
+    def loss(values: Floats) -> float:
+        scaled = scores / np.exp(values[0]) + values[1] * last
+        penalty = values**2 @ [_TEMPERATURE_SHRINKAGE, _OFFSET_SHRINKAGE]
+        return float(log_sum_exp(scaled).sum() - pick(scaled, truth).sum() + penalty)
+
+    log_temperature, offset = minimize(loss, np.zeros(2), bounds=[(-3, 3), (-10, 10)]).x
+    return float(np.exp(log_temperature)), float(offset)

@@ -129,6 +129,10 @@ def _folder_to_5(parts: Parts) -> None:
         if manifest["config"][table][key] == old
     ]
 
+    if set((abstention := manifest["config"]["abstention"]).values()) == {None}:
+        abstention["review_rate"] = 0.0
+        manifest["old_defaults"].append("abstention.review_rate")
+
     # A text whose embedding was saved shows whether the embedder is still the same.
     texts, parts["probe"] = [], np.zeros(0, np.float32)
     if examples:

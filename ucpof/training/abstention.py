@@ -1,4 +1,4 @@
-"""Sets the thresholds under which an answer abstains, from a risk bound or a share to review."""
+"""Sets the thresholds under which an answer abstains: by a risk bound, a share to review, or by default."""
 
 from collections.abc import Collection
 
@@ -8,7 +8,7 @@ from ucpof.config import Config
 from ucpof.errors import InputError
 from ucpof.model.scorer import Rules, Table
 from ucpof.scoring.arrays import Bools, Floats
-from ucpof.scoring.calibration import ABSTAIN_ALWAYS, OUT_OF_SCOPE, Abstention
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS, MIN_TRACES, OUT_OF_SCOPE, Abstention
 from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, outlook
 from ucpof.training.rules import refitter
 from ucpof.training.trace_set import NO_VALIDATION, TraceSet
@@ -22,6 +22,10 @@ _NEW_SAMPLE = (
 )
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
 _OUT_OF_SCOPE_SHARE = 0.02
+# With no rule: the share of right answers that the confidence's threshold gives up, though none this sure.
+_DEFAULT_COST, _SURE = 0.02, 0.9
+# The similarity's lies so many times as far under the median as the 10th percentile: 0.3% of a normal curve.
+_DEFAULT_REACH, _MIN_SPREAD = 2.15, 0.01
 
 
 class UnsupportedRuleError(InputError):
@@ -42,6 +46,8 @@ def fit_abstention(
     max_error, review_rate = config.abstention.max_error, config.abstention.review_rate
     if max_error is not None:
         return _by_risk_bound(trace_set, rules, config, max_error, seen)
+    if review_rate is None:
+        return _by_default(trace_set, rules) if config.prior.kind == "embedding" else None
     if not review_rate:
         return None
     if not trace_set.traces:
@@ -52,6 +58,31 @@ def fit_abstention(
     accepted = len(table) - round(review_rate * len(table))
     in_scope = ~table.ruled_out(rules) & (table.centroid_similarity >= least)
     return Abstention(_threshold(confidence[in_scope], accepted), least)
+
+
+def _by_default(trace_set: TraceSet, rules: Rules) -> Abstention | None:
+    """Abstains on texts that are unlike the measured ones, at the cost of few right answers.
+
+    Where validation rows fit no label, the confidence that is needed rises for as long as that catches more
+    of them than it costs right answers.
+    """
+    task = trace_set.scorer.task
+    if len(trace_set.traces) < MIN_TRACES or not (task.has_one_answer and task.shares_labels):
+        return None
+    table = trace_set.table[~trace_set.table.ruled_out(rules)]
+    decision = table.decide(rules) if len(table) else None
+    if not decision or not (right := decision.answers == table.truth).any():
+        return None
+    order = np.argsort(decision.confidence, kind="stable")
+    ranked, fits = decision.confidence[order], table.truth[order] >= 0
+    # An answer counts as half of what was seen and half its confidence, which steadies a rare quantile.
+    lost = np.cumsum(fits * (right[order] + ranked) / 2)
+    confidence = float(np.interp(_DEFAULT_COST * lost[-1], lost, ranked))
+    if not table.from_examples:
+        gains = np.append(0, np.cumsum((~fits).astype(int) - right[order]))
+        confidence = max(confidence, _threshold(ranked, len(ranked) - int(gains.argmax())))
+    low, middle = np.quantile(table.centroid_similarity[right], [0.1, 0.5])
+    return Abstention(min(confidence, _SURE), float(middle - _DEFAULT_REACH * max(middle - low, _MIN_SPREAD)))
 
 
 def check_guarantee(config: Config, has_validation_rows: bool) -> None:

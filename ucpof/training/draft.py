@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 
 from ucpof.config import Config
-from ucpof.data.labels import LabelSpec
+from ucpof.data.examples import Example
+from ucpof.data.labels import NO_LABEL, LabelSpec
 from ucpof.data.texts import Item, normalize, text_hash
 from ucpof.model.embedder import Embedded, Embedder, FineTunedWeights
 from ucpof.model.head import Head, hash_terms, uniform_head, vocabulary
@@ -19,6 +20,7 @@ from ucpof.model.passages import example_size
 from ucpof.model.queries import Case, Query, QueryMaker, Reading
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import NO_VECTORS
+from ucpof.scoring.decision import NO_FIT
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.tasks import Task
 from ucpof.training.data import TrainingData
@@ -72,7 +74,7 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """`readings` are of the rows of `training`. `order` is a seeded shuffle of the examples' positions.
+    """`readings` are of the rows of `training`. `order` is a seeded shuffle of the labelled ones.
 
     `folds` measure and calibrate `head`. After fine-tuning, `fold_pools` has the unlabelled texts as each
     fold's own embedder sees them.
@@ -135,8 +137,10 @@ class Draft:
         return found
 
     def cases(self, index: ExampleIndex) -> dict[int, Case]:
-        """The held-out examples in `order`, each as a head that never saw it does. It blocks."""
+        """The held-out rows in `order`, each as a head that never saw it does. It blocks."""
         examples, cases = self.data.examples, {}
+        marked = (Example(text, NO_FIT) for text in self.data.other_texts.out_of_scope)
+        labelled = dict([*enumerate(examples), *enumerate(marked, self.training.examples)])
         for fold in self.folds.applied():
             rows = fold.training  # A fold of fine-tuning has its own embedder, and so its own neighbors.
             own = index if rows is self.training else ExampleIndex(examples, rows.vectors[: len(examples)])
@@ -144,8 +148,8 @@ class Draft:
                 embedded = rows.with_parts.get(at) or Embedded(
                     rows.vectors[at], rows.leading[at], self.truncated[at]
                 )
-                query = Query.of(Item(examples[at].text), embedded, fold.head, self.config, self.readings[at])
-                cases[at] = Case(query, examples[at].label, own, self.near_duplicates[at])
+                query = Query.of(Item(labelled[at].text), embedded, fold.head, self.config, self.readings[at])
+                cases[at] = Case(query, labelled[at].label, own, self.near_duplicates[at])
         return {at: cases[at] for at in self.order if at in cases}
 
 
@@ -172,7 +176,9 @@ async def embed(
         (words, at) for at, spec in enumerate(labels) for words in (spec.name, spec.description) if words
     ]
     marked = (*others.out_of_scope, *unfitting) if config.prior.kind == "embedding" else ()
-    texts = [*(example.text for example in examples), *(words for words, _ in names), *marked]
+    names += [(NO_LABEL.strip("()"), len(labels))] * bool(marked)
+    labelled = [*(example.text for example in examples), *marked]
+    texts = [*labelled, *(words for words, _ in names)]
     known, with_leading = untaught.embedded_texts if untaught else {}, len(texts) <= MAX_FOR_LEADING_FEATURES
     if before and has_chosen_features(before):
         rows = zip(before.data.examples, before.data.vectors, before.data.leading_features, strict=True)
@@ -195,10 +201,10 @@ async def embed(
         vectors,
         leading,
         terms=await asyncio.to_thread(lambda: [hash_terms(normalize(text)) for text in texts]),
-        labels=np.array(first + [at for _, at in names] + [len(labels)] * len(marked)),
+        labels=np.array(first + [len(labels)] * len(marked) + [at for _, at in names]),
         out_of_scope=len(marked),
         trusts_names=config.fast_lane.head_stands_alone,
-        taught=frozenset([*range(people, len(examples)), *range(len(texts) - len(unfitting), len(texts))]),
+        taught=frozenset([*range(people, len(examples)), *range(len(labelled) - len(unfitting), len(labelled))]),
         with_parts={row: each for row, each in enumerate(embedded) if each.parts},
     )
     if not task.has_one_answer:
@@ -216,16 +222,20 @@ async def embed(
     if has_few_examples(training.counts) or (pool and not pool.leading.size):
         training = replace(training, leading=leading[:, :0])
 
-    order = random.Random(config.seed).sample(range(people), people)
-    copies = Counter(normalize(each.text) for each in data.examples)  # A text with two labels has no truth.
-    sample = [at for at in order if copies[normalize(examples[at].text)] == 1]
+    # Where few examples can be held out, the marked texts would be most of what is measured.
+    few = has_few_examples(task.counts(data.examples, len(labels)))
+    count = len(examples) if few else len(labelled)
+    own = [at for at in range(count) if at not in training.taught]
+    order = random.Random(config.seed).sample(own, len(own))
+    copies = Counter(normalize(labelled[at]) for at in own)  # A text with two labels has no truth.
+    sample = [at for at in order if copies[normalize(labelled[at])] == 1]
     most = _EDIT_SAMPLE if before and not task.has_one_answer else max(_SAMPLE, 2 * config.fitting.traces)
     sample = [] if before and before.model.fine_tuned else sample[:most]
-    groups = await near_duplicates(texts[: len(examples)], vectors[: len(examples)], sample, progress)
+    groups = await near_duplicates(texts[:count], vectors[:count], sample, progress)
     near, truncated = dict(zip(sample, groups, strict=True)), [each.truncated for each in embedded]
     if lessons or unfitting:
         shown = set(others.shown)
-        seen = {at for at, each in enumerate(data.examples) if text_hash(each.text) in shown}
+        seen = {at for at in own if text_hash(labelled[at]) in shown}
         near = {at: group for at, group in near.items() if seen.isdisjoint(group)}
     return Draft(
         config,
@@ -271,12 +281,12 @@ async def _embed(
     saved: Mapping[str, Embedded],
     leading: bool,
 ) -> tuple[list[Reading], list[Embedded]]:
-    """Reads the texts as serving will. `labels` are the examples', and `named` the names' after them.
+    """Reads the texts as serving will. `labels` are the examples', and `named` the names' at the end.
 
     The texts that are read whole say which passages of the others are relevant, so no label decides that.
     """
     readings = await asyncio.to_thread(list, map(maker.whole, texts))
-    names = range(len(labels), len(labels) + len(named))
+    names = range(len(texts) - len(named), len(texts))
     long = [at for at, each in enumerate(readings) if at not in names and maker.searches(each.text)]
     whole = sorted(set(range(len(texts))).difference(long))
     width = None if leading else 0
@@ -294,10 +304,11 @@ async def _embed(
         embedded.update(zip(new, found, strict=True))
 
     def rough_head() -> Head:
-        codes, head = [*labels, *named], maker.head
-        own = {at: readings[at].text for at in whole if at < len(codes)}
+        head, count = maker.head, len(maker.head.counts)
+        codes = np.array([*labels, *[count] * (names.start - len(labels)), *named])
+        own = {at: readings[at].text for at in whole if codes[at] < count}
         vectors = np.array([embedded[text].vector for text in own.values()])
-        centroids = unit(label_sums(vectors, np.array(codes)[list(own)], len(head.counts)))
+        centroids = unit(label_sums(vectors, codes[list(own)], count))
         terms, _ = vocabulary([hash_terms(normalize(text)) for text in own.values()], MAX_TERMS)
         return replace(head, centroids=centroids, terms=terms if maker.config.prior.words else head.terms)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ucpof.data.text_form import share_out, split_columns
 from ucpof.data.texts import normalize
 from ucpof.model.embedder import Embedder, FineTunedWeights
+from ucpof.scoring.decision import NO_FIT
 from ucpof.system.progress import Progress
 from ucpof.system.threads import compute, release_memory
 from ucpof.training.draft import Change, Draft, Trial
@@ -50,13 +51,13 @@ class FineTuning:
         ):
             return None
         normalized = [_start_of_each_column(text, len(embedder.text.columns)) for text in draft.texts]
-        trainer = await compute(lambda: Trainer(embedder.encoder, normalized, frozen.targets, frozen.vectors))
-        stages = plan_stages(
-            frozen.labels, trainer.lengths, frozen.examples, draft.near_duplicates, config.seed
-        )
+        labels = np.where(frozen.labels == len(counts), NO_FIT, frozen.labels)
+        labels, targets = (labels, labels) if draft.task.has_one_answer else (frozen.labels, frozen.targets)
+        trainer = await compute(lambda: Trainer(embedder.encoder, normalized, targets, frozen.vectors))
+        stages = plan_stages(labels, trainer.lengths, frozen.labelled, draft.near_duplicates, config.seed)
         enough = sum(len(stage.held_out) for stage in stages.folds) >= MIN_CASES
         if frozen.taught and not enough:  # A model's labels can measure nothing, and are worth learning.
-            stages = plan_stages(frozen.labels, trainer.lengths, frozen.examples, {}, config.seed)
+            stages = plan_stages(labels, trainer.lengths, frozen.labelled, {}, config.seed)
         return cls(draft, embedder, trainer, stages) if enough or frozen.taught else None
 
     @property
@@ -108,7 +109,7 @@ class FineTuning:
         sample = pool and await asyncio.to_thread(pool.every, step)
         for stage in self.stages.folds:
             done = await self._train(stage, done, progress)
-            splits.append((stage.held_out.tolist(), np.isin(np.arange(frozen.examples), stage.rows)))
+            splits.append((stage.held_out.tolist(), np.isin(np.arange(frozen.labelled), stage.rows)))
             training = await self._embedded(progress)
             folds.append(Fold(*splits[-1], training, await asyncio.to_thread(training.fit, splits[-1][1])))
             pools += [await sample.embedded_again(self.embedder, progress)] if sample else []

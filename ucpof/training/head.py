@@ -13,7 +13,7 @@ from ucpof.config.settings import PriorSettings
 from ucpof.model.embedder import Embedded
 from ucpof.model.head import Head, tf_idf, vocabulary
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors, log_sum_exp
-from ucpof.scoring.calibration import fit_temperature
+from ucpof.scoring.calibration import fit_temperature, fit_temperature_and_offset
 from ucpof.scoring.decision import pick
 from ucpof.system.progress import Progress, in_chunks
 from ucpof.training.regression import label_sums, prototypes, regress, unit
@@ -41,9 +41,9 @@ def has_few_examples(counts: Ints) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The first `examples` rows are the examples. The label names and descriptions follow, and count too.
+    """The rows are the `examples`, the texts that are `out_of_scope`, and the labels' names and descriptions.
 
-    The last `out_of_scope` rows fit no label, and are learnt as one more. With `trusts_names`, a label
+    Fitting no label is one more class, the last, with a name of its own. With `trusts_names`, a label
     without examples is left to its name, and gets no share of the prior for a language model to work with.
     The `taught` rows have their labels from a language model, and count half as much as the others.
     """
@@ -67,10 +67,15 @@ class Training:
     def calibrated(self, folds: Sequence["Fold"]) -> "CrossFit":
         return CrossFit.calibrated(folds)
 
+    @property
+    def labelled(self) -> int:
+        """The number of rows before the names."""
+        return self.examples + self.out_of_scope
+
     @cached_property
     def counts(self) -> Ints:
         """Each label's number of examples."""
-        count = int(self.labels[: len(self.labels) - self.out_of_scope].max()) + 1
+        count = int(self.labels.max()) + 1 - bool(self.out_of_scope)
         return np.bincount(self.labels[: self.examples], minlength=count)
 
     def logits(self, head: Head, row: int) -> Floats:
@@ -78,10 +83,10 @@ class Training:
         return head.logits(self.vectors[row], self.leading[row], self.terms[row], parts)
 
     def rows(self, kept: Bools | None = None) -> tuple[Ints, Bools]:
-        """The `kept` examples and all other rows, and which of those are names or descriptions."""
-        examples = np.arange(self.examples) if kept is None else np.flatnonzero(kept)
-        rows = np.append(examples, np.arange(self.examples, len(self.labels)))
-        return rows, (rows >= self.examples) & (rows < len(self.labels) - self.out_of_scope)
+        """The `kept` labelled rows and all the others, and which of those are names or descriptions."""
+        labelled = np.arange(self.labelled) if kept is None else np.flatnonzero(kept)
+        rows = np.append(labelled, np.arange(self.labelled, len(self.labels)))
+        return rows, rows >= self.labelled
 
     def fit(self, kept: Bools | None = None) -> Head:
         """Even the vocabulary comes only from the `kept` examples, which are all unless given."""
@@ -101,12 +106,7 @@ class Training:
             if self.trusts_names:  # A name lies apart from all texts, so its label would never win.
                 vectors[named & (counts[labels] == 0)] += vectors[~named].mean(0) - vectors[named].mean(0)
             head = self._regress(head, rows.tolist(), vectors)
-        if not self.out_of_scope:
-            return head
-        # People mark far more texts than they give any one label.
-        excess = np.log(max(self.out_of_scope / max(self.counts.mean(), 1), 1))
-        bias = head.bias - excess * (np.arange(count) == count - 1)
-        return replace(head, bias=bias, counts=head.counts[:-1], centroids=centroids[:-1])
+        return replace(head, counts=head.counts[: len(self.counts)], centroids=centroids[: len(self.counts)])
 
     def _regress(self, head: Head, rows: Sequence[int], vectors: Vectors) -> Head:
         most = min(MAX_TERMS, MAX_CELLS // len(rows)) if self.settings.words else 0
@@ -158,7 +158,7 @@ class CrossFit:
     temperature: float = 1.0
     quantiles: Floats | None = None
     final_factor: float = 1.0  # On the temperature of the head that all examples make.
-    offset: float = 0.0  # In multi-label, on every label's log-odds.
+    offset: float = 0.0  # On the score of fitting no label. In multi-label, on every label's log-odds.
     # A fine-tuned final model has seen more than the folds, and on spare rows it was this much surer.
     fine_tuned_factor: ClassVar[float] = 1.1
     metric: ClassVar[str] = "accuracy"
@@ -169,7 +169,10 @@ class CrossFit:
             return cls(folds)
         flattened = cls(folds, 1.0, similarity_quantiles(folds))
         logits = [each for fold in flattened.applied() for each in fold.logits()]
-        return replace(flattened, temperature=fit_temperature(np.array(logits), flattened.truth))
+        if not (flattened.truth == len(folds[0].head.counts)).any():
+            return replace(flattened, temperature=fit_temperature(np.array(logits), flattened.truth))
+        temperature, offset = fit_temperature_and_offset(np.array(logits), flattened.truth)
+        return replace(flattened, temperature=temperature, offset=offset)
 
     @property
     def truth(self) -> Ints:
@@ -177,8 +180,7 @@ class CrossFit:
 
     def apply(self, head: Head) -> Head:
         head = head if self.quantiles is None else replace(head, similarity_quantiles=self.quantiles)
-        head = head.tempered(self.temperature)
-        return replace(head, bias=head.bias + self.offset)
+        return head.tempered(self.temperature).shifted(self.offset)
 
     def final(self, head: Head) -> Head:
         return self.apply(head).tempered(self.final_factor)
@@ -193,9 +195,8 @@ class CrossFit:
 
     @property
     def accuracy(self) -> float:
-        return float(
-            np.mean(np.argmax([each for fold in self.folds for each in fold.logits()], 1) == self.truth)
-        )
+        logits = [each for fold in self.applied() for each in fold.logits()]
+        return float(np.mean(np.argmax(logits, 1) == self.truth))
 
     def lead(self, other: "CrossFit") -> float:
         """By how many standard errors its log loss is lower, on the same examples."""
@@ -208,7 +209,9 @@ class CrossFit:
 
 
 def similarity_quantiles(folds: Sequence[Fold]) -> Floats | None:
-    nearest = [f.head.centroid_similarity(f.training.vectors[row]) for f in folds for row in f.held_out]
+    """Of the held-out rows that have a label."""
+    rows = [(fold, row) for fold in folds for row in fold.held_out if row < fold.training.examples]
+    nearest = [fold.head.centroid_similarity(fold.training.vectors[row]) for fold, row in rows]
     return np.quantile(nearest, [0.1, 0.5]) if len(nearest) >= MIN_CASES else None
 
 
@@ -221,7 +224,7 @@ def split(training: Training, near_duplicates: Mapping[int, frozenset[int]]) -> 
     An example is left out where its fold has no other example of its label: it would measure a harder
     task than the real one.
     """
-    total, splits = training.examples, list[Split]()
+    total, splits = training.labelled, list[Split]()
     by_label = sorted(near_duplicates, key=lambda row: training.labels[row])
     folds = min(len(by_label), math.ceil(len(by_label) / (_FOLD_SHARE * max(total, 1))))
     for members in (by_label[fold::folds] for fold in range(folds)):

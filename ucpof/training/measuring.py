@@ -68,7 +68,8 @@ class Measurements:
             Example(text, -1) for text in data.other_texts.spare if draft.config.fast_lane.needs_llm
         ]
         spare = await held_out_cases(unlabelled, QueryMaker.of(model, embedder), index, progress)
-        return cls(given, fitted, validation, examples, draft.order, [case.query for case in spare])
+        order = [at for at in draft.order if at < len(data.examples)]
+        return cls(given, fitted, validation, examples, order, [case.query for case in spare])
 
     @classmethod
     async def without_embedder(cls, given: Checked, config: Config, progress: Progress) -> Self:
@@ -111,7 +112,8 @@ def judge(given: Checked, embedder: Embedder, config: Config) -> Judge | None:
     async def right(head: Head) -> Bools:
         queries = QueryMaker.of(_model(given, config, head, None), embedder)
         cases = await held_out_cases(given.validation, queries, ExampleIndex(), quiet)
-        return np.array([np.argmax(case.query.prior) == case.label for case in cases])
+        answers = given.task.kind.decide(np.array([case.query.prior for case in cases])).answers
+        return np.asarray(answers == [case.label for case in cases])
 
     return right if given.validation else None
 

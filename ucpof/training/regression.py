@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 
 from ucpof.scoring.arrays import Bools, Floats, Ints, Vectors
@@ -22,7 +22,8 @@ _NAME_SHARPNESS, _PROTOTYPE_SHARPNESS = 9.0, 12.0
 # The names' mean stands in for the mean of the texts with the weight of so many examples.
 _NAMES_AS_EXAMPLES = 3
 MIN_VARIANCE = 0.05
-_NEVER = -1000.0
+# Without examples, the prototype for fitting no label starts this far toward the marked texts.
+_NO_LABEL_ORIGIN, _RIDGE = 0.7, 0.1
 
 
 def regress(features: Vectors, labels: Ints | Bools) -> tuple[Floats, Floats]:
@@ -106,19 +107,46 @@ def _conjugate_gradients(dense: Vectors, sparse: csr_array, members: Vectors) ->
 def prototypes(vectors: Vectors, labels: Ints, named: Bools, count: int) -> tuple[Floats, Floats]:
     """Similarity to the sum of a label's name and examples. Rows that are `named` hold the names.
 
-    Names lie apart from texts, so each kind is centred on its own mean. Texts that fit none of the `count`
-    labels have no prototype, as they point every way, so their row never wins.
+    Names lie apart from texts, so each kind is centred on its own mean. A class after the `count` labels is
+    for texts that fit none. It has no name, and a bias for its size.
     """
-    names, own = unit(label_sums(vectors[named], labels[named], count)), ~named & (labels < count)
-    variance, texts = max(names.var(axis=0, ddof=1).sum(), MIN_VARIANCE), vectors[own]
-    weights, bias = _NAME_SHARPNESS * (names - names.mean(0)) / variance, np.zeros(count)
-    if len(texts):
-        centre = (texts.sum(0) + _NAMES_AS_EXAMPLES * names.mean(0)) / (len(texts) + _NAMES_AS_EXAMPLES)
-        sums = label_sums(unit(texts - centre), labels[own], count) + unit(names - names.mean(0))
-        weights = _PROTOTYPE_SHARPNESS * unit(sums) / np.sqrt(variance)
-        bias = -weights @ centre
-    extra = int(labels.max()) + 1 - count
-    return np.pad(weights, [(0, extra), (0, 0)]), np.append(bias, [_NEVER] * extra)
+    classes, texts, own = int(labels.max()) + 1, vectors[~named], labels[~named]
+    names = unit(label_sums(vectors[named], labels[named], classes))[:count]
+    variance, by_name = max(names.var(axis=0, ddof=1).sum(), MIN_VARIANCE), names - names.mean(0)
+    if not len(texts):
+        return _NAME_SHARPNESS * by_name / variance, np.zeros(count)
+    # Until examples show what the texts that do fit look like, the marked ones cannot stand for all.
+    marked, sharpness = own == count, _PROTOTYPE_SHARPNESS / np.sqrt(variance)
+    lacking = _NAMES_AS_EXAMPLES / ((~marked).sum() + _NAMES_AS_EXAMPLES)
+    shares = 1 - lacking * marked
+    centre = (shares @ texts + _NAMES_AS_EXAMPLES * names.mean(0)) / (shares.sum() + _NAMES_AS_EXAMPLES)
+    sums = label_sums(unit(texts - centre), own, classes)
+    sums[:count] += unit(by_name)
+    weights = sharpness * unit(sums)
+    bias = -weights @ centre
+    if marked.any():
+        origin = centre + lacking * _NO_LABEL_ORIGIN * (texts[marked].mean(0) - centre)
+        bias[count] = (1 - lacking) * no_label_odds(own, count) - weights[count] @ origin
+        correction = _correction(texts - origin, texts @ weights.T + bias, marked)
+        weights[count], bias[count] = weights[count] + correction, bias[count] - correction @ origin
+    return weights, bias
+
+
+def _correction(texts: Floats, scores: Floats, marked: Bools) -> Floats:
+    """A ridge regression on what the last class lacks to win the `marked` texts by 1 and lose the others.
+
+    Such texts point every way, so their prototype alone would miss many of them.
+    """
+    lead = scores[:, -1] - scores[:, :-1].max(1)
+    lacks = np.where(marked, np.maximum(1 - lead, 0), -np.maximum(1 + lead, 0))
+    penalty = _RIDGE * max(np.square(texts).sum(1).mean(), 1e-9)
+    return np.asarray(Ridge(penalty, fit_intercept=False).fit(texts, lacks).coef_)
+
+
+def no_label_odds(labels: Ints, count: int) -> float:
+    """The log of how much commoner the class after the `count` labels is than the average one, if it is."""
+    marked = int((labels == count).sum())
+    return math.log(max(marked / max((len(labels) - marked) / count, 1), 1))
 
 
 def discriminant(vectors: Floats, labels: Ints, count: int, shrinkage: float) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from ucpof.system.progress import Progress, in_chunks
 from ucpof.training.draft import Change, Draft, Trial
 from ucpof.training.head import MIN_CASES, CrossFit, Fold, Training, has_few_examples
 from ucpof.training.pool import Pool
-from ucpof.training.regression import discriminant, label_sums, unit
+from ucpof.training.regression import discriminant, label_sums, no_label_odds, unit
 
 ROUNDS = 2
 NEIGHBOR_SHARE = 0.7
@@ -28,6 +28,7 @@ SHRINKAGE = 0.3
 REGRESSION_SHARE = 0.2
 # Scores are standardised, and these are their factors within a round and in the result.
 _ROUND_SHARPNESS, _SHARPNESS = 3.0, 2.0
+_ODDS_SHARE = 1 / 3
 
 # Whether a head answers each validation row rightly.
 Judge = Callable[[Head], Awaitable[Bools]]
@@ -77,11 +78,13 @@ def learn(head: Head, training: Training, kept: Bools | None, pool: Pool) -> Hea
         start = pool.scores(head)
     share = 0 if few else REGRESSION_SHARE / _spread(start)
 
-    scores = start
+    # Prototypes drift to where the texts are, and that of fitting no label would take over some label's.
+    scores, fits = start, few & (pool.scores(head).argmax(1) < count)
     for _ in range(ROUNDS):
-        own = softmax((_ROUND_SHARPNESS * scores / _spread(scores))[:, :count])
+        own = softmax(_ROUND_SHARPNESS * scores / _spread(scores))
         smoothed = (1 - NEIGHBOR_SHARE) * own + NEIGHBOR_SHARE * pool.mean_of_neighbors(own)
-        sure = _surest(smoothed, scores.argmax(1) < count, KEPT_SHARE if few else 1)
+        smoothed[fits, count:] = 0
+        sure = _surest(smoothed, KEPT_SHARE if few else 1)
         pseudo_labels = smoothed[sure].argmax(1)
         weights, bias = discriminant(
             np.vstack([texts[sure], known]), np.append(pseudo_labels, labels), classes, SHRINKAGE
@@ -98,17 +101,17 @@ def learn(head: Head, training: Training, kept: Bools | None, pool: Pool) -> Hea
         blend = replace(
             blend, centroids=unit(label_sums(vectors, np.append(pseudo_labels, labels), classes))[:count]
         )
-    return blend.tempered(1 / _SHARPNESS)
+    # The discriminant takes all classes to be as common, and with few examples no fold can correct that.
+    return blend.tempered(1 / _SHARPNESS).shifted(few * _ODDS_SHARE * no_label_odds(labels[~named], count))
 
 
 def _spread(scores: Floats) -> float:
     return max(float(np.sqrt(scores.var(axis=1).mean())), 1e-9)
 
 
-def _surest(probabilities: Floats, allowed: Bools, share: float) -> Ints:
+def _surest(probabilities: Floats, share: float) -> Ints:
     """The same share within each predicted label, so that the hard labels keep their part."""
     order = np.argsort(-probabilities.max(1), kind="stable")
-    order = order[allowed[order]]
     predicted = probabilities.argmax(1)[order]
     groups = [order[predicted == label] for label in np.unique(predicted)]
-    return np.concatenate([order[:0], *(group[: math.ceil(share * len(group))] for group in groups)])
+    return np.concatenate([group[: math.ceil(share * len(group))] for group in groups])

@@ -132,6 +132,8 @@ def _findings(fitted: Fitted) -> Iterator[str]:
     if (abstains := table.abstains(rules)).any() or rules.calibration.abstention:
         errors = "" if abstains.all() else f", and {1 - right[~abstains].mean():.0%} of the others are wrong"
         yield f"{abstains.mean():.0%} of the answers abstain{errors}."
+    if rules.calibration.abstention and not model.config.abstention.model_dump(exclude_none=True):
+        yield "By default, texts unlike the examples abstain. A review rate of 0 turns that off."
     if (llm := fitted.known_llm) and (passes := trace_set.passes):
         from ucpof.llm.summary import reflection, shares, ways_to_serve
 

@@ -18,6 +18,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from ucpof.model.torch_encoder import TorchEncoder, split_by_length
 from ucpof.scoring.arrays import Bools, Ints, Vectors
+from ucpof.scoring.decision import NO_FIT
 
 MAX_TEXT_TOKENS = 64
 MAX_TRAINING_TOKENS = 90_000  # All stages together.
@@ -61,12 +62,13 @@ def plan_stages(
 ) -> Plan:
     """Chooses the folds and every batch. Rows after the first `examples` are label names or descriptions.
 
-    Only the keys of `near_duplicates` are held out.
+    Only the keys of `near_duplicates` are held out. Rows that fit no label may be, but are in no batch: they
+    share no meaning, and an embedder that knew them by heart would hide from the head what new ones are like.
     """
     rng = np.random.default_rng(seed)
     everything = np.arange(len(labels))
     pool = rng.permutation(np.array(sorted(near_duplicates), np.int64))
-    pool = pool[np.bincount(labels[:examples])[labels[pool]] > 1]
+    pool = pool[np.bincount(labels[:examples] + 1)[labels[pool] + 1] > 1]
     pool = pool[np.argsort(labels[pool], kind="stable")]
     parts = math.ceil(len(pool) / min(math.ceil(examples / MAX_FOLDS), MAX_HELD_OUT))
     splits: list[tuple[Ints, Ints]] = []
@@ -79,10 +81,12 @@ def plan_stages(
             break
 
     def stage(rows: Ints, held_out: Ints, epochs: float) -> Stage:
-        order = np.concatenate([rng.permutation(rows) for _ in range(math.ceil(epochs))] or [rows])
-        steps = int(epochs * len(rows)) // BATCH_SIZE
+        read = rows[labels[rows] != NO_FIT]
+        order = np.concatenate([rng.permutation(read) for _ in range(math.ceil(epochs))] or [read])
+        steps = int(epochs * len(read)) // BATCH_SIZE
         return Stage(rows, held_out, list(order[: steps * BATCH_SIZE].reshape(steps, BATCH_SIZE)))
 
+    lengths, examples = lengths * (labels != NO_FIT), int((labels[:examples] != NO_FIT).sum())
     # Where two stages could not read every row anyway, the fold gets the whole budget.
     has_final = len(splits) != 1 or 2 * lengths.sum() <= MAX_TRAINING_TOKENS
     epoch_tokens = sum(lengths[rows].sum() for rows, _ in splits) + has_final * lengths.sum()
@@ -163,6 +167,7 @@ class Trainer:
         self._weights = self._encoder.weights()
 
     def _centroids(self, rows: Ints) -> Tensor:
+        rows = rows if self._labels.ndim > 1 else rows[self._labels[rows] != NO_FIT]
         vectors = torch.from_numpy(self._vectors[rows]).float()
         if self._labels.ndim > 1:
             sums = torch.from_numpy(self._labels[rows]).float().T @ normalize(vectors - vectors.mean(0))
