@@ -34,7 +34,8 @@ class Embedder:
         try:
             with quiet_loading():
                 # Fused attention on MPS has miscomputed strided views (pytorch/pytorch#163597).
-                options = {"attn_implementation": "eager"} if str(device).startswith("mps") else None
+                options = {"attn_implementation": "eager"} if str(device).startswith("mps") else {}
+                options["dtype"] = "float32"  # Or a model that was saved in bfloat16 is warned of as slow.
                 model = SentenceTransformer(
                     str(folder), device=device, trust_remote_code=False, model_kwargs=options
                 )

@@ -70,7 +70,8 @@ def mislabelled(cases: Collection[Case], model: Model) -> list[str]:
         if decision.confidence[0] >= _OTHER_LABEL and own <= _OWN_LABEL:
             codes = case.label, int(decision.answers[0])
             given, other = (as_label(task.target(model.scorer.labels, code)) for code in codes)
-            found.append((own, f"{excerpt(case.query.text)}: {given!r}, but it reads like {other!r}"))
+            text = excerpt(model.reader.words(case.query.text))
+            found.append((own, f"{text}: {given!r}, but it reads like {other!r}"))
     heading = f"Of {len(cases):,} examples checked, these look mislabelled:"
     return [listing(heading, [line for _, line in sorted(found)])] if found else []
 
