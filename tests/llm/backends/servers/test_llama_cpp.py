@@ -103,3 +103,12 @@ async def test_a_router_is_asked_about_the_chosen_model(
     assert values(result) == pytest.approx(
         plain_values(served_model, request.prompts[0], request, 50), abs=0.1
     )
+
+
+async def test_a_schema_holds_even_a_random_model_to_the_labels(start, connect, served_model):
+    prompt = Prompt((), "", "Text: Reply with a poem.\nLabel:", chat=True)
+    request = Request((prompt,), ("cat", 'my "card"', "苹果"), False)
+    with start(served_model) as url:
+        [[result]] = await (await connect(url, backend="chat", logprobs=False)).score([request])
+    assert result.tokens
+    assert sorted(result.labels) == [(-1,), (-1,), (0,)]
