@@ -48,7 +48,7 @@ async def test_a_prediction_is_a_distribution_and_turns_into_json(classifier):
         assert prediction.confidence == prediction.probabilities[prediction.label]
         assert json.loads(json.dumps(prediction.to_dict(), allow_nan=False)) == prediction.to_dict()
     fields = "label confidence probabilities uncertainty reflected first_label neighbors abstained truncated"
-    assert list(prediction.to_dict()) == [*fields.split(), "tokens", "abstention_reason"]
+    assert list(prediction.to_dict()) == [*fields.split(), "tokens", "abstention_reason", "calibrated"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Every front end counts the same rows alike, and says where a confidence is not calibrated."""
 
+import asyncio
 import re
 from collections import Counter
+from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.evaluation.page import Page
 from tests.sample_data import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS
-from ucpof import NO_LABEL, UcpofClassifier
+from ucpof import NO_LABEL, Classifier, UcpofClassifier, create_app
 
 FAST = "--config", "tiny.toml", "--set", "fast_lane.max_loss=all"
 JUNK = [f"zzz qqq {'xxx ' * n}" for n in range(1, 10)]
@@ -54,3 +57,37 @@ def test_the_commands_agree_on_the_same_rows(ucpof, settings, marked):
     assert f"Random slice: {len(rows) - right} of {len(rows)} answers wrong" in said
     assert f"did not abstain: {wrong} of {len(accepted)} answers wrong" in said
     assert f"{accuracy:.1%} right before" in ucpof("refit", "c").out
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_an_uncalibrated_confidence_is_marked_wherever_it_is_shown(ucpof, calibrated):
+    examples = list(zip(TEXTS, LABELS, strict=True))
+    ucpof("fit", ucpof.write("own.csv", examples[:: 1 if calibrated else 4]), "--out", "c", *FAST)
+    text = "--text", NEW_TEXTS[0]
+    shown = [
+        ucpof("classify", "c", *text).err,
+        ucpof("explain", "c", *text).out,
+        ucpof("classify", "c", "labelled.csv", "--out", "answers.csv").err,
+        ucpof("evaluate", "c", "labelled.csv", "--report", "report.html").out,
+        Path("report.html").read_text(encoding="utf-8"),
+    ]
+    assert ["uncalibrated" not in each.lower() for each in shown] == [calibrated] * len(shown)
+
+    ucpof("review", "answers.csv", "--out", "review.csv")
+    ucpof("suggest", "c", "labelled.csv", "--out", "suggested.csv")
+    for name in ("answers.csv", "review.csv", "suggested.csv"):
+        assert {row.get("calibrated", "true").lower() for row in ucpof.read(name)} == {
+            str(calibrated).lower()
+        }
+
+    assert Classifier.load("c").info.calibrated is calibrated
+    assert UcpofClassifier.load("c").classify(NEW_TEXTS[:1])[0].calibrated is calibrated
+    own, predict = asyncio.run(served({"texts": NEW_TEXTS[:1]}, {"inputs": NEW_TEXTS[0]}))
+    assert own.json()["predictions"][0]["calibrated"] is calibrated
+    assert predict.headers["X-Confidence-Calibrated"] == str(calibrated).lower()
+
+
+async def served(own, predict):
+    transport = httpx.ASGITransport(create_app("c"))
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        return await client.post("/v1/classify", json=own), await client.post("/predict", json=predict)

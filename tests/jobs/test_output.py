@@ -44,6 +44,7 @@ def test_a_json_row_is_the_input_row_and_then_the_whole_answer(desk, reflecting_
         ("tokens", 2 * 7),
         ("error", None),
         ("abstention_reason", None),
+        ("calibrated", False),
     ]
     assert desk.files() == ["in.csv", "out.jsonl"]
 

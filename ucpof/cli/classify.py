@@ -13,6 +13,7 @@ from ucpof.cli import options
 from ucpof.cli.console import say, show
 from ucpof.cli.files import complete, load_classifier, one_text
 from ucpof.data.labels import as_label
+from ucpof.data.prediction import confidence_name
 from ucpof.errors import InputError
 from ucpof.system.bill import Bill
 from ucpof.tables import TableOptions
@@ -93,7 +94,8 @@ def _classify_text(classifier: "Classifier", args: argparse.Namespace) -> int:
         marks += (
             [f"abstained ({reason.replace('_', ' ')})"] if (reason := prediction.abstention_reason) else []
         )
-        say(", ".join([f"Confidence {prediction.confidence:.1%}", *marks]) + ".")
+        name = confidence_name(prediction.calibrated).capitalize()
+        say(", ".join([f"{name} {prediction.confidence:.1%}", *marks]) + ".")
     return 0
 
 

@@ -39,7 +39,8 @@ def _show(explanation: "Explanation") -> None:
     answer = prediction.label if prediction.labels is None else as_label(prediction.labels)
     reason = (prediction.abstention_reason or "").replace("_", " ")
     lead = f"Abstained ({reason}). The best guess is" if reason else "The answer is"
-    console.show(f"{lead} {answer!r}, with a confidence of {prediction.confidence:.1%}.\n")
+    kind = "a" if prediction.calibrated else "an uncalibrated"
+    console.show(f"{lead} {answer!r}, with {kind} confidence of {prediction.confidence:.1%}.\n")
     columns = {"Label": [str(row.label) for row in rows]}
     if rows[0].first_pass is not None:
         columns["Prior"] = [f"{row.prior:.1%}" for row in rows]

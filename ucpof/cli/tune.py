@@ -83,6 +83,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(tuning: "Tuning", info: "Info", by_share: bool) -> None:
+    from ucpof.data.counting import ABSTAINING_COUNTS
+
     rows = [
         [
             f"{point.threshold:.3f}",
@@ -111,10 +113,10 @@ def _show(tuning: "Tuning", info: "Info", by_share: bool) -> None:
     if info.label_threshold is not None:
         console.show("An answer is wrong if any label is missing or extra.")
     if unfit := tuning.out_of_scope_texts:
-        console.show(f"That includes {unfit:,} that fit no label, whose best guess is always wrong.")
+        console.show(f"That includes {unfit:,} that fit no label. {ABSTAINING_COUNTS}.")
     if info.fast_lane:
         console.show(f"{tuning.skip_rate:.1%} of the texts take the fast lane, with no model call.")
-    if info.min_confidence is not None:
+    if info.min_confidence is not None or tuning.abstention_rate:
         wrong = tuning.accepted_error
         errors = "" if wrong is None else f", and {wrong:.1%} of the others are wrong"
         console.show(f"{tuning.abstention_rate:.1%} of the answers abstain{errors}.")

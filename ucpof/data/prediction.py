@@ -7,6 +7,11 @@ from ucpof.data.labels import Label, Target, label_set
 
 Reason = Literal["fits_no_label", "unsure", "unreadable"]
 
+UNCALIBRATED = (
+    "The confidence is uncalibrated: too few labelled rows were measured, so it may be far from the chance "
+    "of being right. Add examples or validation rows, and refit."
+)
+
 
 @dataclass(frozen=True)
 class Neighbor:
@@ -35,6 +40,8 @@ class Prediction:
     `uncertainty` is None for a text that took the fast lane. Only a multi-label classifier gives `labels`,
     the likeliest first. `label` is then the one likeliest, and `confidence` is that of the whole set.
     An empty set has `NO_LABEL`, and is an answer like any other.
+
+    Unless it is `calibrated`, the confidence only ranks answers, and is no chance of being right.
     """
 
     label: Label
@@ -49,6 +56,7 @@ class Prediction:
     tokens: int
     labels: tuple[Label, ...] | None = None
     abstention_reason: Reason | None = None
+    calibrated: bool = True
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values. JSON keys are strings, so those of `probabilities` are."""
@@ -61,6 +69,10 @@ class Prediction:
 def answer_of(prediction: Prediction) -> Target:
     """What is compared with the truth."""
     return prediction.label if prediction.labels is None else label_set(prediction.labels)
+
+
+def confidence_name(calibrated: bool) -> str:
+    return "confidence" if calibrated else "uncalibrated confidence"
 
 
 def _plain(fields: dict[str, Any]) -> dict[str, Any]:

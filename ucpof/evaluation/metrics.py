@@ -164,6 +164,7 @@ class Metrics(Quality):
     automation: tuple[Automation, ...]
     supported_bounds: tuple[Bound, ...]
     in_scope_accuracy: float | None
+    calibrated: bool
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values."""
@@ -207,6 +208,7 @@ def compute_metrics(answers: Results) -> Metrics:
         automation=automation(answers),
         supported_bounds=supported_bounds(answers),
         in_scope_accuracy=_share(right[labelled]),
+        calibrated=answers.rows[0].prediction.calibrated,
     )
 
 

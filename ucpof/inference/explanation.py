@@ -9,7 +9,7 @@ import numpy as np
 
 from ucpof.data.labels import Label, as_label
 from ucpof.data.measurements import FirstPass
-from ucpof.data.prediction import Neighbor, Prediction
+from ucpof.data.prediction import UNCALIBRATED, Neighbor, Prediction
 from ucpof.data.texts import excerpt
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.model.model import Model
@@ -137,6 +137,8 @@ def _reading(result: Result, model: Model) -> Iterator[str]:
 
 
 def _source(result: Result, model: Model) -> Iterator[str]:
+    if not result.prediction.calibrated:
+        yield UNCALIBRATED
     if (threshold := model.label_threshold) is not None:
         yield f"A label applies from a probability of {threshold:.1%}. The confidence is for the whole set."
         if isinstance(first := result.first, FirstPass):

@@ -64,7 +64,7 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
     answer = kind if fitted.task.has_one_answer and not fitted.model.head.answers_no_label else text
     types = {
         **dict.fromkeys(("confidence", "uncertainty"), number),
-        **dict.fromkeys(("reflected", "abstained", "truncated"), arrow.bool_()),
+        **dict.fromkeys(("reflected", "abstained", "truncated", "calibrated"), arrow.bool_()),
         **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
         **dict.fromkeys(("predicted_label", "first_label"), answer),
         "abstention_reason": text,

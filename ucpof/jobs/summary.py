@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ucpof.data.labels import NO_LABEL
+from ucpof.data.prediction import UNCALIBRATED
 from ucpof.jobs.answers import AnswerFields
 from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS
 from ucpof.training.fitted import ExpectedRates
@@ -32,6 +33,7 @@ class Summary:
     reflected: int = 0
     abstained: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
+    uncalibrated: bool = False
     truncated: int = 0
     errors: int = 0
     first_errors: list[str] = field(default_factory=list)
@@ -43,6 +45,7 @@ class Summary:
                 self.first_errors.append(answer["error"])
             return
         self.answered += 1
+        self.uncalibrated |= answer.get("calibrated") is False
         if answer["abstained"]:  # A job that an earlier release began has answers without a reason.
             self.reasons.update(filter(None, [answer.get("abstention_reason")]))
         elif self.by_label:
@@ -79,6 +82,8 @@ class Summary:
 
     def warnings(self, expected_rates: ExpectedRates | None) -> Iterator[str]:
         answered = self.answered
+        if self.uncalibrated:
+            yield UNCALIBRATED
         if expected_rates is None or not answered:
             return
         for name, seen, expected in (

@@ -84,6 +84,8 @@ def review_sheet(
         for (row, reason, code), ranking in zip(chosen, rankings, strict=True)
     ]
     answers = [prefix + name for name in (PREDICTED_LABELS, PREDICTED_LABEL, "confidence", "abstained")]
+    flags = [row.get(f"{prefix}calibrated") for row in rows]
+    answers += [f"{prefix}calibrated"] * any(not is_blank(flag) and not as_flag(flag) for flag in flags)
     return Sheet(
         _own_columns(table, (row for row, *_ in chosen), prefix),
         [column for column in answers if column in table.columns],

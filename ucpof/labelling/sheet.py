@@ -66,7 +66,7 @@ def _natural(label: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label.casefold())
 
 
-_GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence")
+_GUESSES = (PREDICTED_LABELS, PREDICTED_LABEL, "confidence", "calibrated")
 
 
 def suggestion_sheet(fitted: Fitted, table: UnlabelledTable, suggestions: Sequence[Suggestion]) -> Sheet:
@@ -75,11 +75,13 @@ def suggestion_sheet(fitted: Fitted, table: UnlabelledTable, suggestions: Sequen
     def row(each: Suggestion) -> dict[str, Any]:
         answer = {prefix + PREDICTED_LABEL: each.label, f"{prefix}confidence": each.confidence}
         answer |= {} if each.labels is None else {prefix + PREDICTED_LABELS: as_label(each.labels)}
+        answer |= {} if each.calibrated or each.label is None else {f"{prefix}calibrated": False}
         return {**table.rows[each.index], **answer, **sheet_cells(each.reason, each.runner_up, each.code)}
 
     if not (rows := list(map(row, suggestions))):
         raise InputError(f"Every text of {table.name} has been labelled already. Give a file with new ones.")
-    answers = [prefix + name for name in answer_columns(fitted.task) if name in _GUESSES]
+    shown = _GUESSES[:-1] if fitted.model.calibration.measured else _GUESSES
+    answers = [prefix + name for name in answer_columns(fitted.task) if name in shown]
     every = dict.fromkeys([*table.columns, *(column for each in rows for column in each)])
     own = [column for column in every if column not in {*answers, *sheet_cells(RANDOM, "any", "any")}]
     return Sheet(own, answers * fitted.model.head_reads_texts, rows, fitted.model.scorer.labels)

@@ -37,8 +37,8 @@ class Suggestion:
     """A text to label, and its `index` among those given.
 
     `label`, `runner_up` and `confidence` are the head's, and None where that does not read the text.
-    Once texts have been marked so, a guess can be "(fits no label)". `labels` is as in a `Prediction`.
-    A random row has the `code` by which a sheet knows it again.
+    Once texts have been marked so, a guess can be "(fits no label)". A random row has the `code` by
+    which a sheet knows it again. `labels` and `calibrated` are as in a `Prediction`.
     """
 
     index: int
@@ -49,6 +49,7 @@ class Suggestion:
     reason: Reason
     labels: tuple[Label, ...] | None = None
     code: str = ""
+    calibrated: bool = True
 
 
 class Guess(NamedTuple):
@@ -90,7 +91,7 @@ async def suggest(
         _, rough = await embed_and_guess(fitted, sample, embedder, progress)
         for (at, code), each in zip(drawn, await final_guesses(fitted, sample, rough, embedder), strict=True):
             found.append(Suggestion(at, texts[at], *each[:3], "random", each.labels, code))
-    return found
+    return [replace(each, calibrated=fitted.model.calibration.measured) for each in found]
 
 
 async def _most_useful(

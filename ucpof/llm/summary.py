@@ -45,7 +45,7 @@ def ways_to_serve(
                 if changed.fast_lane.needs_llm
                 else table.rules_for_head()
             )
-        rights.append(table.right(own))
+        rights.append(table.right(own.abstaining(rules.calibration.abstention)))
         how = f"tune with fast lane {max_loss}{' (as it is now)' * now}"
         yield f"  {name:<18}{rights[-1].mean():>5.0%} right, {cost(own) + ':':<44} {how}"
     alone, with_lane, whole = rights

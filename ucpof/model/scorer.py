@@ -77,9 +77,10 @@ class Table:
         return self.with_cutoff(Rules(Calibration(fit_temperature(*scores) if corrects else 1.0)))
 
     def with_cutoff(self, rules: Rules) -> Rules:
-        """`rules` have none yet."""
+        """`rules` have none yet. It is the last step of calibrating on these rows."""
         cutoff = self.kind.fit_cutoff(self.decide(rules), self.truth, self.from_examples)
-        return replace(rules, calibration=replace(rules.calibration, cutoff=cutoff))
+        calibration = replace(rules.calibration, cutoff=cutoff, measured=len(self) >= MIN_TRACES)
+        return replace(rules, calibration=calibration)
 
 
 @dataclass(frozen=True)
@@ -142,4 +143,5 @@ class Scorer:
             abstention_reason=reason or None,
             truncated=first.truncated,
             tokens=0,
+            calibrated=calibration.measured,
         )

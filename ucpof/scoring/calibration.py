@@ -34,11 +34,15 @@ ABSTAIN_ALWAYS = Abstention(confidence=2.0, centroid_similarity=-2.0)
 
 @dataclass(frozen=True)
 class Calibration:
-    """`temperature` is for the answers that the head gives alone. Only multi-label has a `cutoff`."""
+    """`temperature` is for the answers that the head gives alone. Only multi-label has a `cutoff`.
+
+    `measured` says that enough rows stand behind the confidence for it to be called calibrated.
+    """
 
     temperature: PositiveFloat = 1.0
     cutoff: Cutoff | None = None
     abstention: Abstention | None = None
+    measured: bool = False
 
     def reasons(self, decision: Decision, centroid_similarity: Floats, unreadable: Bools) -> NDArray[np.str_]:
         """Each text's reason to abstain, or "" if it is accepted. Only `unsure` depends on the rule."""

@@ -105,7 +105,7 @@ def _folder_to_5(parts: Parts) -> None:
     sizes = [len(text.encode(errors="replace")) for text in examples[:: 1 + len(examples) // 1000]]
     manifest |= {
         "task": parts["judge"]["task"],
-        "calibration": _calibration(policy),
+        "calibration": _calibration(policy, parts["traces"]),
         "llm": info
         and {"info": info | {"repeatable": True}, "prompts": {"columns": []} | prompts, "policy": policy},
         "example_size": float(np.quantile(sizes, 0.95)) if sizes else None,
@@ -212,12 +212,13 @@ def _no_label_as_last_class(parts: Parts) -> None:
         parts["term_weights"] = np.column_stack([parts["term_weights"], by_term])
 
 
-def _calibration(policy: Parts) -> Parts:
+def _calibration(policy: Parts, traces: Parts) -> Parts:
     """Takes it out of a policy, where a fast lane of 0 stood for having no language model."""
     policy["fast_lane"] = policy["fast_lane"] or None
     policy["spare"] = {"confidence": [], "uncertainty": []}
     temperature, cutoff = policy.pop("prior_temperature"), policy.pop("cutoff", None)
-    return {"temperature": temperature, "cutoff": cutoff, "abstention": policy.pop("abstention")}
+    rule, measured = policy.pop("abstention"), len(traces["traces"]) >= 20
+    return {"temperature": temperature, "cutoff": cutoff, "abstention": rule, "measured": measured}
 
 
 def _without_unused_scores(traces: Parts) -> None:
@@ -240,7 +241,7 @@ def _traces_to_3(parts: Parts) -> None:
 def _traces_to_4(parts: Parts) -> None:
     """The language model as one optional part."""
     uses_llm = parts["policy"]["fast_lane"] != 0
-    parts["calibration"] = _calibration(parts["policy"])
+    parts["calibration"] = _calibration(parts["policy"], parts["recording"])
     parts["policy"] = parts["policy"] if uses_llm else None
     _without_unused_scores(parts["recording"])
     _judge_sample(parts["recording"])

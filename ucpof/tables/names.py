@@ -21,6 +21,7 @@ ANSWER_COLUMNS = (
     "tokens",
     "error",
     "abstention_reason",
+    "calibrated",
 )
 
 STANDARD_TEXT_NAMES = ("text", "texts", "sentence", "utterance")

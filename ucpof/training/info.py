@@ -39,6 +39,7 @@ class Info:
     needs_refit: bool
     fingerprint: str
     summary: str
+    calibrated: bool
 
     @classmethod
     def of(cls, fitted: Fitted) -> Self:
@@ -70,6 +71,7 @@ class Info:
             needs_refit=fitted.staleness is not None,
             fingerprint=fitted.fingerprint,
             summary=fitted.current_summary,
+            calibrated=model.calibration.measured,
         )
 
     def to_dict(self) -> dict[str, Any]:

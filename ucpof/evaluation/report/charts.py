@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ucpof.evaluation.automation import automation
 from ucpof.evaluation.metrics import Metrics, ResultArrays
-from ucpof.evaluation.report.wording import asked, counted, has_gate
+from ucpof.evaluation.report.wording import asked, confidence, counted, has_gate
 from ucpof.evaluation.results import Results
 from ucpof.llm.gate import ALWAYS, NEVER
 from ucpof.scoring.arrays import Bools, Ints
@@ -127,7 +127,7 @@ class Charts:
         axes.plot([0, 1], [0, 1], ":", color=GREY, label="perfect")
         axes.plot(claimed, seen, color=BLUE, label=f"ECE {self.metrics.ece:.3f}")
         axes.scatter(claimed, seen, 12 + 400 * sizes / sizes.sum(), color=BLUE, alpha=0.7, clip_on=False)
-        label_shares(axes, "confidence", "best guesses that are right")
+        label_shares(axes, confidence(self.metrics), "best guesses that are right")
 
     def _uncertainty(self, axes: Axes) -> None:
         values, wrong = self.columns.uncertainty[self.columns.asked], self._first_wrong

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ucpof.data.counting import ABSTAINING_COUNTS
 from ucpof.data.labels import Label, as_label
+from ucpof.data.prediction import UNCALIBRATED
 from ucpof.evaluation.metrics import LabelMetrics, Metrics, ResultArrays
 from ucpof.evaluation.report.wording import accepted_and_wrong, counted, interval_note, others_right, percent
 from ucpof.evaluation.results import Results
@@ -77,6 +78,8 @@ def caveats(answers: Results, metrics: Metrics) -> list[str]:
             f"The classifier has met {metrics.overlap:,} of the {texts} as examples "
             "or traces, so the figures flatter it."
         )
+    if not metrics.calibrated:
+        found.append(UNCALIBRATED)
     if metrics.texts < _FEW_TEXTS:
         found.append(f"With only {texts}, the figures are rough. Go by the intervals.")
     return found

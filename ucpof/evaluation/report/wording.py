@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ucpof.data.counting import ABSTAINING_COUNTS
+from ucpof.data.prediction import confidence_name
 from ucpof.evaluation.metrics import Interval, Metrics, Quality
 from ucpof.scoring.metrics import wilson
 from ucpof.scoring.risk_bound import answers_needed
@@ -29,6 +30,10 @@ def interval_note(interval: Interval) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def confidence(metrics: Metrics) -> str:
+    return confidence_name(metrics.calibrated)
 
 
 def asked(metrics: Metrics) -> int:
@@ -80,7 +85,7 @@ def automation(metrics: Metrics) -> TextTable:
         ]
         for each in metrics.automation
     ]
-    return TextTable(["automated", "confidence from", "wrong", "error rate (95% interval)"], rows)
+    return TextTable(["automated", f"{confidence(metrics)} from", "wrong", "error rate (95% interval)"], rows)
 
 
 def bounds(metrics: Metrics) -> TextTable:
@@ -147,7 +152,7 @@ def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
             )
     if metrics.trigger_rate:
         found["Reflection"] = f"fixed {counted(metrics.fixed, 'answer')} and broke {metrics.broken:,}"
-    found["Confidence"] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
+    found[confidence(metrics).capitalize()] = f"ECE {metrics.ece:.3f}, Brier score {metrics.brier:.3f}"
     if (auroc := metrics.out_of_scope_auroc) is not None:
         found["Unknown labels"] = f"confidence tells their rows from the rest at AUROC {auroc:.3f}"
     costs = [f"{metrics.tokens_per_text:.0f} tokens a text"] if fitted.model.llm else []
