@@ -21,8 +21,12 @@ from .evaluation.metrics import Metrics as Metrics
 from .export import export_classifier as export_classifier
 from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
+from .labelling.comparison import Comparison as Comparison
 from .labelling.sheet import Sheet as Sheet
 from .labelling.suggestions import Suggestion as Suggestion
+from .labelling.versions import Version as Version
+from .labelling.versions import history as history
+from .labelling.versions import rollback as rollback
 from .service import create_app as create_app
 from .training.data import ModelLabel as ModelLabel
 from .training.fitted import Columns as Columns

@@ -22,16 +22,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from ucpof.config import Config, flatten
 from ucpof.data.html import may_be_html
 from ucpof.data.label_sets import named_columns
-from ucpof.data.labels import NO_LABEL, Label, LabelSpec, Target
+from ucpof.data.labels import Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.pipeline import Pipeline, starting
 from ucpof.labelling.editing import Edit, check_editable, with_kept_labels
+from ucpof.labelling.relabelling import plan_dropping, plan_merging, plan_renaming, plan_updating
 from ucpof.labelling.review import review_sheet
 from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
 from ucpof.labelling.suggestions import Suggestion, suggest
+from ucpof.labelling.versions import Version, history, rollback
 from ucpof.model.cache import forget
 from ucpof.storage.folder import Destination
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
@@ -43,6 +45,7 @@ from ucpof.tables.options import Notify, TableOptions, ignore
 from ucpof.tables.reading import open_table
 from ucpof.tables.unlabelled import UnlabelledTable
 from ucpof.tasks import choose_task
+from ucpof.training.changes import learnt_labels
 from ucpof.training.data import ModelLabel
 from ucpof.training.dataset import Dataset
 from ucpof.training.fitted import Columns, Fitted
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from ucpof.evaluation.audits.calidist import CaliDistAudit
     from ucpof.evaluation.metrics import Metrics
     from ucpof.evaluation.report.wording import TextTable
+    from ucpof.labelling.comparison import Comparison
     from ucpof.llm.backends import OpenBackend
     from ucpof.training.tuning import Tuning
 
@@ -81,11 +85,16 @@ class Classifier:
         self._running = set[object]()  # The calls that use the present models.
         self._manifests = dict[Path, bytes]()  # What its folders held when it last read or wrote them.
         self._overridden = dict[str, Any]()  # The settings as they were before `load` changed them.
+        self._erased = set[bytes]()  # Of removed texts, which a save erases from earlier versions.
         self._become(fitted, opened)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...], dict[str, Any]]:
         """A copy leaves the open models behind."""
-        kept = {"_manifests": dict(self._manifests), "_overridden": self._overridden}
+        kept = {
+            "_manifests": dict(self._manifests),
+            "_overridden": self._overridden,
+            "_erased": set(self._erased),
+        }
         return type(self), (self.fitted,), kept
 
     @classmethod
@@ -136,7 +145,10 @@ class Classifier:
         *,
         open_backend: "OpenBackend | None" = None,
     ) -> Self:
-        """`overrides` may change where the models run, as `{"model.device": "cpu"}` does."""
+        """`overrides` may change where the models run, as `{"model.device": "cpu"}` does.
+
+        `DIR@3` is version 3 of a folder.
+        """
         saved = read_folder(path, open_backend)
         loaded = cls(saved.with_overrides(overrides or {}))
         before, now = (flatten(each.config.model_dump()) for each in (saved, loaded))
@@ -150,13 +162,26 @@ class Classifier:
         """Write the folder, or replace the classifier that is in it, atomically.
 
         Unless told to `overwrite`, it refuses where another program has saved there since this one last read
-        or wrote it.
+        or wrote it. The classifier that was there stays as an earlier version, without the removed texts.
         """
         folder = Path(path.path if isinstance(path, Destination) else path).expanduser().resolve()
         fitted = self.fitted if with_overrides else self.fitted.with_overrides(self._overridden, saved=True)
-        self._manifests[folder] = write_folder(
-            fitted, path, None if overwrite else self._manifests.get(folder)
-        )
+        replacing, erase = None if overwrite else self._manifests.get(folder), None
+        if self._erased:
+            from ucpof.labelling.erasing import Eraser
+
+            erase = Eraser.sparing(self._erased, fitted)
+        self._manifests[folder] = write_folder(fitted, path, replacing, erase=erase)
+
+    @staticmethod
+    async def history(folder: StrPath) -> list[Version]:
+        """`ucpof.history`, off the event loop."""
+        return await asyncio.to_thread(history, folder)
+
+    @staticmethod
+    async def rollback(folder: StrPath, version: int | None = None) -> str:
+        """`ucpof.rollback`, off the event loop. Load the folder afterwards."""
+        return await asyncio.to_thread(rollback, folder, version)
 
     @staticmethod
     def claim(path: StrPath, *, overwrite: bool = False) -> Destination:
@@ -190,9 +215,12 @@ class Classifier:
     @property
     def examples(self) -> list[tuple[str, Target]]:
         """The texts that it has learnt, with their labels. Those that fit no label come last."""
-        data, task = self.fitted.data, self.fitted.task
-        labelled = [(each.text, task.target(self.labels, each.label)) for each in data.examples]
-        return labelled + [(text, NO_LABEL) for text in data.other_texts.out_of_scope]
+        return learnt_labels(self.fitted)
+
+    @property
+    def set_aside(self) -> list[tuple[str, Target]]:
+        """The labelled texts that rollbacks took out. `add` takes them again."""
+        return [(each.text, each.label) for each in self.fitted.data.other_texts.set_aside]
 
     @property
     def model_labels(self) -> tuple[ModelLabel, ...]:
@@ -387,12 +415,51 @@ class Classifier:
     ) -> str:
         """Erase texts from every part of the classifier, and at once from the cache. It is like `add`."""
         with fork_unsafe():
+            from ucpof.labelling.erasing import erasure_keys
             from ucpof.labelling.removing import plan_removing
 
         checked = await self._texts(texts)
         if not dry_run:
             await asyncio.to_thread(forget, checked)
-        return await self._edit(lambda fitted: plan_removing(fitted, checked), dry_run, progress)
+        notes = await self._edit(lambda fitted: plan_removing(fitted, checked), dry_run, progress)
+        self._erased.update(key for text in checked if not dry_run for key in erasure_keys(text))
+        return notes
+
+    async def rename_label(
+        self, old: Label, new: Label, *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """No answer changes but for the name, and a guarantee stays. The old name is still understood."""
+        return await self._edit(lambda fitted: plan_renaming(fitted, old, new), dry_run, progress)
+
+    async def merge_labels(
+        self, labels: Iterable[Label], into: Label, *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """`into` is one of them, another label, or a new one. Otherwise it is like `add`."""
+        merged = await _read(labels, "labels")
+        return await self._edit(lambda fitted: plan_merging(fitted, merged, into), dry_run, progress)
+
+    async def remove_label(
+        self, label: Label, *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """Its texts stay, as fitting no label. Otherwise it is like `add`."""
+        return await self._edit(lambda fitted: plan_dropping(fitted, label), dry_run, progress)
+
+    async def update_labels(
+        self, labels: Iterable[LabelSpec], *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """Take their names, descriptions and groups. An empty one stays as it is, and "-" clears it."""
+        specs = await _read(labels, "labels")
+        return await self._edit(lambda fitted: plan_updating(fitted, specs), dry_run, progress)
+
+    async def split_label(
+        self, label: Label, count: int | None = None, *, progress: Progress | None = None
+    ) -> Sheet:
+        """A sheet of the label's texts in `count` groups. Nothing changes until it is filled in and added."""
+        with fork_unsafe():
+            from ucpof.labelling.splitting import split_sheet
+
+        with self._call():
+            return await split_sheet(self.fitted, label, count, progress or quiet)
 
     async def refit(
         self,
@@ -421,11 +488,22 @@ class Classifier:
                 )
         return self.summary
 
-    async def compare(self, before: "Classifier", *, progress: Progress | None = None) -> str:
-        """Whether it does better than `before`, on the labelled rows that neither has learnt from."""
-        from ucpof.labelling.comparison import compare
+    async def compare(
+        self,
+        before: "Classifier",
+        texts: Texts | None = None,
+        labels: Labels = (),
+        *,
+        choices: Iterable[Iterable[Label]] | None = None,
+        progress: Progress | None = None,
+    ) -> "Comparison":
+        """Whether it does better than `before` on the labelled texts, or else on its validation rows."""
+        from ucpof.labelling.comparison import compare, compare_refit
 
-        return await compare(before.fitted, self.fitted, progress or quiet)
+        if texts is None:
+            return await compare_refit(before.fitted, self.fitted, progress or quiet)
+        rows = await self._rows(texts, labels, choices)
+        return await compare(before.fitted, self.fitted, rows, progress or quiet)
 
     async def tune(
         self,
@@ -574,6 +652,8 @@ class Classifier:
                 staleness = await asyncio.to_thread(lambda: after.staleness)
                 if pipeline:
                     self._become(after, pipeline)
+                elif edit.relabelled:
+                    await self._replace(after, None)
                 self.fitted = after
         if before.error_guarantee and staleness:
             warnings.warn(staleness, stacklevel=3)

@@ -22,6 +22,8 @@ from ucpof.data.texts import check_collection, check_text, check_texts
 from ucpof.errors import InputError
 from ucpof.evaluation.metrics import Metrics
 from ucpof.inference.explanation import Explanation
+from ucpof.labelling.comparison import Comparison
+from ucpof.labelling.sheet import Sheet
 from ucpof.labelling.suggestions import Suggestion
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
@@ -127,6 +129,31 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def remove(self, X: Any) -> Self:
         self._change(self._classifier.remove(_texts(X, self._form)))
         return self
+
+    def rename_label(self, old: Label, new: Label) -> Self:
+        self._change(self._classifier.rename_label(old, new))
+        return self
+
+    def merge_labels(self, labels: Iterable[Label], into: Label) -> Self:
+        self._change(self._classifier.merge_labels(labels, into))
+        return self
+
+    def remove_label(self, label: Label) -> Self:
+        self._change(self._classifier.remove_label(label))
+        return self
+
+    def update_labels(self, labels: Iterable[LabelSpec]) -> Self:
+        self._change(self._classifier.update_labels(labels))
+        return self
+
+    def split_label(self, label: Label, count: int | None = None) -> Sheet:
+        return blocking.wait(self._classifier.split_label(label, count))
+
+    def compare(self, before: "UcpofClassifier", X: Any, y: Any) -> Comparison:
+        """Which answers it fixes and breaks against `before`, and whether that is within chance."""
+        return blocking.wait(
+            self._classifier.compare(before._classifier, _texts(X, self._form), _labels(y)[0])
+        )
 
     def hold_out(self, X: Any, y: Any) -> Self:
         """Keep a complete random sample as validation rows for `refit`."""

@@ -9,6 +9,7 @@ import pytest
 
 from tests.changes import with_encoder
 from tests.service.running import retune, until
+from ucpof import Classifier, LabelSpec
 from ucpof.model.embedder import FineTunedWeights
 from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.tuning import tuned
@@ -36,6 +37,22 @@ async def test_a_reload_keeps_both_models_and_a_running_request_keeps_its_versio
     assert (len(running.models.opened), running.models.closed) == (1, [])
     assert reloader.current.pipeline.embedder is embedder
     assert await running.metric("ucpof_classifier_info", version=new) == 1
+
+
+async def test_a_rename_groups_and_a_rollback_come_into_service(serve, own_folder):
+    async def answer():
+        [found] = (await running.classify("my parcel has not arrived")).json()["predictions"]
+        return found["label"], found.get("group")
+
+    running, classifier = await serve(own_folder), Classifier.load(own_folder)
+    await classifier.rename_label("shipping", "delivery")
+    await classifier.update_labels([LabelSpec("delivery", group="orders")])
+    classifier.save(own_folder)
+    await reloaded(running, 1)
+    assert await answer() == ("delivery", "orders")
+    await Classifier.rollback(own_folder)
+    await reloaded(running, 2)
+    assert (await answer(), len(running.models.opened)) == (("shipping", None), 1)
 
 
 async def test_a_reload_reads_long_texts_as_the_new_folder_says(serve, own_folder):

@@ -18,7 +18,7 @@ from ucpof.training.saving import read_folder, write_folder
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
 def edit_manifest(folder, change):

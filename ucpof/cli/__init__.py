@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 _COMMANDS = (
     *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
-    *("suggest", "review", "add", "refit", "serve", "export", "audit", "prompt"),
+    *("suggest", "review", "add", "refit", "labels", "history", "rollback", "compare"),
+    *("serve", "export", "audit", "prompt"),
 )
 
 

@@ -50,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
         )
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The notes say the same.
         notes = complete(lambda progress: work(dry_run=args.dry_run, progress=progress), classifier)
-    if classifier.fitted is not before:
+    if classifier.fitted is not before or (
+        args.remove and not args.dry_run
+    ):  # An earlier version may have them.
         classifier.save(args.folder, with_overrides=False)
     console.show(notes)
     if not (args.remove or args.hold_out) and table.drawn and not classifier.fitted.data.other_texts.held_out:

@@ -96,6 +96,8 @@ def _classify_text(classifier: "Classifier", args: argparse.Namespace) -> int:
         )
         name = confidence_name(prediction.calibrated).capitalize()
         say(", ".join([f"{name} {prediction.confidence:.1%}", *marks]) + ".")
+        if prediction.group:
+            say(f"Group {prediction.group}, with a confidence of {prediction.group_confidence:.1%}.")
     return 0
 
 

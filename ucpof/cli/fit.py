@@ -35,7 +35,7 @@ def add_parser(commands: Commands) -> None:
     )
     add_set_option(parser, "shots.count=5")
     parser.add_argument(
-        "--labels", metavar="FILE", help="labels, names and descriptions; alone, it is zero-shot"
+        "--labels", metavar="FILE", help="labels, names, descriptions and groups; alone, it is zero-shot"
     )
     parser.add_argument("--multi-label", action="store_true", help="a text can have several labels, or none")
     measured = parser.add_mutually_exclusive_group()

@@ -88,8 +88,9 @@ def _write_model_labels(classifier: "Classifier", args: argparse.Namespace) -> s
 
 def _show(info: "Info") -> None:
     if info.labels:
-        rows = [(str(label.label), f"{label.examples:,}") for label in info.labels]
-        console.show_table(("Label", "Examples"), rows)
+        width = 2 + any(label.group for label in info.labels)
+        rows = [(str(label.label), f"{label.examples:,}", label.group or "")[:width] for label in info.labels]
+        console.show_table(("Label", "Examples", "Group")[:width], rows)
         console.show("")
     held = {
         "examples": info.examples,

@@ -1,8 +1,10 @@
 """`ucpof refit`: fit a classifier again on its own examples, and say what that changed."""
 
 import argparse
+from contextlib import suppress
 from copy import copy
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ucpof.cli import console
 from ucpof.cli.files import add_unlabelled_option, complete, exit_status, read_unlabelled
@@ -15,6 +17,10 @@ from ucpof.cli.options import (
     overrides,
     table_options,
 )
+from ucpof.errors import FolderError
+
+if TYPE_CHECKING:
+    from ucpof import Classifier
 
 
 def add_parser(commands: Commands) -> None:
@@ -37,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from ucpof import Classifier
 
     classifier = Classifier.load(args.folder, open_backend=args.open_backend)
-    before, in_place = copy(classifier), args.out is None
+    (before, which), in_place = _last_fitted(args, classifier), args.out is None
     destination = classifier.claim(
         args.folder if in_place else args.out, overwrite=in_place or args.overwrite
     )
@@ -58,5 +64,17 @@ def run(args: argparse.Namespace) -> int:
     if not in_place:
         console.say(f"Saved the classifier in {args.out}.")
     console.show(summary)
-    console.show(complete(lambda progress: classifier.compare(before, progress=progress)))
+    console.show(complete(lambda progress: classifier.compare(before, progress=progress)).summary + which)
     return exit_status(classifier)
+
+
+def _last_fitted(args: argparse.Namespace, classifier: "Classifier") -> tuple["Classifier", str]:
+    """And a sentence that names it. A folder that has lost its versions is compared as it is."""
+    from ucpof import Classifier, history
+
+    with suppress(FolderError):
+        for version in reversed(history(args.folder) if classifier.fitted.staleness else ()):
+            if version.fitted:
+                last = Classifier.load(version.path, open_backend=args.open_backend)
+                return last, f" Before is version {version.number}, the last fitted one."
+    return copy(classifier), ""

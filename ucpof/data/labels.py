@@ -25,11 +25,16 @@ MAX_LABEL_CHARACTERS = 1_000
 
 @dataclass(frozen=True)
 class LabelSpec:
-    """A label, the words that the model scores for it (derived if empty), and what it means."""
+    """A label, the words that the model scores for it (derived if empty), what it means, and its group.
+
+    The `former` labels were renamed to it or merged into it, and are read as it.
+    """
 
     label: Label
     name: str = ""
     description: str = ""
+    group: str = ""
+    former: tuple[Label, ...] = ()
 
 
 def check_label(value: object, location: str) -> Label:
@@ -98,7 +103,10 @@ def derive_name(label: Label) -> str:
 
 
 class LabelFinder:
-    """Finds a label's position, also where another file spells it `"2"` for `2` or `Spam` for `spam`."""
+    """Finds a label's position, also where another file spells it `"2"` for `2` or `Spam` for `spam`.
+
+    A former label is found too, unless a present one has its name.
+    """
 
     def __init__(self, specs: Sequence[LabelSpec]) -> None:
         self._labels = [spec.label for spec in specs]
@@ -106,6 +114,8 @@ class LabelFinder:
         self._loose: dict[str, list[int]] = {}
         for position, spec in enumerate(specs):
             self._loose.setdefault(label_key(spec.label), []).append(position)
+        former = {label_key(label): [at] for at, spec in enumerate(specs) for label in spec.former}
+        self._loose = former | self._loose
 
     def find(self, label: Label) -> int | None:
         if label in self._exact:
@@ -173,7 +183,7 @@ def resolve_labels(
             found = finder.find(label)
             if found is None:
                 raise ConfigError(f"labels.{field}s: there is no label {label!r}. {finder.hint(label)}")
-            specs[found] = replace(specs[found], **{field: words})
+            specs[found] = LabelSpec(**vars(specs[found]) | {field: words})
 
     named: dict[str, LabelSpec] = {}
     for spec in specs:
@@ -183,7 +193,8 @@ def resolve_labels(
                 f"The labels {named[name].label!r} and {spec.label!r} have the same name, {name!r}, so the "
                 "model cannot tell them apart. Merge them, or give one another name under labels.names."
             )
-        named[name] = LabelSpec(spec.label, name, " ".join(spec.description.split()))
+        description, group = (" ".join(words.split()) for words in (spec.description, spec.group))
+        named[name] = replace(spec, name=name, description=description, group=group)
     if len({spec.label for spec in specs}) < len(specs):
         twice = next(a.label for i, a in enumerate(specs) if any(a.label == b.label for b in specs[:i]))
         raise InputError(f"The label {twice!r} is listed twice. List each label once.")

@@ -42,6 +42,9 @@ class Prediction:
     An empty set has `NO_LABEL`, and is an answer like any other.
 
     Unless it is `calibrated`, the confidence only ranks answers, and is no chance of being right.
+
+    Where labels have groups, `group` is that of `label`, and `group_confidence` the probability that the text
+    belongs to it under any of its labels. What has no group counts as one more, with the name None.
     """
 
     label: Label
@@ -57,10 +60,13 @@ class Prediction:
     labels: tuple[Label, ...] | None = None
     abstention_reason: Reason | None = None
     calibrated: bool = True
+    group: str | None = None
+    group_confidence: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values. JSON keys are strings, so those of `probabilities` are."""
-        return _plain(vars(self)) | {
+        absent = ("group", "group_confidence") * (self.group_confidence is None)
+        return _plain({name: value for name, value in vars(self).items() if name not in absent}) | {
             "probabilities": {str(label): p for label, p in self.probabilities.items()},
             "neighbors": [neighbor.to_dict() for neighbor in self.neighbors],
         }

@@ -13,6 +13,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label, members
 from ucpof.data.prediction import answer_of
 from ucpof.evaluation.automation import Automation, Bound, automation, supported_bounds
+from ucpof.evaluation.label_set import GroupMetrics, Merge, by_group, merges
 from ucpof.evaluation.results import Results, RowResult
 from ucpof.scoring import metrics
 from ucpof.scoring.arrays import Bools, Floats, Ints, to_mask
@@ -165,6 +166,9 @@ class Metrics(Quality):
     supported_bounds: tuple[Bound, ...]
     in_scope_accuracy: float | None
     calibrated: bool
+    group_accuracy: float | None
+    groups: tuple[GroupMetrics, ...]
+    merges: tuple[Merge, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as plain JSON values."""
@@ -177,6 +181,8 @@ def compute_metrics(answers: Results) -> Metrics:
     changes = metrics.Changes.between(columns.first == columns.truth, right)
     asked, labelled = columns.asked, columns.labelled
     in_scope = np.where([row.out_of_scope for row in answers.rows], 0, columns.confidence)
+    truths, final = [row.truth for row in answers.rows], [columns.labels[at] for at in columns.final]
+    group_accuracy, groups = by_group(truths, final, answers.groups)
     return Metrics(
         **vars(Quality.of(columns, columns.final)),
         texts=count,
@@ -209,6 +215,9 @@ def compute_metrics(answers: Results) -> Metrics:
         supported_bounds=supported_bounds(answers),
         in_scope_accuracy=_share(right[labelled]),
         calibrated=answers.rows[0].prediction.calibrated,
+        group_accuracy=group_accuracy,
+        groups=groups,
+        merges=merges(truths, [row.answer for row in answers.rows], answers.labels),
     )
 
 

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self, cast
 
 from ucpof.data.counting import as_counted
+from ucpof.data.groups import Groups
 from ucpof.data.labels import NO_LABEL, Label, Target, as_label
 from ucpof.data.measurements import FirstPass, HeadResult
 from ucpof.data.prediction import Neighbor, Prediction, answer_of
@@ -99,6 +100,7 @@ class Results:
     seconds: float | None = None
     overlap: int = 0
     replayed: bool = False
+    groups: Groups = field(default_factory=dict)
 
     def counted(self, predictions: Sequence[Prediction]) -> list[Target]:
         """What is compared with the truths, for a prediction a row."""
@@ -116,7 +118,7 @@ def replayed(fitted: Fitted) -> Results:
     for trace, prediction in zip(trace_set.traces, trace_set.replay(fitted.rules), strict=True):
         row = RowResult.of(trace.text, trace_set.target(trace), trace.first, prediction, scorer, fitted.rules)
         rows.append(replace(row, neighbors=trace.reflection.neighbors if trace.reflection else ()))
-    return Results(scorer.labels, tuple(rows), replayed=True)
+    return Results(scorer.labels, tuple(rows), replayed=True, groups=fitted.model.groups)
 
 
 async def served(
@@ -142,7 +144,7 @@ async def served(
     results = in_order(answer, rows, 2 * fitted.config.serving.concurrency)
     done = await collect("Evaluating", results, len(rows), progress)
     seconds = time.perf_counter() - pipeline.language_model.seconds - start
-    answers = Results(fitted.model.scorer.labels, tuple(done), seconds, overlap)
+    answers = Results(fitted.model.scorer.labels, tuple(done), seconds, overlap, groups=fitted.model.groups)
 
     for at in answers.confident_mistakes():
         found = await pipeline.index.nearest((await pipeline.query(rows[at].item)).vector, 3)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from ucpof.data.groups import with_group
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection
 from ucpof.data.prediction import Prediction
 from ucpof.data.texts import Item
@@ -87,7 +88,7 @@ class Pipeline:
     def _decide(self, query: Query, first: HeadResult, reflection: Reflection | None = None) -> Result:
         prediction = self.model.scorer.predict(first, reflection, self.model.rules)
         logger.debug("Classified a text: LSFU %s, %d tokens.", prediction.uncertainty, prediction.tokens)
-        return Result(prediction, query, first, reflection)
+        return Result(with_group(prediction, self.model.groups), query, first, reflection)
 
     @classmethod
     async def open(

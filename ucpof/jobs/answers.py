@@ -8,18 +8,22 @@ from ucpof.errors import InputError
 from ucpof.system.extras import import_extra
 from ucpof.tables.by_task import answer_columns
 from ucpof.tables.formats.parquet import arrow_type
-from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, name_key
+from ucpof.tables.names import GROUP_COLUMNS, PREDICTED_LABEL, PREDICTED_LABELS, name_key
 from ucpof.tables.schema import Schema
 from ucpof.tables.table import listing
 from ucpof.training.fitted import Fitted
 
-# The values of a task's `answer_columns` as plain JSON. One that is left out is empty.
+# The values of the `job_columns` as plain JSON. One that is left out is empty.
 AnswerFields = dict[str, Any]
 
 Key = TypeVar("Key")
 
 # Answers in the groups and the order in which they become ready.
 Batches = Generator[list[tuple[Key, AnswerFields]], None, None]
+
+
+def job_columns(fitted: Fitted) -> tuple[str, ...]:
+    return answer_columns(fitted.task) + GROUP_COLUMNS * bool(fitted.model.groups)
 
 
 def answered(prediction: Prediction) -> AnswerFields:
@@ -63,11 +67,11 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
     # Beside numbers, `NO_LABEL` makes a column one of text.
     answer = kind if fitted.task.has_one_answer and not fitted.model.head.answers_no_label else text
     types = {
-        **dict.fromkeys(("confidence", "uncertainty"), number),
         **dict.fromkeys(("reflected", "abstained", "truncated", "calibrated"), arrow.bool_()),
+        **dict.fromkeys(("confidence", "uncertainty", "group_confidence"), number),
         **{"neighbors": text if mixed else arrow.list_(neighbor), "tokens": arrow.int64(), "error": text},
         **dict.fromkeys(("predicted_label", "first_label"), answer),
-        "abstention_reason": text,
+        **dict.fromkeys(("abstention_reason", "group"), text),
         PREDICTED_LABELS: kind if mixed else arrow.list_(kind),
         "probabilities": arrow.struct(dict.fromkeys(map(str, fitted.model.classes), number))
         if labels
@@ -75,4 +79,4 @@ def arrow_types(fitted: Fitted) -> dict[str, Any]:
     }
     if not fitted.task.has_one_answer:
         types["neighbors"] = text
-    return {column: types[column] for column in answer_columns(fitted.task)}
+    return {column: types[column] for column in job_columns(fitted)}

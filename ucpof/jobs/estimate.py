@@ -34,7 +34,7 @@ class Estimate:
 
 def estimate(fitted: Fitted, path: str, options: TableOptions, prefix: str, notify: Notify) -> Estimate:
     with open_source(path) as source, open_pending_texts() as queue:
-        scan = scan_input(source, options, prefix, queue, notify, fitted.task)
+        scan = scan_input(source, options, prefix, queue, notify, fitted)
         fitted = fitted.for_batch(queue.texts())
         sample = queue.sample(max(SAMPLE_TEXTS, fitted.config.serving.concurrency))
     if not sample:

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
-from ucpof.jobs.answers import check_free
+from ucpof.jobs.answers import check_free, job_columns
 from ucpof.jobs.progress import row_progress
 from ucpof.tables import TableOptions
-from ucpof.tables.by_task import InputColumns, answer_columns, find_columns, read_item
+from ucpof.tables.by_task import InputColumns, find_columns, read_item
 from ucpof.tables.detect.columns import describe
 from ucpof.tables.limits import check_columns
 from ucpof.tables.options import Notify
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema
 from ucpof.tables.source import Source
-from ucpof.tasks import Task
+from ucpof.training.fitted import Fitted
 
 
 def item_key(item: Item) -> bytes:
@@ -89,10 +89,10 @@ class InputScan:
 
 
 def scan_input(
-    source: Source, options: TableOptions, prefix: str, queue: PendingTexts, notify: Notify, task: Task
+    source: Source, options: TableOptions, prefix: str, queue: PendingTexts, notify: Notify, fitted: Fitted
 ) -> InputScan:
     """Also puts the texts in `queue`."""
-    digest = source.digest()
+    digest, task = source.digest(), fitted.task
     rows = bad_rows = 0
     first_text = None
     with read_table(source, options, notify) as table:
@@ -110,6 +110,6 @@ def scan_input(
                     first_text = first_text or item.text
                 except InputError:
                     bad_rows += 1
-    check_free(schema.kinds, answer_columns(task), prefix, table.name, "--prefix")
+    check_free(schema.kinds, job_columns(fitted), prefix, table.name, "--prefix")
     notify(describe(table, rows, columns.texts, first_text))
     return InputScan(options, digest, columns, schema, rows, bad_rows, len(queue))

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
-from ucpof.jobs.answers import Batches, arrow_types, failed, located
+from ucpof.jobs.answers import Batches, arrow_types, failed, job_columns, located
 from ucpof.jobs.input_scan import InputScan, PendingTexts, item_key, open_pending_texts, scan_input
 from ucpof.jobs.journal import Journal, open_journal
 from ucpof.jobs.progress import row_progress, scoring_progress
 from ucpof.jobs.summary import Summary
 from ucpof.tables import TableOptions
-from ucpof.tables.by_task import answer_columns, read_item
+from ucpof.tables.by_task import read_item
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.reading import read_table
 from ucpof.tables.schema import Schema, Values
@@ -45,7 +45,7 @@ class Job:
         with open_journal(self.out) as journal:
             self._check_output(journal)
             with open_source(self.input) as source, open_pending_texts() as queue:
-                scan = scan_input(source, self.options, self.prefix, queue, self.notify, self.fitted.task)
+                scan = scan_input(source, self.options, self.prefix, queue, self.notify, self.fitted)
                 _match_checkpoint(journal, scan, self.fitted, restart=self.restart)
                 try:
                     self._score(runner, scan, queue, journal)
@@ -100,13 +100,12 @@ class Job:
                     answer = located(found, row.location)
                 summary.count(answer)
                 yield row.values | {
-                    self.prefix + column: answer.get(column) for column in answer_columns(self.fitted.task)
+                    self.prefix + column: answer.get(column) for column in job_columns(self.fitted)
                 }
 
     def _schema(self, scan: InputScan) -> Schema:
         kinds = (
-            scan.schema.kinds
-            | Schema.of(self.prefix + column for column in answer_columns(self.fitted.task)).kinds
+            scan.schema.kinds | Schema.of(self.prefix + column for column in job_columns(self.fitted)).kinds
         )
         types = arrow_types(self.fitted) if output_format(self.out) == "parquet" else {}
         added = {self.prefix + column: kind for column, kind in types.items()}

@@ -10,13 +10,13 @@ from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.inference.pipeline import Pipeline
 from ucpof.jobs.answering import answer_items
-from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed
+from ucpof.jobs.answers import AnswerFields, arrow_types, check_free, failed, job_columns
 from ucpof.jobs.input_scan import item_key
 from ucpof.system import blocking
 from ucpof.system.addresses import name_servers, named_servers
 from ucpof.system.extras import import_extra
 from ucpof.tables import Row
-from ucpof.tables.by_task import InputColumns, answer_columns, read_item
+from ucpof.tables.by_task import InputColumns, read_item
 from ucpof.tables.formats.parquet import arrow_array
 from ucpof.tables.table import listing
 from ucpof.training.fitted import Fitted
@@ -75,9 +75,7 @@ class _BatchClassifier:
                 f"The dataset has no column {listing(missing)}. Set {option} to one of "
                 f"{listing(table.column_names)}."
             )
-        check_free(
-            table.column_names, answer_columns(self.fitted.task), self.answer_prefix, "The dataset", "prefix"
-        )
+        check_free(table.column_names, job_columns(self.fitted), self.answer_prefix, "The dataset", "prefix")
         answers = self._answers(table.select(wanted).to_pylist())
         for column, kind in arrow_types(self.fitted).items():
             values = arrow_array([answer.get(column) for answer in answers], kind, column)

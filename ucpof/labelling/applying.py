@@ -29,6 +29,7 @@ async def apply_edit(
 
     The old pipeline keeps working. The two share their models and their limit, so close only the new one.
     """
+    before = edit.relabelled or before
     start = edit.erased or before
     after, rewords = _with_other_texts(start, edit.other_texts), _changes_prompts(edit, before)
     if not (rewords or edit.teaches(before)):
@@ -64,7 +65,7 @@ def _changes_prompts(edit: Edit, before: Fitted) -> bool:
 async def _with_new_head(
     after: Fitted, edit: Edit, before: Fitted, embedder: Embedder, progress: Progress
 ) -> Fitted:
-    model, config = before.model, _without_what_is_gone(before.config, edit)
+    model, config = before.model, without_what_is_gone(before.config, edit)
     config = config if model.encoder else pin_embedder(config, embedder)
     data = replace(after.data, examples=edit.examples, shots=edit.shots)
     reader = await asyncio.to_thread(reader_after_edit, before, edit.labels, data, embedder)
@@ -116,7 +117,7 @@ def _with_other_texts(fitted: Fitted, others: OtherTexts) -> Fitted:
     return replace(fitted, data=replace(fitted.data, other_texts=others), trace_set=trace_set)
 
 
-def _without_what_is_gone(config: Config, edit: Edit) -> Config:
+def without_what_is_gone(config: Config, edit: Edit) -> Config:
     """A refit would refuse settings that name a label or a shot that no longer exists."""
     finder, values = LabelFinder(edit.labels), config.model_dump()
     for field, table in values["labels"].items():

@@ -16,6 +16,7 @@ from ucpof.data.labels import (
     label_set,
     members,
     resolve_labels,
+    target_key,
 )
 from ucpof.data.texts import LabelledRow, normalize, text_hash
 from ucpof.errors import InputError
@@ -27,7 +28,8 @@ from ucpof.training.fitted import Fitted
 class Edit:
     """What a classifier would hold afterwards, and the change in words.
 
-    Where it removes texts, `erased` is the classifier without what it had measured or noted of them.
+    Where it removes texts, `erased` is the classifier without what it had measured or noted of them. Where
+    it changes labels, it starts from the `relabelled` one, whose answers are the same but for their names.
     """
 
     labels: tuple[LabelSpec, ...]
@@ -36,9 +38,11 @@ class Edit:
     other_texts: OtherTexts
     notes: list[str]
     erased: Fitted | None = None
+    relabelled: Fitted | None = None
 
     def changes(self, fitted: Fitted) -> bool:
-        return bool(self.erased) or self.teaches(fitted) or self.other_texts != fitted.data.other_texts
+        begun = bool(self.erased or self.relabelled)
+        return begun or self.teaches(fitted) or self.other_texts != fitted.data.other_texts
 
     def teaches(self, fitted: Fitted) -> bool:
         """Whether the head has to follow."""
@@ -82,7 +86,9 @@ def plan_adding(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
         close = get_close_matches(str(spec.label), known, n=1, cutoff=0.8)
         hint = f" If it is a misspelling of {close[0]!r}, correct the file and add it again." if close else ""
         notes.append(f"New label: {spec.label!r}.{hint}")
-    others = replace(fitted.data.other_texts, out_of_scope=tuple(marks))
+    others, again = fitted.data.other_texts, new.keys() | marked.keys()
+    aside = tuple(each for each in others.set_aside if normalize(each.text) not in again)
+    others = replace(others, out_of_scope=tuple(marks), set_aside=aside)
     return settle(fitted, labels, old | {text: new[text] for text in relabelled + added}, others, notes)
 
 
@@ -101,7 +107,7 @@ def _read(
 
 def refuse_new_labels(fitted: Fitted, rows: Sequence[LabelledRow], confirmed: Sequence[str]) -> None:
     """For a sheet, where a typo, a note or a spreadsheet's date is likelier than a new label."""
-    finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), []
+    finder, seen, found = LabelFinder(fitted.labels), set(map(label_key, confirmed)), list[str]()
     spellings = {label_key(spec.label): spec.label for spec in fitted.labels} | {"fits no label": NO_LABEL}
     dated = any(re.search(r"\d[-/.:]\d", key) for key in spellings)
     for typed, location in ((label, row.location) for row in rows for label in members(row.label)):
@@ -124,7 +130,7 @@ def with_kept_labels(
     fitted: Fitted, rows: Sequence[LabelledRow], covered: Collection[Label]
 ) -> list[LabelledRow]:
     """For rows that speak only of the `covered` labels: an example keeps its others."""
-    keys, labels = set(map(label_key, covered)), fitted.model.scorer.labels
+    keys, labels = target_key(LabelFinder(fitted.labels).spelt(tuple(covered))), fitted.model.scorer.labels
     old = {normalize(each.text): fitted.task.target(labels, each.label) for each in fitted.data.examples}
 
     def kept(text: str) -> list[Label]:

@@ -39,7 +39,7 @@ def plan_removing(fitted: Fitted, texts: Sequence[str]) -> Edit:
         sampled = (replace(each, fair=each.fair and each.origin not in lost) for each in others.sampled)
         others = replace(others, sampled=tuple(sampled))
     left = [*kept, *others.texts]
-    held = set(map(normalize, (*old, *before.texts, *_measured_texts(fitted))))
+    held = set(map(normalize, held_texts(fitted)))
     absent = sum(held.isdisjoint(pair) for pair in forms.items())
     notes = [f"Examples: {len(old) - len(kept):,} removed, {absent:,} not there."]
     notes += _notes(fitted, others, set(map(text_hash, texts)), left)
@@ -55,6 +55,8 @@ def _notes(fitted: Fitted, after: OtherTexts, hashes: set[str], left: Sequence[s
         yield f"Unlabelled texts: {count:,} removed."
     if count := len(before.taught) - len(after.taught):
         yield f"Model-labelled texts: {count:,} removed."
+    if count := len(before.set_aside) - len(after.set_aside):
+        yield f"Texts that were set aside: {count:,} removed."
     if count := len(before.sampled) - len(after.sampled):
         unfair = " The rest of their sample is no fair one now, and can support no error guarantee."
         yield f"Held-out rows: {count:,} removed.{unfair * bool(after.sampled)}"
@@ -67,7 +69,9 @@ def _notes(fitted: Fitted, after: OtherTexts, hashes: set[str], left: Sequence[s
         yield "What the fine-tuned embedder has learnt from them stays in its weights until you refit."
 
 
-def _measured_texts(fitted: Fitted) -> Iterator[str]:
+def held_texts(fitted: Fitted) -> Iterator[str]:
+    yield from (each.text for each in fitted.data.examples)
+    yield from fitted.data.other_texts.texts
     for trace in fitted.trace_set.traces:
         yield trace.text
         yield from (each.text for each in (trace.reflection.neighbors if trace.reflection else ()))

@@ -15,10 +15,10 @@ from ucpof.tables.detect.columns import describe
 from ucpof.tables.labels.label_cells import split_cells
 from ucpof.tables.labels.random_slice import RANDOM, Draw
 from ucpof.tables.names import (
-    ANSWER_COLUMNS,
     CHOICES_NAMES,
     PREDICTED_LABEL,
     PREDICTED_LABELS,
+    added_by_job,
     as_flag,
     name_key,
 )
@@ -185,6 +185,6 @@ def _labels(table: Table, rankings: Sequence[list[str]], answered: set[str], not
 
 
 def _own_columns(table: Table, rows: Iterable[Row], prefix: str) -> list[str]:
-    added = {prefix + name for name in (*ANSWER_COLUMNS, PREDICTED_LABELS)}
+    added = set(added_by_job(prefix, table.columns))
     every = dict.fromkeys([*table.columns, *(column for row in rows for column in row.values)])
     return [column for column in every if column not in added]

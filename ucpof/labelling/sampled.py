@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ucpof.data.counting import are_right
-from ucpof.data.labels import LabelFinder, as_label
+from ucpof.data.labels import LabelFinder, as_label, label_key, members
 from ucpof.data.texts import LabelledRow, check_text, text_hash
 from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_new_labels
+from ucpof.labelling.relabelling import released
+from ucpof.labelling.splitting import plan_splitting
 from ucpof.scoring.metrics import wilson
 from ucpof.tables import Labelled
 from ucpof.tables.labels.random_slice import Draw, RandomRow, check_whole, missing_rows
@@ -48,11 +50,27 @@ def plan_rows(
     new_labels: Sequence[str],
 ) -> Edit:
     """For `rows` from a program, or from a `table`, which may be a filled-in sheet."""
+    if table and table.split is not None and not hold_out:
+        return plan_splitting(fitted, rows, table.split)
+    typed = {label_key(label): label for row in rows for label in members(row.label)}
+    fitted = released(fitted, [label for label in new_labels if label_key(label) in typed])
     if table and is_reviewed(table.label_column):
         refuse_new_labels(fitted, rows, new_labels)
     drawn = table.drawn if table else _as_random_rows(rows) if hold_out else []
-    edit = plan_sheet(fitted, rows, drawn, hold_out=hold_out)
-    return replace(edit, notes=[*error_rates(drawn), *edit.notes])
+    edit, finder = plan_sheet(fitted, rows, drawn, hold_out=hold_out), LabelFinder(fitted.labels)
+    former = [
+        f"{label!r} is read as {now!r}, which it has become."
+        for key, label in typed.items()
+        if finder.find(label) is not None and label_key(now := as_label(finder.spelt(label))) != key
+    ]
+    return replace(edit, notes=[*error_rates([_spelt(row, finder) for row in drawn]), *edit.notes, *former])
+
+
+def _spelt(row: RandomRow, finder: LabelFinder) -> RandomRow:
+    """A sheet's guess may be from before a label was renamed."""
+    labelled = row.labelled and row.labelled._replace(label=finder.spelt(row.labelled.label))
+    guess = finder.spelt(row.guess) if row.guess else row.guess
+    return row._replace(guess=guess if isinstance(guess, tuple) else str(guess), labelled=labelled)
 
 
 def _as_random_rows(rows: Sequence[LabelledRow]) -> list[RandomRow]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ucpof.config import Config
+from ucpof.data.groups import Groups, groups_of
 from ucpof.data.labels import NO_LABEL, Label, LabelSpec
 from ucpof.errors import BackendError
 from ucpof.model.embedder import NO_VECTOR, Embedder, FineTunedWeights
@@ -87,6 +88,10 @@ class Model:
     @cached_property
     def rules(self) -> Rules:
         return Rules(self.calibration, self.llm.policy if self.llm else None)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return groups_of(self.labels)
 
     @property
     def classes(self) -> tuple[Label, ...]:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import count
@@ -12,47 +12,66 @@ from pathlib import Path
 from typing import Self
 
 from ucpof.errors import FolderError
+from ucpof.storage.archive import ARCHIVE, Archive, read_part, split_version
 from ucpof.storage.folder_format import MANIFEST, PART, Built, decode, encode, plain_files, plain_name
 from ucpof.storage.migrations import Parts
 from ucpof.system.files import write_atomically
 
 _LOCK = ".ucpof-lock"
+# Under the folder's lock, it is given the versions so far and the new manifest, to add that to them.
+Keep = Callable[[Archive, bytes], None]
 
 
 def read_parts(path: str | os.PathLike[str], build: Callable[[Parts], Built]) -> tuple[Built, bytes]:
-    """What `build` makes of the folder's parts, and the manifest that listed them."""
-    folder = Path(path).expanduser()
+    """What `build` makes of the parts of a folder or of `DIR@VERSION`, and the manifest that listed them."""
+    folder, version = split_version(path)
     with _explained(folder, "read"):
-        if not folder.is_dir():
-            problem = "is a file" if folder.exists() else "does not exist"
-            raise FolderError(f"{folder} {problem}. Give the folder that a classifier was saved in.")
-        if not (folder / MANIFEST).is_file():
-            raise FolderError(f"{folder} holds no classifier: {MANIFEST} is missing.")
         while True:
-            manifest = (folder / MANIFEST).read_bytes()
+            manifest = newest = _manifest(folder)
+            if version is not None:
+                manifest = Archive.of(folder, newest).find(version).manifest.encode()
             try:
-                return decode(manifest, partial(_read_part, folder), build), manifest
+                return decode(manifest, partial(read_part, folder), build), manifest
             except FileNotFoundError as error:
                 problem = f"is damaged: {Path(error.filename).name} is missing. Restore it from a copy"
             except ValueError as error:
                 problem = str(error)
-            if manifest == (folder / MANIFEST).read_bytes():  # Otherwise it was saved anew meanwhile.
-                raise FolderError(f"{folder} {problem}.")
+            if newest == (folder / MANIFEST).read_bytes():  # Otherwise it was saved anew meanwhile.
+                raise FolderError(f"{Path(path).expanduser()} {problem}.")
 
 
-def _read_part(folder: Path, name: str) -> bytes:
-    """A part has its checksum for a name until the save ends, and after a save that was cut short."""
-    try:
-        return (folder / name).read_bytes()
-    except FileNotFoundError:
-        return (folder / plain_name(name)).read_bytes()
+def read_archive(path: str | os.PathLike[str]) -> Archive:
+    folder = _whole_folder(path)
+    with _explained(folder, "read"):
+        return Archive.of(folder, _manifest(folder))
 
 
-def write_parts(parts: Parts, path: str | os.PathLike[str], replacing: bytes | None = None) -> bytes:
+def _manifest(folder: Path) -> bytes:
+    if not folder.is_dir():
+        problem = "is a file" if folder.exists() else "does not exist"
+        raise FolderError(f"{folder} {problem}. Give the folder that a classifier was saved in.")
+    if not (folder / MANIFEST).is_file():
+        raise FolderError(f"{folder} holds no classifier: {MANIFEST} is missing.")
+    return (folder / MANIFEST).read_bytes()
+
+
+def _whole_folder(path: str | os.PathLike[str]) -> Path:
+    folder, version = split_version(path)
+    if version is not None:
+        raise FolderError(
+            f"{os.fspath(path)} is one version of {folder}, and cannot be changed. Name the folder alone, "
+            "and roll back first if you want to go on from that version."
+        )
+    return folder
+
+
+def write_parts(
+    parts: Parts, path: str | os.PathLike[str], keep: Keep, replacing: bytes | None = None
+) -> bytes:
     """Returns the new manifest. Given the one that it is `replacing`, it refuses to replace any other."""
     folder, files = Path(path).expanduser(), encode(parts)
     if not _write(
-        files, folder, lambda there: replacing is None or read_manifest(there) in (None, replacing)
+        files, folder, keep, lambda there: replacing is None or read_manifest(there) in (None, replacing)
     ):
         raise FolderError(
             f"Another program changed {folder} after this classifier was read from it, so nothing was "
@@ -77,16 +96,16 @@ class Destination:
         check_writable(path)
         return cls(Path(path).expanduser(), manifest)
 
-    def write(self, parts: Parts) -> bytes:
+    def write(self, parts: Parts, keep: Keep) -> bytes:
         """Where another classifier was saved there meanwhile, it saves beside that one and raises."""
         folder, files = self.path, encode(parts)
-        if _write(files, folder, lambda there: read_manifest(there) in (None, self.manifest)):
+        if _write(files, folder, keep, lambda there: read_manifest(there) in (None, self.manifest)):
             return files[MANIFEST]
         problem = f"Another command saved a classifier in {folder} meanwhile, and that one was kept."
         try:
             for spare in (Path(f"{folder.resolve()}-{number}") for number in count(2)):
                 if not spare.exists() and _write(
-                    files, spare, lambda there: not holds_classifier(there), like=folder
+                    files, spare, keep, lambda there: not holds_classifier(there), like=folder
                 ):
                     break
         except FolderError as error:
@@ -104,7 +123,11 @@ def read_manifest(path: str | os.PathLike[str]) -> bytes | None:
 
 
 def _write(
-    files: dict[str, bytes], folder: Path, may_write: Callable[[Path], bool], like: Path | None = None
+    files: dict[str, bytes],
+    folder: Path,
+    keep: Keep,
+    may_write: Callable[[Path], bool],
+    like: Path | None = None,
 ) -> bool:
     """Asks `may_write` under the folder's lock, and returns its answer. It is as private as `like`."""
     from filelock import FileLock
@@ -115,7 +138,9 @@ def _write(
         with FileLock(folder / _LOCK):
             if not may_write(folder):
                 return False
-            _replace_files(folder, files, strictest_mode(like or folder))
+            archive = Archive.of(folder, read_manifest(folder), lenient=True)
+            keep(archive, files[MANIFEST])
+            _replace_files(folder, files, archive, strictest_mode(like or folder))
     return True
 
 
@@ -126,23 +151,23 @@ def strictest_mode(folder: Path) -> int | None:
     return reduce(and_, modes) | 0o600 if modes else None
 
 
-def _replace_files(folder: Path, files: dict[str, bytes], mode: int | None) -> None:
-    claimed, kept = plain_files(read_manifest(folder) or b""), {_LOCK, *map(plain_name, files)}
+def _replace_files(folder: Path, files: dict[str, bytes], archive: Archive, mode: int | None) -> None:
+    claimed, kept = plain_files(read_manifest(folder) or b""), {_LOCK, ARCHIVE, *map(plain_name, files)}
     for name in plain_files(files[MANIFEST]):
         if name not in claimed and (folder / name).exists():
             raise FolderError(f"{folder} holds a {name} that is not its classifier's. Move that away.")
     written = []
     for name, content in files.items():
+        if name == MANIFEST:
+            archive.write(mode)
         if not (file := folder / plain_name(name)).is_file() or file.read_bytes() != content:
             write_atomically(folder / name, content, mode)
             written.append(name)
     for name in written:
         if name != plain_name(name):
             (folder / name).replace(folder / plain_name(name))
-    for file in folder.iterdir():
-        if (_is_ours(file.name) or file.name in claimed) and file.name not in kept:
-            with suppress(OSError):
-                file.unlink()
+    own = (file for file in folder.iterdir() if _is_ours(file.name) or file.name in claimed)
+    archive.take([file for file in own if file.name not in kept])
 
 
 def holds_classifier(path: str | os.PathLike[str]) -> bool:
@@ -151,7 +176,7 @@ def holds_classifier(path: str | os.PathLike[str]) -> bool:
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Cheap enough to ask before fitting, so that no model time is lost to a wrong path."""
-    folder = Path(path).expanduser()
+    folder = _whole_folder(path)
     with _explained(folder, "written"):
         existing = next(location for location in (folder, *folder.absolute().parents) if location.exists())
         if not existing.is_dir():

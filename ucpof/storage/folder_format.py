@@ -44,6 +44,11 @@ def plain_files(manifest: bytes) -> list[str]:
     ]
 
 
+def part_names(manifest: bytes) -> list[str]:
+    """Of the files that a manifest lists, even a damaged one."""
+    return re.findall(r'"([a-z_]+-[0-9a-f]{16}\.[a-z]+)"', manifest.decode(errors="replace"))
+
+
 def encode(parts: Parts) -> dict[str, bytes]:
     """Each file's name and content. The manifest comes last, and holds the part `classifier`."""
     names, files = {}, {}

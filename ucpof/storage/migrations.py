@@ -118,6 +118,7 @@ def _folder_to_5(parts: Parts) -> None:
         },
     }
     parts["shots"] = manifest.pop("shots")
+    parts["other_texts"]["set_aside"] = []
     _keep_validation_rows(parts)
     _without_unused_scores(parts["traces"])
     _no_label_as_last_class(parts)

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 PREDICTED_LABEL, PREDICTED_LABELS = "predicted_label", "predicted_labels"
 CORRECT_LABEL = "correct_label"
 RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE = "runner_up_label", "review_reason", "review_sample"
+SPLIT_FROM, PROPOSED_LABEL = "split_from", "proposed_label"
 ANSWER_COLUMNS = (
     PREDICTED_LABEL,
     "confidence",
@@ -23,6 +24,7 @@ ANSWER_COLUMNS = (
     "abstention_reason",
     "calibrated",
 )
+GROUP_COLUMNS = "group", "group_confidence"
 
 STANDARD_TEXT_NAMES = ("text", "texts", "sentence", "utterance")
 TEXT_NAMES = frozenset(STANDARD_TEXT_NAMES) | {
@@ -97,13 +99,14 @@ def answer_columns(columns: Iterable[str]) -> set[str]:
     """The names that `classify`, `review` or `suggest` may have added to a table with these columns."""
     keys = [name_key(column).replace(" ", "_") for column in columns]
     prefixes = [key.removesuffix(PREDICTED_LABEL) for key in keys if key.endswith(PREDICTED_LABEL)]
-    sheet = [RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE] if CORRECT_LABEL in keys else []
-    return set(
-        map(
-            name_key,
-            [*sheet, *(prefix + name for prefix in prefixes for name in (*ANSWER_COLUMNS, PREDICTED_LABELS))],
-        )
-    )
+    sheet = [RUNNER_UP, REVIEW_REASON, REVIEW_SAMPLE, SPLIT_FROM, PROPOSED_LABEL] * (CORRECT_LABEL in keys)
+    return set(map(name_key, [*sheet, *(name for prefix in prefixes for name in added_by_job(prefix, keys))]))
+
+
+def added_by_job(prefix: str, columns: Collection[str]) -> list[str]:
+    """A column called `group` is the user's own, unless its confidence is there too."""
+    groups = GROUP_COLUMNS * (prefix + GROUP_COLUMNS[1] in columns)
+    return [prefix + name for name in (*ANSWER_COLUMNS, PREDICTED_LABELS, *groups)]
 
 
 def is_reviewed(column: str) -> bool:

@@ -57,6 +57,14 @@ class ModelLabel:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """A label that a person gave, and that a rollback took out. Nothing learns from it."""
+
+    text: str
+    label: Target
+
+
+@dataclass(frozen=True)
 class OtherTexts:
     """The texts that a classifier keeps beside its examples. None is ever a shot or a neighbor.
 
@@ -74,6 +82,7 @@ class OtherTexts:
     taught: tuple[ModelLabel, ...] = ()
     asked: int = 0
     shown: tuple[str, ...] = ()
+    set_aside: tuple[SetAside, ...] = ()
 
     @property
     def learnt(self) -> tuple[tuple[str, ...], ...]:

@@ -197,9 +197,10 @@ class Fitted(Record):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Also changes with what abstains."""
-        rule = self.model.calibration.abstention
-        return digest(self.answers_fingerprint, [rule.confidence, rule.centroid_similarity] if rule else None)
+        """Also changes with what abstains, and with the groups."""
+        rule, groups = self.model.calibration.abstention, list(self.model.groups.items())
+        limits = [rule.confidence, rule.centroid_similarity] if rule else None
+        return digest(self.answers_fingerprint, limits, *[groups] * bool(groups))
 
     @property
     def valid_audits(self) -> Audits:

@@ -13,6 +13,7 @@ class LabelInfo:
     name: str
     description: str
     examples: int
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Info:
         return cls(
             task=fitted.task.name,
             labels=tuple(
-                LabelInfo(spec.label, spec.name, spec.description, counts[at])
+                LabelInfo(spec.label, spec.name, spec.description, counts[at], spec.group or None)
                 for at, spec in enumerate(fitted.labels)
             ),
             examples=len(fitted.data.counted),

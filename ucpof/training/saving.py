@@ -21,6 +21,7 @@ from ucpof.storage.values import build, dump
 from ucpof.tasks import SavedTask
 from ucpof.training.data import History, Omitted, OtherTexts, TrainingData
 from ucpof.training.fitted import Fitted, Record
+from ucpof.training.keeping import Erase, Keeping
 from ucpof.training.trace_set import TraceSet
 
 if TYPE_CHECKING:
@@ -62,11 +63,21 @@ def read_folder(path: str | os.PathLike[str], open_backend: "OpenBackend | None"
 
 
 def write_folder(
-    fitted: Fitted, path: str | os.PathLike[str] | Destination, replacing: bytes | None = None
+    fitted: Fitted,
+    path: str | os.PathLike[str] | Destination,
+    replacing: bytes | None = None,
+    *,
+    change: str = "",
+    erase: Erase | None = None,
 ) -> bytes:
-    """As `write_parts`."""
-    parts = _to_parts(fitted)
-    return path.write(parts) if isinstance(path, Destination) else write_parts(parts, path, replacing)
+    """As `write_parts`. A new export keeps none of the folder's versions, which may hold texts."""
+    parts, afresh = _to_parts(fitted), isinstance(path, Destination) and bool(fitted.model.exported)
+    keep = Keeping(fitted, _from_parts, _to_parts, change, erase, afresh)
+    return (
+        path.write(parts, keep)
+        if isinstance(path, Destination)
+        else write_parts(parts, path, keep, replacing)
+    )
 
 
 def _to_parts(fitted: Fitted) -> Parts:

@@ -75,6 +75,11 @@ def by_label(metrics: Metrics) -> TextTable:
     return TextTable(["label", "texts", "precision", "recall", "F1"], rows)
 
 
+def by_group(metrics: Metrics) -> TextTable:
+    rows = [[e.group, f"{e.texts:,}", percent(e.precision), percent(e.recall)] for e in metrics.groups]
+    return TextTable(["group", "texts", "precision", "recall"], rows)
+
+
 def automation(metrics: Metrics) -> TextTable:
     rows = [
         [
@@ -124,6 +129,10 @@ def others_right(metrics: Metrics) -> str:
 
 def outcomes(metrics: Metrics) -> dict[str, str]:
     found = {}
+    if metrics.groups:
+        found["Groups"] = f"{percent(metrics.group_accuracy)} of texts get the right group"
+    if pairs_to_merge := [f"{each.labels[0]!r} and {each.labels[1]!r}" for each in metrics.merges[:5]]:
+        found["Often confused, so perhaps one label"] = "; ".join(pairs_to_merge)
     if metrics.abstention_rate:
         found["Abstention"] = f"{percent(metrics.abstention_rate)} of texts; {accepted_errors(metrics)}"
     if supported := [each for each in metrics.supported_bounds if each.coverage]:
@@ -161,7 +170,11 @@ def internals(metrics: Metrics, fitted: Fitted) -> dict[str, str]:
 
 
 def in_words(metrics: Metrics, fitted: Fitted) -> list[TextTable | str]:
-    tables = [each for each in (by_label(metrics), automation(metrics), stages(metrics)) if each.rows]
+    tables = [
+        each
+        for each in (by_label(metrics), by_group(metrics), automation(metrics), stages(metrics))
+        if each.rows
+    ]
     facts = outcomes(metrics) | internals(metrics, fitted)
     lines = [f"{name}: {fact}." for name, fact in facts.items()]
     return [*(part for table in tables for part in (table, "")), *lines]

@@ -10,7 +10,7 @@ from ucpof.data.labels import Label, fits_no_label, label_key
 from ucpof.errors import InputError
 from ucpof.tables.detect.columns import describe, find_column, find_text_columns, head_values, row_text
 from ucpof.tables.detect.label_columns import find_label_columns
-from ucpof.tables.names import LABEL_NAMES, REVIEW_REASON, as_flag, is_reviewed, name_key
+from ucpof.tables.names import LABEL_NAMES, REVIEW_REASON, SPLIT_FROM, as_flag, is_reviewed, name_key
 from ucpof.tables.nested import parsed
 from ucpof.tables.options import Notify, TableOptions
 from ucpof.tables.reading import open_table
@@ -47,6 +47,13 @@ class LabelRows:
     def picked(self) -> bool:
         """Whether it is a sheet that says why each row is on it."""
         return bool(self.sheet) and name_key(REVIEW_REASON) in map(name_key, self.table.columns)
+
+    @property
+    def split(self) -> Label | None:
+        """The label that it is a sheet for splitting."""
+        columns = [column for column in self.table.columns if name_key(column) == name_key(SPLIT_FROM)]
+        cells = (row.get(column) for column in columns for row in self.sheet)
+        return next((cell for cell in cells if not is_blank(cell)), None)
 
     def named(self, lists: list[list[Label]], known: Sequence[Label], notify: Notify) -> list[list[Label]]:
         """With labels in place of vectors of 0 and 1, and of the numbers that the file has names for."""

@@ -1,4 +1,4 @@
-"""Reads a list of labels, with names and descriptions where it has them."""
+"""Reads a list of labels, with names, descriptions and groups where it has them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ucpof.tables.reading import read_table
 from ucpof.tables.source import Source, StrPath, open_source
 from ucpof.tables.table import Row, Table, excerpt, is_blank, listing
 
-_FIELDS = ("label", "name", "description")
+_FIELDS = ("label", "name", "description", "group")
 _ALIASES = dict.fromkeys(LABEL_NAMES, "label") | {field: field for field in _FIELDS}
 _ALIASES |= {"label name": "name", "definition": "description"}
 
@@ -47,7 +47,7 @@ def _header_options(source: Source) -> TableOptions:
 
 
 def _entries(table: Table) -> Iterator[Row]:
-    """The rows, with their values under `label`, `name` and `description`."""
+    """The rows, with their values under the names in `_FIELDS`."""
     fields = _fields(table)
     if _is_mapping(table):
         for label, value in table.head[0].values.items():
@@ -56,8 +56,8 @@ def _entries(table: Table) -> Iterator[Row]:
     for row in table:
         if not row.problem and "label" not in fields.values():
             raise InputError(
-                f"{table.name} needs a column called 'label', and may have 'name' and 'description'. "
-                f"Its columns are {listing(table.columns)}."
+                f"{table.name} needs a column called 'label', and may have 'name', 'description' and "
+                f"'group'. Its columns are {listing(table.columns)}."
             )
         values = {field: row.values[column] for column, field in fields.items() if column in row.values}
         yield replace(row, values=values)
@@ -68,7 +68,7 @@ def _is_mapping(table: Table) -> bool:
     if len(table.head) != 1 or table.head[0].problem or not table.columns:
         return False
     keys = [name_key(column) for column in table.columns]
-    return keys[0] not in (*_FIELDS, "text", name_key(unnamed(0))) and "label" not in keys
+    return keys[0] not in (*_FIELDS[:3], "text", name_key(unnamed(0))) and "label" not in keys
 
 
 def _mapped(label: str, value: Any, location: str) -> Iterator[Row]:
@@ -82,7 +82,7 @@ def _mapped(label: str, value: Any, location: str) -> Iterator[Row]:
 
 
 def _fields(table: Table) -> dict[str, str]:
-    """Each column's meaning. Without a header they are the label, its name and its description."""
+    """Each column's meaning. Without a header they are the `_FIELDS`, in order."""
     columns = table.columns
     if len(columns) == 1:
         return {columns[0]: "label"}
@@ -107,7 +107,8 @@ def _spec(row: Row) -> LabelSpec:
     words = []
     for field in _FIELDS[1:]:
         value = row.values.get(field)
-        if not isinstance(value, str) and not is_blank(value):
+        if not isinstance(value, str | int if field == "group" else str) and not is_blank(value):
             raise InputError(f"{row.location}: a label's {field} must be text, not {excerpt(value)}.")
         words.append("" if is_blank(value) else str(value).replace("\0", "").strip())
-    return LabelSpec(label.strip() if isinstance(label, str) else label, *words)
+    name, description, group = words
+    return LabelSpec(label.strip() if isinstance(label, str) else label, name, description, group)

@@ -26,7 +26,7 @@ class Labelled:
 
     `drawn` is the random slice of a sheet, with the rows that have no label. A sheet's other rows were
     `picked`. `left_out` rows of the file are not among `rows`. A multi-label table with a 0 or 1 for each
-    label says nothing of other labels: `covers` then has those that it speaks of.
+    label says nothing of other labels: `covers` then has those that it speaks of. A sheet may `split` one.
     """
 
     rows: list[LabelledRow]
@@ -36,6 +36,7 @@ class Labelled:
     covers: tuple[Label, ...] | None = None
     picked: bool = False
     left_out: int = 0
+    split: Label | None = None
 
 
 def read_labelled(
@@ -55,7 +56,9 @@ def read_labelled(
     notify(found.describe())
     notify(describe_labels(labels, found.columns))
     drawn = read_slice(found.table, found.sheet, rows)
-    return Labelled(rows, found.text_columns, found.column, drawn, None, found.picked, found.left_out)
+    return Labelled(
+        rows, found.text_columns, found.column, drawn, None, found.picked, found.left_out, found.split
+    )
 
 
 def _only_label(found: LabelRows, at: int, labels: Sequence[Label]) -> Label:

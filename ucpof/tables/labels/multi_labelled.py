@@ -49,7 +49,9 @@ def read_multi_labelled(
             f"{found.table.name} says nothing of {listing(silent)}. Where it is added, examples keep those "
             "labels. Any other text counts as without them."
         )
-    return Labelled(rows, found.text_columns, column, drawn, covered, found.picked, found.left_out)
+    return Labelled(
+        rows, found.text_columns, column, drawn, covered, found.picked, found.left_out, found.split
+    )
 
 
 def _without_mark(labels: list[Label], location: str) -> list[Label]:
