@@ -27,6 +27,8 @@ from ucpof.labelling.sheet import Sheet
 from ucpof.labelling.suggestions import Suggestion
 from ucpof.system import blocking
 from ucpof.tables.table import is_blank
+from ucpof.traffic.discovery import Discovery, discover
+from ucpof.traffic.trends import Trends, trends
 from ucpof.training.fitted import Fitted
 from ucpof.training.tuning import Tuning
 
@@ -56,10 +58,7 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, *, unlabelled: Any = ()) -> Self:
         """`unlabelled` are texts like those to come, in any form that X may have, to self-train on."""
-        config = self.config if isinstance(self.config, Config) else Config.load(self.config)
-        if not config.text.columns and len(getattr(X, "columns", ())) > 1:
-            config = config.updated({"text.columns": [str(name) for name in X.columns]})
-        config = config.updated(self.overrides or {})
+        config = self._settings(X)
         form, (labels, several) = config.text.form(), _labels(y)
         texts, pool = _texts(X, form), _texts(unlabelled, form, "unlabelled")
         work = Classifier.fit(
@@ -120,6 +119,17 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The texts that are most worth labelling next. Each has its position in X as `index`."""
         texts = _texts(X, self._form)
         return blocking.wait(self._classifier.suggest(texts, limit, random_share=random_share, seed=seed))
+
+    def discover(self, X: Any, count: int | None = None) -> Discovery:
+        """As `ucpof.discover`. It needs no fit, and after one it looks only at what that does not cover."""
+        classifier, config = self._if_fitted(X)
+        texts = _texts(X, (classifier.config if classifier else config).text.form())
+        return blocking.wait(discover(texts, count, classifier=classifier, config=config))
+
+    def trends(self, answers: str | os.PathLike[str], **options: Any) -> Trends:
+        """As `ucpof.trends`. It needs a fit only to test for drift."""
+        classifier, config = self._if_fitted(())
+        return blocking.wait(trends(answers, classifier, config=config, **options))
 
     def add(self, X: Any, y: Any) -> Self:
         """Add or relabel examples without a new fit. That voids an error guarantee, with a warning."""
@@ -206,6 +216,15 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def _form(self) -> TextForm:
         return self._classifier.fitted.task.form
+
+    def _settings(self, X: Any, preset: str | None = None) -> Config:
+        config = self.config if isinstance(self.config, Config) else Config.load(self.config or preset)
+        if not config.text.columns and len(getattr(X, "columns", ())) > 1:
+            config = config.updated({"text.columns": [str(name) for name in X.columns]})
+        return config.updated(self.overrides or {})
+
+    def _if_fitted(self, X: Any) -> tuple[Classifier | None, Config]:
+        return self._classifier if hasattr(self, "_held") else None, self._settings(X, "fast")
 
     def _adopt(self, classifier: Classifier) -> Self:
         self._held = _Held(classifier)

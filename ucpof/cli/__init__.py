@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _COMMANDS = (
     *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
     *("suggest", "review", "add", "refit", "labels", "history", "rollback", "compare"),
-    *("serve", "export", "audit", "prompt"),
+    *("discover", "trends", "serve", "export", "audit", "prompt"),
 )
 
 

@@ -5,7 +5,7 @@ import logging
 
 from ucpof.cli import options
 from ucpof.service import require_extra
-from ucpof.service.limits import Limits
+from ucpof.service.limits import MAX_LOG_BYTES, Limits
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -23,6 +23,13 @@ def add_parser(commands: options.Commands) -> None:
         ("--max-body-bytes", options.count, Limits.max_body_bytes, "N", "the largest body of a request"),
         ("--timeout", float, Limits.timeout, "SECONDS", "a request's deadline, waiting included"),
         ("--drain", _seconds, 3, "SECONDS", "how long it still takes requests after SIGTERM"),
+        (
+            "--max-log-bytes",
+            options.count,
+            MAX_LOG_BYTES,
+            "N",
+            "the size at which --log drops its older half",
+        ),
     ):
         parser.add_argument(
             flag, type=kind, default=default, metavar=metavar, help=f"{meaning} (default: %(default)d)"
@@ -33,6 +40,7 @@ def add_parser(commands: options.Commands) -> None:
     parser.add_argument(
         "--show-examples", action="store_true", help="let clients read the classifier's examples"
     )
+    parser.add_argument("--log", metavar="FILE.jsonl", help="keep the texts and their answers in this file")
     options.add_set_option(parser)
     parser.set_defaults(run=run)
 
@@ -54,12 +62,14 @@ def run(args: argparse.Namespace) -> int:
     from ucpof.service import server
     from ucpof.service.access import Access
     from ucpof.service.app import Service
+    from ucpof.service.log import TrafficLog
     from ucpof.service.reloader import Reloader
 
     limits = Limits(args.max_texts, args.max_body_bytes, args.timeout)
     overrides, collect = options.overrides(args), server.collect_and_freeze
     reloader = Reloader(args.folder, overrides, limits.timeout, args.open_backend, collect)
-    service = Service(reloader, limits, Access(args.public, args.show_examples))
+    log = None if args.log is None else TrafficLog(args.log, args.max_log_bytes)
+    service = Service(reloader, limits, Access(args.public, args.show_examples), log)
 
     logger, handler = logging.getLogger("ucpof.service"), logging.StreamHandler()
     handler.addFilter(lambda record: record.levelno < logging.WARNING)  # The console shows the others.

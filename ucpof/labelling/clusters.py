@@ -26,7 +26,7 @@ from ucpof.scoring.arrays import Ints, Vectors
 MAX_SAMPLE, MAX_COUNT = 4000, 500
 # Unless told, it makes as many clusters as a person can review, of so many texts or more on average.
 MIN_CHOSEN, MAX_CHOSEN, _TEXTS_EACH = 4, 30, 8
-_NEIGHBORS, _WORDS_WEIGHT, _SHRINKAGE, _MIN_DIRECTIONS = 14, 0.15, 0.7, 32
+NEIGHBORS, _WORDS_WEIGHT, _SHRINKAGE, _MIN_DIRECTIONS = 14, 0.15, 0.7, 32
 _NAMING_TEXTS, _CHARACTERS, _STEP = 200, 1000, 4096
 
 
@@ -87,15 +87,19 @@ def _word_similarity(texts: Sequence[str]) -> Vectors:
     return np.asarray(_WORDS_WEIGHT * (terms @ terms.T).toarray())
 
 
+def neighbor_graph(nearest: Ints) -> csr_array:
+    """A text's r-th `nearest` neighbor has the weight 1/√r, in both directions."""
+    size, most = nearest.shape
+    weights = np.tile(np.arange(1, most + 1, dtype=np.float32) ** -0.5, size)
+    graph = csr_array((weights, nearest.ravel(), most * np.arange(size + 1)), (size, size))
+    return graph + graph.T
+
+
 def _graph(points: Vectors, words: Vectors) -> csr_array:
-    """A text's r-th nearest neighbor has the weight 1/√r, in both directions."""
-    size, similar = len(points), points @ points.T + words
-    np.fill_diagonal(similar, -np.inf)
-    most = min(_NEIGHBORS, 1 + size // 8)
-    nearest = np.argpartition(-similar, most)[:, :most]
-    ranks = 1 + np.argsort(np.argsort(-np.take_along_axis(similar, nearest, 1)))
-    graph = csr_array((ranks.ravel() ** -0.5, nearest.ravel(), most * np.arange(size + 1)), (size, size))
-    return (graph + graph.T).astype(np.float32)
+    apart, most = -(points @ points.T + words), min(NEIGHBORS, 1 + len(points) // 8)
+    np.fill_diagonal(apart, np.inf)
+    nearest = np.argpartition(apart, most)[:, :most]
+    return neighbor_graph(np.take_along_axis(nearest, np.take_along_axis(apart, nearest, 1).argsort(), 1))
 
 
 def _smoothed(points: Vectors, words: Vectors) -> Vectors:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ucpof.service.limits import Limits
+from ucpof.service.limits import MAX_LOG_BYTES, Limits
 from ucpof.system.extras import import_extra
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ def create_app(
     timeout: float = Limits.timeout,
     public: bool = False,
     show_examples: bool = False,
+    log: str | os.PathLike[str] | None = None,
+    max_log_bytes: int = MAX_LOG_BYTES,
 ) -> "FastAPI":
     """The app that `ucpof serve` runs, to run or mount yourself. `overrides` are as in `Classifier.load`.
 
@@ -28,10 +30,12 @@ def create_app(
     require_extra()
     from ucpof.service.access import Access
     from ucpof.service.app import Service
+    from ucpof.service.log import TrafficLog
     from ucpof.service.reloader import Reloader
 
     limits = Limits(max_texts, max_body_bytes, timeout)
-    return Service(Reloader(path, overrides or {}, limits.timeout), limits, Access(public, show_examples)).app
+    reloader, access = Reloader(path, overrides or {}, limits.timeout), Access(public, show_examples)
+    return Service(reloader, limits, access, None if log is None else TrafficLog(log, max_log_bytes)).app
 
 
 def require_extra() -> None:

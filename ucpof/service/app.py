@@ -20,6 +20,7 @@ from ucpof.service.access import Access
 from ucpof.service.body import read_body
 from ucpof.service.errors import CLIENT_GONE, HttpError, as_http_error, unavailable
 from ucpof.service.limits import Limits
+from ucpof.service.log import TrafficLog
 from ucpof.service.metrics import Metrics
 from ucpof.service.openapi import declare_key, describe
 from ucpof.service.reloader import Reloader
@@ -38,8 +39,10 @@ Handler = Callable[[Request], Awaitable[Response]]
 class Service:
     """While `draining` it is not ready, but answers. While `closing`, it also ends each connection."""
 
-    def __init__(self, reloader: Reloader, limits: Limits, access: Access) -> None:
-        self.reloader, self.access = reloader, access
+    def __init__(
+        self, reloader: Reloader, limits: Limits, access: Access, log: TrafficLog | None = None
+    ) -> None:
+        self.reloader, self.access, self._log = reloader, access, log
         self.draining = self.closing = False
         self.last_deadline = 0.0
         self._limits, self._queue = limits, RequestQueue(reloader.serving, limits.timeout / 2)
@@ -115,7 +118,10 @@ class Service:
                     task = version.fitted.task
                     items = await asyncio.to_thread(list, body.items(task))  # HTML takes time to parse.
                     results = await self._queue.run(ticket, version.pipeline, items)
-        self._metrics.count_predictions((result.prediction for result in results), task.shares_labels)
+        predictions = [result.prediction for result in results]
+        self._metrics.count_predictions(predictions, task.shares_labels)
+        if self._log:
+            await self._log.write(items, predictions, version.fitted, version.name)
         return body, results, version
 
     def _shown(self, prediction: Prediction) -> Prediction:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ucpof.errors import ConfigError
 
+MAX_LOG_BYTES = 100_000_000
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -1,6 +1,6 @@
 """Reads the texts of a table, without labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ucpof.data.texts import check_text
 from ucpof.errors import InputError
@@ -13,12 +13,13 @@ from ucpof.tables.source import StrPath
 
 @dataclass(frozen=True)
 class UnlabelledTable:
-    """`rows` has the cells of each of `texts`, if they were asked for."""
+    """If asked for, `rows` has the cells of each of `texts`, and `left_out` the other rows by position."""
 
     name: str
     columns: tuple[str, ...]
     texts: list[str]
     rows: list[Values]
+    left_out: dict[int, Values] = field(default_factory=dict)
 
 
 def read_texts(path: StrPath, options: TableOptions, notify: Notify) -> list[str]:
@@ -35,20 +36,20 @@ def read_unlabelled_table(
     path: StrPath, options: TableOptions, notify: Notify, *, keep_rows: bool = True
 ) -> UnlabelledTable:
     """A row without a text is of no use, and is left out."""
-    texts, rows, bad, first_problem = list[str](), list[Values](), 0, ""
+    texts, rows, bad, first_problem = list[str](), list[Values](), dict[int, Values](), ""
     with open_table(path, options, notify) as table:
         table.require_rows()
         columns = find_text_columns(table, options, notify)
-        for row in table:
+        for at, row in enumerate(table):
             try:
                 texts.append(check_text(row_text(row, columns, options.form), row.location))
             except InputError as error:
-                bad, first_problem = bad + 1, first_problem or str(error)
+                bad[at], first_problem = row.values if keep_rows else {}, first_problem or str(error)
             else:
                 rows += [row.values] * keep_rows
     if not texts:
         raise InputError(f"No row has a text. {first_problem}")
     notify(describe(table, len(texts), columns, texts[0]))
     if bad:
-        notify(f"Rows without a readable text are left out, {bad:,} in all. {first_problem}")
-    return UnlabelledTable(table.name, table.columns, texts, rows)
+        notify(f"Rows without a readable text are left out, {len(bad):,} in all. {first_problem}")
+    return UnlabelledTable(table.name, table.columns, texts, rows, bad)
