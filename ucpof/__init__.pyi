@@ -28,11 +28,11 @@ from .labelling.versions import Version as Version
 from .labelling.versions import history as history
 from .labelling.versions import rollback as rollback
 from .service import create_app as create_app
-from .training.data import ModelLabel as ModelLabel
 from .traffic.discovery import Discovery as Discovery
 from .traffic.discovery import discover as discover
 from .traffic.trends import Trends as Trends
 from .traffic.trends import trends as trends
+from .training.data import ModelLabel as ModelLabel
 from .training.fitted import Columns as Columns
 from .training.info import Info as Info
 from .training.traces import Traces as Traces

@@ -204,7 +204,9 @@ async def embed(
         labels=np.array(first + [len(labels)] * len(marked) + [at for _, at in names]),
         out_of_scope=len(marked),
         trusts_names=config.fast_lane.head_stands_alone,
-        taught=frozenset([*range(people, len(examples)), *range(len(labelled) - len(unfitting), len(labelled))]),
+        taught=frozenset(
+            [*range(people, len(examples)), *range(len(labelled) - len(unfitting), len(labelled))]
+        ),
         with_parts={row: each for row, each in enumerate(embedded) if each.parts},
     )
     if not task.has_one_answer:
