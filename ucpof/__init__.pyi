@@ -21,7 +21,9 @@ from .evaluation.metrics import Metrics as Metrics
 from .export import export_classifier as export_classifier
 from .inference.explanation import Explanation as Explanation
 from .jobs.ray_callable import ray_classifier as ray_classifier
+from .labelling.checking import Checkup as Checkup
 from .labelling.comparison import Comparison as Comparison
+from .labelling.outlook import Outlook as Outlook
 from .labelling.sheet import Sheet as Sheet
 from .labelling.suggestions import Suggestion as Suggestion
 from .labelling.versions import Version as Version

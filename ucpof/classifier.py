@@ -24,11 +24,11 @@ from ucpof.data.html import may_be_html
 from ucpof.data.label_sets import named_columns
 from ucpof.data.labels import Label, LabelSpec, Target
 from ucpof.data.prediction import Prediction
-from ucpof.data.texts import Item, LabelledRow, check_collection, check_texts
+from ucpof.data.texts import Item, LabelledRow, check_collection, check_text, check_texts, text_hash
 from ucpof.errors import ConfigError, InputError
 from ucpof.inference.explanation import Explanation, explain
 from ucpof.inference.pipeline import Pipeline, starting
-from ucpof.labelling.editing import Edit, check_editable, with_kept_labels
+from ucpof.labelling.editing import Edit, check_editable, plan_unlearning, with_kept_labels
 from ucpof.labelling.relabelling import plan_dropping, plan_merging, plan_renaming, plan_updating
 from ucpof.labelling.review import review_sheet
 from ucpof.labelling.sheet import Sheet, check_no_sheet, suggestion_sheet
@@ -46,7 +46,7 @@ from ucpof.tables.reading import open_table
 from ucpof.tables.unlabelled import UnlabelledTable
 from ucpof.tasks import choose_task
 from ucpof.training.changes import learnt_labels
-from ucpof.training.data import ModelLabel
+from ucpof.training.data import ModelLabel, Sampled
 from ucpof.training.dataset import Dataset
 from ucpof.training.fitted import Columns, Fitted
 from ucpof.training.info import Info
@@ -60,8 +60,11 @@ if TYPE_CHECKING:
     from ucpof.evaluation.audits.calidist import CaliDistAudit
     from ucpof.evaluation.metrics import Metrics
     from ucpof.evaluation.report.wording import TextTable
+    from ucpof.labelling.checking import Checkup
     from ucpof.labelling.comparison import Comparison
+    from ucpof.labelling.outlook import Outlook
     from ucpof.llm.backends import OpenBackend
+    from ucpof.model.embedder import Embedder
     from ucpof.training.tuning import Tuning
 
 
@@ -227,6 +230,15 @@ class Classifier:
         """The texts that a language model labelled or wrote. To correct one, `add` it with its label."""
         return self.fitted.data.other_texts.taught
 
+    @property
+    def validation_rows(self) -> tuple[Sampled, ...]:
+        """The labelled texts that it is measured on, and never learns from."""
+        return self.fitted.data.other_texts.sampled
+
+    def own_words(self, text: str) -> str:
+        """What it reads of a text, which is without quoted messages, signatures and boilerplate."""
+        return self.fitted.model.reader.words(check_text(text, "text", self.fitted.task.form))
+
     def table_options(self, options: TableOptions = _FOUND_OUT, notify: Notify = ignore) -> TableOptions:
         """`options`, completed by what the fit was told about its own table.
 
@@ -355,14 +367,41 @@ class Classifier:
 
         `random_share` of them are drawn at random instead, to label in full and `hold_out`.
         """
-        self.fitted.task.check_supports("given examples")
-        with self._call():
-            checked = await self._texts(texts)
-            fitted, pipeline = self.fitted, await self._pipeline.get()
-            embedder = pipeline.embedder or await fitted.model.open_embedder()
+        async with self._embedding(texts) as (fitted, checked, embedder):
             return await suggest(
                 fitted, checked, limit, embedder, progress or quiet, random_share=random_share, seed=seed
             )
+
+    async def guess(self, texts: Iterable[str], *, progress: Progress | None = None) -> list[Prediction]:
+        """What it answers without the language model. Like `suggest`, it embeds no text twice."""
+        from ucpof.labelling.guessing import guess
+
+        async with self._embedding(texts) as (fitted, checked, embedder):
+            return await guess(fitted, checked, embedder, progress or quiet)
+
+    async def similar(
+        self, text: str, texts: Iterable[str], limit: int = 50, *, progress: Progress | None = None
+    ) -> list[int]:
+        """The positions of the `limit` texts that are most like `text`, the nearest first."""
+        from ucpof.labelling.guessing import similar
+
+        async with self._embedding(texts) as (fitted, checked, embedder):
+            text = check_text(text, "text", fitted.task.form)
+            return await similar(fitted, text, checked, limit, embedder, progress or quiet)
+
+    async def outlook(self, *, progress: Progress | None = None) -> "Outlook":
+        """Its accuracy on the validation rows, and about how many more each error guarantee needs."""
+        from ucpof.labelling.outlook import outlook
+
+        async with self._embedding(()) as (fitted, _, embedder):
+            return await outlook(fitted, embedder, progress or quiet)
+
+    async def check_examples(self, *, progress: Progress | None = None) -> "Checkup":
+        """Cross-validates the examples, to find those that look mislabelled and the weakest labels."""
+        with fork_unsafe(), self._call():
+            from ucpof.labelling.checking import check_examples
+
+            return await check_examples(self.fitted, progress or quiet)
 
     async def suggest_sheet(
         self,
@@ -409,6 +448,22 @@ class Classifier:
         Of a sheet, the random rows are held out and the others are added.
         """
         return await self._edit(await self._plan(texts, labels, True, new_labels), dry_run, progress)
+
+    async def correct_validation(self, texts: Texts, labels: Labels = (), *, dry_run: bool = False) -> str:
+        """Relabel validation rows. Choose them without regard to its answers, or they will flatter it."""
+        from ucpof.labelling.sampled import plan_correcting
+
+        check_editable(self.fitted)
+        rows = await self._rows(texts, labels)
+        return await self._edit(lambda fitted: plan_correcting(fitted, rows), dry_run, None)
+
+    async def unlearn(
+        self, texts: Iterable[str], *, dry_run: bool = False, progress: Progress | None = None
+    ) -> str:
+        """Undo an `add`: the texts are no examples any more. Unlike `remove`, it erases nothing."""
+        check_editable(self.fitted)
+        hashes = set(map(text_hash, await self._texts(texts)))
+        return await self._edit(lambda fitted: plan_unlearning(fitted, hashes), dry_run, progress)
 
     async def remove(
         self, texts: Iterable[str], *, dry_run: bool = False, progress: Progress | None = None
@@ -610,6 +665,14 @@ class Classifier:
             async with deadline(timeout):
                 item = await self._item(text, choices)
                 yield await self._pipeline.get(), item
+
+    @asynccontextmanager
+    async def _embedding(self, texts: Iterable[str]) -> AsyncIterator[tuple[Fitted, list[str], "Embedder"]]:
+        self.fitted.task.check_supports("given examples")
+        with self._call():
+            checked = await self._texts(texts)
+            fitted, pipeline = self.fitted, await self._pipeline.get()
+            yield fitted, checked, pipeline.embedder or await fitted.model.open_embedder()
 
     @contextmanager
     def _call(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ucpof.data.counting import are_right
 from ucpof.data.labels import LabelFinder, as_label, label_key, members
 from ucpof.data.texts import LabelledRow, check_text, text_hash
+from ucpof.errors import InputError
 from ucpof.labelling.editing import Edit, plan_adding, plan_unlearning, refuse_new_labels
 from ucpof.labelling.relabelling import released
 from ucpof.labelling.splitting import plan_splitting
@@ -64,6 +65,26 @@ def plan_rows(
         if finder.find(label) is not None and label_key(now := as_label(finder.spelt(label))) != key
     ]
     return replace(edit, notes=[*error_rates([_spelt(row, finder) for row in drawn]), *edit.notes, *former])
+
+
+def plan_correcting(fitted: Fitted, rows: Sequence[LabelledRow]) -> Edit:
+    """Every validation row with one of these texts takes its label. They stay as fair as they were."""
+    finder, others = LabelFinder(fitted.labels), fitted.data.other_texts
+    labels, held = (
+        {text_hash(row.text): row.label for row in rows},
+        [text_hash(e.text) for e in others.sampled],
+    )
+    if lacking := [row for row in rows if text_hash(row.text) not in held]:
+        raise InputError(f"{lacking[0].location}: no validation row has this text. Nothing was changed.")
+    sampled = tuple(
+        replace(each, label=finder.spelt(labels[key])) if key in labels else each
+        for each, key in zip(others.sampled, held, strict=True)
+    )
+    count = sum(old != new for old, new in zip(others.sampled, sampled, strict=True))
+    notes = [f"Validation rows: {count:,} corrected."]
+    return Edit(
+        fitted.labels, fitted.data.examples, fitted.data.shots, replace(others, sampled=sampled), notes
+    )
 
 
 def _spelt(row: RandomRow, finder: LabelFinder) -> RandomRow:

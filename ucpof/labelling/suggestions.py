@@ -16,7 +16,7 @@ from ucpof.labelling.coverage import cover
 from ucpof.model.cache import Halves, embed_cached
 from ucpof.model.embedder import Embedder
 from ucpof.model.head import hash_terms
-from ucpof.model.queries import QueryMaker
+from ucpof.model.queries import QueryMaker, Reading
 from ucpof.scoring.arrays import Floats, Vectors
 from ucpof.scoring.decision import OneLabel, with_no_label
 from ucpof.system.progress import Progress, in_chunks, quiet
@@ -115,9 +115,10 @@ async def _most_useful(
     ]
 
 
-async def embed_and_guess(
+async def read_and_embed(
     fitted: Fitted, texts: Sequence[str], embedder: Embedder, progress: Progress
-) -> tuple[Halves, list[Guess]]:
+) -> tuple[list[Reading], Halves, Halves]:
+    """The texts as they are read, and through the cache their embeddings and leading-token features."""
     weights = [each.checksum for each in (fitted.model.fine_tuned, fitted.model.exported) if each]
     identity = digest(
         fitted.config.embedder.name,
@@ -127,8 +128,14 @@ async def embed_and_guess(
         fitted.config.text.model_dump(),
     )
     found = await in_chunks("", texts, QueryMaker.of(fitted.model, embedder).read, quiet, 512)
-    sources, texts = texts, [each.text for each in found]
-    vectors, leading = await embed_cached(texts, embedder, identity, progress, sources)
+    return found, *await embed_cached([each.text for each in found], embedder, identity, progress, texts)
+
+
+async def embed_and_guess(
+    fitted: Fitted, texts: Sequence[str], embedder: Embedder, progress: Progress
+) -> tuple[Halves, list[Guess]]:
+    found, vectors, leading = await read_and_embed(fitted, texts, embedder, progress)
+    texts = [each.text for each in found]
     if not fitted.model.head_reads_texts:
         return vectors, [Guess()] * len(texts)
 

@@ -9,7 +9,7 @@ import heapq
 import math
 import random
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from ucpof.data.labels import Label
@@ -79,6 +79,12 @@ class RandomRow(NamedTuple):
     @property
     def row_id(self) -> str:
         return self.code.rpartition("-")[2]
+
+
+def whole_slice(rows: Mapping[str, LabelledRow]) -> list[RandomRow]:
+    """For the first rows of a `Draw`, by their ids. The caller answers for it that none is missing."""
+    name = f"{_slice_name(rows)}-{len(rows)}"
+    return [RandomRow(row.location, row, "", False, f"{name}-{row_id}") for row_id, row in rows.items()]
 
 
 def read_slice(table: Table, sheet: Sequence[Row], labelled: Sequence[LabelledRow]) -> list[RandomRow]:
