@@ -25,7 +25,7 @@ MAX_TRAINING_TOKENS = 90_000  # All stages together.
 MAX_SMALL_SET_EPOCHS, MAX_EPOCHS = 5, 3
 MAX_FOLDS = 3
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 150
-BATCH_SIZE = 16
+BATCH_SIZE, _SORTED_BATCHES = 16, 6
 LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1e-4, 6e-5, 1e-3
 WARMUP_SHARE = 0.1
 HEAD_TEMPERATURE = 0.1
@@ -84,7 +84,7 @@ def plan_stages(
         read = rows[labels[rows] != NO_FIT]
         order = np.concatenate([rng.permutation(read) for _ in range(math.ceil(epochs))] or [read])
         steps = int(epochs * len(read)) // BATCH_SIZE
-        return Stage(rows, held_out, list(order[: steps * BATCH_SIZE].reshape(steps, BATCH_SIZE)))
+        return Stage(rows, held_out, _batches(order[: steps * BATCH_SIZE], lengths, rng))
 
     lengths, examples = lengths * (labels != NO_FIT), int((labels[:examples] != NO_FIT).sum())
     # Where two stages could not read every row anyway, the fold gets the whole budget.
@@ -94,6 +94,17 @@ def plan_stages(
     epochs = min(most, MAX_TRAINING_TOKENS / int(epoch_tokens))
     folds = [stage(rows, held_out, epochs) for rows, held_out in splits]
     return Plan(folds, stage(everything, everything[:0], epochs if has_final else 0))
+
+
+def _batches(order: Ints, lengths: Ints, rng: np.random.Generator) -> list[Ints]:
+    """Texts of like length share a batch, which then takes one pass with little padding."""
+    batches = list[Ints]()
+    for start in range(0, len(order), _SORTED_BATCHES * BATCH_SIZE):
+        rows = order[start : start + _SORTED_BATCHES * BATCH_SIZE]
+        batches += list(
+            rng.permutation(rows[np.argsort(lengths[rows], kind="stable")].reshape(-1, BATCH_SIZE))
+        )
+    return batches
 
 
 class Trainer:
@@ -143,9 +154,10 @@ class Trainer:
                 torch.autograd.backward(loss, inputs=[*weights, head, bias])
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
-            optimizer.zero_grad()
+            optimizer.zero_grad(set_to_none=False)  # Fresh memory at each step costs a twentieth of it.
             schedule.step()
             yield loss.item()
+        optimizer.zero_grad()
 
     def finish(self) -> bytes:
         """The weights that changed, as safetensors. The model goes on with them as rounded for saving."""
