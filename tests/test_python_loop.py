@@ -158,7 +158,7 @@ def test_blank_texts_get_the_base_rates_only_when_asked_for(tiny_folder):
     found = estimator.set_params(answer_blank=True).predict_proba(texts)
     np.testing.assert_allclose(found[[0, 2, 3]], [np.array([11, 11, 14]) / 36] * 3)
     np.testing.assert_allclose(found[1], estimator.predict_proba(["late"])[0], atol=1e-4)
-    assert estimator.abstains(texts).tolist() == [True, False, True, True]
+    assert estimator.abstains([*texts, NEW_TEXTS[0]])[[0, 2, 3, 4]].tolist() == [True, True, True, False]
     assert estimator.predict([""]).tolist() == ["shipping"]
     with pytest.raises(InputError, match="must be a string"):
         estimator.predict([3])

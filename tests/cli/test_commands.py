@@ -104,7 +104,9 @@ def test_a_missing_model_is_the_backends_fault(ucpof):
 
 def test_tune_prints_the_trade_off_and_saves_unless_it_is_a_dry_run(ucpof):
     before = ucpof.saved()
-    table = ucpof("tune", "tickets", "--trigger-rate", "100%", "--dry-run").out.splitlines()
+    table = ucpof(
+        "tune", "tickets", "--trigger-rate", "100%", "--review-rate", 0, "--dry-run"
+    ).out.splitlines()
     assert table[1].split("  ")[:2] == ["threshold", "trigger rate"]
     assert (table[2].split()[1], table[-1].split()[1], table[-1].split()[-1]) == ("0.0%", "100.0%", "chosen")
     assert ucpof.saved() == before

@@ -165,7 +165,9 @@ def test_held_out_rows_count_once_each_and_are_never_learnt_from(ucpof):
 
     assert "On 32 validation rows" in ucpof("refit", "tickets").out
     fill(ucpof, label=lambda row: "zebras" if row["text"] == week[0] else TRUTH[row["text"]])
-    assert "0 added, 1 corrected, 32 in all" in ucpof("add", "tickets", "sheet.csv").out
+    assert (
+        "0 added, 1 corrected, 32 in all" in ucpof("add", "tickets", "sheet.csv", "--new-label", "zebras").out
+    )
     assert read_folder("tickets").staleness
     ucpof("refit", "tickets")
     traces = Traces.load("tickets")

@@ -129,7 +129,8 @@ def test_a_zero_shot_classifier_takes_its_first_examples(ucpof):
 def test_a_refit_compares_before_and_after_on_rows_that_neither_has_learnt_from(ucpof):
     assert "no labelled rows are held out from both" in ucpof("refit", "tickets").out
 
-    # Every label is moved on by one, so that the refit has something to repair.
+    fitted = ucpof("evaluate", "tickets", "labelled.csv", "--json").json["accuracy"]
+    # Every label is moved on by one, so that the refit differs from the last fitted version.
     moved = dict(zip(LABELS[::10], [*LABELS[10::10], LABELS[0]], strict=True))
     ucpof("add", "tickets", ucpof.write("wrong.csv", zip(TEXTS, map(moved.get, LABELS), strict=True)))
     before = ucpof.saved()
@@ -145,10 +146,8 @@ def test_a_refit_compares_before_and_after_on_rows_that_neither_has_learnt_from(
     ]
     said = ucpof(*refit).out
     assert ucpof.saved() == before
-    old, new = (
-        ucpof("evaluate", each, "labelled.csv", "--json").json["accuracy"] for each in ("tickets", "new")
-    )
-    assert f"On the same 24 held-out texts: {old:.1%} right before, and {new:.1%} after." in said
+    new = ucpof("evaluate", "new", "labelled.csv", "--json").json["accuracy"]
+    assert f"On the same 24 held-out texts: {fitted:.1%} right before, and {new:.1%} after." in said
     assert "--overwrite" in ucpof(*refit, status=2).err
 
     said = ucpof("refit", "new", "--out", "tickets", "--overwrite").out
@@ -273,7 +272,8 @@ def test_a_refits_comparison_and_summary_agree_on_texts_that_fit_no_label(ucpof)
     answers = Traces.load("tickets").replay()
     truth = Traces.load("tickets").labels
     caught = [each.abstained for each, label in zip(answers, truth, strict=True) if label == NO_LABEL]
-    right = (sum(each.label == label for each, label in zip(answers, truth, strict=True)) + sum(caught)) / 30
+    accepted = [a.label == label and not a.abstained for a, label in zip(answers, truth, strict=True)]
+    right = (sum(accepted) + sum(caught)) / 30
     assert any(caught)
     assert f"On 30 validation rows: {right:.0%} right" in said
     assert "That includes 6 that fit no label" in said

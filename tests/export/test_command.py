@@ -237,7 +237,7 @@ def test_a_save_that_stops_at_any_step_leaves_the_old_export_or_the_new(exported
 def test_a_plain_file_goes_with_its_export_and_a_users_own_stays(exported, own_folder, tiny_folder):
     write_folder(read_folder(exported), own_folder)
     write_folder(read_folder(tiny_folder), own_folder)
-    assert {file.name for file in own_folder.iterdir()} == {file.name for file in tiny_folder.iterdir()}
+    assert {file.name for file in own_folder.glob("[!.]*")} == {f.name for f in tiny_folder.glob("[!.]*")}
 
     (own_folder / "tokenizer.json").write_text('"mine"')
     write_folder(read_folder(tiny_folder), own_folder)

@@ -29,6 +29,7 @@ from ucpof.export.int8 import quantize
 from ucpof.export.tokenizer import export_tokenizer
 from ucpof.model.onnx_encoder import OnnxEncoder, import_runtime
 from ucpof.model.torch_encoder import TorchEncoder
+from ucpof.training.data import OtherTexts, Sampled
 from ucpof.training.saving import read_folder, write_folder
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
@@ -155,8 +156,10 @@ def test_the_model_alone_computes_the_whole_prior(ucpof, scope):
         Trace(text, at // 8, fitted.trace_set.traces[0].first.alone(), None)
         for at, text in enumerate(NEW_TEXTS)
     )
-    trace_set = replace(fitted.trace_set, source="recorded", traces=traces)
-    write_folder(replace(fitted.with_model(head=prior), trace_set=trace_set), "tickets")
+    trace_set = replace(fitted.trace_set, source="validation", traces=traces)
+    rows = tuple(Sampled(trace.text, fitted.labels[trace.label].label) for trace in traces)
+    data = replace(fitted.data, other_texts=OtherTexts(sampled=rows))
+    write_folder(replace(fitted.with_model(head=prior), trace_set=trace_set, data=data), "tickets")
     ucpof("export", "tickets", "--out", "out")
     texts = [*TEXTS, "my parcel my parcel my parcel", "my parcels", "the invoices", "zzz qqq"]
     expected = probabilities(Classifier.load("out"), texts)

@@ -107,8 +107,8 @@ def test_an_unfamiliar_text_flattens_the_prior():
     prior = Head(
         weights, np.array([4.0, 0.0]), np.ones(2), centroids, similarity_quantiles=np.array([0.5, 0.7])
     )
-    logits = [prior.logits(np.array([at, 0]), np.zeros(0), hash_terms(""))[0] for at in (0.9, 0.5, 0.3, -0.5)]
-    assert logits == pytest.approx([4, 4, 2, 0.4])
+    logits = [prior.logits(np.array([at, 0]), np.zeros(0), hash_terms("")) for at in (0.9, 0.5, 0.3, -0.5)]
+    assert [one - other for one, other in logits] == pytest.approx([4, 4, 2, 0.4])
 
 
 def test_terms_are_words_and_pairs_in_any_case_and_script():

@@ -25,7 +25,7 @@ def stored(name):
 
 def assert_same(now, old):
     assert now["probabilities"] == pytest.approx(old["probabilities"], abs=1e-3)
-    assert [key for key in now if key != "abstention_reason"] == list(old)
+    assert [key for key in now if key not in ("abstention_reason", "calibrated")] == list(old)
     assert all(now[key] == old[key] for key in ("first_label", "reflected", "abstained", "tokens"))
 
 

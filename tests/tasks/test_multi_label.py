@@ -17,7 +17,17 @@ from sklearn.model_selection import cross_val_score
 
 from tests.sample_data import LABELS, MULTI_LABELS, MULTI_TEXTS, NEW_MULTI_LABELS, NEW_MULTI_TEXTS, TEXTS
 from tests.scripted_model import ScriptedModel
-from ucpof import Classifier, InputError, LabelSpec, Traces, UcpofClassifier, create_app, ray_classifier, tune
+from ucpof import (
+    NO_LABEL,
+    Classifier,
+    InputError,
+    LabelSpec,
+    Traces,
+    UcpofClassifier,
+    create_app,
+    ray_classifier,
+    tune,
+)
 from ucpof.model.onnx_encoder import import_runtime
 from ucpof.training.saving import read_folder
 
@@ -57,7 +67,7 @@ async def test_labels_are_those_over_the_threshold_and_replay_gives_what_serving
     replayed = dict(zip(traces.texts, traces.replay(), strict=True))
     for text, each in zip(NEW_MULTI_TEXTS, served, strict=True):
         ranked = sorted(each.probabilities, key=lambda label: -each.probabilities[label])
-        assert each.label == ranked[0]
+        assert each.label == (ranked[0] if each.labels else NO_LABEL)
         assert (
             list(each.labels)
             == each.to_dict()["labels"]

@@ -216,12 +216,12 @@ def test_a_removed_example_that_the_embedder_learnt_is_never_traced(tuned, ucpof
     assert Traces.load("traces.json").texts == NEW_TEXTS
 
 
-def test_a_released_folder_keeps_its_frozen_embedder_through_a_refit_until_asked(config, ucpof):
+def test_a_refit_fine_tunes_a_released_folder_unless_told_not_to(config, ucpof):
     shutil.copytree(RELEASED / "classifier-2", "old")
     refit = ["refit", "old", f"--set=embedder.path={RELEASED / 'embedder'}", "--set=fast_lane.max_loss=all"]
-    ucpof(*refit)
-    assert read_folder("old").model.fine_tuned is None
-    ucpof(*refit, "--set=embedder.finetune=true")
+    ucpof(*refit, "--set=embedder.finetune=false", "--out", "frozen")
+    assert read_folder("frozen").model.fine_tuned is None
+    assert "embedder.finetune is true (it was false)" in ucpof(*refit).err
     assert read_folder("old").model.fine_tuned
 
 

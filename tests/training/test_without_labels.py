@@ -150,14 +150,15 @@ async def test_unlabelled_texts_are_never_shots_neighbors_or_traces(tiny_config)
     classifier = await model.fit(
         TEXTS, LABELS, config=config, unlabelled=pool, validation=(NEW_TEXTS, NEW_LABELS)
     )
-    assert set(classifier.fitted.data.other_texts.unlabelled) == set(POOL)
+    others = classifier.fitted.data.other_texts
+    assert {*others.unlabelled, *others.spare} == set(POOL)
     assert (await classifier.classify("tracking tracking")).neighbors
     assert not any(text in repr(model.prompts) for text in POOL)
 
-    traces = await classifier.trace([*NEW_TEXTS, POOL[0]], [*NEW_LABELS, "billing"])
+    traces = await classifier.trace([*NEW_TEXTS, others.unlabelled[0]], [*NEW_LABELS, "billing"])
     assert len(traces) == len(NEW_TEXTS)
     with pytest.raises(InputError, match="learnt from all"):
-        await classifier.trace(POOL[:2], ["billing"] * 2)
+        await classifier.trace(others.unlabelled[:2], ["billing"] * 2)
 
 
 async def test_a_language_model_teaches_what_the_names_cannot(tiny_config, ucpof):

@@ -101,7 +101,7 @@ def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> E
         contributions=tuple(map(contribution, dict.fromkeys([*shown, *overruled]))),
         answer_examples=nearest(chosen[0]) if chosen else (),
         runner_up_examples=nearest(others[0]),
-        reasons=tuple(filter(None, [*reasons, warning])),
+        reasons=tuple(filter(None, [*reasons, UNCALIBRATED * (not prediction.calibrated), warning])),
         passages=tuple(each.text for each in result.query.passages[:PASSAGES_SHOWN]),
     )
 
@@ -137,8 +137,6 @@ def _reading(result: Result, model: Model) -> Iterator[str]:
 
 
 def _source(result: Result, model: Model) -> Iterator[str]:
-    if not result.prediction.calibrated:
-        yield UNCALIBRATED
     if (threshold := model.label_threshold) is not None:
         yield f"A label applies from a probability of {threshold:.1%}. The confidence is for the whole set."
         if isinstance(first := result.first, FirstPass):

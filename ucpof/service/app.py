@@ -83,7 +83,9 @@ class Service:
     async def predict(self, request: Request) -> Response:
         """Every label's score, highest first, as Hugging Face's text-embeddings-inference gives them."""
         body, results, version = await self._run(request, PredictRequest)
-        return _json(body.reply([result.prediction for result in results]), version)
+        response = _json(body.reply([result.prediction for result in results]), version)
+        response.headers["X-Confidence-Calibrated"] = str(version.info.calibrated).lower()
+        return response
 
     async def info(self, _: Request) -> Response:
         """The classifier's labels and models, and the limits on a request."""

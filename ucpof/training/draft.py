@@ -107,6 +107,10 @@ class Draft:
         return [each.text for each in self.readings]
 
     @property
+    def example_order(self) -> list[int]:
+        return [at for at in self.order if at < len(self.data.examples)]
+
+    @property
     def final_head(self) -> Head:
         return self.folds.final(self.head)
 

@@ -68,8 +68,7 @@ class Measurements:
             Example(text, -1) for text in data.other_texts.spare if draft.config.fast_lane.needs_llm
         ]
         spare = await held_out_cases(unlabelled, QueryMaker.of(model, embedder), index, progress)
-        order = [at for at in draft.order if at < len(data.examples)]
-        return cls(given, fitted, validation, examples, order, [case.query for case in spare])
+        return cls(given, fitted, validation, examples, draft.example_order, [case.query for case in spare])
 
     @classmethod
     async def without_embedder(cls, given: Checked, config: Config, progress: Progress) -> Self:

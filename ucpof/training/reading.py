@@ -75,7 +75,9 @@ class _OwnWords:
         rows = [(each.text, task.positions(each.label) or (-1,)) for each in data.examples]
         rows += [(text, (-1,)) for text in data.other_texts.out_of_scope]
         rows = rows[:: 1 + len(rows) // _SAMPLE]
-        texts = [text[:_CHARACTERS] for text in (*(text for text, _ in rows), *data.other_texts.unlabelled)]
+        others = data.other_texts  # Those that a model has labelled since count too, so a refit reads alike.
+        unlabelled = sorted({*others.unlabelled, *(each.text for each in others.taught if not each.written)})
+        texts = [text[:_CHARACTERS] for text in (*(text for text, _ in rows), *unlabelled)]
         reader = Reader.of(config.text, texts, [own for _, own in rows])
         words = list(map(reader.words, texts))
         cells = (split_columns(text, len(reader.columns)) for text in words[: len(rows)])

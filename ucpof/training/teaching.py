@@ -100,7 +100,7 @@ class _Teaching:
         examples, earlier = given.data.examples, set(given.data.other_texts.shown)
         count = min(max(len(examples) // 4, len(examples) - _MAX_MEASURABLE), len(examples) - MIN_TRACES - 4)
         count = max(count, 0) if len(examples) >= MIN_TRACES else len(examples)
-        order = spread_evenly(untaught.order, examples, len(examples))
+        order = spread_evenly(untaught.example_order, examples, len(examples))
         kept = [at for at in order if text_hash(examples[at].text) in earlier]
         shown = list(dict.fromkeys([*kept, *order]))[: max(count, len(kept))]
         draft = await fit_head(untaught, llm.progress, choose_features=False)

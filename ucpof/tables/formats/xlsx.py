@@ -1,6 +1,8 @@
 """Reads and writes Excel workbooks."""
 
+import errno
 import math
+import os
 import re
 import warnings
 import zipfile
@@ -174,7 +176,8 @@ def write_xlsx(
         append(schema.kinds, 1)
 
     try:
-        with in_temporary_folder():  # That is where openpyxl keeps a sheet until the workbook is saved.
+        # That is where openpyxl keeps a sheet until the workbook is saved.
+        with in_temporary_folder(), _as_os_error():
             add_sheet()
             for position, values in enumerate(rows):
                 if position and position % SHEET_ROWS == 0:
@@ -202,6 +205,18 @@ def write_xlsx(
             f"{len(cut):,} in all, the first in row {cut[0]:,}. The rest is on a hidden sheet, so ucpof "
             "reads them whole as long as the file stays a workbook."
         )
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """openpyxl writes through lxml, which has an error of its own for a full disk."""
+    from lxml.etree import SerialisationError
+
+    try:
+        yield
+    except SerialisationError as error:
+        code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+        raise OSError(code, os.strerror(code)) from None
 
 
 def _written(value: Any) -> Any:
