@@ -176,6 +176,10 @@ class Classifier:
             erase = Eraser.sparing(self._erased, fitted)
         self._manifests[folder] = write_folder(fitted, path, replacing, erase=erase)
 
+    def manifest_of(self, path: StrPath) -> bytes | None:
+        """What the folder held when it last read or wrote it. If `claim` finds another, someone saved."""
+        return self._manifests.get(Path(path).expanduser().resolve())
+
     @staticmethod
     async def history(folder: StrPath) -> list[Version]:
         """`ucpof.history`, off the event loop."""

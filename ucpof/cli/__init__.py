@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ucpof.llm.backends import OpenBackend
 
 _COMMANDS = (
-    *("fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
+    *("ui", "fit", "classify", "explain", "info", "evaluate", "tune", "trace"),
     *("suggest", "review", "add", "refit", "labels", "history", "rollback", "compare"),
     *("discover", "trends", "serve", "export", "audit", "prompt"),
 )

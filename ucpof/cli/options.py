@@ -54,6 +54,12 @@ def count(text: str, minimum: int = 1) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port between 0 and 65535")
+    return int(text)
+
+
 def add_max_calls_option(parser: "argparse._ActionsContainer", effect: str, minimum: int = 1) -> None:
     parser.add_argument(
         "--max-calls",

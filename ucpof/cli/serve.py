@@ -17,7 +17,9 @@ def add_parser(commands: options.Commands) -> None:
     )
     options.add_folder(parser)
     parser.add_argument("--host", default="127.0.0.1", help="where to listen (default: %(default)s)")
-    parser.add_argument("--port", type=_port, default=8000, help="0 takes a free one (default: %(default)s)")
+    parser.add_argument(
+        "--port", type=options.port, default=8000, help="0 takes a free one (default: %(default)s)"
+    )
     for flag, kind, default, metavar, meaning in (
         ("--max-texts", options.count, Limits.max_texts, "N", "the most texts in a request"),
         ("--max-body-bytes", options.count, Limits.max_body_bytes, "N", "the largest body of a request"),
@@ -43,12 +45,6 @@ def add_parser(commands: options.Commands) -> None:
     parser.add_argument("--log", metavar="FILE.jsonl", help="keep the texts and their answers in this file")
     options.add_set_option(parser)
     parser.set_defaults(run=run)
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 2**16):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port between 0 and 65535")
-    return int(text)
 
 
 def _seconds(text: str) -> float:

@@ -1,0 +1,60 @@
+"""Refitting, and setting an error guarantee."""
+
+from ucpof import Classifier, InputError
+from ucpof.system.progress import Progress
+from ucpof.web.actions.base import Action
+from ucpof.web.session import Session
+from ucpof.web.tasks import Result
+
+
+class Refit(Action):
+    """With a `max_error` it sets that guarantee, and refits only if that is due. Or it can `drop` one."""
+
+    kind, title = "refit", "Refitting"
+    max_error: float | None = None
+    drop: bool = False
+
+    async def run(self, session: Session, progress: Progress) -> Result:
+        _check_sample(session)
+        async with session.learner.editing(everything=True) as classifier:
+            _check_sample(session)
+            outlook = await classifier.outlook(progress=progress)
+            if self.max_error not in (None, *(limits := [goal.max_error for goal in outlook.goals])):
+                raise InputError(f"The page can guarantee {', '.join(f'{x:.0%}' for x in limits)} errors.")
+            message = "Refitted."
+            if self.max_error is None or not outlook.measured:
+                await classifier.refit(overrides={"abstention": {}} if self.drop else {}, progress=progress)
+                session.learner.start_over()
+            if max_error := self.max_error or classifier.config.abstention.max_error:
+                message = await _guarantee(classifier, max_error)
+        return {"message": message}
+
+
+def _check_sample(session: Session) -> None:
+    if count := len(session.workspace.ledger().reopened):
+        raise InputError(
+            f"Random rows are waiting for a new label, {count:,} in all. Label those first, or the "
+            "classifier would be measured against labels that were taken back."
+        )
+
+
+async def _guarantee(classifier: Classifier, max_error: float) -> str:
+    """Falling short is no failure, which would undo the refit."""
+    goal, outlook = f"at most {max_error * 100:g}% errors", await classifier.outlook()
+    more = next((each.more_rows for each in outlook.goals if each.max_error == max_error), 0)
+    if outlook.flaw:
+        cause = outlook.flaw
+    elif more is None:
+        cause = "Even its surest answers are wrong too often. Label more examples, or allow more errors."
+    elif more or not outlook.measured:
+        cause = f"That takes about {max(more, 1):,} more random rows."
+    else:
+        try:
+            tuning = await classifier.tune(max_error=max_error)
+        except InputError as error:
+            cause = str(error)
+        else:
+            return (
+                f"The classifier now guarantees {goal}, and answers {1 - tuning.abstention_rate:.0%} itself."
+            )
+    return f"The classifier is up to date, but cannot guarantee {goal}. {cause}"
