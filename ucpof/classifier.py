@@ -321,8 +321,7 @@ class Classifier:
     ) -> Explanation:
         """`classify`'s answer, with what each step added to it, the nearest examples, and the reasons."""
         async with self._asking(text, choices, timeout) as (pipeline, item):
-            result = await pipeline.run(item)
-            return await run_in_worker(lambda: explain(result, pipeline, self.fitted.staleness))
+            return await explain(await pipeline.run(item), pipeline, self.fitted.staleness)
 
     async def evaluate(
         self,
@@ -574,6 +573,7 @@ class Classifier:
         review_rate: float | None = None,
         fast_lane: float | Literal["all"] | None = None,
         model_share: float | None = None,
+        student_share: float | Literal["auto"] | None = None,
         traces: Traces | None = None,
         report: StrPath | None = None,
     ) -> "Tuning":
@@ -582,7 +582,14 @@ class Classifier:
             from ucpof.training.tuning import describe, tuned, tuning_settings
 
         settings = tuning_settings(
-            error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane, model_share
+            error_coverage,
+            trigger_rate,
+            threshold,
+            max_error,
+            review_rate,
+            fast_lane,
+            model_share,
+            student_share,
         )
         async with self._changing.slot():
             after = await asyncio.to_thread(tuned, self.fitted, settings, traces)
@@ -724,7 +731,9 @@ class Classifier:
                 self.fitted = after
         if before.error_guarantee and staleness:
             warnings.warn(staleness, stacklevel=3)
-        return "\n".join(filter(None, [*edit.notes, staleness]))
+        lost = before.model.student and not after.model.student
+        off = lost and "The student has not learnt this, so the embedder answers every text until a refit."
+        return "\n".join(filter(None, [*edit.notes, off, staleness]))
 
     async def _texts(self, texts: Iterable[str], name: str = "texts") -> list[str]:
         return await asyncio.to_thread(check_texts, await _read(texts, name), name, self.fitted.task.form)

@@ -48,7 +48,7 @@ async def explained(tiny_config):
         )
         async with aclosing(await changed.ready()) as pipeline:
             result = await pipeline.run(Item(TEXT))
-        return explain(result, pipeline), result, pipeline
+        return await explain(result, pipeline), result, pipeline
 
     return run
 
@@ -101,7 +101,8 @@ async def test_the_reasons_name_the_rule_that_applied(explained):
     ):
         first = replace(result.first, **change)
         prediction = pipeline.model.scorer.predict(first, result.reflection, pipeline.model.rules)
-        assert words in explain(result._replace(first=first, prediction=prediction), pipeline).reasons[-1]
+        found = await explain(result._replace(first=first, prediction=prediction), pipeline)
+        assert words in " ".join(found.reasons)
 
 
 async def test_the_answer_is_that_of_classify_and_the_examples_are_each_labels_nearest(

@@ -153,7 +153,7 @@ async def test_unlabelled_texts_are_never_shots_neighbors_or_traces(tiny_config)
     others = classifier.fitted.data.other_texts
     assert {*others.unlabelled, *others.spare} == set(POOL)
     assert (await classifier.classify("tracking tracking")).neighbors
-    assert not any(text in repr(model.prompts) for text in POOL)
+    assert not any(text in repr(model.prompts) for text in others.unlabelled)
 
     traces = await classifier.trace([*NEW_TEXTS, others.unlabelled[0]], [*NEW_LABELS, "billing"])
     assert len(traces) == len(NEW_TEXTS)

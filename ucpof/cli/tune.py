@@ -50,6 +50,13 @@ def add_parser(commands: Commands) -> None:
         help="skip the language model on sure texts, for this much accuracy (0.5%% if left out); "
         "0 is never, and `all` does without the language model",
     )
+    parser.add_argument(
+        "--student-share",
+        type=lambda text: "auto" if text.lower() == "auto" else share(text),
+        metavar="X",
+        help="leave this share of the texts to the quick student, the surest; 0 is none, and `auto` as many "
+        "as cost half a point of accuracy",
+    )
     parser.add_argument("--traces", metavar="FILE", help="use and keep these traces in place of the folder's")
     parser.add_argument("--dry-run", action="store_true", help="leave the classifier as it is")
     add_report_option(parser)
@@ -61,16 +68,17 @@ def run(args: argparse.Namespace) -> int:
 
     classifier = load_classifier(args)
     before, traces = classifier.fitted.rules.policy, None if args.traces is None else Traces.load(args.traces)
-    names = "error_coverage", "trigger_rate", "threshold", "max_error", "review_rate", "fast_lane", "report"
+    names = ["error_coverage", "trigger_rate", "threshold", "max_error", "review_rate", "fast_lane"]
+    names += ["model_share", "student_share", "report"]
     tuning = complete(
-        lambda _: classifier.tune(
-            **{name: getattr(args, name) for name in names}, model_share=args.model_share, traces=traces
-        )
+        lambda _: classifier.tune(**{name: getattr(args, name) for name in names}, traces=traces)
     )
     if not args.dry_run:
         classifier.save(args.folder)
     if args.json:
         console.show_json(asdict(tuning))
+    elif args.student_share is not None:
+        console.show(classifier.summary)
     elif not tuning.traces:
         console.show(
             f"{1 - tuning.skip_rate:.0%} of the texts go to the language model. No row measures that."

@@ -35,6 +35,7 @@ class Config(Section):
     decision: settings.DecisionSettings = settings.DecisionSettings()
     gate: settings.GateSettings = settings.GateSettings()
     fast_lane: settings.FastLaneSettings = settings.FastLaneSettings()
+    student: settings.StudentSettings = settings.StudentSettings()
     abstention: settings.AbstentionSettings = settings.AbstentionSettings()
     fitting: settings.FittingSettings = settings.FittingSettings()
     serving: settings.ServingSettings = settings.ServingSettings()

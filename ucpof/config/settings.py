@@ -219,6 +219,10 @@ class FastLaneSettings(Section):
         return None if isinstance(self.max_loss, str) else self.max_loss or None
 
 
+class StudentSettings(Section):
+    share: Share | Literal["auto"] = "auto"
+
+
 class AbstentionSettings(OneOf):
     max_error: float | None = Field(default=None, ge=0.0001, lt=1)
     review_rate: Share | None = None

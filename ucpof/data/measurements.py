@@ -7,6 +7,19 @@ from ucpof.data.prediction import Neighbor
 from ucpof.scoring.logprobs import LabelLogprobs
 
 
+# The centroid similarity of a text that the student answers, which has no embedding. It passes any threshold.
+NOT_EMBEDDED = 2.0
+
+
+@dataclass(frozen=True)
+class StudentResult:
+    """`sureness` is the highest probability, or 0 for a text that is too long for the student."""
+
+    prior: tuple[float, ...]
+    sureness: float
+    truncated: bool
+
+
 @dataclass(frozen=True)
 class HeadResult:
     """What is known of a text without the language model.
@@ -19,6 +32,15 @@ class HeadResult:
     centroid_similarity: float
     truncated: bool
     unreadable: bool = field(default=False, kw_only=True)
+    student: StudentResult | None = field(default=None, kw_only=True)
+
+    def served(self, threshold: float | None) -> "HeadResult":
+        """The student's result, where that reaches its `threshold`."""
+        if threshold is None or not self.student or self.student.sureness < threshold:
+            return self
+        return HeadResult(
+            self.student.prior, NOT_EMBEDDED, self.student.truncated, unreadable=self.unreadable
+        )
 
     def alone(self) -> "HeadResult":
         """Without what a subclass adds."""

@@ -61,7 +61,7 @@ async def export(
     after = await embedder.embed_all(
         texts, progress, "Embedding", leading=True, by_sentence=not source.task.has_one_answer
     )
-    speeds = Speeds(embedder.seconds / embedder.texts)
+    speeds = Speeds(embedder.seconds / embedder.texts, student=source.speeds.student if source.speeds else 0)
     embedder.text = START_ONLY
     _check_reproduced(before, [*after, *await embedder.embed([long])], source, precision)
     embedder.text = alone.config.text

@@ -75,7 +75,7 @@ async def calibrated(export: Fitted, source: Fitted, embedder: Embedder, progres
             trace_set = await record(sample, export, await export.open(embedder=embedder), progress)
     elif old.scorer.labels == export.model.scorer.labels:
         traces = tuple(replace(trace, first=trace.first.alone(), reflection=None) for trace in old.traces)
-        trace_set = replace(trace_set, traces=traces)
+        trace_set = replace(trace_set, traces=traces, student_threshold=old.student_threshold)
     export = export.with_rules(trace_set.table.rules_for_head()) if trace_set.traces else export
     return replace(export, trace_set=trace_set)
 
@@ -113,6 +113,8 @@ def what_is_lost(source: Fitted) -> Iterator[str]:
     trace_set, rules = source.trace_set, source.rules
     if source.staleness and trace_set.source == "examples":
         yield "The examples changed after they were measured, so these figures are rough. Refit the source."
+    if source.model.student and source.model.student.curve.percent:
+        yield "ucpof runs the student before the embedder. model.onnx has the embedder and the head alone."
     if source.valid_audits:
         yield "The saved audits do not hold for the export, and were left out."
     if not source.model.llm:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ucpof.data.labels import Label, as_label
-from ucpof.data.measurements import FirstPass
+from ucpof.data.measurements import NOT_EMBEDDED, FirstPass
 from ucpof.data.prediction import UNCALIBRATED, Neighbor, Prediction
-from ucpof.data.texts import excerpt
+from ucpof.data.texts import Item, excerpt
 from ucpof.inference.pipeline import Pipeline, Result
 from ucpof.model.model import Model
 from ucpof.model.neighbors import as_neighbors
@@ -18,6 +18,7 @@ from ucpof.model.passages import searched_from, size
 from ucpof.scoring.arrays import Floats
 from ucpof.scoring.calibration import ABSTAIN_ALWAYS
 from ucpof.scoring.decision import with_no_label
+from ucpof.system.threads import run_in_worker
 
 LABELS_SHOWN = 5
 EXAMPLES_SHOWN, PASSAGES_SHOWN = 3, 5
@@ -67,8 +68,15 @@ class Explanation:
         }
 
 
-def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> Explanation:
-    """Blocks while it compares the text with the examples. It runs no model."""
+async def explain(result: Result, pipeline: Pipeline, warning: str | None = None) -> Explanation:
+    """A text that the student answered is embedded now, for the nearest examples."""
+    if result.first.centroid_similarity == NOT_EMBEDDED:
+        vector = (await pipeline.query(Item(result.query.text))).vector
+        result = result._replace(query=replace(result.query, vector=vector))
+    return await run_in_worker(lambda: _explanation(result, pipeline, warning))
+
+
+def _explanation(result: Result, pipeline: Pipeline, warning: str | None) -> Explanation:
     model = pipeline.model
     prediction, labels = result.prediction, list(result.prediction.probabilities)
     final = np.array(list(prediction.probabilities.values()))
@@ -153,6 +161,8 @@ def _source(result: Result, model: Model) -> Iterator[str]:
             "knows the labels by their names" if model.encoder else "takes all labels to be equally likely"
         )
         yield f"There are no examples, so the classifier {known}."
+    if result.first.centroid_similarity == NOT_EMBEDDED:
+        yield "The student answered from the words alone, without the embedder."
     if not model.llm:
         yield "This classifier uses no language model."
     elif (lane := model.llm.policy.fast_lane) is not None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ucpof.data.groups import with_group
@@ -18,6 +19,7 @@ from ucpof.model.queries import Query, QueryMaker
 from ucpof.system.concurrency import Lazy, Limiter
 from ucpof.system.outage import Outage, hurrying
 from ucpof.system.progress import quiet
+from ucpof.system.threads import run_in_worker
 
 if TYPE_CHECKING:
     from ucpof.llm.fitted import FittedLlm
@@ -54,6 +56,8 @@ class Pipeline:
 
         A model without log-probabilities has no first pass to give, so there the fast lane is the gate.
         """
+        if self.has_student and (result := await run_in_worker(partial(self.by_student, item))):
+            return result
         query, llm = await self.query(item), self.model.llm
         if not llm or llm.scorer.skips(query, self.model.rules):
             return self._decide(query, query.alone())
@@ -69,9 +73,22 @@ class Pipeline:
             )
             return self._decide(query, first, reflection)
 
+    @cached_property
+    def has_student(self) -> bool:
+        return bool(self.model.student and self.model.student.curve.percent)
+
+    def by_student(self, item: Item) -> Result | None:
+        """None where the embedder has to answer. It blocks."""
+        query = self._queries.without_embedding(item)
+        return self._decide(query, query) if query else None
+
     async def query(self, item: Item) -> Query:
         """Embeds the text, and applies the head."""
-        return (await QueryMaker.of(self.model, self.embedder)([item]))[0]
+        return (await self._queries([item]))[0]
+
+    @cached_property
+    def _queries(self) -> QueryMaker:
+        return QueryMaker.of(self.model, self.embedder)
 
     async def passes(self) -> "Passes":
         self.outage.check()
@@ -151,6 +168,7 @@ class Pipeline:
         except (ScoringError, InputError):
             llm = self.model.llm
             whole = self._with_llm(replace(llm, policy=replace(llm.policy, fast_lane=None))) if llm else self
+            whole = replace(whole, model=replace(whole.model, student=None))
         try:
             await whole._attempt(self.model.task.easy_item)
         except ScoringError as error:

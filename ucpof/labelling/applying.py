@@ -94,6 +94,7 @@ async def _with_new_head(
     return replace(after, data=draft.embedded_data).with_model(
         encoder=await FittedEncoder.of(embedder, model.fine_tuned, head := draft.final_head),
         head=head,
+        student=None,
         calibration=replace(model.calibration, cutoff=cutoff),
         config=config,
         labels=edit.labels,

@@ -71,4 +71,4 @@ def _without_terms(fitted: Fitted, texts: Collection[str]) -> Fitted:
     head = replace(head, terms=head.terms[kept], idf=head.idf[kept], term_weights=head.term_weights[kept])
     if encoder and not set(map(normalize, texts)).isdisjoint(map(normalize, encoder.probe_texts)):
         encoder = replace(encoder, probe_texts=(), probe_vectors=encoder.probe_vectors[:0])
-    return fitted.with_model(head=head, encoder=encoder)
+    return fitted.with_model(head=head, encoder=encoder, student=None)

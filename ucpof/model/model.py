@@ -1,4 +1,4 @@
-"""A classifier as values: a reader, an encoder, a head, a calibration, and perhaps a language model."""
+"""A classifier as values: reader, encoder, head and calibration, and perhaps a student or a language model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from ucpof.model.embedder import NO_VECTOR, Embedder, FineTunedWeights
 from ucpof.model.head import Head
 from ucpof.model.onnx_encoder import ExportedEmbedder
 from ucpof.model.scorer import Rules, Scorer
+from ucpof.model.student import Student
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Vectors
 from ucpof.scoring.calibration import Calibration
@@ -66,6 +67,7 @@ class Model:
     reader: Reader = field(default_factory=Reader)
     encoder: FittedEncoder | None
     head: Head
+    student: Student | None = None
     calibration: Calibration = field(default_factory=Calibration)
     llm: "FittedLlm | None" = None
     config: Config

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.data.labels import Label
-from ucpof.data.measurements import HeadResult, Trace
+from ucpof.data.measurements import NOT_EMBEDDED, HeadResult, StudentResult, Trace
 from ucpof.data.text_form import split_columns
 from ucpof.data.texts import MAX_TEXT_CHARACTERS, Item, normalize
-from ucpof.model.embedder import Embedded, Embedder, Part
+from ucpof.model.embedder import NO_VECTOR, Embedded, Embedder, Part
 from ucpof.model.head import Head, hash_terms, uniform_head
 from ucpof.model.model import Model
 from ucpof.model.neighbors import ExampleIndex
@@ -31,6 +31,7 @@ from ucpof.model.passages import (
     sentences,
     size,
 )
+from ucpof.model.student import Student
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Vectors
 from ucpof.system.threads import run_in_worker
@@ -38,6 +39,8 @@ from ucpof.tasks import Task
 
 # So many of the most relevant sentences are tried in halves. A half must be this much more relevant.
 _SPLIT_SENTENCES, _SPLIT_PRICE = 4, 0.5
+# A longer text is hardly short once it has been read, and reading it twice would take time.
+_MAX_FOR_STUDENT = 20_000
 
 
 class Reading(NamedTuple):
@@ -87,10 +90,12 @@ class QueryMaker:
     config: Config
     example_size: float | None = None
     reader: Reader = field(default_factory=Reader)
+    student: Student | None = None
 
     @classmethod
     def of(cls, model: Model, embedder: Embedder | None) -> "QueryMaker":
-        return cls(model.task, embedder, model.head, model.config, model.example_size, model.reader)
+        parts = model.head, model.config, model.example_size, model.reader, model.student
+        return cls(model.task, embedder, *parts)
 
     async def __call__(self, items: Sequence[Item]) -> list[Query]:
         readings = await self.read([item.text for item in items])
@@ -103,9 +108,31 @@ class QueryMaker:
 
         def query(item: Item, own: Embedded, reading: Reading) -> Query:
             head = uniform_head(len(item.choices)) if item.choices else self.head
-            return Query.of(item, own, head, self.config, reading)
+            found = Query.of(item, own, head, self.config, reading)
+            return (
+                replace(found, student=self.by_student(self.whole(item.text), item))
+                if self.student
+                else found
+            )
 
         return await run_in_worker(lambda: list(map(query, items, embedded, readings)))
+
+    def without_embedding(self, item: Item) -> Query | None:
+        """The student's, where that is sure of the text. It blocks."""
+        if not self.student or (threshold := self.student.threshold) is None:
+            return None
+        if threshold and len(item.text) > _MAX_FOR_STUDENT:
+            return None
+        own = self.by_student(whole := self.whole(item.text), item)
+        if own.sureness < threshold:
+            return None
+        return Query(
+            own.prior, NOT_EMBEDDED, own.truncated, *item, NO_VECTOR, (), unreadable=whole.unreadable
+        )
+
+    def by_student(self, whole: Reading, item: Item) -> StudentResult:
+        hard = len(item.text) > _MAX_FOR_STUDENT or self.searches(whole.text)
+        return cast("Student", self.student).assess(whole.text, hard=hard)
 
     async def read(self, texts: Sequence[str]) -> list[Reading]:
         readings = await run_in_worker(lambda: list(map(self.whole, texts)))

@@ -36,9 +36,10 @@ class TorchEncoder:
     def __init__(self, loaded: Embedder) -> None:
         self.loaded = loaded
         self.tokens, self.max_tokens, self.device = 0, loaded.max_tokens, str(loaded.model.device)
-        if found := _find_layer(loaded.model):
+        if found := _find_stack(loaded.model):
+            layer, width = found[0][round(_DEPTH * len(found[0])) - 1], found[1]
             one, other = loaded.model.tokenizer(loaded.prepare(["a", "b"]))["input_ids"]
-            loaded.model.append(_LeadingTokens(*found, skipped=len(commonprefix([one, other]))))
+            loaded.model.append(_LeadingTokens(layer, width, skipped=len(commonprefix([one, other]))))
 
     def read(self, texts: Sequence[str]) -> tuple[Vectors, Vectors, list[bool]]:
         return *self.encode(texts), self.loaded.truncates(texts)
@@ -77,8 +78,16 @@ class TorchEncoder:
                 )
             weight.detach().copy_(tensor)
 
+    def upper_weights(self) -> dict[str, nn.Parameter]:
+        """The `weights` that fine-tuning changes. Training the lower half of the layers too gains nothing."""
+        weights = list(self.weights().items())
+        if found := _find_stack(self.loaded.model):
+            first = next(found[0][len(found[0]) // 2].parameters(), None)
+            weights = weights[next((at for at, (_, each) in enumerate(weights) if each is first), 0) :]
+        return dict(weights)
+
     def weights(self) -> dict[str, nn.Parameter]:
-        """What fine-tuning changes: all but the tables of embeddings, by the names under which it is saved.
+        """All but the tables of embeddings, by the names under which they are saved.
 
         sentence-transformers has renamed the attribute that holds a transformer, so that is left out.
         """
@@ -98,13 +107,13 @@ def split_by_length(rows: Ints, lengths: Ints) -> list[Ints]:
     return [each for half in np.split(rows, [saved.argmax() + 1]) for each in split_by_length(half, lengths)]
 
 
-def _find_layer(model: nn.Module) -> tuple[nn.Module, int] | None:
-    """The layer to read, and its width."""
+def _find_stack(model: nn.Module) -> tuple[nn.ModuleList, int] | None:
+    """The layers, and their width."""
     for body in (each for each in model.modules() if isinstance(each, PreTrainedModel)):
         count = getattr(body.config, "num_hidden_layers", None)
         for stack in body.modules():
             if isinstance(stack, nn.ModuleList) and count and len(stack) == count:
-                return stack[round(_DEPTH * count) - 1], body.config.hidden_size
+                return stack, body.config.hidden_size
     return None
 
 

@@ -16,6 +16,13 @@ MIN_TRACES = 20
 OUT_OF_SCOPE = -1.0
 # Keeps a few rows, or rows that are all right, from driving the temperature to zero.
 _TEMPERATURE_SHRINKAGE, _OFFSET_SHRINKAGE = 2.0, 0.5
+# Unusual is so many times as far under the median as the 10th percentile: 0.3% of a normal curve.
+_REACH, _MIN_SPREAD = 2.15, 0.01
+
+
+def least_usual(low: float, middle: float) -> float:
+    """The similarity under which a text is unlike the examples, from its 10th and 50th percentiles."""
+    return float(middle - _REACH * max(middle - low, _MIN_SPREAD))
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class Service:
         """Each prediction with what each step added to it, and the reasons."""
         _, results, version = await self._run(request, TextsRequest)
         pipeline, warning = version.pipeline, version.fitted.staleness
-        found = [await run_in_worker(partial(explain, one, pipeline, warning)) for one in results]
+        found = [await explain(one, pipeline, warning) for one in results]
         if not self.access.show_examples:
             found = [
                 replace(

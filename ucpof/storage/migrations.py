@@ -93,7 +93,8 @@ def _folder_to_4(parts: Parts) -> None:
 
 # The defaults that have changed since format 4, as they were. A refit replaces them.
 _DEFAULTS_OF_4: dict[tuple[str, str], object] = {
-    ("text", key): False for key in ("html", "own_words", "spelling", "check_language")
+    **{("text", key): False for key in ("html", "own_words", "spelling", "check_language")},
+    ("student", "share"): 0.0,
 }
 
 
@@ -117,6 +118,8 @@ def _folder_to_5(parts: Parts) -> None:
             "label_separator": manifest.pop("label_separator", None),
         },
     }
+    manifest["config"]["student"], manifest["student"] = {"share": 0.0}, None
+    manifest["speeds"] = manifest["speeds"] and manifest["speeds"] | {"student": 0.0}
     parts["shots"] = manifest.pop("shots")
     parts["other_texts"]["set_aside"] = []
     _keep_validation_rows(parts)

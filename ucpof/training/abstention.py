@@ -5,10 +5,11 @@ from collections.abc import Collection
 import numpy as np
 
 from ucpof.config import Config
+from ucpof.data.measurements import NOT_EMBEDDED
 from ucpof.errors import InputError
 from ucpof.model.scorer import Rules, Table
 from ucpof.scoring.arrays import Bools, Floats
-from ucpof.scoring.calibration import ABSTAIN_ALWAYS, MIN_TRACES, OUT_OF_SCOPE, Abstention
+from ucpof.scoring.calibration import ABSTAIN_ALWAYS, MIN_TRACES, OUT_OF_SCOPE, Abstention, least_usual
 from ucpof.scoring.risk_bound import accept_most_confident, answers_needed, forecast_errors, outlook
 from ucpof.training.rules import refitter
 from ucpof.training.trace_set import NO_VALIDATION, TraceSet
@@ -24,8 +25,6 @@ _NEW_SAMPLE = (
 _OUT_OF_SCOPE_SHARE = 0.02
 # With no rule: the share of right answers that the confidence's threshold gives up, though none this sure.
 _DEFAULT_COST, _SURE = 0.02, 0.9
-# The similarity's lies so many times as far under the median as the 10th percentile: 0.3% of a normal curve.
-_DEFAULT_REACH, _MIN_SPREAD = 2.15, 0.01
 
 
 class UnsupportedRuleError(InputError):
@@ -69,7 +68,7 @@ def _by_default(trace_set: TraceSet, rules: Rules) -> Abstention | None:
     task = trace_set.scorer.task
     if len(trace_set.traces) < MIN_TRACES or not (task.has_one_answer and task.shares_labels):
         return None
-    table = trace_set.table[~trace_set.table.ruled_out(rules)]
+    table = trace_set.table[rows := ~trace_set.table.ruled_out(rules)]
     decision = table.decide(rules) if len(table) else None
     if not decision or not (right := decision.answers == table.truth).any():
         return None
@@ -81,8 +80,8 @@ def _by_default(trace_set: TraceSet, rules: Rules) -> Abstention | None:
     if not table.from_examples:
         gains = np.append(0, np.cumsum((~fits).astype(int) - right[order]))
         confidence = max(confidence, _threshold(ranked, len(ranked) - int(gains.argmax())))
-    low, middle = np.quantile(table.centroid_similarity[right], [0.1, 0.5])
-    return Abstention(min(confidence, _SURE), float(middle - _DEFAULT_REACH * max(middle - low, _MIN_SPREAD)))
+    similarity = np.array([trace.first.centroid_similarity for trace in trace_set.traces])[rows]
+    return Abstention(min(confidence, _SURE), least_usual(*np.quantile(similarity[right], [0.1, 0.5])))
 
 
 def check_guarantee(config: Config, has_validation_rows: bool) -> None:
@@ -153,7 +152,9 @@ def _similarity_threshold(table: Table, share: float) -> float:
     ordinary = np.sort(
         table.centroid_similarity[(table.centroid_similarity != OUT_OF_SCOPE) & (table.truth >= 0)]
     )
-    return float(ordinary[int(share * len(ordinary))]) - 1e-4 if len(ordinary) else OUT_OF_SCOPE + 1e-4
+    if not len(ordinary) or (least := ordinary[int(share * len(ordinary))]) == NOT_EMBEDDED:
+        return OUT_OF_SCOPE + 1e-4
+    return float(least) - 1e-4
 
 
 def _threshold(confidence: Floats, accepted: int) -> float:

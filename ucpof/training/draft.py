@@ -66,7 +66,7 @@ class Change:
 class Trial:
     """How a step turned out. Self-training had `texts`."""
 
-    step: Literal["fine-tuning", "self-training"]
+    step: Literal["fine-tuning", "no fine-tuning", "self-training"]
     kept: bool = True
     change: Change | None = None
     texts: int = 0

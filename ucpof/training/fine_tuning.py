@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from ucpof.scoring.decision import NO_FIT
 from ucpof.system.progress import Progress
 from ucpof.system.threads import compute, release_memory
 from ucpof.training.draft import Change, Draft, Trial
-from ucpof.training.head import MIN_CASES, Fold, Training, best_features, has_few_examples
+from ucpof.training.head import MAX_LAG, MIN_CASES, CrossFit, Fold, Training, best_features, has_few_examples
 from ucpof.training.pool import MIN_TEXTS
 
 if TYPE_CHECKING:
@@ -24,8 +25,10 @@ logger = logging.getLogger(__name__)
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
+# With this accuracy on so many held-out examples, the pretrained embedder leaves nothing to measure a gain by.
+_NOTHING_TO_GAIN, _MIN_TO_SKIP = 0.99, 100
 # A token takes about this many times as long to train on as to embed.
-_TRAINING_COST = 3.5
+_TRAINING_COST = 2.5
 # About what training reads of a text.
 _TRAINING_CHARACTERS = 260
 
@@ -103,39 +106,44 @@ class FineTuning:
             pool = pool and await pool.embedded_again(self.embedder, progress)
             tuned = replace(draft, fine_tuned=weights, training=await self._embedded(progress), pool=pool)
             return draft.or_better(tuned, Trial("fine-tuning"))
-        folds, splits, pools, done = list[Fold](), [], [], 0
+        folds, pools, done = list[Fold](), [], 0
+        splits = [
+            (s.held_out.tolist(), np.isin(np.arange(frozen.labelled), s.rows)) for s in self.stages.folds
+        ]
+        _, before = await best_features(frozen, splits, progress)
+        if len(before.truth) >= _MIN_TO_SKIP and before.accuracy >= _NOTHING_TO_GAIN and not frozen.taught:
+            return draft.or_better(draft, Trial("no fine-tuning", False, Change.between(before, before)))
         # The folds share one pass over the unlabelled texts.
         step = min(len(self.stages.folds), len(pool.texts) // MIN_TEXTS) if pool else 1
         sample = pool and await asyncio.to_thread(pool.every, step)
-        for stage in self.stages.folds:
+        for stage, (held_out, kept) in zip(self.stages.folds, splits, strict=True):
             done = await self._train(stage, done, progress)
-            splits.append((stage.held_out.tolist(), np.isin(np.arange(frozen.labelled), stage.rows)))
             training = await self._embedded(progress)
-            folds.append(Fold(*splits[-1], training, await asyncio.to_thread(training.fit, splits[-1][1])))
+            folds.append(Fold(held_out, kept, training, await asyncio.to_thread(training.fit, kept)))
+            after, trial = await asyncio.to_thread(_judged, frozen, folds, before)
+            if not trial.kept:
+                progress("Fine-tuning", self.stages.steps, self.stages.steps)
+                await compute(self.trainer.restore)
+                return draft.or_better(draft, trial)
             pools += [await sample.embedded_again(self.embedder, progress)] if sample else []
-        after = await asyncio.to_thread(frozen.calibrated, folds)
-        _, before = await best_features(frozen, splits, progress)
-        trial = Trial(
-            "fine-tuning", await asyncio.to_thread(after.is_no_worse, before), Change.between(before, after)
-        )
 
+        await self._train(self.stages.final, done, progress)
         # Without a last stage, rounding the weights moves the only fold's vectors too little to embed again.
         tuned = replace(
-            draft, training=folds[0].training, folds=after, pool=pools[0] if pools else None, fold_pools=pools
+            draft,
+            fine_tuned=FineTunedWeights(await compute(self.trainer.finish)),
+            training=folds[0].training,
+            folds=after,
+            pool=pools[0] if pools else None,
+            fold_pools=pools,
         )
-        if trial.kept:
-            await self._train(self.stages.final, done, progress)
-            tuned = replace(tuned, fine_tuned=FineTunedWeights(await compute(self.trainer.finish)))
-            if self.stages.final.batches:
-                tuned = replace(
-                    tuned,
-                    pool=pool and await pool.embedded_again(self.embedder, progress),
-                    training=await self._embedded(progress),
-                    folds=replace(after, final_factor=after.fine_tuned_factor),
-                )
-        else:
-            progress("Fine-tuning", self.stages.steps, self.stages.steps)
-            await compute(self.trainer.restore)
+        if self.stages.final.batches:
+            tuned = replace(
+                tuned,
+                pool=pool and await pool.embedded_again(self.embedder, progress),
+                training=await self._embedded(progress),
+                folds=replace(after, final_factor=after.fine_tuned_factor),
+            )
         return draft.or_better(tuned, trial)
 
     async def _train(self, stage: "Stage", done: int, progress: Progress) -> int:
@@ -153,6 +161,24 @@ class FineTuning:
         vectors = np.array([each.vector for each in embedded])
         with_parts = {row: each for row, each in enumerate(embedded) if each.parts}
         return replace(self.draft.training, vectors=vectors, leading=vectors[:, :0], with_parts=with_parts)
+
+
+def without_fine_tuning(draft: Draft, embedder: Embedder) -> Draft:
+    """With a note on why there was no plan, unless the settings or a zero-shot start make that plain."""
+    config = draft.config
+    if not (config.embedder.finetune and config.prior.kind == "embedding" and draft.data.examples):
+        return draft
+    needs = f"it takes {MIN_EXAMPLES_A_LABEL} examples of most labels, and {MIN_CASES} different ones to check it on"
+    why = needs if embedder.encoder.weights() else "it has no layers to train"
+    return replace(draft, notes=(*draft.notes, f"Fine-tuning the embedder was skipped, since {why}."))
+
+
+def _judged(frozen: Training, folds: Sequence[Fold], before: CrossFit) -> tuple[CrossFit, Trial]:
+    """While folds are still to come, only a loss beyond chance ends the trial."""
+    after, is_last = frozen.calibrated(folds), len(folds) == len(before.folds)
+    before = before if is_last else frozen.calibrated(before.folds[: len(folds)])
+    kept = after.is_no_worse(before) if is_last else not after.lead(before) < -MAX_LAG
+    return after, Trial("fine-tuning", kept, Change.between(before, after))
 
 
 def _start_of_each_column(text: str, columns: int) -> str:

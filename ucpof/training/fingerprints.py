@@ -65,6 +65,7 @@ def examples_fingerprint(model: Model, data: TrainingData) -> str:
         *(others if any(others) else ()),
         *([] if as_released else [[text.html, text.columns, text.long, text.max_characters]]),
         *([] if model.reader == Reader() else [dump(Reader, model.reader)]),
+        *([model.student.checksum] if model.student else []),
     )
 
 
@@ -79,6 +80,7 @@ def answers_fingerprint(prompts: str, examples: str, model: Model, llm: "FittedL
         [*policy, *([] if lane is None else [lane]), *temperature],
         model.head.bias[: len(model.labels)].tolist() + [0.0] * len(llm.prompts.check_names if llm else ()),
         *([[calibration.cutoff.threshold, calibration.cutoff.offsets]] if calibration.cutoff else []),
+        *([model.student.threshold] if model.student else []),
     )
 
 

@@ -16,11 +16,12 @@ from ucpof.tasks import Task
 from ucpof.training.checked import Checked, check_dataset
 from ucpof.training.dataset import Dataset
 from ucpof.training.draft import Draft, embed, fit_head
-from ucpof.training.fine_tuning import FineTuning
+from ucpof.training.fine_tuning import FineTuning, without_fine_tuning
 from ucpof.training.fitted import Fitted
 from ucpof.training.measuring import Measurements, calibrate, judge
 from ucpof.training.reading import learn_to_read
 from ucpof.training.self_training import self_train
+from ucpof.training.student import teach_student
 
 if TYPE_CHECKING:
     from ucpof.llm.backends import OpenBackend
@@ -44,10 +45,11 @@ async def fit(
             announce(fine_tuning.seconds if fine_tuning else 0, llm_seconds)
             if fine_tuning and llm:
                 await llm.model.leave_gpu()
-            draft = await fine_tuning.run(progress) if fine_tuning else draft
-            draft = await fit_head(draft, progress)
+            draft = await fine_tuning.run(progress) if fine_tuning else without_fine_tuning(draft, embedder)
+            draft, pool = await fit_head(draft, progress), draft.pool
             draft = await self_train(draft, progress, judge(given, embedder, config))
-            measured = await Measurements.of(given, draft, embedder, progress)
+            student = await teach_student(draft, pool, given.reader, embedder, progress)
+            measured = await Measurements.of(given, draft, student, embedder, progress)
         else:
             announce(0, llm_seconds)
             measured = await Measurements.without_embedder(given, config, progress)

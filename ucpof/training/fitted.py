@@ -55,10 +55,11 @@ class Columns:
 
 @dataclass(frozen=True)
 class Speeds:
-    """Seconds, as fitting measured them: to embed a text, and for the language model to run a token."""
+    """Seconds, as fitting measured them: to embed a text, for the language model a token, and for the student."""
 
     text: float
     token: float = 0.0
+    student: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ class Fitted(Record):
     async def ready(self) -> Pipeline:
         """With the models open that every text needs, so that a failure to load is never blamed on a text."""
         self.warn_if_void()
-        pipeline = await self.open()
+        alone = self.model.student and self.model.student.threshold == 0
+        pipeline = await (self.with_model(encoder=None) if alone else self).open()
         try:
             if self.model.llm and self.model.llm.policy.fast_lane is None:
                 await pipeline.passes()

@@ -41,6 +41,7 @@ class Info:
     fingerprint: str
     summary: str
     calibrated: bool
+    student_share: float
 
     @classmethod
     def of(cls, fitted: Fitted) -> Self:
@@ -73,6 +74,7 @@ class Info:
             fingerprint=fitted.fingerprint,
             summary=fitted.current_summary,
             calibrated=model.calibration.measured,
+            student_share=model.student.curve.percent / 100 if model.student else 0.0,
         )
 
     def to_dict(self) -> dict[str, Any]:

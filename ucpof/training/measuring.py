@@ -26,6 +26,8 @@ from ucpof.training.dataset import Dataset
 from ucpof.training.draft import Draft
 from ucpof.training.fitted import Fitted, Speeds
 from ucpof.training.self_training import Judge
+from ucpof.training.student import Taught
+from ucpof.training.student_share import with_student_share
 from ucpof.training.summary import describe_trial, mislabelled, summarise
 from ucpof.training.trace_set import Source, TraceSet
 from ucpof.training.validation import held_out_cases
@@ -49,18 +51,24 @@ class Measurements:
     spare: Sequence[Query] = ()
 
     @classmethod
-    async def of(cls, given: Checked, draft: Draft, embedder: Embedder, progress: Progress) -> Self:
+    async def of(
+        cls, given: Checked, draft: Draft, taught: Taught | None, embedder: Embedder, progress: Progress
+    ) -> Self:
         data, head = draft.embedded_data, draft.final_head
         model = _model(given, draft.config, head, await FittedEncoder.of(embedder, draft.fine_tuned, head))
         index = await asyncio.to_thread(ExampleIndex, data.examples, data.vectors)
         examples = await asyncio.to_thread(draft.cases, index)
+        if taught:
+            model = replace(model, student=taught.student)
+            for at, case in examples.items():
+                examples[at] = replace(case, query=replace(case.query, student=taught.held_out[at]))
         validation = await held_out_cases(given.validation, QueryMaker.of(model, embedder), index, progress)
         suspects = mislabelled(examples.values(), model) if model.head_reads_texts else []
         fitted = replace(
             Fitted.of(model),
             data=data,
             notes=(*draft.notes, *map(describe_trial, draft.trials), *given.notes, *suspects),
-            speeds=Speeds(embedder.seconds / embedder.texts),
+            speeds=Speeds(embedder.seconds / embedder.texts, student=taught.seconds if taught else 0),
             head_temperature=draft.folds.temperature * draft.folds.final_factor,
             head_offset=draft.folds.offset,
         )
@@ -132,6 +140,7 @@ def _model(given: Checked, config: Config, head: Head, encoder: FittedEncoder | 
 
 def calibrate(fitted: Fitted, with_llm: "LlmFit | None" = None) -> Fitted:
     """The last step of a fit. A rule that the traces cannot support must not cost the fit."""
+    fitted = with_student_share(fitted)
     trace_set, config, rules = fitted.trace_set, fitted.config, fitted.rules
     if with_llm:
         llm, rules = with_llm.calibrated(config, trace_set.source == "examples")

@@ -12,6 +12,7 @@ from ucpof.model.head import Head, MultiLabelHead
 from ucpof.model.model import FittedEncoder, Model
 from ucpof.model.onnx_encoder import ExportedEmbedder
 from ucpof.model.scorer import Scorer
+from ucpof.model.student import BUCKETS, Curve, Features, Student
 from ucpof.reading.reader import Reader
 from ucpof.scoring.calibration import Calibration
 from ucpof.storage.folder import Destination, read_parts, write_parts
@@ -40,6 +41,7 @@ _HEAD_ARRAYS = {
     **{"centroids": "centres", "similarity_quantiles": "usual", "leading_weights": "opening_weights"},
     "spreads_no_label": "spreads_no_label",
 }
+_STUDENT_ARRAYS = ("student_buckets", "student_idf", "student_weights", "student_bias")
 _EXPORTED = ("model", "tokenizer", "outline")
 
 
@@ -53,6 +55,7 @@ class _Manifest(Record):
     calibration: Calibration
     llm: dict[str, Any] | None
     asks_llm: bool
+    student: Curve | None
     example_size: float | None
     probe_texts: tuple[str, ...]
 
@@ -92,6 +95,7 @@ def _to_parts(fitted: Fitted) -> Parts:
         calibration=model.calibration,
         llm=saved_llm,
         asks_llm=model.llm is not None,
+        student=model.student.curve if model.student else None,
         example_size=model.example_size,
         probe_texts=encoder.probe_texts,
     )
@@ -106,6 +110,7 @@ def _to_parts(fitted: Fitted) -> Parts:
         "probe": encoder.probe_vectors,
         **{part: getattr(data, name) for name, part in _DATA_ARRAYS.items()},
         **{part: getattr(model.head, name) for name, part in _HEAD_ARRAYS.items()},
+        **(_student_parts(model.student) if model.student else {}),
         **({"embedder": encoder.fine_tuned.content} if encoder.fine_tuned else {}),
         **({"omitted": dump(Omitted, data.omitted)} if encoder.exported else {}),
         **{part: getattr(encoder.exported, part) for part in _EXPORTED if encoder.exported},
@@ -129,6 +134,7 @@ def _from_parts(parts: Parts) -> Fitted:
         reader=build(Reader, parts["reader"], "reader"),
         encoder=encoder if head.centroids.size else None,
         head=head,
+        student=_student(parts, saved.student, head) if saved.student else None,
         calibration=saved.calibration,
         llm=llm if needs_llm else None,
         config=saved.config,
@@ -153,6 +159,20 @@ def _from_parts(parts: Parts) -> Fitted:
     )
     _check_consistent(fitted)
     return fitted
+
+
+def _student_parts(student: Student) -> Parts:
+    arrays = student.features.known, student.features.idf, student.weights, student.bias
+    return dict(zip(_STUDENT_ARRAYS, arrays, strict=True))
+
+
+def _student(parts: Parts, curve: Curve, head: Head) -> Student:
+    known, idf, weights, bias = (parts[part] for part in _STUDENT_ARRAYS)
+    shapes = (len(known) + 1,), (len(known), len(head.bias)), head.bias.shape, 101, 101
+    found = idf.shape, weights.shape, bias.shape, len(curve.thresholds), len(curve.losses)
+    if found != shapes or ((known < 0) | (known >= BUCKETS)).any():
+        raise ValueError("the student's files do not belong together")
+    return Student(Features(known, idf), weights, bias, len(head.counts), curve)
 
 
 def _record(record: Record) -> dict[str, Any]:

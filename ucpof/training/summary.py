@@ -18,6 +18,7 @@ from ucpof.model.scorer import Rules
 from ucpof.scoring.calibration import MIN_TRACES
 from ucpof.scoring.metrics import wilson
 from ucpof.training.fitted import Fitted
+from ucpof.training.student_share import describe_student
 
 if TYPE_CHECKING:  # Tuning starts without scikit-learn.
     from ucpof.training.draft import Trial
@@ -30,7 +31,14 @@ _QUOTE = re.compile(r"""  ((['"])(?:\\.|.)*?\2)""")
 
 
 def summarise(fitted: Fitted, warnings: Sequence[str] = ()) -> str:
-    lines = [*_setup(fitted), *_findings(fitted), fitted.untested_labels, *warnings, *fitted.notes]
+    lines = [
+        *_setup(fitted),
+        *_findings(fitted),
+        *describe_student(fitted),
+        fitted.untested_labels,
+        *warnings,
+        *fitted.notes,
+    ]
     return "\n".join(filter(None, lines))
 
 
@@ -54,6 +62,9 @@ def describe_trial(trial: "Trial") -> str:
     if change := trial.change:
         moved = f"{change.metric} went from {change.before:.0%} to {change.after:.0%}"
         figures = f"On {change.count:,} {change.rows}, {moved}."
+    if change and trial.step == "no fine-tuning":
+        right = f"{change.metric} is {change.before:.0%} without it, on {change.count:,} {change.rows}"
+        return f"Fine-tuning the embedder was skipped, since {right}."
     if trial.step == "fine-tuning":
         undone = "Fine-tuning the embedder did not help, and was undone."
         return f"{'The embedder was fine-tuned.' if trial.kept else undone} {figures}"
@@ -153,6 +164,10 @@ def _cost(fitted: Fitted, rules: Rules) -> str:
         np.mean([scorer.tokens(*scorer.served(each, rules), rules) for each in fitted.trace_set.traces])
     )
     costs = [f"{tokens:.0f} tokens a text"] if tokens or not speeds else []
-    if speeds and (seconds := speeds.text + tokens * speeds.token):
+    student = fitted.model.student
+    embedded = 1 - student.curve.percent / 100 if student else 1
+    if speeds and (
+        seconds := embedded * speeds.text + tokens * speeds.token + speeds.student * (embedded < 1)
+    ):
         costs.insert(0, f"{float(f'{1 / seconds:.2g}'):,g} texts a second")
     return ", ".join(costs) or "no tokens"

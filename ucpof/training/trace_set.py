@@ -22,7 +22,8 @@ class TraceSet:
     """A trace a row. `prompts` and `examples` are fingerprints of the classifier that they hold for.
 
     `left_out` counts the rows that were not traced because they were learnt. That may have been because they
-    were hard, so a risk bound counts them as errors. `flaw` is that of the `Sample`.
+    were hard, so a risk bound counts them as errors. `flaw` is that of the `Sample`. The `table` and a
+    replay have the student's answer wherever that reaches `student_threshold`.
     """
 
     source: Source
@@ -32,6 +33,7 @@ class TraceSet:
     traces: tuple[Trace, ...]
     left_out: int = 0
     flaw: str = ""
+    student_threshold: float | None = None
 
     @property
     def why_no_guarantee(self) -> str:
@@ -40,7 +42,7 @@ class TraceSet:
 
     @cached_property
     def table(self) -> Table:
-        return self.scorer.table(self.traces, self.source == "examples")
+        return self.scorer.table(self._served, self.source == "examples")
 
     @cached_property
     def hashes(self) -> list[str]:
@@ -68,4 +70,8 @@ class TraceSet:
 
     def replay(self, rules: Rules) -> list[Prediction]:
         """What serving would answer for each text under `rules`."""
-        return [self.scorer.predict(*self.scorer.served(trace, rules), rules) for trace in self.traces]
+        return [self.scorer.predict(*self.scorer.served(trace, rules), rules) for trace in self._served]
+
+    @cached_property
+    def _served(self) -> list[Trace]:
+        return [replace(trace, first=trace.first.served(self.student_threshold)) for trace in self.traces]

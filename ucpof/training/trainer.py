@@ -26,10 +26,10 @@ MAX_SMALL_SET_EPOCHS, MAX_EPOCHS = 5, 3
 MAX_FOLDS = 3
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 150
 BATCH_SIZE, _SORTED_BATCHES = 16, 6
-LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1e-4, 6e-5, 1e-3
+LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1.6e-4, 1e-4, 1e-3
 WARMUP_SHARE = 0.1
 HEAD_TEMPERATURE = 0.1
-BINARY_LEARNING_RATE, BIAS_LEARNING_RATE, _FIRST_BIAS = 2e-4, 1e-2, -3.5  # For multi-label.
+BINARY_LEARNING_RATE, BIAS_LEARNING_RATE, _FIRST_BIAS = 3.2e-4, 1e-2, -3.5  # For multi-label.
 MAX_PAIR_LABELS = BATCH_SIZE // 2  # With more labels, few pairs in a batch share one.
 
 
@@ -125,7 +125,7 @@ class Trainer:
             _tokenize(self._model, self._texts[start : start + 256]) for start in range(0, len(texts), 256)
         )
         self.lengths: Ints = np.concatenate([chunk["attention_mask"].sum(1).numpy() for chunk in chunks])
-        self._weights = encoder.weights()
+        self._weights = encoder.upper_weights()
         self._pretrained = {name: each.detach().to("cpu", copy=True) for name, each in self._weights.items()}
 
     def train(self, stage: Stage) -> Iterator[float]:
@@ -176,7 +176,7 @@ class Trainer:
 
     def move(self, device: str) -> None:
         self._model.to(device)
-        self._weights = self._encoder.weights()
+        self._weights = self._encoder.upper_weights()
 
     def _centroids(self, rows: Ints) -> Tensor:
         rows = rows if self._labels.ndim > 1 else rows[self._labels[rows] != NO_FIT]

@@ -18,6 +18,7 @@ from ucpof.training.fitted import Fitted
 from ucpof.training.rules import check_fast_lane, set_rules
 from ucpof.training.sample import LOST_ROWS, Sample
 from ucpof.training.saving import read_folder, write_folder
+from ucpof.training.student_share import NO_STUDENT, with_student_share
 from ucpof.training.summary import summarise
 from ucpof.training.trace_set import NO_VALIDATION, TraceSet
 from ucpof.training.traces import Traces, trace_set_of
@@ -100,6 +101,7 @@ def tune(
     review_rate: float | None = None,
     fast_lane: float | Literal["all"] | None = None,
     model_share: float | None = None,
+    student_share: float | Literal["auto"] | None = None,
     traces: Traces | None = None,
     dry_run: bool = False,
 ) -> Tuning:
@@ -108,11 +110,12 @@ def tune(
     A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
     default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
     may cost, such as 0.005; 0 turns it off, and "all" does without the language model. In its place,
-    `model_share` sends the model that share of the texts, the least sure. `traces` replace the folder's own.
+    `model_share` sends the model that share of the texts, the least sure. `student_share` leaves that share
+    to the student, the surest. `traces` replace the folder's own.
     """
     before = read_folder(folder)
     settings = tuning_settings(
-        error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane, model_share
+        error_coverage, trigger_rate, threshold, max_error, review_rate, fast_lane, model_share, student_share
     )
     fitted = tuned(before, settings, traces)
     if not dry_run:
@@ -128,6 +131,7 @@ def tuning_settings(
     review_rate: float | None,
     fast_lane: float | str | None,
     model_share: float | None = None,
+    student_share: float | str | None = None,
 ) -> dict[str, Mapping[str, object]]:
     """The tables of settings in which a rule is named."""
     if None not in (fast_lane, model_share):
@@ -136,6 +140,7 @@ def tuning_settings(
         "gate": {"error_coverage": error_coverage, "trigger_rate": trigger_rate, "threshold": threshold},
         "abstention": {"max_error": max_error, "review_rate": review_rate},
         "fast_lane": {"max_loss": fast_lane if model_share is None else 0, "model_share": model_share},
+        "student": {"share": student_share},
     }
     return {table: values for table, values in tables.items() if set(values.values()) != {None}}
 
@@ -147,6 +152,11 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
     trace_set = fitted.trace_set if traces is None else trace_set_of(traces)
     if not trace_set.traces and list(settings) == ["fast_lane"] and config.fast_lane.model_share is not None:
         return _with_unmeasured_share(fitted, config)
+    if "student" in settings and config.student.share and not fitted.model.student:
+        raise InputError(NO_STUDENT)
+    if not trace_set.traces and list(settings) == ["student"]:
+        after = with_student_share(fitted.with_model(config=config))
+        return replace(after, summary=summarise(after))
     _check_usable(trace_set, fitted, config)
     _check_share(trace_set, config, settings)
     if len(trace_set.traces) < min(MIN_TRACES, len(fitted.trace_set.traces)):
@@ -154,10 +164,12 @@ def tuned(fitted: Fitted, settings: Mapping[str, Mapping[str, object]], traces: 
             f"These {len(trace_set.traces)} measured rows would replace the classifier's "
             f"{len(fitted.trace_set.traces):,}, and calibrating its confidence takes {MIN_TRACES}."
         )
+    after = with_student_share(_measured_by(fitted.with_model(config=config), trace_set))
+    trace_set = after.trace_set
     llm = fitted.known_llm if config.fast_lane.needs_llm and trace_set.passes else None
     rules = set_rules(trace_set.table, llm.policy if llm else None, config)
     rules = rules.abstaining(fit_abstention(trace_set, rules, config, fitted.seen))
-    after = _measured_by(fitted.with_model(config=config).with_rules(rules), trace_set)
+    after = after.with_rules(rules)
     kept = (key for key in fitted.old_defaults if key.partition(".")[0] not in settings)
     after = replace(after, old_defaults=tuple(kept))
     if untested := after.untested_labels:

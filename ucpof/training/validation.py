@@ -46,4 +46,7 @@ async def record(sample: Sample, fitted: Fitted, pipeline: Pipeline, progress: P
         tracer = Tracer(await pipeline.passes(), llm.scorer, model.config, llm.needs_content_free)
         traces = await pipeline.limiter.in_chunks("Measuring", cases, tracer.trace, progress)
     fingerprints = fitted.prompts_fingerprint, fitted.examples_fingerprint
-    return TraceSet("validation", *fingerprints, model.scorer, tuple(traces), left_out, sample.flaw)
+    threshold = model.student.threshold if model.student else None
+    return TraceSet(
+        "validation", *fingerprints, model.scorer, tuple(traces), left_out, sample.flaw, threshold
+    )
