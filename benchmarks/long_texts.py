@@ -51,10 +51,10 @@ async def right(classifier: Classifier, texts: list[str], rows: list[LabelledRow
 
 
 def load(args: argparse.Namespace, name: str, long: str = "auto") -> Classifier:
-    config = Config.load("fast", {"text.long": long})
-    fitted, _ = fit_once(
-        read(args.data / name / "few.jsonl"), config, args.runs / "long-texts" / f"{name}-{long}"
-    )
+    """The comparison's own fit, if it has been run."""
+    config = Config.load("fast", {"text.long": long, "model.device": "cpu", "embedder.device": "cpu"})
+    folder = args.runs / "compare" / name / ("fast" if long == "auto" else f"fast-{long}")
+    fitted, _ = fit_once(read(args.data / name / "few.jsonl"), config, folder)
     print(fitted.summary, flush=True)
     return Classifier(fitted)
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ucpof.config import Config, flatten
+from ucpof.config.presets import choose_preset
 from ucpof.data.html import may_be_html
 from ucpof.data.label_sets import named_columns
 from ucpof.data.labels import Label, LabelSpec, Target
@@ -136,7 +137,10 @@ class Classifier:
         with fork_unsafe():
             from ucpof.training.fit import fit  # Serving has no need of scikit-learn, which is slow.
 
-            config = config or await asyncio.to_thread(Config.load)
+            if config is None:
+                needs_llm = task.needs_llm(bool(dataset.other_texts.unlabelled))
+                preset, _ = await asyncio.to_thread(choose_preset, settings.model, (), needs_llm=needs_llm)
+                config = Config.load(preset)
             fitted, pipeline = await fit(dataset, config, progress or quiet, open_backend)
         return cls(replace(fitted, columns=columns or Columns()), pipeline)
 

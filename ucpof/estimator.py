@@ -218,7 +218,8 @@ class UcpofClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._classifier.fitted.task.form
 
     def _settings(self, X: Any, preset: str | None = None) -> Config:
-        config = self.config if isinstance(self.config, Config) else Config.load(self.config or preset)
+        source = self.config or preset
+        config = source if isinstance(source, Config) else Config.load(source, self.overrides)
         if not config.text.columns and len(getattr(X, "columns", ())) > 1:
             config = config.updated({"text.columns": [str(name) for name in X.columns]})
         return config.updated(self.overrides or {})

@@ -54,6 +54,10 @@ class Task(ABC):
     ) -> list[LabelledRow]:
         """Inputs with their targets, from the Python API's lists: texts, labels and perhaps choices."""
 
+    def needs_llm(self, has_unlabelled_texts: bool) -> bool:
+        """Whether a fit can do nothing with its input without a language model."""
+        return not self.shares_labels or (has_unlabelled_texts and not self.has_one_answer)
+
     def check_supports(self, what: str) -> None:  # noqa: B027
         """Raises where such a classifier cannot be `what`, such as "refitted"."""
 

@@ -124,3 +124,11 @@ def test_the_manual_has_every_setting(pytestconfig):
 def test_only_the_embedders_that_were_trained_with_a_prefix_get_it(overrides, prefix):
     embedder = Config.load("cpu", overrides).embedder
     assert own_prefix(UNDECLARED, [embedder.name, embedder.path or ""]) == prefix
+
+
+@pytest.mark.parametrize(
+    ("settings", "has_llm"),
+    [({}, False), ({"seed": 3}, False), ({"model.name": "gpt2"}, True), ({"gate.trigger_rate": 0.2}, True)],
+)
+def test_a_cpu_gets_a_language_model_only_where_the_settings_are_about_one(settings, has_llm):
+    assert Config.load(None, {"model.device": "cpu"} | settings).fast_lane.needs_llm is has_llm

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     )
     unlabelled = [] if args.unlabelled is None else read_unlabelled(args.unlabelled, options)
     if args.config is None:
-        preset, why = choose_preset(config.model)
+        preset, why = choose_preset(config.model, changes, needs_llm=task.needs_llm(bool(unlabelled)))
         console.say(why)
         config = Config.load(preset, changes)
     if examples and len(names := examples.text_columns) > 1:  # The flags may have given their numbers.

@@ -48,7 +48,8 @@ class Config(Section):
 
         `overrides` has dotted keys, as in `{"model.name": "gpt2"}`.
         """
-        source = choose_preset(cls().updated(overrides or {}).model)[0] if source is None else source
+        if source is None:
+            source, _ = choose_preset(cls().updated(overrides or {}).model, overrides or {})
         values: dict[str, Any] = {}
         for layer in read_settings(source):
             values = merge(cls, values, layer)

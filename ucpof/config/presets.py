@@ -3,14 +3,17 @@
 import codecs
 import os
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from ucpof.config.settings import ModelSettings
 from ucpof.errors import ConfigError
+from ucpof.system.cores import size_thread_pools
 
 _GIB = 2**30
+_LLM_TABLES = ("model", "prompt", "shots", "retrieval", "decision", "gate", "fast_lane")
 _MAX_FILE_BYTES = 20 * 2**20
 
 
@@ -68,11 +71,21 @@ def preset_for(device: str, free_bytes: int) -> str:
     return "cpu"
 
 
-def choose_preset(model: ModelSettings) -> tuple[str, str]:
-    """The preset for the device and precision that `model` asks for, and a sentence that says why."""
+def choose_preset(model: ModelSettings, keys: Iterable[str], *, needs_llm: bool = False) -> tuple[str, str]:
+    """The preset for the device and precision that `model` asks for, and a sentence that says why.
+
+    A CPU gets no language model, unless the task needs one or the `keys` that the user has set are about one.
+    """
+    size_thread_pools()
     from ucpof.system.devices import choose_device, free_memory  # Importing torch takes seconds.
 
     device = choose_device(model.device)
+    about_llm = (key.partition(".")[0] in _LLM_TABLES and key != "model.device" for key in keys)
+    if device.type == "cpu" and not (needs_llm or any(about_llm)):
+        return "fast", (
+            "Using the fast preset, with no language model, since there is no GPU. To add one, pass "
+            "--config chat with its model.url, or --config cpu for a small local one."
+        )
     free = free_memory(device)
     preset = preset_for(device.type, free // 2 if model.precision == "float32" else free)
     return (

@@ -12,6 +12,7 @@ import numpy as np
 
 from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Vectors
+from ucpof.system.cores import thread_count
 from ucpof.system.extras import import_extra
 from ucpof.system.retrieval_package import CHARACTERS_PER_TOKEN, first_line
 
@@ -56,10 +57,10 @@ class OnnxEncoder:
         runtime, model = import_runtime(), exported.model
         from tokenizers import Tokenizer, normalizers
 
-        self._exported, self._threads = exported, _threads()  # The session reads its bytes for good.
+        self._exported, self._threads = exported, thread_count()  # The session reads its bytes for good.
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = self._threads, 4
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
         try:
             options.add_external_initializers_from_files_in_memory([MODEL_FILE], [model], [len(model)])
@@ -100,13 +101,3 @@ class OnnxEncoder:
             return list(self.session.run(self._outputs, dict(zip(INPUTS, inputs, strict=True))))
         except Exception as error:
             raise RuntimeError(first_line(error)) from error
-
-
-def _threads() -> int:
-    """As torch counts them. By itself, ONNX Runtime takes all cores, also those of other Ray workers."""
-    import psutil
-
-    if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(wanted):
-        return int(wanted)
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

@@ -19,6 +19,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ucpof.errors import BackendError
+from ucpof.system.cores import size_thread_pools
 
 Result = TypeVar("Result")
 Value = TypeVar("Value")
@@ -49,6 +50,7 @@ def fork_unsafe() -> Iterator[None]:
             "This process was forked while its parent was using a model, so it cannot run one. Fork before "
             'the first `fit` or `classify`, or start it with multiprocessing.get_context("spawn").'
         )
+    size_thread_pools()
     _has_run = True
     _running.add(ticket := object())
     try:
