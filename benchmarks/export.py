@@ -30,7 +30,7 @@ from ucpof.cli import main as ucpof  # noqa: E402
 from ucpof.model.onnx_encoder import import_runtime  # noqa: E402
 
 # On Linux a child's peak memory starts at its parent's, so a small process starts the command.
-_METER = (
+METER = (
     "import os, subprocess, sys; command = subprocess.Popen(sys.argv[1:], stdout=sys.stderr); "
     "_, status, used = os.wait4(command.pid, 0); assert not status; "
     "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
@@ -42,7 +42,7 @@ def one_text(folder: Path, repeats: int = 3) -> tuple[float, float]:
     command = [
         sys.executable,
         "-c",
-        _METER,
+        METER,
         sys.executable,
         "-m",
         "ucpof",

@@ -1,6 +1,7 @@
 """What labelling by `suggest` gains over a random draw, and what it costs on a large file. Both resume.
 
 python -m benchmarks.suggest curve DATA [--self-train]
+python -m benchmarks.suggest traffic DATA
 python -m benchmarks.suggest scale DATA [--embedder NAME | --tiny-embedder]
 """
 
@@ -19,9 +20,10 @@ import numpy as np
 
 from benchmarks import meters
 from benchmarks.compare.cells import ENGLISH
+from benchmarks.compare.ours import fit_once
 from benchmarks.sets import read, spare_rows
 from benchmarks.store import keep, recall
-from ucpof import Config, cli
+from ucpof import NO_LABEL, Classifier, Config, cli
 from ucpof.cli import console
 from ucpof.data.texts import LabelledRow
 from ucpof.labelling.applying import apply_edit
@@ -83,6 +85,38 @@ def show_curves(args: argparse.Namespace) -> None:
             for name, (rows, both) in found.items()
         ],
     )
+
+
+async def on_traffic(args: argparse.Namespace, name: str) -> None:
+    """From the comparison's fit on the examples, three rounds of 50 rows, each with an `add`."""
+    data = args.data / name
+    pool, tests = read(data / "traffic.jsonl"), read(data / "sample.jsonl")
+    config = Config.load("fast", {"model.device": "cpu", "embedder.device": "cpu"})
+    folder = args.runs.parent / "compare" / name / "fast"
+    start, _ = await asyncio.to_thread(fit_once, read(data / "few.jsonl"), config, folder)
+
+    async def macro_f1(drawn: list[LabelledRow] | None) -> tuple[float, float, float]:
+        async with Classifier(start) as classifier:
+            rows = list(drawn or [])
+            for _ in range(1 if drawn else 3):
+                found = [] if drawn else await classifier.suggest([row.text for row in pool], 50)
+                rows += [pool[each.index] for each in found]
+                await classifier.add([row.text for row in rows], [row.label for row in rows])
+            metrics = await classifier.evaluate([row.text for row in tests], [row.label for row in tests])
+        return metrics.macro_f1, metrics.accuracy, np.mean([row.label == NO_LABEL for row in rows])
+
+    draws = [await macro_f1(random.Random(seed).sample(pool, 150)) for seed in range(args.draws)]
+    for how, figures in (("suggest", await macro_f1(None)), ("random", np.mean(draws, axis=0))):
+        print(
+            "{}, {}: macro-F1 {:.1%}, accuracy {:.1%}, rows that fit no label {:.0%}".format(
+                name, how, *figures
+            )
+        )
+
+
+def show_traffic(args: argparse.Namespace) -> None:
+    for name in ("hint3_curekart", "hint3_powerplay11"):
+        asyncio.run(on_traffic(args, name))
 
 
 def prepare(work: Path, data: Path, embedder: str | None, count: int) -> None:
@@ -149,7 +183,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=["curve", "scale"])
+    parser.add_argument("what", choices=["curve", "traffic", "scale"])
     parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("--runs", type=Path, default=Path("runs/suggest"))
     parser.add_argument("--sets", nargs="+", default=ENGLISH)
@@ -159,7 +193,7 @@ def main() -> None:
     parser.add_argument("--embedder", default=Config().embedder.name)
     parser.add_argument("--tiny-embedder", action="store_true", help="one layer of random weights, 384 wide")
     args = parser.parse_args()
-    (show_curves if args.what == "curve" else show_scale)(args)
+    {"curve": show_curves, "traffic": show_traffic, "scale": show_scale}[args.what](args)
 
 
 if __name__ == "__main__":

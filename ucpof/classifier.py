@@ -39,7 +39,7 @@ from ucpof.model.cache import forget
 from ucpof.storage.folder import Destination
 from ucpof.system.concurrency import Admission, Lazy, Limiter, deadline, each, in_order
 from ucpof.system.progress import Progress, quiet
-from ucpof.system.threads import fork_unsafe, release_memory, run_in_worker
+from ucpof.system.threads import fork_unsafe, release_memory
 from ucpof.tables import Labelled
 from ucpof.tables.by_task import given_rows, read_rows
 from ucpof.tables.options import Notify, TableOptions, ignore

@@ -30,5 +30,10 @@ with fork_unsafe():
 pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
 print(max(torch.get_num_threads(), faiss.omp_get_max_threads(), *pools), os.environ["GOMP_SPINCOUNT"])
 """
-    plain = {name: value for name, value in os.environ.items() if "OMP_" not in name and "THREADS" not in name}
-    assert subprocess.check_output([sys.executable, "-c", script], env=plain | {QUOTA: "1"}).split() == [b"1", b"3000"]
+    plain = {
+        name: value for name, value in os.environ.items() if "OMP_" not in name and "THREADS" not in name
+    }
+    assert subprocess.check_output([sys.executable, "-c", script], env=plain | {QUOTA: "1"}).split() == [
+        b"1",
+        b"3000",
+    ]

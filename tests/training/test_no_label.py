@@ -159,3 +159,14 @@ async def test_an_old_folder_gets_the_default_rule_at_a_refit_unless_its_user_ch
         assert (classifier.fitted.model.calibration.abstention is None) == chosen
         assert (await classifier.classify("a zebra at the zoo")).label == NO_LABEL
     assert ("abstention.review_rate is unset" in caplog.text) != chosen
+
+
+async def test_suggest_spends_a_round_on_the_labels_where_most_texts_fit_none(fast):
+    classifier = await Classifier.fit(*marked(), config=fast)
+    greetings = ["Sir", "H", "Hello sir", "ok", "Hi", "thanks"]
+    strays = [f"{one} {other}" for one in STRAYS for other in STRAYS[:12]]
+    requests = messages(60, seed=9)[0]
+    found = [each.text for each in await classifier.suggest([*greetings, *strays, *requests], 12)]
+    assert len(requests) < len(strays) / 2
+    assert sum(text in requests for text in found) >= 6
+    assert set(found).isdisjoint(greetings)

@@ -118,7 +118,10 @@ async def test_a_rename_keeps_it_and_new_examples_set_it_aside_until_a_refit(fol
         share = classifier.info.student_share
         await classifier.rename_label("billing", "money")
         assert (classifier.info.student_share, classifier.info.needs_refit) == (share, False)
-        parcels = [f"parcel parcel {word}" for word in "one two three four five six seven eight".split()]
+        parcels = [
+            f"parcel parcel {word}"
+            for word in ["one", "two", "three", "four", "five", "six", "seven", "eight"]
+        ]
         assert "until a refit" in await classifier.add(parcels, ["parcels"] * len(parcels))
         assert (await classifier.classify(parcels[0])).label == "parcels"
         with pytest.raises(InputError, match="has no student"):

@@ -6,7 +6,6 @@ from ucpof.data.labels import Label
 from ucpof.data.prediction import Neighbor
 from ucpof.scoring.logprobs import LabelLogprobs
 
-
 # The centroid similarity of a text that the student answers, which has no embedding. It passes any threshold.
 NOT_EMBEDDED = 2.0
 

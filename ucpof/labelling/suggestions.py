@@ -17,6 +17,8 @@ from ucpof.model.cache import Halves, embed_cached
 from ucpof.model.embedder import Embedder
 from ucpof.model.head import hash_terms
 from ucpof.model.queries import QueryMaker, Reading
+from ucpof.reading.phrases import content_words
+from ucpof.reading.symbols import name_symbols
 from ucpof.scoring.arrays import Floats, Vectors
 from ucpof.scoring.decision import OneLabel, with_no_label
 from ucpof.system.progress import Progress, in_chunks, quiet
@@ -28,6 +30,7 @@ from ucpof.training.fitted import Fitted
 MAX_CANDIDATES, _DOUBTFUL_SHARE = 4000, 0.3
 # With fewer examples than this, or than there are labels, the head's doubt says little.
 MIN_EXAMPLES = 20
+_MANY_FOREIGN, _START = 0.3, 300
 
 Reason = Literal["varied", "doubtful", "random"]
 
@@ -53,13 +56,20 @@ class Suggestion:
 
 
 class Guess(NamedTuple):
-    """`margin` is the lead in probability over the runner-up, and in multi-label the confidence."""
+    """`margin` is the lead in probability over the runner-up, and in multi-label the confidence.
+
+    `nearest` is the position of the likeliest real label, and `fit` its probability. A `foreign` text is
+    taken to fit none, or lies farther from the labels than nine examples in ten.
+    """
 
     label: Label | None = None
     runner_up: Label | None = None
     confidence: float | None = None
     margin: float = 0.0
     labels: tuple[Label, ...] | None = None
+    nearest: int = 0
+    fit: float = 1.0
+    foreign: bool = False
 
 
 async def suggest(
@@ -105,8 +115,8 @@ async def _most_useful(
     new = [texts[at] for at in positions]
     vectors, guesses = await embed_and_guess(fitted, new, embedder, progress)
     warm = fitted.model.head_reads_texts and len(fitted.data.counted) >= max(MIN_EXAMPLES, len(fitted.labels))
-    margins = np.array([guess.margin for guess in guesses]) if warm else None
-    chosen = await asyncio.to_thread(_choose, fitted, vectors, margins, limit, seed)
+    worth = await asyncio.to_thread(_worth, new, guesses if warm else None)
+    chosen = await asyncio.to_thread(_choose, fitted, vectors, worth, limit, seed)
     reason: Reason = "doubtful" if warm else "varied"
     shown = await final_guesses(fitted, [new[at] for at in chosen], [guesses[at] for at in chosen], embedder)
     return [
@@ -182,7 +192,11 @@ def _guess(fitted: Fitted, text: str, vector: Vectors, leading: Vectors) -> Gues
     ranked = np.argsort(-probabilities, kind="stable")[:2]
     best, second = (labels[at] if at < len(labels) else NO_LABEL for at in ranked)
     confidence, next_highest = probabilities[ranked].tolist()
-    return Guess(best, second, confidence, confidence - next_highest)
+    nearest = int(probabilities[:-1].argmax())
+    foreign = best == NO_LABEL or head.centroid_similarity(vector) < head.similarity_quantiles[0]
+    return Guess(
+        best, second, confidence, confidence - next_highest, None, nearest, probabilities[nearest], foreign
+    )
 
 
 def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
@@ -195,14 +209,29 @@ def _new_texts(fitted: Fitted, texts: Sequence[str]) -> list[int]:
     return [at for key, at in first.items() if key not in known]
 
 
-def _choose(fitted: Fitted, vectors: Halves, margins: Floats | None, limit: int, seed: int) -> list[int]:
-    """Covers the texts, each weighted by the head's doubt. Past the candidates, the most doubtful follow."""
+def _worth(texts: Sequence[str], guesses: Sequence[Guess] | None) -> Floats:
+    """The head's doubt, and a tenth of that for a text that names no subject, as a greeting does not.
+
+    Where many texts fit no label, those are the most doubtful and teach the least. The worth is then
+    √doubt · fit / (1 + Σ fit of the texts with the same nearest label), so that rare labels get their turn.
+    """
+    worth = np.array([1.0 if content_words(name_symbols(text[:_START])) else 0.1 for text in texts])
+    if guesses is None:
+        return worth
+    doubt = 1 - np.array([each.margin for each in guesses])
+    if np.mean([each.foreign for each in guesses]) < _MANY_FOREIGN:
+        return np.asarray(worth * doubt)
+    nearest, fit = np.array([each.nearest for each in guesses]), np.array([each.fit for each in guesses])
+    return np.asarray(worth * np.sqrt(doubt) * fit / (1 + np.bincount(nearest, fit)[nearest]))
+
+
+def _choose(fitted: Fitted, vectors: Halves, worth: Floats, limit: int, seed: int) -> list[int]:
+    """Covers the texts, each weighted by its `worth`. Past the candidates, the worthiest follow."""
     generator = np.random.default_rng(seed)
-    doubt = np.ones(len(vectors)) if margins is None else 1 - margins
-    order = np.lexsort([generator.random(len(vectors)), -doubt])
+    order = np.lexsort([generator.random(len(vectors)), -worth])
     wider = order[: max(MAX_CANDIDATES, int(_DOUBTFUL_SHARE * len(order)))]
     candidates = np.sort(generator.permutation(wider)[:MAX_CANDIDATES])
-    picked = cover(vectors[candidates].astype(np.float32), doubt[candidates], fitted.data.vectors, limit)
+    picked = cover(vectors[candidates].astype(np.float32), worth[candidates], fitted.data.vectors, limit)
     return [*candidates[picked].tolist(), *order[~np.isin(order, candidates)][: limit - len(picked)].tolist()]
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -28,7 +27,6 @@ from ucpof.service.request_queue import RequestQueue
 from ucpof.service.shapes import ClassifyReply, ExplainReply, InfoReply, PredictRequest, Score, TextsRequest
 from ucpof.service.version import Version
 from ucpof.system.concurrency import deadline
-from ucpof.system.threads import run_in_worker
 
 VERSION_HEADER = "X-Classifier-Version"
 

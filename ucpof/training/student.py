@@ -18,11 +18,11 @@ from scipy.sparse import csr_array
 from ucpof.data.measurements import StudentResult
 from ucpof.data.texts import Item, normalize
 from ucpof.model.embedder import Embedder
-from ucpof.model.passages import example_size
-from ucpof.reading.reader import Reader
 from ucpof.model.head import Head, hash_terms
+from ucpof.model.passages import example_size
 from ucpof.model.queries import QueryMaker
 from ucpof.model.student import Curve, Features, Student, as_result, buckets
+from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
 from ucpof.scoring.calibration import least_usual
 from ucpof.scoring.decision import pick, with_no_label
