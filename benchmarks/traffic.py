@@ -74,9 +74,7 @@ async def drift(args: argparse.Namespace) -> None:
         # A theme stands for a label that most of its samples have.
         tops = [Counter(map(truth.get, each.samples)).most_common(1)[0] for each in found.themes[:10]]
         shown = {label for label, count in tops if count > 1}.intersection(withheld)
-        print(
-            f"Drifted: {found.drifted} (p = {found.drift_p_value}). In the first ten themes: {len(shown)} of 5"
-        )
+        print(f"Drifted: {found.drifted} (p = {found.drift_p_value}). In the first ten themes: {len(shown)}")
         alarms = [(await look(random.Random(seed).sample(usual, TRAFFIC))).drifted for seed in range(DRAWS)]
         print(f"Unchanged traffic: {sum(alarms)} of {DRAWS} draws flagged", flush=True)
 

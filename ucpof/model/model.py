@@ -1,4 +1,4 @@
-"""A classifier as values: reader, encoder, head and calibration, and perhaps a student or a language model."""
+"""A classifier as values: reader, encoder, head, calibration, and perhaps a student or a language model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -75,7 +75,7 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Student:
-    """`weights` has a row for each known feature, and a column for each label and then any for fitting none."""
+    """`weights` has a row for each known feature, and the head's classes as its columns."""
 
     features: Features
     weights: Vectors

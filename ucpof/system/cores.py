@@ -9,7 +9,7 @@ _LITTLE_SPINNING = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0", "OPENBLAS_TH
 
 
 def thread_count() -> int:
-    """The physical cores, within the affinity mask and a container's CPU quota, unless the user has set it."""
+    """The physical cores, within the affinity mask and a container's CPU quota, or OMP_NUM_THREADS."""
     if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(wanted):
         return int(wanted)
     import psutil

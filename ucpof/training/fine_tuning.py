@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # With fewer in the median label, a fold would lack too much of what there is to learn.
 MIN_EXAMPLES_A_LABEL = 3
-# With this accuracy on so many held-out examples, the pretrained embedder leaves nothing to measure a gain by.
+# With this accuracy on so many held-out examples, no gain could be measured.
 _NOTHING_TO_GAIN, _MIN_TO_SKIP = 0.99, 100
 # A token takes about this many times as long to train on as to embed.
 _TRAINING_COST = 2.5
@@ -168,7 +168,7 @@ def without_fine_tuning(draft: Draft, embedder: Embedder) -> Draft:
     config = draft.config
     if not (config.embedder.finetune and config.prior.kind == "embedding" and draft.data.examples):
         return draft
-    needs = f"it takes {MIN_EXAMPLES_A_LABEL} examples of most labels, and {MIN_CASES} different ones to check it on"
+    needs = f"it takes {MIN_EXAMPLES_A_LABEL} examples of most labels, and {MIN_CASES} different ones in all"
     why = needs if embedder.encoder.weights() else "it has no layers to train"
     return replace(draft, notes=(*draft.notes, f"Fine-tuning the embedder was skipped, since {why}."))
 

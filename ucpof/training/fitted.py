@@ -55,7 +55,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Speeds:
-    """Seconds, as fitting measured them: to embed a text, for the language model a token, and for the student."""
+    """Seconds, as fitting measured them: to embed a text, to run a token, and for the student's answer."""
 
     text: float
     token: float = 0.0

@@ -36,7 +36,7 @@ from ucpof.training.student_share import MIN_TEXTS
 _MAX_LABELLED, _MAX_FEATURES, _MAX_WEIGHTS = 2500, 40_000, 4_000_000
 # The targets are the probabilities to this power, which also teaches the runners-up.
 _POWER, _PENALTY, _STEP = 0.3, 1.5, 256
-# By the head's probabilities the student is always the one that errs. On spare rows it lost half as much, or less.
+# By the head's probabilities the student is the one that errs. On spare rows it lost half that at most.
 _REAL_LOSS = 0.5
 
 
