@@ -112,7 +112,17 @@ def batch_texts(texts: Iterable[str]) -> list[str]:
     return [text for _, text in heapq.nsmallest(BATCH_TEXTS, kept.items())]
 
 
+class _Unpunctuated(dict[int, int | None]):
+    """A table for `str.translate`. It looks each character up once."""
+
+    def __missing__(self, code: int) -> int | None:
+        return self.setdefault(code, None if unicodedata.category(chr(code)).startswith("P") else code)
+
+
+_UNPUNCTUATED = _Unpunctuated()
+
+
 def text_hash(text: str) -> str:
     """The same for a text that is typed again in other case or punctuation. Saved folders hold these."""
-    bare = "".join(c for c in text.casefold() if not unicodedata.category(c).startswith("P"))
+    bare = text.casefold().translate(_UNPUNCTUATED)
     return hashlib.sha256(normalize(bare if bare.strip() else text).encode()).hexdigest()[:16]
