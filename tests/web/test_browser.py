@@ -387,7 +387,7 @@ def test_no_label_is_lost_to_a_kill_a_reload_or_a_second_tab(serve, visit, setti
             server.send_signal(signal.SIGKILL)
     label(one)
     expect(one.locator("#saved")).to_have_text("1 not saved")
-    expect(one.get_by_role("alert")).to_contain_text("Start `ucpof ui` again")
+    expect(one.get_by_role("alert")).to_contain_text("Start “ucpof ui” again")
     check(one)
     one.on("dialog", lambda dialog: dialog.accept())
 

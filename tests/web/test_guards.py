@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from tests.shell import Shell
-from tests.web.running import NAMES, write_texts
-from ucpof import FolderError
+from tests.web.running import NAMES, TRUTH, write_texts
+from ucpof import Classifier, FolderError
 
 
 def test_only_a_local_request_with_the_key_is_answered(serve):
@@ -87,6 +87,22 @@ def test_bad_labels_and_requests_are_refused_with_their_cause(serve):
     assert "not in the file" in ui.refused("examples", labels={"other": []})
     assert "version: " in ui.refused("tasks/rollback", version="last")
     assert ui.work["examples"] == 0
+
+
+def test_joined_columns_and_a_column_named_like_an_answer_reach_the_download(serve):
+    ui, rows = serve(None), [{"subject": "help", "body": text, "confidence": "low"} for text in TRUTH]
+    ui.http.post("/api/file?name=mail.jsonl", content="\n".join(map(json.dumps, rows)))
+    ui.ended()
+    assert ui.run("read", text_columns=["subject", "nothing"])["text_columns"] == []
+    assert ui.run("read", text_columns=["subject", "body"])["rows"] == len(rows)
+    assert ui.start().get("cards")["example"][0]["text"].endswith(tuple(TRUTH))
+    lines = ui.http.get(ui.run("classify", format="jsonl")["link"]).text.splitlines()
+    assert [(each["body"], each["confidence"]) for each in map(json.loads, lines)] == [
+        (t, "low") for t in TRUTH
+    ]
+    assert 0 < json.loads(lines[0])["new_confidence"] <= 1
+    assert Classifier.load(ui.folder).config.text.columns == ("subject", "body")
+    assert ui.http.get(ui.run("trends")["link"]).headers["content-security-policy"].startswith("sandbox;")
 
 
 def test_the_command_says_why_it_cannot_start(capsys, tmp_path):

@@ -102,6 +102,21 @@ def test_a_label_that_was_taken_back_or_split_stops_a_refit_until_it_is_given_ag
     assert ui.ended()["state"] == "failed"
 
 
+def test_several_labels_a_text_are_held_out_measured_and_checked(serve):
+    ui = serve().start(multi_label=True)
+    ui.teach(45)
+    one, other = ui.get("cards")["random"][:2]
+    ui.post("random", key=one["key"], labels=["shipping", "billing"])
+    ui.post("random", key=other["key"], labels=[])
+    ui.measure(60)
+    assert held_out(ui)[:2] == [(one["text"], ("billing", "shipping")), (other["text"], ())]
+    ui.run("refit")
+    outlook = ui.settled()["outlook"]
+    assert (outlook["measured"], outlook["rows"]) == (True, 62)
+    assert outlook["accuracy"] <= 61 / 62
+    assert ui.run("check")["checked"] == 45
+
+
 def test_too_few_rows_give_no_guarantee_and_say_how_many_more_it_takes(ui):
     ui.teach(30)
     ui.measure(10)

@@ -55,7 +55,7 @@ class Access:
         if not path.startswith("/api/"):
             return None
         if not hmac.compare_digest(headers.get("authorization", "").encode(), self._expected):
-            return 401, "Open the link that `ucpof ui` printed. It has a new key each time that it starts."
+            return 401, "Open the link that “ucpof ui” printed. It has a new key each time that it starts."
         if "transfer-encoding" in headers:
             return 411, "A request must say how long it is."
         if path != UPLOAD and int(headers.get("content-length", 0)) > MAX_BODY_BYTES:

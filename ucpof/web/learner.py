@@ -10,16 +10,21 @@ import warnings
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from ucpof import NO_LABEL, Classifier, Columns, FolderError, LabelSpec, Outlook, Prediction
+from ucpof import NO_LABEL, Classifier, Columns, FolderError, LabelSpec, Prediction
 from ucpof.data.labels import Target, label_set
 from ucpof.data.texts import LabelledRow
 from ucpof.tables import Labelled
 from ucpof.tables.labels.random_slice import whole_slice
+from ucpof.tables.names import is_unnamed
 from ucpof.web.journal import Entry, Labels
 from ucpof.web.ledger import Ledger, Snapshot
 from ucpof.web.tasks import explained
 from ucpof.web.workspace import Workspace
+
+if TYPE_CHECKING:  # The first text need not wait for scikit-learn.
+    from ucpof import Outlook
 
 # The texts that it chooses among. They are embedded a step at a time, so that the first guesses come early.
 FIRST_CANDIDATES, MORE_CANDIDATES, MAX_CANDIDATES = 200, 400, 3000
@@ -136,7 +141,7 @@ class Learner:
             unlabelled=[] if workspace.multi_label else list(islice(file.free.values(), SELF_TRAINING_TEXTS)),
             multi_label=workspace.multi_label,
             config=workspace.new_config(columns),
-            columns=Columns(columns),
+            columns=Columns(() if len(columns) == 1 and is_unnamed(columns[0]) else columns),
         )
         if await asyncio.to_thread(workspace.saved_manifest):
             await classifier.aclose()
@@ -215,11 +220,11 @@ class Learner:
         workspace, classifier = self._workspace, self._classifier
         info, changes = workspace.snapshot.info, workspace.journal.changes
         state = info and info.fingerprint, workspace.file, changes // (SUGGESTED // 3)
-        if state == self._ranked_for and self.candidates == MAX_CANDIDATES:
+        before, more = self.candidates, 0 if self._lock.locked() else MORE_CANDIDATES  # A refit comes first.
+        count = min(before + more, MAX_CANDIDATES) if before else FIRST_CANDIDATES
+        if (state, count) == (self._ranked_for, before):
             return
         self.activity, ledger = "Choosing texts", workspace.ledger()
-        before = self.candidates
-        count = min(before + MORE_CANDIDATES, MAX_CANDIDATES) if before else FIRST_CANDIDATES
         keys = list(islice(ledger.open_texts(), count))
         found = await classifier.suggest([ledger.file.texts[key] for key in keys], SUGGESTED) if keys else []
         guesses = await classifier.guess([each.text for each in found]) if found else []

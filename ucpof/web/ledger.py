@@ -108,8 +108,8 @@ class Ledger:
     @cached_property
     def set_aside(self) -> dict[str, Given]:
         """What a rollback took out, and nobody has given again."""
-        now = self.random | self.examples
-        return {key: each for key, each in self.snapshot.set_aside.items() if now.get(key) != each}
+        now = {key: set(each.labels) for key, each in (self.random | self.examples).items()}
+        return {key: each for key, each in self.snapshot.set_aside.items() if now.get(key) != {*each.labels}}
 
     def may_learn(self, key: str) -> bool:
         return key in self.examples or key in self.snapshot.examples or not self.is_held_out(key)

@@ -88,6 +88,6 @@ def explained(error: Exception) -> str:
         return str(error)
     logger.error("Unexpected error: %r", error, exc_info=error)
     return (
-        f"Something went wrong ({type(error).__name__}: {error}). Your labels are saved. Try again, and if "
-        "that fails too, restart `ucpof ui`."
+        f"Something went wrong ({type(error).__name__}: {error}). No saved label is lost. Try again, and if "
+        "that fails too, restart “ucpof ui”."
     )

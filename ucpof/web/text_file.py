@@ -60,6 +60,11 @@ class TextFile:
         order = sorted(first, key=lambda key: (-copies[key], key))
         return cls(path, options, {key: first[key] for key in order}, copies, sample)
 
+    @property
+    def digest(self) -> str:
+        """Of its name and content, which is where the workspace keeps it."""
+        return self.path.parent.parent.name
+
     @cached_property
     def reserved(self) -> frozenset[str]:
         return frozenset(row.key for row in self.sample)
@@ -70,16 +75,16 @@ class TextFile:
         return {key: text for key, text in self.texts.items() if key not in self.reserved}
 
 
-def first_rows(path: Path, options: TableOptions, notify: Notify) -> dict[str, Any]:
+def first_rows(path: Path, options: TableOptions) -> dict[str, Any]:
     """The start of the table, and the `text_columns`: none where the person has to choose. It blocks."""
-    with open_table(path, options, notify) as table:
+    with open_table(path, options, ignore) as table:
         table.require_rows()
         cells = ((column, row.values.get(column)) for column in table.columns for row in table.head)
         columns = list(dict.fromkeys(name for column, value in cells for name, _ in leaves(value, column)))
         try:
             chosen = find_text_columns(table, options, ignore)
         except InputError:
-            if options.text_columns or all(row.problem for row in table.head):
+            if all(row.problem for row in table.head):
                 raise
             chosen = ()
     columns = list(dict.fromkeys([*columns[:_SHOWN_COLUMNS], *chosen]))

@@ -43,7 +43,11 @@ def state(session: Session) -> View:
     guarantee = info and info.error_guarantee
     return view | {
         "work": {
-            "file": {"name": ledger.file.path.name, "rows": ledger.file.copies.total()},
+            "file": {
+                "name": ledger.file.path.name,
+                "digest": ledger.file.digest,
+                "rows": ledger.file.copies.total(),
+            },
             "multi_label": workspace.multi_label,
             "labels": _labels(ledger),
             "examples": len(ledger.examples),
@@ -59,7 +63,7 @@ def state(session: Session) -> View:
             and {
                 "fingerprint": info.fingerprint,
                 "summary": info.summary,
-                "needs_refit": info.needs_refit,
+                "language_model": info.language_model,
                 "guarantee": guarantee,
                 "wanted": classifier.config.abstention.max_error,
                 "automated": info.expected and 1 - info.expected.abstention_rate,

@@ -160,7 +160,7 @@ class Workspace:
             file.path.parent.parent,
             {name: getattr(file.options, name) for name in READING_OPTIONS},
         )
-        self.journal.note("file", {"digest": own.name, "name": file.path.name, "options": options})
+        self.journal.note("file", {"digest": file.digest, "name": file.path.name, "options": options})
         self.file, self.offered, self.draft = file, None, None
         for other in (each for each in own.parent.iterdir() if each != own):
             shutil.rmtree(other, ignore_errors=True)

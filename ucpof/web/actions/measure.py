@@ -1,5 +1,7 @@
 """Refitting, and setting an error guarantee."""
 
+from pydantic import Field
+
 from ucpof import Classifier, InputError
 from ucpof.system.progress import Progress
 from ucpof.web.actions.base import Action
@@ -11,18 +13,15 @@ class Refit(Action):
     """With a `max_error` it sets that guarantee, and refits only if that is due. Or it can `drop` one."""
 
     kind, title = "refit", "Refitting"
-    max_error: float | None = None
+    max_error: float | None = Field(default=None, gt=0, lt=1)
     drop: bool = False
 
     async def run(self, session: Session, progress: Progress) -> Result:
         _check_sample(session)
         async with session.learner.editing(everything=True) as classifier:
             _check_sample(session)
-            outlook = await classifier.outlook(progress=progress)
-            if self.max_error not in (None, *(limits := [goal.max_error for goal in outlook.goals])):
-                raise InputError(f"The page can guarantee {', '.join(f'{x:.0%}' for x in limits)} errors.")
             message = "Refitted."
-            if self.max_error is None or not outlook.measured:
+            if self.max_error is None or not (await classifier.outlook(progress=progress)).measured:
                 await classifier.refit(overrides={"abstention": {}} if self.drop else {}, progress=progress)
                 session.learner.start_over()
             if max_error := self.max_error or classifier.config.abstention.max_error:

@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
-from ucpof import InputError, discover
+from ucpof import InputError
 from ucpof.system.progress import Progress
 from ucpof.tables import TableOptions
 from ucpof.tables.options import FORMATS
@@ -53,7 +53,7 @@ class Read(Action):
         result: Result = {"name": path.name, "options": given, "notices": notices}
         try:
             options = TableOptions(**given)
-            result |= await asyncio.to_thread(first_rows, path, workspace.reading(options), lambda _: None)
+            result |= await asyncio.to_thread(first_rows, path, workspace.reading(options))
             if columns := result["text_columns"]:
                 options = workspace.reading(replace(options, text_columns=columns))
                 file = workspace.draft = await asyncio.to_thread(TextFile.read, path, options, notices.append)
@@ -88,6 +88,8 @@ class Discover(Action):
     count: int | None = None
 
     async def run(self, session: Session, progress: Progress) -> Result:
+        from ucpof import discover  # The first text need not wait for scikit-learn.
+
         file = session.workspace.ledger().file
         # Hashes are in random order. Repeats count, as a topic's size should show.
         keys = sorted(file.free)[:DISCOVERY_TEXTS]

@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from ucpof import InputError, trends
+from ucpof import InputError
 from ucpof.data.texts import Item
 from ucpof.jobs.answering import score_locally
 from ucpof.jobs.answers import Batches, job_columns
 from ucpof.jobs.job import Job
+from ucpof.system.bill import Bill
 from ucpof.system.progress import Progress
 from ucpof.tables import TableOptions, open_table
 from ucpof.tables.names import name_key
@@ -32,7 +33,8 @@ class Classify(Action):
 
     async def run(self, session: Session, progress: Progress) -> Result:
         async with session.learner.editing() as classifier:
-            fitted, info, ledger = classifier.fitted, classifier.info, session.workspace.ledger()
+            info, ledger = classifier.info, session.workspace.ledger()
+            fitted = classifier.fitted.with_model(bill=Bill(None, keeps_replies=True))
         # It is surer of its own examples, so a file that has them would look unlike the measured rows.
         file, is_new = ledger.file, ledger.file.texts.keys().isdisjoint(ledger.examples)
         out, stop = session.workspace.output(f"{file.path.stem}-answers.{self.format}"), threading.Event()
@@ -60,7 +62,7 @@ class Classify(Action):
         return {
             "name": out.name,
             "link": session.workspace.link(out),
-            "file": file.path.name,
+            "file": file.digest,
             "fingerprint": info.fingerprint,
             "guarantee": info.error_guarantee,
             "answered": summary.answered,
@@ -84,6 +86,8 @@ class ShowTrends(Action):
     kind, title = "trends", "Finding the trends"
 
     async def run(self, session: Session, progress: Progress) -> Result:
+        from ucpof import trends  # The first text need not wait for scikit-learn.
+
         workspace, classified = session.workspace, session.tasks.results.get("classify")
         answers: Path | None = workspace.output(classified["name"]) if classified else None
         if not (classified and answers and answers.is_file()):

@@ -11,7 +11,13 @@ import { UseScreen } from "./screens/use.js";
 import { act, isRunning, refresh, store, takeKey, tell } from "./server.js";
 import { html, render, useLayoutEffect, useState } from "./vendor/preact.js";
 
-const SCREENS = { label: LabelScreen, search: SearchScreen, measure: MeasureScreen, fix: FixScreen, use: UseScreen };
+const SCREENS = {
+  label: LabelScreen,
+  search: SearchScreen,
+  measure: MeasureScreen,
+  fix: FixScreen,
+  use: UseScreen,
+};
 const NAMES = /** @type {(keyof typeof SCREENS)[]} */ (Object.keys(SCREENS));
 const POLL_MS = { busy: 300, idle: 800, hidden: 3000 };
 
@@ -40,7 +46,7 @@ function Page() {
     <main>
       <${Messages} />
       ${work && html`<${SCREENS[name]} work=${work} part=${part} />`}
-      ${state && !work && html`<${StartScreen} state=${state} />`}
+      ${state && !work && html`<${StartScreen} state=${state} choosing=${place === "file"} />`}
       ${!state && !store.trouble && html`<${Loading}>Loading…<//>`}
     </main>
   `;
@@ -48,61 +54,83 @@ function Page() {
 
 function Saved() {
   const waiting = outbox.messages.length;
-  const [kind, words] = outbox.trouble ? ["bad", `${number(waiting)} not saved`] : waiting ? ["", "Saving…"] : ["good", "Saved"];
+  const [kind, words] = outbox.trouble
+    ? ["bad", `${number(waiting)} not saved`]
+    : waiting
+      ? ["", "Saving…"]
+      : ["good", "Saved"];
   return html`<span id="saved" class=${kind}>${words}</span>`;
+}
+
+/** Hides the last task's message. */
+function dismiss() {
+  sessionStorage.setItem("dismissed", store.state?.task?.id ?? "");
+  store.draw();
 }
 
 /** They float, so that nothing moves under the person's hands. */
 function Messages() {
   const { state, notice } = store;
   const [task, trouble] = [state?.task, store.trouble || outbox.trouble];
-  const dismiss = () => (sessionStorage.setItem("dismissed", task?.id ?? ""), store.draw());
   const ended = task?.message && task.id !== sessionStorage.getItem("dismissed") ? task : null;
   const waiting = outbox.messages.length;
   const counting = task && task.total > 1 && task.done < task.total;
   return html`<div class=${state ? "messages" : "narrow"} aria-live="polite">
-    ${trouble &&
-    html`<${Note} kind="bad">
+    ${
+      trouble &&
+      html`<${Note} kind="bad">
       <p>${trouble} ${waiting > 0 && `Keep this tab open: it holds ${count(waiting, "unsaved change")}.`}</p>
-    <//>`}
-    ${!trouble &&
-    state?.work?.problem &&
-    html`<${Note} kind="bad">
+    <//>`
+    }
+    ${
+      !trouble &&
+      state?.work?.problem &&
+      html`<${Note} kind="bad">
       <p>Your labels are saved, but the classifier cannot learn from them now. It will try again. ${state.work.problem}</p>
-    <//>`}
-    ${!trouble &&
-    task?.state === "running" &&
-    html`<${Note}>
+    <//>`
+    }
+    ${
+      !trouble &&
+      task?.state === "running" &&
+      html`<${Note}>
       <div class="running">
         <p>
           <strong>${task.title}</strong>
           <span aria-live="off">${task.stage && ` · ${task.stage}`}${counting && ` ${number(task.done)} of ${number(task.total)}`}</span>
         </p>
-        ${counting
-          ? html`<progress key="known" aria-label=${task.title} max=${task.total} value=${task.done} />`
-          : html`<progress key="unknown" aria-label=${task.title} />`}
+        ${
+          counting
+            ? html`<progress key="known" aria-label=${task.title} max=${task.total} value=${task.done} />`
+            : html`<progress key="unknown" aria-label=${task.title} />`
+        }
       </div>
       <button onClick=${() => act("cancel")}>Cancel</button>
-    <//>`}
-    ${ended &&
-    html`<${Note} kind=${ended.state === "failed" ? "bad" : ""}>
+    <//>`
+    }
+    ${
+      ended &&
+      html`<${Note} kind=${ended.state === "failed" ? "bad" : ""}>
       <p>${ended.message}</p>
       <button class="quiet" onClick=${dismiss}>Dismiss</button>
-    <//>`}
-    ${notice &&
-    html`<${Note} kind=${notice.bad ? "bad" : ""}>
+    <//>`
+    }
+    ${
+      notice &&
+      html`<${Note} kind=${notice.bad ? "bad" : ""}>
       <p>${notice.text}</p>
       ${notice.undo && html`<button onClick=${() => (tell(null), notice.undo?.())}>Undo</button>`}
       <button class="quiet" onClick=${() => tell(null)}>Dismiss</button>
-    <//>`}
+    <//>`
+    }
   </div>`;
 }
 
 async function poll() {
-  for (let resumed = false; ; ) {
+  for (let resumed = false; ;) {
     await refresh();
     if (store.state && !resumed) {
       resumed = true;
+      if (store.state.task?.state === "done") dismiss();
       resumeSending();
     }
     const pause = document.hidden ? POLL_MS.hidden : isRunning() ? POLL_MS.busy : POLL_MS.idle;
@@ -112,14 +140,17 @@ async function poll() {
 
 addEventListener("hashchange", () => {
   takeKey();
-  const task = store.state?.task;
-  if (task && task.state !== "running") sessionStorage.setItem("dismissed", task.id);
+  if (!isRunning()) dismiss();
   tell(null);
   scrollTo(0, 0);
 });
 // A browser would leave the page to show a file that is dropped beside the target.
 for (const name of ["dragover", "drop"]) {
-  addEventListener(name, (event) => /** @type {DragEvent} */ (event).dataTransfer?.types.includes("Files") && event.preventDefault());
+  addEventListener(
+    name,
+    (event) =>
+      /** @type {DragEvent} */ (event).dataTransfer?.types.includes("Files") && event.preventDefault(),
+  );
 }
 takeKey();
 render(html`<${Page} />`, document.getElementById("page"));

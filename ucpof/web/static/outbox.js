@@ -41,7 +41,7 @@ function keep() {
 async function send() {
   if (sending) return;
   sending = true;
-  for (let message; (message = outbox.messages[0]); ) {
+  for (let message; (message = outbox.messages[0]);) {
     let saved = true;
     try {
       await call(message.path, message.body);

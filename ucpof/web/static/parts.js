@@ -24,7 +24,9 @@ export function toggled(set, value) {
 /** @param {Submitted} event @returns {Record<string, string>} */
 export function fields(event) {
   event.preventDefault();
-  return Object.fromEntries([...new FormData(event.currentTarget)].map(([name, value]) => [name, String(value)]));
+  return Object.fromEntries(
+    [...new FormData(event.currentTarget)].map(([name, value]) => [name, String(value)]),
+  );
 }
 
 /** @param {{ labels: Labels }} props */
@@ -34,14 +36,16 @@ export const Chips = ({ labels }) =>
     : html`<span class="chip none">${NO_LABEL}</span>`;
 
 /** @param {{ share: number }} props */
-export const Bar = ({ share }) => html`<span class="bar"><span style=${{ width: `${share * 100}%` }} /></span>`;
+export const Bar = ({ share }) =>
+  html`<span class="bar"><span style=${{ width: `${share * 100}%` }} /></span>`;
 
 /** @param {{ kind?: "warning" | "good" | "bad", children: unknown }} props */
 export const Note = ({ kind, children }) =>
   html`<div class="note ${kind}" role=${kind === "bad" ? "alert" : null}>${children}</div>`;
 
 /** @param {{ children: unknown }} props */
-export const Loading = ({ children }) => html`<p class="empty" role="status"><span class="spinner" />${children}</p>`;
+export const Loading = ({ children }) =>
+  html`<p class="empty" role="status"><span class="spinner" />${children}</p>`;
 
 /** A text in a list, whose end is fetched on request. @param {{ row: Row }} props */
 export function RowText({ row }) {

@@ -10,7 +10,12 @@ const LIKELIEST = 6;
 const MATCHES = 8;
 
 /** @param {string} words */
-const plain = (words) => words.normalize("NFC").toLowerCase().replace(/[_\s]+/g, " ").trim();
+const plain = (words) =>
+  words
+    .normalize("NFC")
+    .toLowerCase()
+    .replace(/[_\s]+/g, " ")
+    .trim();
 
 /**
  * A few labels always keep their digits. Of many, the likeliest get them, or without a guess the most used.
@@ -28,7 +33,12 @@ function matches(labels, typed) {
   const query = plain(typed);
   const has = (/** @type {string} */ words) => query.split(" ").every((word) => plain(words).includes(word));
   const rank = (/** @type {LabelInfo} */ { label, group, description }) =>
-    [plain(label) === query, plain(label).startsWith(query), has(label), has(`${label} ${group} ${description}`)].indexOf(true);
+    [
+      plain(label) === query,
+      plain(label).startsWith(query),
+      has(label),
+      has(`${label} ${group} ${description}`),
+    ].indexOf(true);
   const found = labels
     .map((each) => ({ label: each.label, rank: rank(each) }))
     .filter((each) => each.rank >= 0)
@@ -51,23 +61,35 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
   const input = useRef(/** @type {HTMLInputElement | null} */ (null));
   const first = useMemo(() => {
     const listed = [...new Set([...shortlist(work.labels, guess), ...(chosen ?? [])])];
-    return { listed, query: "", at: /** @type {number | null} */ (null), ticked: new Set(several ? chosen : []) };
+    return {
+      listed,
+      query: "",
+      at: /** @type {number | null} */ (null),
+      ticked: new Set(several ? chosen : []),
+    };
   }, [id]);
   const [edited, setEdited] = useState({ from: first, now: first });
   const own = edited.from === first ? edited.now : first;
-  const set = (/** @type {Partial<typeof first>} */ changes) => setEdited({ from: first, now: { ...own, ...changes } });
+  const set = (/** @type {Partial<typeof first>} */ changes) =>
+    setEdited({ from: first, now: { ...own, ...changes } });
 
   const byDigit = own.listed.map((label, at) => ({ label, digit: at < DIGITS ? at + 1 : undefined }));
   const typing = own.query !== "";
   /** @type {Option[]} */
-  const options = typing ? matches(work.labels, own.query.replace(/^\//, "")) : [...byDigit, { label: null, digit: 0 }];
+  const options = typing
+    ? matches(work.labels, own.query.replace(/^\//, ""))
+    : [...byDigit, { label: null, digit: 0 }];
   const preferred = chosen?.length ? !several && chosen[0] : chosen && !own.ticked.size && null;
   const usual = chosen ? options.findIndex((option) => option.label === preferred) : -1;
   const at = own.at ?? (typing ? 0 : usual);
   const chances = new Map(guess?.likeliest);
   const infos = new Map(work.labels.map((each) => [each.label, each]));
 
-  const pick = (/** @type {Labels} */ labels) => onPick(labels, labels.some((label) => !infos.has(label)));
+  const pick = (/** @type {Labels} */ labels) =>
+    onPick(
+      labels,
+      labels.some((label) => !infos.has(label)),
+    );
 
   /** @param {Option | undefined} option */
   function choose(option) {
@@ -75,7 +97,13 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
     const { label } = option;
     if (label === null) pick([]);
     else if (!several) pick([label]);
-    else set({ query: "", at: null, ticked: toggled(own.ticked, label), listed: [...new Set([...own.listed, label])] });
+    else
+      set({
+        query: "",
+        at: null,
+        ticked: toggled(own.ticked, label),
+        listed: [...new Set([...own.listed, label])],
+      });
   }
 
   /** @param {number | null} digit null for Enter */
@@ -102,7 +130,8 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
   useLayoutEffect(() => input.current?.focus({ preventScroll: true }), [id]);
   useLayoutEffect(() => {
     const stray = (/** @type {KeyboardEvent} */ event) => {
-      const elsewhere = event.target instanceof Element && event.target.closest("a, button, input, select, summary");
+      const elsewhere =
+        event.target instanceof Element && event.target.closest("a, button, input, select, summary");
       const copying = (event.ctrlKey || event.metaKey) && event.key !== "z";
       if (!onKey || elsewhere || copying || !/^(.|Enter|ArrowLeft|ArrowRight)$/u.test(event.key)) return;
       input.current?.focus({ preventScroll: true });
@@ -115,7 +144,8 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
   /** @param {Option} option @param {number} place */
   function item(option, place) {
     const { label, digit, isNew } = option;
-    const [info, chance] = label === null ? [undefined, guess?.no_label ?? undefined] : [infos.get(label), chances.get(label)];
+    const [info, chance] =
+      label === null ? [undefined, guess?.no_label ?? undefined] : [infos.get(label), chances.get(label)];
     const ticked = label !== null && own.ticked.has(label);
     return html`<li
       role="option"
@@ -128,7 +158,7 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
       ${digit !== undefined && html`<kbd>${digit}</kbd>`}
       ${several && label !== null && html`<span class="tick ${ticked && "on"}" />`}
       <span class="name">
-        ${isNew ? html`Make the label “<bdi>${label}</bdi>”` : html`<bdi>${label ?? NO_LABEL}</bdi>`}
+        ${isNew ? html`<span>Make the label “<bdi>${label}</bdi>”</span>` : html`<bdi>${label ?? NO_LABEL}</bdi>`}
         ${info?.description && html`<small dir="auto">${info.description}</small>`}
       </span>
       ${place === at && html`<kbd aria-hidden="true">Enter</kbd>`}
@@ -154,10 +184,12 @@ export function Picker({ id, work, guess, chosen, onPick, onKey }) {
       onKeyDown=${press}
     />
     <ul id="options" role="listbox" aria-label="Labels" aria-multiselectable=${several}>${options.map(item)}</ul>
-    ${several &&
-    html`<button class="primary" disabled=${!own.ticked.size} onClick=${() => pick([...own.ticked])}>
+    ${
+      several &&
+      html`<button class="primary" disabled=${!own.ticked.size} onClick=${() => pick([...own.ticked])}>
       Save the ticked labels <kbd>Enter</kbd>
-    </button>`}
+    </button>`
+    }
   </div>`;
 }
 

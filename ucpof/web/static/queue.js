@@ -27,6 +27,12 @@ let answered = 0;
 
 export const shown = () => queue.revisited?.card ?? queue.next;
 
+/** Not where only the cards at hand have run out. */
+export const isFinished = () =>
+  queue.only
+    ? queue.cards?.[queue.only].length === 0
+    : queue.cards?.example.length === 0 && !queue.cards.random.length;
+
 /** Each card's last step, the newest first. */
 export function recent() {
   const seen = new Set();

@@ -40,7 +40,10 @@ export async function call(path, body) {
     response = await fetch(`/api/${path}`, { method: body ? "POST" : "GET", headers, body: content });
     reply = await response.json();
   } catch {
-    throw new Refusal("The page cannot reach ucpof. Start `ucpof ui` again, and open the link that it prints.", 0);
+    throw new Refusal(
+      "The page cannot reach ucpof. Start “ucpof ui” again, and open the link that it prints.",
+      0,
+    );
   }
   if (!response.ok) throw new Refusal(reply.error, response.status);
   return reply;

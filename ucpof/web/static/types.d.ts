@@ -29,7 +29,7 @@ interface Task {
 }
 
 interface Work {
-  file: { name: string; rows: number };
+  file: { name: string; digest: string; rows: number };
   multi_label: boolean;
   labels: LabelInfo[];
   examples: number;
@@ -43,7 +43,7 @@ interface Work {
   classifier: {
     fingerprint: string;
     summary: string;
-    needs_refit: boolean;
+    language_model: string | null;
     guarantee: number | null;
     wanted: number | null;
     automated: number | null;
@@ -52,8 +52,18 @@ interface Work {
   } | null;
 }
 
-interface LabelInfo { label: string; examples: number; known: boolean; description: string; group: string }
-interface Goal { max_error: number; more_rows: number | null; share: number | null }
+interface LabelInfo {
+  label: string;
+  examples: number;
+  known: boolean;
+  description: string;
+  group: string;
+}
+interface Goal {
+  max_error: number;
+  more_rows: number | null;
+  share: number | null;
+}
 
 interface Outlook {
   rows: number;
@@ -65,7 +75,11 @@ interface Outlook {
   flaw: string;
 }
 
-interface Guess { labels: Labels; no_label: number | null; likeliest: [string, number][] }
+interface Guess {
+  labels: Labels;
+  no_label: number | null;
+  likeliest: [string, number][];
+}
 
 interface Card {
   kind: Kind;
@@ -77,11 +91,33 @@ interface Card {
   guess?: Guess | null;
 }
 
-interface Cards { taken: boolean; example: Card[]; random: Card[] }
-interface WholeText { original: string; text: string }
-interface Row { key: string; text: string; more: boolean; copies: number; labels: Labels | null }
-interface Found { rows: Row[]; total: number; among: number; by_likeness: boolean }
-interface Dispute extends Row { was: Labels; answer: Labels; confidence: number }
+interface Cards {
+  taken: boolean;
+  example: Card[];
+  random: Card[];
+}
+interface WholeText {
+  original: string;
+  text: string;
+}
+interface Row {
+  key: string;
+  text: string;
+  more: boolean;
+  copies: number;
+  labels: Labels | null;
+}
+interface Found {
+  rows: Row[];
+  total: number;
+  among: number;
+  by_likeness: boolean;
+}
+interface Dispute extends Row {
+  was: Labels;
+  answer: Labels;
+  confidence: number;
+}
 
 interface Fixes {
   check: {
@@ -96,7 +132,11 @@ interface Fixes {
   versions: { number: number; time: string; change: string; fitted: boolean; current: boolean }[];
 }
 
-interface Neighbor { text: string; label: string; similarity: number }
+interface Neighbor {
+  text: string;
+  label: string;
+  similarity: number;
+}
 
 interface Explanation {
   prediction: { label: string; labels?: Labels; confidence: number; abstained: boolean; calibrated: boolean };

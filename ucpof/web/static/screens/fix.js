@@ -28,11 +28,13 @@ export function FixScreen({ work, part = "examples" }) {
       <h1>Fix</h1>
       <nav class="segments" aria-label="What to fix">${Object.entries(PARTS).map(link)}</nav>
     </div>
-    ${part === "labels"
-      ? html`<${LabelList} work=${work} />`
-      : fixes
-        ? html`<${part === "history" ? Versions : Examples} work=${work} fixes=${fixes} reload=${() => setEdits((n) => n + 1)} />`
-        : html`<${Loading}>Loading…<//>`}
+    ${
+      part === "labels"
+        ? html`<${LabelList} work=${work} />`
+        : fixes
+          ? html`<${part === "history" ? Versions : Examples} work=${work} fixes=${fixes} reload=${() => setEdits((n) => n + 1)} />`
+          : html`<${Loading}>Loading…<//>`
+    }
   `;
 }
 
@@ -50,20 +52,24 @@ function Examples(props) {
           ${check ? "Check again" : "Check the examples"}
         </button>
       </div>
-      ${check &&
-      html`<${Corrections}
+      ${
+        check &&
+        html`<${Corrections}
         ...${props}
         rows=${check.disputes.filter((each) => each.confidence >= SUSPECT)}
         empty=${`None of the ${number(check.checked)} examples that were checked looks mislabelled.`}
-      />`}
+      />`
+      }
       ${!props.work.examples && html`<p class="empty">There are no examples yet. <a href="#/label">Label some first.</a></p>`}
     </section>
-    ${model_labelled > 0 &&
-    html`<section class="card">
+    ${
+      model_labelled > 0 &&
+      html`<section class="card">
       <h2>A language model's labels to confirm</h2>
       <p class="muted">It has labelled or written ${count(model_labelled, "text")}. One that you confirm becomes your own example.</p>
       <${Corrections} ...${props} rows=${model_labels} />
-    </section>`}
+    </section>`
+    }
     ${check && html`<${Confusions} ...${props} check=${check} /><${Weakest} check=${check} />`}
   `;
 }
@@ -71,7 +77,9 @@ function Examples(props) {
 /** A row goes once it is settled, so the keyboard moves on to the next. @param {Clicked} event */
 function passFocus({ currentTarget }) {
   const row = currentTarget.closest("li");
-  (row?.nextElementSibling ?? row?.previousElementSibling)?.querySelector(/** @type {"button"} */ (".row-actions button"))?.focus();
+  (row?.nextElementSibling ?? row?.previousElementSibling)
+    ?.querySelector(/** @type {"button"} */ (".row-actions button"))
+    ?.focus();
 }
 
 /** Texts with another `answer` than their label, or with none. @param {Props & { rows: Dispute[], empty?: string }} props */
@@ -105,14 +113,16 @@ function Corrections({ work, reload, rows, empty }) {
   return html`
     ${rows.length ? html`<ul class="rows">${rows.slice(0, most).map(item)}</ul>` : html`<p class="empty">${empty}</p>`}
     ${rows.length > most && html`<button class="link" onClick=${() => setMost(most + 2 * SHOWN)}>Show more</button>`}
-    ${asking &&
-    html`<${PickerDialog}
+    ${
+      asking &&
+      html`<${PickerDialog}
       title="Label this text"
       work=${work}
       chosen=${asking.labels ?? asking.answer}
       onPick=${(/** @type {Labels} */ labels, /** @type {boolean} */ isNew) => relabel([asking], () => labels, isNew, reload)}
       onClose=${() => setAsking(null)}
-    />`}
+    />`
+    }
   `;
 }
 
@@ -133,7 +143,8 @@ function Confusions(props) {
   return html`<section class="card">
     <h2>Confusions</h2>
     ${check.merges.map(
-      (labels) => html`<${Note}><p><${Chips} labels=${labels} /> are confused so often that they may be one. <a href="#/fix/labels">Merge them</a></p><//>`,
+      (labels) =>
+        html`<${Note}><p><${Chips} labels=${labels} /> are confused so often that they may be one. <a href="#/fix/labels">Merge them</a></p><//>`,
     )}
     ${largest.length ? largest.map(item) : html`<p class="empty">No label is taken for another.</p>`}
   </section>`;
@@ -142,7 +153,8 @@ function Confusions(props) {
 /** @param {{ check: NonNullable<Fixes["check"]> }} props */
 function Weakest({ check }) {
   const labels = check.labels.filter((each) => each.texts && each.f1 < 1).slice(0, SHOWN);
-  const share = (/** @type {number | null} */ value) => (value === null ? "–" : html`<span class="chance"><${Bar} share=${value} />${percent(value)}</span>`);
+  const share = (/** @type {number | null} */ value) =>
+    value === null ? "–" : html`<span class="chance"><${Bar} share=${value} />${percent(value)}</span>`;
   const item = (/** @type {(typeof labels)[0]} */ each) => {
     const label = each.label === "(fits no label)" ? "" : each.label;
     return html`<tr>
@@ -169,25 +181,30 @@ function Weakest({ check }) {
 
 /** @param {Props} props */
 function Versions({ fixes, reload }) {
-  const when = (/** @type {string} */ time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const when = (/** @type {string} */ time) =>
+    new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const item = (/** @type {Fixes["versions"][0]} */ each) =>
     html`<li key=${each.number}>
       <div class="grow">
         <p>${each.change}</p>
         <p class="muted small">Version ${each.number} · ${when(each.time)}${!each.fitted && " · needs a refit"}</p>
       </div>
-      ${each.current
-        ? html`<span class="badge">Current</span>`
-        : html`<button aria-label="Roll back to version ${each.number}" disabled=${isRunning()} onClick=${() => startTask("rollback", { version: each.number })}>
+      ${
+        each.current
+          ? html`<span class="badge">Current</span>`
+          : html`<button aria-label="Roll back to version ${each.number}" disabled=${isRunning()} onClick=${() => startTask("rollback", { version: each.number })}>
             Roll back
-          </button>`}
+          </button>`
+      }
     </li>`;
   return html`
-    ${fixes.set_aside > 0 &&
-    html`<${Note} kind="warning">
+    ${
+      fixes.set_aside > 0 &&
+      html`<${Note} kind="warning">
       <p>A rollback has set aside ${count(fixes.set_aside, "labelled text")}.</p>
       <button onClick=${() => act("restore").then(reload)}>Add them again</button>
-    <//>`}
+    <//>`
+    }
     <section class="card">
       <h2>Versions</h2>
       <p class="muted">Your labels become a version after a pause, and before any other change. Rolling back loses none of them.</p>

@@ -44,7 +44,10 @@ export function LabelList({ work }) {
 /** @param {Props} props */
 function Edit({ work, own, onClose }) {
   const groups = [...new Set(work.labels.map((each) => each.group))].filter(Boolean);
-  const run = (/** @type {string} */ name, /** @type {object} */ more) => (onClose(), startTask(name, { label: own.label, ...more }));
+  const run = (/** @type {string} */ name, /** @type {object} */ more) => (
+    onClose(),
+    startTask(name, { label: own.label, ...more })
+  );
   return html`<${Dialog} title="Edit the label" onClose=${onClose}>
     <form class="stack" onSubmit=${(/** @type {Submitted} */ event) => run("describe", fields(event))}>
       <label>Name<input name="name" dir="auto" required defaultValue=${own.label} /></label>
@@ -84,13 +87,17 @@ function Split({ own, onClose }) {
   const [result, task] = [useResult("parts"), store.state?.task];
   const parts = result?.id === asked ? result.parts : null;
   const failure = task?.id === asked && task.state !== "running" ? task.message : "";
-  const propose = async (/** @type {number} */ count) => setAsked((await startTask("parts", { label: own.label, count }))?.id ?? null);
+  const propose = async (/** @type {number} */ count) =>
+    setAsked((await startTask("parts", { label: own.label, count }))?.id ?? null);
   useEffect(() => void propose(2), []);
 
   /** @param {Submitted} event */
   function split(event) {
     const names = fields(event);
-    const chosen = parts?.map(({ rows }, at) => ({ name: names[at], keys: rows.map((row) => row.key).filter((key) => !staying.has(key)) }));
+    const chosen = parts?.map(({ rows }, at) => ({
+      name: names[at],
+      keys: rows.map((row) => row.key).filter((key) => !staying.has(key)),
+    }));
     startTask("split", { label: own.label, parts: chosen });
     onClose();
   }
@@ -118,10 +125,12 @@ function Split({ own, onClose }) {
     </label>
     ${failure && html`<${Note} kind="bad"><p>${failure}</p><//>`}
     ${!failure && !parts && html`<${Loading}>Grouping its examples by what they say…<//>`}
-    ${parts &&
-    html`<form onSubmit=${split}>
+    ${
+      parts &&
+      html`<form onSubmit=${split}>
       <div class="parts">${parts.map(part)}</div>
       <div class="actions"><button class="primary">Split</button></div>
-    </form>`}
+    </form>`
+    }
   <//>`;
 }

@@ -2,14 +2,31 @@
 
 import { Chips, Loading, count, number, percent } from "../parts.js";
 import { Picker } from "../picker.js";
-import { answer, back, queue, recent, refill, restart, revisit, showOnly, shown, skip, undo } from "../queue.js";
+import {
+  answer,
+  back,
+  isFinished,
+  queue,
+  recent,
+  refill,
+  restart,
+  revisit,
+  showOnly,
+  shown,
+  skip,
+  undo,
+} from "../queue.js";
 import { act, store, useFetched } from "../server.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 import { GoalMeter } from "./measure.js";
 
 const RECENT = 4;
 const CONTROL = /Mac|iP/.test(navigator.platform) ? "⌘" : "Ctrl";
-const MODES = /** @type {[Kind | null, string][]} */ ([[null, "Mixed"], ["example", "To learn"], ["random", "To measure"]]);
+const MODES = /** @type {[Kind | null, string][]} */ ([
+  [null, "Mixed"],
+  ["example", "To learn"],
+  ["random", "To measure"],
+]);
 
 /** @param {{ work: Work }} props */
 export function LabelScreen({ work }) {
@@ -21,7 +38,7 @@ export function LabelScreen({ work }) {
   return html`<div class="columns">
     <div>
       <h1 class="unseen">Label</h1>
-      ${card ? html`<${Labelling} work=${work} card=${card} />` : queue.cards ? html`<${Finished} work=${work} />` : html`<${Loading}>Loading…<//>`}
+      ${card ? html`<${Labelling} work=${work} card=${card} />` : isFinished() ? html`<${Finished} work=${work} />` : html`<${Loading}>Fetching the next texts…<//>`}
     </div>
     <aside aria-label="Progress">
       <div class="segments" role="group" aria-label="Which texts to show">${MODES.map(mode)}</div>
@@ -45,10 +62,13 @@ function Labelling({ work, card }) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    const page = (/** @type {number} */ way) => () => box.current?.scrollBy(0, 0.8 * way * box.current.clientHeight);
+    const page = (/** @type {number} */ way) => () =>
+      box.current?.scrollBy(0, 0.8 * way * box.current.clientHeight);
     /** @type {Record<string, () => void>} */
     const keys =
-      event.ctrlKey || event.metaKey ? { z: undo } : { ArrowRight: skip, ArrowLeft: back, " ": flip, PageDown: page(1), PageUp: page(-1) };
+      event.ctrlKey || event.metaKey
+        ? { z: undo }
+        : { ArrowRight: skip, ArrowLeft: back, " ": flip, PageDown: page(1), PageUp: page(-1) };
     const action = !event.altKey && keys[event.key];
     if (!action) return;
     event.preventDefault();
@@ -62,12 +82,14 @@ function Labelling({ work, card }) {
     </button>`;
   return html`<section class="card labelling" aria-label="The text to label">
     <p class="kind">
-      ${card.kind === "random"
-        ? html`<span class="badge random">Random row</span>
+      ${
+        card.kind === "random"
+          ? html`<span class="badge random">Random row</span>
             ${wasSkipped ? "It came back: a sample without its hard rows proves nothing." : "It measures the classifier, so the guess is hidden."}`
-        : html`<span class="badge">To learn from</span>
+          : html`<span class="badge">To learn from</span>
             ${(card.copies ?? 0) > 1 && `Your label counts for all ${number(card.copies ?? 0)} rows with this text. `}
-            ${!card.guess && "There is no guess for it yet."}`}
+            ${!card.guess && "There is no guess for it yet."}`
+      }
       ${step && html`<span class="earlier">${step.labels ? html`You chose <${Chips} labels=${step.labels} />` : "You skipped it."}</span>`}
     </p>
     <div id="text" ref=${box} class=${card.text.length > 400 || original ? "long" : ""} dir="auto" tabindex="0" role="group" aria-label="Text" aria-live="polite">
@@ -100,8 +122,10 @@ function Finished({ work }) {
     <div class="actions">
       <a class="button primary" href="#/measure">See how it does</a>
       ${queue.only && html`<button onClick=${() => showOnly(null)}>Show the other texts</button>`}
-      ${work.skipped > 0 &&
-      html`<button onClick=${() => act("marks", { mark: "skipped", on: false })}>Bring back ${count(work.skipped, "skipped text")}</button>`}
+      ${
+        work.skipped > 0 &&
+        html`<button onClick=${() => act("marks", { mark: "skipped", on: false })}>Bring back ${count(work.skipped, "skipped text")}</button>`
+      }
       <a class="button" href="#/file">Open another file</a>
       ${queue.steps.length > 0 && html`<button onClick=${undo}>Undo</button>`}
     </div>
@@ -121,11 +145,13 @@ function Progress({ work }) {
     ${interval && html`<p class="muted small">The true share is likely ${interval.map(percent).join(" to ")}.</p>`}
     <${GoalMeter} work=${work} />
     <p class="muted small" id="activity">
-      ${work.activity
-        ? html`<span class="spinner" />${work.activity}…`
-        : classifier?.held_back
-          ? `To keep the guarantee, ${count(classifier.held_back, "new label")} will wait for a refit.`
-          : classifier && work.current && "It has learnt from all your labels."}
+      ${
+        work.activity
+          ? html`<span class="spinner" />${work.activity}…`
+          : classifier?.held_back
+            ? `To keep the guarantee, ${count(classifier.held_back, "new label")} will wait for a refit.`
+            : classifier && work.current && "It has learnt from all your labels."
+      }
     </p>
   </section>`;
 }
@@ -139,5 +165,7 @@ function Recent() {
         <span>${step.labels ? html`<${Chips} labels=${step.labels} />` : html`<span class="chip none">Skipped</span>`}</span>
       </button>
     </li>`;
-  return steps.length > 0 && html`<section class="recent"><h2>Just now</h2><ul>${steps.map(item)}</ul></section>`;
+  return (
+    steps.length > 0 && html`<section class="recent"><h2>Just now</h2><ul>${steps.map(item)}</ul></section>`
+  );
 }

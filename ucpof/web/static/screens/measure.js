@@ -54,13 +54,20 @@ export function Standing({ work }) {
   if (!own?.wanted) return null;
   return html`<${Note} kind="warning">
     <p>
-      ${own.abstains_always
-        ? `The last refit could not guarantee at most ${limit(own.wanted)} errors, so it leaves every text to a person.`
-        : `The classifier has changed, so its guarantee of at most ${limit(own.wanted)} errors no longer holds. Refit to renew it.`}
+      ${
+        own.abstains_always
+          ? `The last refit could not guarantee at most ${limit(own.wanted)} errors, so it leaves every text to a person.`
+          : `The classifier has changed, so its guarantee of at most ${limit(own.wanted)} errors no longer holds. Refit to renew it.`
+      }
     </p>
     <button disabled=${isRunning()} onClick=${() => startTask("refit", { drop: true })}>Refit without a guarantee</button>
   <//>`;
 }
+
+/** For what may cost money, or send texts to a server. @param {{ work: Work }} props */
+export const ModelCalls = ({ work: { classifier } }) =>
+  classifier?.language_model &&
+  html`<p class="muted small">This calls the language model <bdi>${classifier.language_model}</bdi>.</p>`;
 
 /** @param {Kind} kind */
 function goAndLabel(kind) {
@@ -71,14 +78,19 @@ function goAndLabel(kind) {
 /** @param {{ work: Work }} props */
 export function MeasureScreen({ work }) {
   const { outlook, sample, classifier } = work;
-  if (!outlook || !classifier) return html`<h1 class="unseen">Measure</h1><${Loading}>The classifier is getting ready…<//>`;
+  if (!outlook || !classifier)
+    return html`<h1 class="unseen">Measure</h1><${Loading}>The classifier is getting ready…<//>`;
   const goal = chosenGoal(work);
   const inForce = classifier.guarantee === work.goal;
   const upToDate = outlook.measured && !classifier.held_back;
   const ready = goal?.more_rows === 0;
   const shortOfRows = (goal?.more_rows ?? 0) > sample.left;
   const needs = ready ? null : goal?.more_rows === null || shortOfRows ? "example" : "random";
-  const basis = goal?.share ? ", as a rough forecast" : needs === "example" ? ", once it has more examples" : ", once there are enough rows";
+  const basis = goal?.share
+    ? ", as a rough forecast"
+    : needs === "example"
+      ? ", once it has more examples"
+      : ", once there are enough rows";
   const blocked = isRunning() || sample.reopened > 0;
 
   const row = (/** @type {Goal} */ each) =>
@@ -117,11 +129,13 @@ export function MeasureScreen({ work }) {
       <h2 id="goals">Guarantee an error rate</h2>
       <p class="muted">The classifier then answers only where it is sure enough, and leaves the other texts to a person.</p>
       <div class="goals" role="radiogroup" aria-labelledby="goals">${[...outlook.goals].reverse().map(row)}</div>
-      ${shortOfRows &&
-      html`<p class="muted">
+      ${
+        shortOfRows &&
+        html`<p class="muted">
         This file has ${sample.left ? `only ${number(sample.left)}` : "no"} more random rows. A classifier with more examples needs fewer,
         and <a href="#/file">another file</a> brings new ones.
-      </p>`}
+      </p>`
+      }
       <div class="actions">
         <button class=${ready ? "primary" : ""} disabled=${blocked || (upToDate && (inForce || !ready)) || !sample.rows} onClick=${() => startTask("refit", { max_error: work.goal })}>
           ${upToDate ? "Set the guarantee" : "Refit and set the guarantee"}
@@ -131,6 +145,7 @@ export function MeasureScreen({ work }) {
         <button disabled=${blocked} onClick=${() => startTask("refit")}>Refit</button>
       </div>
       <p class="muted small">A refit trains the classifier in full, which mostly makes it better. It can take minutes, and you can go on labelling.</p>
+      <${ModelCalls} work=${work} />
     </section>
     <details>
       <summary>What the last fit found</summary>

@@ -32,7 +32,8 @@ export async function relabel(rows, labelsOf, isNew, then) {
     refresh();
     return saved;
   }
-  if (await write(labelsOf)) tell({ text: `Labelled ${count(rows.length, "text")}.`, undo: () => write((row) => row.labels) });
+  if (await write(labelsOf))
+    tell({ text: `Labelled ${count(rows.length, "text")}.`, undo: () => write((row) => row.labels) });
 }
 
 /** @param {{ work: Work }} props */
@@ -41,13 +42,16 @@ export function SearchScreen({ work }) {
   const [typed, setTyped] = useState(last.query);
   const [found, setFound] = useState(/** @type {Found | string | null} */ (null));
   const input = useRef(/** @type {HTMLInputElement | null} */ (null));
-  const change = (/** @type {Partial<Search>} */ changes) => setSearch({ ...search, query: typed, like: null, ...changes });
+  const change = (/** @type {Partial<Search>} */ changes) =>
+    setSearch({ ...search, query: typed, like: null, ...changes });
 
   useLayoutEffect(() => input.current?.focus(), []);
   useEffect(() => {
     last = search;
     setFound(null);
-    call("search", search).catch(cause).then((reply) => last === search && setFound(reply));
+    call("search", search)
+      .catch(cause)
+      .then((reply) => last === search && setFound(reply));
   }, [search]);
 
   const way = (/** @type {string} */ by) =>
@@ -58,7 +62,9 @@ export function SearchScreen({ work }) {
     ["Marked as fitting no label", { label: "", unlabelled: false }],
     ...work.labels.map(({ label }) => [`Examples of ${label}`, { label, unlabelled: false }]),
   ]);
-  const scope = scopes.findIndex(([, each]) => each.label === search.label && each.unlabelled === search.unlabelled);
+  const scope = scopes.findIndex(
+    ([, each]) => each.label === search.label && each.unlabelled === search.unlabelled,
+  );
   return html`
     <h1 class="unseen">Search</h1>
     <form class="search" role="search" onSubmit=${(/** @type {Event} */ event) => (event.preventDefault(), change({}))}>
@@ -80,13 +86,15 @@ export function SearchScreen({ work }) {
     </form>
     ${found === null && html`<${Loading}>Searching…<//>`}
     ${typeof found === "string" && html`<${Note} kind="bad"><p>${found}</p><//>`}
-    ${found &&
-    typeof found === "object" &&
-    html`<${ResultList}
+    ${
+      found &&
+      typeof found === "object" &&
+      html`<${ResultList}
       work=${work}
       found=${found}
       onLike=${(/** @type {Row} */ row) => (setTyped(row.text), change({ query: row.text, like: row.key, by: "likeness", label: null }))}
-    />`}
+    />`
+    }
   `;
 }
 
@@ -106,8 +114,12 @@ function ResultList({ work, found, onLike }) {
     const bulk = asking === "ticked";
     const adds = bulk && work.multi_label && labels.length > 0;
     const some = rows.filter((row) => (bulk ? ticked.has(row.key) : row === asking));
-    relabel(some, (row) => [...new Set([...((adds && row.labels) || []), ...labels])], isNew, (now) =>
-      setRows((old) => old.map((row) => (row.key in now ? { ...row, labels: now[row.key] ?? null } : row))),
+    relabel(
+      some,
+      (row) => [...new Set([...((adds && row.labels) || []), ...labels])],
+      isNew,
+      (now) =>
+        setRows((old) => old.map((row) => (row.key in now ? { ...row, labels: now[row.key] ?? null } : row))),
     );
     if (bulk) setTicked(new Set());
   }
@@ -115,7 +127,9 @@ function ResultList({ work, found, onLike }) {
   /** With Shift, all from the last one. @param {MouseEvent} event @param {Row} row @param {number} at */
   function tick(event, row, at) {
     const between = rows.slice(Math.min(at, lastTicked.current), Math.max(at, lastTicked.current) + 1);
-    setTicked(event.shiftKey ? new Set([...ticked, ...between.map((each) => each.key)]) : toggled(ticked, row.key));
+    setTicked(
+      event.shiftKey ? new Set([...ticked, ...between.map((each) => each.key)]) : toggled(ticked, row.key),
+    );
     lastTicked.current = at;
   }
 
@@ -143,13 +157,15 @@ function ResultList({ work, found, onLike }) {
       </button>
     </div>
     <ul class="rows">${rows.map(item)}</ul>
-    ${asking &&
-    html`<${PickerDialog}
+    ${
+      asking &&
+      html`<${PickerDialog}
       title=${asking === "ticked" ? `Label ${count(ticked.size, "text")}` : "Label this text"}
       work=${work}
       chosen=${asking === "ticked" ? null : asking.labels}
       onPick=${label}
       onClose=${() => setAsking(null)}
-    />`}
+    />`
+    }
   </section>`;
 }

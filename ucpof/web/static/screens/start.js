@@ -8,9 +8,9 @@ const STEPS = ["File", "Columns", "Labels"];
 const FORMATS = ["csv", "tsv", "xlsx", "jsonl", "json", "parquet", "mail", "lines"];
 const MAX_FILE_MIB = 256;
 
-/** @param {{ state: State }} props */
-export function StartScreen({ state }) {
-  const step = state.offered ? 1 : state.has_file && !state.work ? 2 : 0;
+/** @param {{ state: State, choosing: boolean }} props */
+export function StartScreen({ state, choosing }) {
+  const step = state.offered ? 1 : state.has_file && !choosing ? 2 : 0;
   const item = (/** @type {string} */ name, /** @type {number} */ at) =>
     html`<li aria-current=${at === step ? "step" : null}>${name}</li>`;
   return html`<div class="narrow">
@@ -28,7 +28,10 @@ function ChooseFile({ state }) {
     setLook("");
     if (!file) return;
     if (file.size > MAX_FILE_MIB * 2 ** 20) {
-      return tell({ text: `${file.name} is larger than the limit of ${MAX_FILE_MIB} MiB. Choose a random part of it.`, bad: true });
+      return tell({
+        text: `${file.name} is larger than the limit of ${MAX_FILE_MIB} MiB. Choose a random part of it.`,
+        bad: true,
+      });
     }
     setLook("busy");
     await act(`file?name=${encodeURIComponent(file.name)}`, file);
@@ -37,7 +40,7 @@ function ChooseFile({ state }) {
 
   return html`
     <h1>Choose the texts to label</h1>
-    <p class="lead">An export with one text a row. It needs no labels, and stays on this computer.</p>
+    <p class="lead">An export with one text a row. It needs no labels.</p>
     <label
       class="drop ${look}"
       onDragOver=${() => setLook("over")}
@@ -48,11 +51,13 @@ function ChooseFile({ state }) {
       <strong>${look === "busy" ? "Copying…" : "Drop a file here, or choose one"}</strong>
       <span>CSV, Excel, JSON, Parquet, a mailbox or lines of text, up to ${MAX_FILE_MIB} MiB</span>
     </label>
-    ${state.work &&
-    html`<p>
+    ${
+      state.work &&
+      html`<p>
       Your labels stay, and the new file's random rows add to the sample.${" "}
       <a href="#/label">Go on with <bdi>${state.work.file.name}</bdi></a>
-    </p>`}
+    </p>`
+    }
   `;
 }
 
@@ -62,7 +67,8 @@ function Columns({ state }) {
   const read = found?.name === state.offered ? found : null;
   const busy = isRunning() || read?.id !== state.results.read;
   const other = html`<button disabled=${isRunning()} onClick=${() => act("file/discard")}>Choose another file</button>`;
-  if (!read && (isRunning() || state.task?.state === "done")) return html`<${Loading}>Reading <bdi>${state.offered}</bdi>…<//>`;
+  if (!read && (isRunning() || state.task?.state === "done"))
+    return html`<${Loading}>Reading <bdi>${state.offered}</bdi>…<//>`;
   if (!read) {
     return html`<h1><bdi>${state.offered}</bdi> was not read</h1>
       <div class="actions"><button class="primary" onClick=${() => startTask("read")}>Read it again</button>${other}</div>`;
@@ -103,13 +109,15 @@ function Columns({ state }) {
       ${columns.length > 1 && " Tick several columns to join them, such as a subject and a body."}
     </p>
     ${read.problem && html`<${Note} kind="bad"><p>${read.problem}</p><//>`}
-    ${columns.length > 0 &&
-    html`<div class="card scroll" tabindex="0" role="group" aria-label="The first rows">
+    ${
+      columns.length > 0 &&
+      html`<div class="card scroll" tabindex="0" role="group" aria-label="The first rows">
       <table class="preview">
         <thead><tr>${columns.map(heading)}</tr></thead>
         <tbody>${read.cells?.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody>
       </table>
-    </div>`}
+    </div>`
+    }
     ${read.notices.filter((notice) => !notice.startsWith("Read ")).map((notice) => html`<p class="muted">${notice}</p>`)}
     <details open=${read.problem ? true : undefined}>
       <summary>Read it differently</summary>
@@ -152,7 +160,11 @@ function NameLabels({ state }) {
   const [own, setOwn] = useState(
     () =>
       /** @type {{ rows: Draft[], proposal: string, several: boolean }} */ (
-        JSON.parse(sessionStorage.getItem(slot) ?? "null") ?? { rows: [blank()], proposal: "", several: false }
+        JSON.parse(sessionStorage.getItem(slot) ?? "null") ?? {
+          rows: [blank()],
+          proposal: "",
+          several: false,
+        }
       ),
   );
   const proposed = useResult("discover");
@@ -160,7 +172,8 @@ function NameLabels({ state }) {
   const filled = own.rows.filter((row) => row.label.trim());
 
   /** There is always an empty row at the end. @param {Draft[]} rows @param {Partial<typeof own>} [changes] */
-  const setRows = (rows, changes) => setOwn({ ...own, ...changes, rows: rows.at(-1)?.label === "" ? rows : [...rows, blank()] });
+  const setRows = (rows, changes) =>
+    setOwn({ ...own, ...changes, rows: rows.at(-1)?.label === "" ? rows : [...rows, blank()] });
   useLayoutEffect(() => sessionStorage.setItem(slot, JSON.stringify(own)), [own]);
   useLayoutEffect(() => list.current?.querySelector("input")?.focus(), []);
   useEffect(() => {
@@ -173,7 +186,8 @@ function NameLabels({ state }) {
 
   /** @param {Draft} row @param {number} at */
   function item(row, at) {
-    const edit = (/** @type {Partial<Draft>} */ changes) => setRows(own.rows.map((each) => (each === row ? { ...row, ...changes } : each)));
+    const edit = (/** @type {Partial<Draft>} */ changes) =>
+      setRows(own.rows.map((each) => (each === row ? { ...row, ...changes } : each)));
     const onEnter = (/** @type {KeyboardEvent} */ event) =>
       event.key === "Enter" && list.current?.children[at + 1]?.querySelector("input")?.focus();
 
@@ -182,7 +196,9 @@ function NameLabels({ state }) {
       const lines = (event.clipboardData?.getData("text") ?? "").split(/\r?\n/).filter((line) => line.trim());
       if (lines.length < 2) return;
       event.preventDefault();
-      const rows = lines.map((line) => line.split("\t")).map(([label = "", description = ""]) => ({ ...blank(), label, description }));
+      const rows = lines
+        .map((line) => line.split("\t"))
+        .map(([label = "", description = ""]) => ({ ...blank(), label, description }));
       setRows([...filled, ...rows]);
     }
 
@@ -212,8 +228,10 @@ function NameLabels({ state }) {
       >
         Remove
       </button>
-      ${row.typical &&
-      html`<p class="muted">${percent(row.share ?? 0)} of the texts, such as ${row.typical.map((text) => html`<q dir="auto">${text}</q> `)}</p>`}
+      ${
+        row.typical &&
+        html`<p class="muted">${percent(row.share ?? 0)} of the texts, such as ${row.typical.map((text) => html`<q dir="auto">${text}</q> `)}</p>`
+      }
     </li>`;
   }
 
@@ -224,12 +242,14 @@ function NameLabels({ state }) {
 
   return html`
     <h1>What are the labels?</h1>
-    <p class="lead">Type or paste at least two, or let ucpof propose some. You can change them at any time.</p>
+    <p class="lead">Type or paste at least two, or let ucpof propose some. You can change them at any time. <a href="#/file">Choose another file</a></p>
     <form class="actions" onSubmit=${(/** @type {Submitted} */ event) => startTask("discover", { count: Number(fields(event).count) || null })}>
       <button disabled=${isRunning()}>Propose labels</button>
       <label class="inline">How many <input name="count" type="number" min="2" placeholder="any" /></label>
-      ${own.rows.some((row) => row.typical) &&
-      html`<button type="button" class="quiet" onClick=${() => setRows(filled.filter((row) => !row.typical))}>Remove the proposed ones</button>`}
+      ${
+        own.rows.some((row) => row.typical) &&
+        html`<button type="button" class="quiet" onClick=${() => setRows(filled.filter((row) => !row.typical))}>Remove the proposed ones</button>`
+      }
     </form>
     <ul class="card drafts" ref=${list}>${own.rows.map(item)}</ul>
     <div class="actions pinned">

@@ -3,7 +3,7 @@
 import { Bar, Chips, Loading, Note, count, fields, limit, number, percent } from "../parts.js";
 import { act, call, cause, isRunning, startTask, useResult } from "../server.js";
 import { html, useState } from "../vendor/preact.js";
-import { Standing } from "./measure.js";
+import { ModelCalls, Standing } from "./measure.js";
 
 const SHOWN_LABELS = 10;
 
@@ -12,12 +12,15 @@ const asLabels = (label) => (label === "(fits no label)" ? [] : [String(label)])
 
 /** @param {{ work: Work }} props */
 export function UseScreen({ work }) {
-  if (!work.classifier) return html`<h1 class="unseen">Use</h1><${Loading}>The classifier is getting ready…<//>`;
+  if (!work.classifier)
+    return html`<h1 class="unseen">Use</h1><${Loading}>The classifier is getting ready…<//>`;
   return html`
     <h1>Use</h1>
     <${Standing} work=${work} />
-    ${!work.classifier.wanted &&
-    html`<${Note}><p>No error rate is guaranteed yet. <a href="#/measure">See what that takes</a></p><//>`}
+    ${
+      !work.classifier.wanted &&
+      html`<${Note}><p>No error rate is guaranteed yet. <a href="#/measure">See what that takes</a></p><//>`
+    }
     <div class="halves"><${TryText} /><${ClassifyFile} work=${work} /></div>
   `;
 }
@@ -79,7 +82,7 @@ const Shares = ({ rows }) =>
 /** @param {{ work: Work }} props */
 function ClassifyFile({ work }) {
   const [classified, report] = [useResult("classify"), useResult("trends")];
-  const done = classified?.file === work.file.name ? classified : null;
+  const done = classified?.file === work.file.digest ? classified : null;
   const accepted = done ? done.answered - done.abstained : 0;
 
   async function exportLabels() {
@@ -90,6 +93,7 @@ function ClassifyFile({ work }) {
   return html`<section class="card">
     <h2>Classify the file</h2>
     <p class="muted"><bdi>${work.file.name}</bdi> has ${count(work.file.rows, "text")}. <a href="#/file">Open another file</a></p>
+    <${ModelCalls} work=${work} />
     <form class="actions" onSubmit=${(/** @type {Submitted} */ event) => startTask("classify", fields(event))}>
       <button class=${done ? "" : "primary"} disabled=${isRunning()}>Classify the file</button>
       <select name="format" aria-label="Format of the result">
@@ -98,8 +102,9 @@ function ClassifyFile({ work }) {
         <option value="jsonl">as JSON Lines</option>
       </select>
     </form>
-    ${done &&
-    html`<div id="classified">
+    ${
+      done &&
+      html`<div id="classified">
       <p class="answer">
         It answered ${count(accepted, "row")}${done.guarantee && ` under its guarantee of at most ${limit(done.guarantee)} errors`}.
         ${done.abstained > 0 && ` The other ${number(done.abstained)} are marked as abstained: they fit no label, or need a person.`}
@@ -109,12 +114,15 @@ function ClassifyFile({ work }) {
       ${done.warnings.map((warning) => html`<${Note} kind="warning"><p>${warning}</p><//>`)}
       <div class="actions">
         <a class="button primary" href=${done.link} download>Download the answers</a>
-        ${report?.of === done.id
-          ? html`<a class="button" href=${report.link} target="_blank" rel="noopener">Open the trends</a>`
-          : html`<button disabled=${isRunning()} onClick=${() => startTask("trends")}>Find the trends</button>`}
+        ${
+          report?.of === done.id
+            ? html`<a class="button" href=${report.link} target="_blank" rel="noopener">Open the trends</a>`
+            : html`<button disabled=${isRunning()} onClick=${() => startTask("trends")}>Find the trends</button>`
+        }
       </div>
       <${Shares} rows=${done.labels.slice(0, SHOWN_LABELS).map(([label, rows]) => [label, rows / (done.labels[0]?.[1] ?? 1), number(rows)])} />
-    </div>`}
+    </div>`
+    }
     <p class="foot"><button class="link" onClick=${exportLabels}>Download your own labels</button></p>
   </section>`;
 }
