@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
+
 from ucpof.errors import InputError
 from ucpof.jobs.answers import AnswerFields
 
@@ -48,7 +50,7 @@ class Journal:
             self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", metadata.items())
 
     def save(self, answers: Iterable[tuple[bytes, AnswerFields]]) -> None:
-        entries = [(key, json.dumps(answer)) for key, answer in answers]
+        entries = [(key, _as_json(answer)) for key, answer in answers]
         with _explained(self.path), self._database:
             self._database.executemany("INSERT INTO answers VALUES (?, ?)", entries)
 
@@ -65,7 +67,7 @@ class Journal:
     def find(self, key: bytes) -> AnswerFields | None:
         found = self._fetch("SELECT answer FROM answers WHERE key = ?", key)
         try:
-            return json.loads(found[0][0]) if found else None
+            return _from_json(found[0][0]) if found else None
         except ValueError as error:
             raise _damaged(self.path, error) from None
 
@@ -84,6 +86,15 @@ class Journal:
             raise _damaged(self.path, "it is another program's database")
         if run("PRAGMA user_version").fetchone()[0] > FORMAT:
             raise InputError(f"{self.path} is from a newer release. Upgrade ucpof to finish that job.")
+
+
+def _as_json(answer: AnswerFields) -> str:
+    """pydantic is far quicker on floats. It refuses a lone surrogate, which only an error can hold."""
+    return json.dumps(answer) if "error" in answer else to_json(answer).decode()
+
+
+def _from_json(saved: str) -> AnswerFields:
+    return dict(json.loads(saved) if saved.startswith('{"error"') else from_json(saved))
 
 
 @contextmanager

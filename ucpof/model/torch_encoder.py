@@ -79,7 +79,7 @@ class TorchEncoder:
             weight.detach().copy_(tensor)
 
     def upper_weights(self) -> dict[str, nn.Parameter]:
-        """The `weights` that fine-tuning changes. Training the lower half of the layers too gains nothing."""
+        """The `weights` from the middle layer on."""
         weights = list(self.weights().items())
         if found := _find_stack(self.loaded.model):
             first = next(found[0][len(found[0]) // 2].parameters(), None)

@@ -16,6 +16,7 @@ MIN_TRACES = 20
 OUT_OF_SCOPE = -1.0
 # Keeps a few rows, or rows that are all right, from driving the temperature to zero.
 _TEMPERATURE_SHRINKAGE, _OFFSET_SHRINKAGE = 2.0, 0.5
+_REASONS = np.array(["", "unsure", "fits_no_label", "unreadable"])  # A later one goes before an earlier.
 # Unusual is so many times as far under the median as the 10th percentile: 0.3% of a normal curve.
 _REACH, _MIN_SPREAD = 2.15, 0.01
 
@@ -56,7 +57,7 @@ class Calibration:
         rule = self.abstention
         fits_none = (decision.answers == NO_FIT) | (centroid_similarity == OUT_OF_SCOPE)
         unsure = rule.abstains(decision.confidence, centroid_similarity) if rule else False
-        return np.select([unreadable, fits_none, unsure], ["unreadable", "fits_no_label", "unsure"], "")
+        return _REASONS[np.maximum(np.maximum(3 * unreadable, 2 * fits_none), unsure)]
 
 
 def fit_temperature(scores: Floats, truth: Ints) -> float:

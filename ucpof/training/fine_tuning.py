@@ -28,7 +28,7 @@ MIN_EXAMPLES_A_LABEL = 3
 # With this accuracy on so many held-out examples, no gain could be measured.
 _NOTHING_TO_GAIN, _MIN_TO_SKIP = 0.99, 100
 # A token takes about this many times as long to train on as to embed.
-_TRAINING_COST = 2.5
+_TRAINING_COST = 3.0
 # About what training reads of a text.
 _TRAINING_CHARACTERS = 260
 

@@ -25,11 +25,14 @@ MAX_TRAINING_TOKENS = 90_000  # All stages together.
 MAX_SMALL_SET_EPOCHS, MAX_EPOCHS = 5, 3
 MAX_FOLDS = 3
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 150
-BATCH_SIZE, _SORTED_BATCHES = 16, 6
-LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1.6e-4, 1e-4, 1e-3
+BATCH_SIZE = 16
+# A large set trains in under half the time: the upper layers alone at a higher rate, on batches that
+# are sorted by length. That cost a small set a point.
+LARGE_SET, _UPPER_RATE, _SORTED_BATCHES = 300, 1.6, 6
+LEARNING_RATE, PAIR_LEARNING_RATE, HEAD_LEARNING_RATE = 1e-4, 6e-5, 1e-3
 WARMUP_SHARE = 0.1
 HEAD_TEMPERATURE = 0.1
-BINARY_LEARNING_RATE, BIAS_LEARNING_RATE, _FIRST_BIAS = 3.2e-4, 1e-2, -3.5  # For multi-label.
+BINARY_LEARNING_RATE, BIAS_LEARNING_RATE, _FIRST_BIAS = 2e-4, 1e-2, -3.5  # For multi-label.
 MAX_PAIR_LABELS = BATCH_SIZE // 2  # With more labels, few pairs in a batch share one.
 
 
@@ -43,6 +46,7 @@ class Stage:
     rows: Ints
     held_out: Ints
     batches: Sequence[Ints]
+    upper_layers_only: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +88,15 @@ def plan_stages(
         read = rows[labels[rows] != NO_FIT]
         order = np.concatenate([rng.permutation(read) for _ in range(math.ceil(epochs))] or [read])
         steps = int(epochs * len(read)) // BATCH_SIZE
-        return Stage(rows, held_out, _batches(order[: steps * BATCH_SIZE], lengths, rng))
+        if examples < LARGE_SET:
+            return Stage(rows, held_out, list(order[: steps * BATCH_SIZE].reshape(steps, BATCH_SIZE)))
+        return Stage(rows, held_out, _batches(order[: steps * BATCH_SIZE], lengths, rng), True)
 
     lengths, examples = lengths * (labels != NO_FIT), int((labels[:examples] != NO_FIT).sum())
     # Where two stages could not read every row anyway, the fold gets the whole budget.
     has_final = len(splits) != 1 or 2 * lengths.sum() <= MAX_TRAINING_TOKENS
     epoch_tokens = sum(lengths[rows].sum() for rows, _ in splits) + has_final * lengths.sum()
-    most = MAX_SMALL_SET_EPOCHS if examples < MAX_FOLDS * MIN_HELD_OUT else MAX_EPOCHS
+    most = MAX_SMALL_SET_EPOCHS if examples < LARGE_SET else MAX_EPOCHS
     epochs = min(most, MAX_TRAINING_TOKENS / int(epoch_tokens))
     folds = [stage(rows, held_out, epochs) for rows, held_out in splits]
     return Plan(folds, stage(everything, everything[:0], epochs if has_final else 0))
@@ -125,7 +131,7 @@ class Trainer:
             _tokenize(self._model, self._texts[start : start + 256]) for start in range(0, len(texts), 256)
         )
         self.lengths: Ints = np.concatenate([chunk["attention_mask"].sum(1).numpy() for chunk in chunks])
-        self._weights = encoder.upper_weights()
+        self._weights = encoder.weights()
         self._pretrained = {name: each.detach().to("cpu", copy=True) for name, each in self._weights.items()}
 
     def train(self, stage: Stage) -> Iterator[float]:
@@ -134,13 +140,15 @@ class Trainer:
             return
         self.restore()
         head = self._centroids(stage.rows)
-        weights = [weight.requires_grad_() for weight in self._weights.values()]
+        trained = self._encoder.upper_weights() if stage.upper_layers_only else self._weights
+        weights = [weight.requires_grad_() for weight in trained.values()]
         groups: list[dict[str, Any]] = [{"params": weights}]
         groups.append({"params": [head.requires_grad_()], "lr": HEAD_LEARNING_RATE})
         bias = torch.full((len(head),), _FIRST_BIAS, device=head.device, requires_grad=True)
         groups.append({"params": [bias], "lr": BIAS_LEARNING_RATE})
         rate = PAIR_LEARNING_RATE if len(head) <= MAX_PAIR_LABELS else LEARNING_RATE
         rate = BINARY_LEARNING_RATE if self._labels.ndim > 1 else rate
+        rate *= _UPPER_RATE if stage.upper_layers_only else 1
         optimizer = torch.optim.AdamW(groups, rate, weight_decay=0, fused=True)
         steps = len(stage.batches)
         warmup = max(1, round(WARMUP_SHARE * steps))
@@ -176,7 +184,7 @@ class Trainer:
 
     def move(self, device: str) -> None:
         self._model.to(device)
-        self._weights = self._encoder.upper_weights()
+        self._weights = self._encoder.weights()
 
     def _centroids(self, rows: Ints) -> Tensor:
         rows = rows if self._labels.ndim > 1 else rows[self._labels[rows] != NO_FIT]
