@@ -170,3 +170,12 @@ async def test_suggest_spends_a_round_on_the_labels_where_most_texts_fit_none(fa
     assert len(requests) < len(strays) / 2
     assert sum(text in requests for text in found) >= 6
     assert sum(text in greetings for text in found) <= 1
+
+
+@pytest.mark.parametrize(("doubtful", "threshold"), [(0, 0.9), (80, 0.5), (400, 0.44)])
+def test_the_default_threshold_is_as_near_even_odds_as_its_cost_allows(doubtful, threshold):
+    """A right answer counts (1 + confidence) / 2. So 80 at 0.4 to 0.5 are 3% of all, and 400 are 13%."""
+    sure = np.append(np.linspace(0.4, 0.5, doubtful), np.full(2000, 0.95))
+    traces = tuple(Trace("", 0, HeadResult((p, (1 - p) / 2, (1 - p) / 2), 0.9, False), None) for p in sure)
+    rows = TraceSet("examples", "", "", Scorer(("a", "b", "c")), traces)
+    assert fit_abstention(rows, Rules(), Config()).confidence == pytest.approx(threshold, abs=0.015)

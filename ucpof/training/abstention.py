@@ -23,8 +23,9 @@ _NEW_SAMPLE = (
 )
 # The share of ordinary texts that lie so far from every label that they are taken to fit none.
 _OUT_OF_SCOPE_SHARE = 0.02
-# With no rule: the share of right answers that the confidence's threshold gives up, though none this sure.
-_DEFAULT_COST, _SURE = 0.02, 0.9
+# With no rule, the confidence's threshold is even odds, as far as that gives up between these shares of the
+# right answers. It never gives up one that is this sure.
+_EVEN_ODDS, _DEFAULT_COSTS, _SURE = 0.5, np.array([0.02, 0.04]), 0.9
 
 
 class UnsupportedRuleError(InputError):
@@ -76,7 +77,7 @@ def _by_default(trace_set: TraceSet, rules: Rules) -> Abstention | None:
     ranked, fits = decision.confidence[order], table.truth[order] >= 0
     # An answer counts as half of what was seen and half its confidence, which steadies a rare quantile.
     lost = np.cumsum(fits * (right[order] + ranked) / 2)
-    confidence = float(np.interp(_DEFAULT_COST * lost[-1], lost, ranked))
+    confidence = float(np.clip(_EVEN_ODDS, *np.interp(_DEFAULT_COSTS * lost[-1], lost, ranked)))
     if not table.from_examples:
         gains = np.append(0, np.cumsum((~fits).astype(int) - right[order]))
         confidence = max(confidence, _threshold(ranked, len(ranked) - int(gains.argmax())))
