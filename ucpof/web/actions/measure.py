@@ -39,21 +39,16 @@ def _check_sample(session: Session) -> None:
 
 async def _guarantee(classifier: Classifier, max_error: float) -> str:
     """Falling short is no failure, which would undo the refit."""
-    goal, outlook = f"at most {max_error * 100:g}% errors", await classifier.outlook()
-    more = next((each.more_rows for each in outlook.goals if each.max_error == max_error), 0)
-    if outlook.flaw:
-        cause = outlook.flaw
-    elif more is None:
-        cause = "Even its surest answers are wrong too often. Label more examples, or allow more errors."
-    elif more or not outlook.measured:
-        cause = f"That takes about {max(more, 1):,} more random rows."
-    else:
+    goal, outlook, cause = f"at most {max_error * 100:g}% errors", await classifier.outlook(), ""
+    if outlook.measured:
         try:
-            tuning = await classifier.tune(max_error=max_error)
+            share = 1 - (await classifier.tune(max_error=max_error)).abstention_rate
+            return f"The classifier now guarantees {goal}, and answers {share:.0%} itself."
         except InputError as error:
             cause = str(error)
-        else:
-            return (
-                f"The classifier now guarantees {goal}, and answers {1 - tuning.abstention_rate:.0%} itself."
-            )
-    return f"The classifier is up to date, but cannot guarantee {goal}. {cause}"
+    more = next((each.more_rows for each in outlook.goals if each.max_error == max_error), 0)
+    if more is None:
+        cause = "Even its surest answers are wrong too often. Label more examples, or allow more errors."
+    elif more or not cause:
+        cause = f"That takes about {max(more, 1):,} more random rows."
+    return f"The classifier is up to date, but cannot guarantee {goal}. {outlook.flaw or cause}"
