@@ -31,6 +31,16 @@ def test_the_tutorial_leads_from_an_export_to_a_guarantee(pytestconfig, tmp_path
     assert Classifier.load("tickets").error_guarantee == 0.1
 
 
+def test_the_page_has_what_the_tutorial_says_to_press(pytestconfig):
+    """`python -m scripts.pictures` follows that part in a browser."""
+    docs, static = pytestconfig.rootpath / "docs", pytestconfig.rootpath / "ucpof/web/static"
+    page = (docs / "tutorial.md").read_text(encoding="utf-8").partition("## With commands")[0]
+    source = "".join(each.read_text(encoding="utf-8") for each in static.glob("screens/*.js"))
+    names, pictures = re.findall(r"\*\*(.+?)\*\*", page), re.findall(r"\(([\w-]+\.png)\)", page)
+    assert {bool(re.search(rf'[>"]\s*{name}\s*[<"]', source)) for name in names} == {True}
+    assert {(docs / name).is_file() for name in pictures} == {True}
+
+
 def wording(text):
     """Figures differ between processors."""
     return re.sub(r"[\d., ]+", " ", text)
