@@ -131,7 +131,7 @@ class Classifier:
             raise ConfigError('config must be a Config, such as Config.load("cpu").')
         settings = config or Config()
         task = choose_task(multi_label, choices is not None).reading(settings.text.form())
-        lists = (texts, labels) if choices is None else (texts, labels, choices)
+        lists: Any = (texts, labels) if choices is None else (texts, labels, choices)
         others = validation, label_set, unlabelled, hold_out, settings.seed
         dataset = Dataset.of(task, texts if isinstance(texts, Labelled) else lists, *others)
         with fork_unsafe():
@@ -179,6 +179,8 @@ class Classifier:
 
             erase = Eraser.sparing(self._erased, fitted)
         self._manifests[folder] = write_folder(fitted, path, replacing, erase=erase)
+        if erase:
+            erase.erase_from_page(folder)
 
     def manifest_of(self, path: StrPath) -> bytes | None:
         """What the folder held when it last read or wrote it. If `claim` finds another, someone saved."""
@@ -736,7 +738,9 @@ class Classifier:
         if before.error_guarantee and staleness:
             warnings.warn(staleness, stacklevel=3)
         lost = before.model.student and not after.model.student
-        off = lost and "The student has not learnt this, so the embedder answers every text until a refit."
+        off = "The student has not learnt this, so the embedder answers every text until a refit." * bool(
+            lost
+        )
         return "\n".join(filter(None, [*edit.notes, off, staleness]))
 
     async def _texts(self, texts: Iterable[str], name: str = "texts") -> list[str]:

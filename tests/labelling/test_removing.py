@@ -2,6 +2,7 @@
 
 import shutil
 import zlib
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import AsyncMock
@@ -21,6 +22,7 @@ from ucpof.training.head import CrossFit
 from ucpof.training.saving import read_folder, write_folder
 from ucpof.training.summary import without_quotes
 from ucpof.training.teaching import _Teaching
+from ucpof.web.journal import Entry, Journal
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
@@ -179,3 +181,16 @@ def test_a_summary_quotes_only_the_texts_that_stay(fitted, texts):
     for kept in texts[1:], []:
         found, expected = without_quotes(noting(texts), kept), noting(kept)
         assert (found.summary, found.notes) == (expected.summary, expected.notes)
+
+
+async def test_a_text_goes_from_what_the_page_keeps_and_other_unsaved_labels_stay(own_folder):
+    (copies := own_folder / ".page/files/0123456789abcdef").mkdir(parents=True)
+    (copies / "export.csv").write_text(TEXTS[0])
+    with closing(Journal(path := own_folder / ".page/journal.sqlite")) as journal:
+        journal.write([Entry("example", text[:4], text, ("billing",)) for text in (TEXTS[0], "zebra")])
+    async with Classifier.load(own_folder) as classifier:
+        await classifier.remove(TEXTS[:1])
+        classifier.save(own_folder)
+    assert not any(TEXTS[0].encode() in each.read_bytes() for each in own_folder.rglob("*") if each.is_file())
+    with closing(Journal(path)) as journal:
+        assert [each.text for each in journal.entries] == ["zebra"]

@@ -77,7 +77,7 @@ def _write_assignments(table: UnlabelledTable, found: "Discovery", args: argpars
     """A row without a text keeps its place, and has no label."""
     prefix = answer_prefix(table.columns)
     column = ("" if prefix is None else f"new_{prefix}") + PREDICTED_LABEL
-    labelled = (row | {column: label} for row, label in zip(table.rows, found.assignments, strict=True))
+    labelled = ({**row, column: label} for row, label in zip(table.rows, found.assignments, strict=True))
     every = range(len(table.rows) + len(table.left_out))
     rows = [table.left_out[at] if at in table.left_out else next(labelled) for at in every]
     own = dict.fromkeys([*table.columns, *(name for row in rows for name in row if name != column)])

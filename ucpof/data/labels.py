@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Any, cast
 
 import numpy as np
 
@@ -183,7 +184,7 @@ def resolve_labels(
             found = finder.find(label)
             if found is None:
                 raise ConfigError(f"labels.{field}s: there is no label {label!r}. {finder.hint(label)}")
-            specs[found] = LabelSpec(**vars(specs[found]) | {field: words})
+            specs[found] = replace(specs[found], **cast("dict[str, Any]", {field: words}))
 
     named: dict[str, LabelSpec] = {}
     for spec in specs:

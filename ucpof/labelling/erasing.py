@@ -1,16 +1,21 @@
-"""Takes removed texts out of a folder's earlier versions."""
+"""Takes removed texts out of a folder's earlier versions, and out of what the page keeps there."""
 
 import hashlib
+import shutil
+import sqlite3
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from ucpof.data.texts import normalize, text_hash
-from ucpof.errors import InputError
+from ucpof.errors import FolderError, InputError
 from ucpof.labelling.applying import without_what_is_gone
 from ucpof.labelling.removing import held_texts, plan_removing
 from ucpof.model.head import hash_terms
+from ucpof.system.files import PAGE_FILES, PAGE_FOLDER, PAGE_JOURNAL
 from ucpof.training.fitted import Fitted
 from ucpof.training.pool import as_stored
 
@@ -32,9 +37,30 @@ class Eraser:
         held = (key for text in held_texts(fitted) for key in erasure_keys(text)) if keys else ()
         return cls(left) if (left := set(keys).difference(held)) else None
 
+    def erase_from_page(self, folder: Path) -> None:
+        """The page's copy of a file and its results may hold any text, and can be made again, so they go."""
+        own = folder / PAGE_FOLDER
+        if own.is_symlink():
+            return
+        try:
+            if (own / PAGE_FILES).exists():
+                shutil.rmtree(own / PAGE_FILES)
+            if (own / PAGE_JOURNAL).exists():
+                with closing(sqlite3.connect(own / PAGE_JOURNAL)) as journal, journal:
+                    journal.create_function("is_removed", 1, self._is_removed)
+                    journal.execute("PRAGMA secure_delete = ON")
+                    journal.execute("DELETE FROM entries WHERE is_removed(text)")
+        except (OSError, sqlite3.Error) as error:
+            raise FolderError(
+                f"The classifier was saved, but {own} may still hold the texts: {error}."
+            ) from None
+
+    def _is_removed(self, text: str) -> bool:
+        return any(key in self.keys for key in erasure_keys(text))
+
     def __call__(self, fitted: Fitted) -> Fitted | None:
         """None for a version that cannot answer without them: its prompts show one, or nothing is left."""
-        texts = [text for text in set(held_texts(fitted)) if any(k in self.keys for k in erasure_keys(text))]
+        texts = list(filter(self._is_removed, set(held_texts(fitted))))
         if not texts:
             return fitted
         try:

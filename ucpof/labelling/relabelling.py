@@ -111,8 +111,10 @@ def plan_updating(fitted: Fitted, given: Sequence[LabelSpec]) -> Edit:
             raise InputError(f"Nothing was changed: {specs[at].label!r} is listed twice, under two names.")
         seen.add(at)
         said = {field: vars(spec)[field].strip() for field in ("name", "description", "group")}
-        new = {field: "" if words == CLEAR else words for field, words in said.items() if words}
-        specs[at] = LabelSpec(**vars(specs[at]) | new)
+        new: dict[str, Any] = {
+            field: "" if words == CLEAR else words for field, words in said.items() if words
+        }
+        specs[at] = replace(specs[at], **new)
         start = _with_settings(start, specs[at].label, **{field: "" for field in new if field != "group"})
     labels, notes = _check_labels(specs, start.config), []
     for field in "name", "description", "group":
@@ -251,7 +253,9 @@ def _mapped(fitted: Fitted, mapping: Mapping[Label, Label]) -> Fitted:
         return any(spec.label == label and spec.label not in mapping for spec in fitted.labels)
 
     others = fitted.data.other_texts
-    lists = {name: tuple(map(row, some)) for name, some in vars(others).items() if isinstance(some, tuple)}
+    lists: dict[str, Any] = {
+        name: tuple(map(row, some)) for name, some in vars(others).items() if isinstance(some, tuple)
+    }
     tables = {"names": keyed(settings.names), "descriptions": keyed(settings.descriptions)}
     return replace(
         fitted.with_model(

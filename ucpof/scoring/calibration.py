@@ -57,7 +57,7 @@ class Calibration:
         rule = self.abstention
         fits_none = (decision.answers == NO_FIT) | (centroid_similarity == OUT_OF_SCOPE)
         unsure = rule.abstains(decision.confidence, centroid_similarity) if rule else False
-        return _REASONS[np.maximum(np.maximum(3 * unreadable, 2 * fits_none), unsure)]
+        return np.asarray(_REASONS[np.maximum(np.maximum(3 * unreadable, 2 * fits_none), unsure)])
 
 
 def fit_temperature(scores: Floats, truth: Ints) -> float:

@@ -16,6 +16,10 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
         file.write(content)
 
 
+# In a classifier's folder, what the page keeps: copies of files with their results, and unsaved labels.
+PAGE_FOLDER, PAGE_FILES, PAGE_JOURNAL = ".page", "files", "journal.sqlite"
+
+
 @contextmanager
 def in_temporary_folder() -> Iterator[None]:
     """Lack of room in the block is in the folder for temporary files, which may be on another disk."""

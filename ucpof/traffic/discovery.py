@@ -100,7 +100,7 @@ async def discover(
     topics, left = list[Topic](), np.flatnonzero(~covered & ~small_talk)
     if len(left):
         progress("Clustering", 0, 1)
-        read, own = ([each[at] for at in left] for each in (survey.read, survey.texts))
+        read, own = ([each[at] for at in left.tolist()] for each in (survey.read, survey.texts))
         clusters = await asyncio.to_thread(find_clusters, survey.vectors[left], read, count, config.seed)
         progress("Clustering", 1, 1)
         clusters.sort(key=lambda each: -copies[left[each.rows]].sum())

@@ -60,7 +60,7 @@ class Survey:
     @property
     def set_aside(self) -> Bools:
         """The texts such as "ok, thanks", where there are enough of them to crowd out a topic."""
-        return self.small_talk & (_MAX_SMALL_TALK < self.small_talk[self.of_row].mean() < 1)
+        return self.small_talk & bool(_MAX_SMALL_TALK < self.small_talk[self.of_row].mean() < 1)
 
 
 @dataclass(frozen=True)

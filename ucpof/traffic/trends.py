@@ -111,7 +111,7 @@ async def trends(
 
     Drift, and themes among accepted answers, need the `classifier`. Without one, `config` has the embedder.
     """
-    if fitted := classifier and classifier.fitted:
+    if fitted := classifier.fitted if classifier else None:
         check_comparable(fitted)
     path, progress = None if report is None else check_report_path(report), progress or quiet
     config = fitted.config if fitted else config or Config.load("fast")
@@ -236,12 +236,12 @@ def _themes(
     )
     if not len(chosen):
         return []
-    read, texts = ([each[at] for at in chosen] for each in (survey.read, survey.texts))
+    read, texts = ([each[at] for at in chosen.tolist()] for each in (survey.read, survey.texts))
     clusters = find_clusters(survey.vectors[chosen], read, min(_MAX_CLUSTERS, 1 + len(chosen) // _TEXTS_EACH))
     weights = ((far**2 + 0.01) * np.sqrt(survey.copies))[chosen]
     found = []
     for each in sorted(clusters, key=lambda each: -weights[each.rows].sum()):
-        own = [rows[at] for at in np.flatnonzero(np.isin(survey.of_row, chosen[each.rows]))]
+        own = [rows[at] for at in np.flatnonzero(np.isin(survey.of_row, chosen[each.rows])).tolist()]
         [(answered, _)] = Counter(label for row in own for label in row.labels).most_common(1)
         abstained, samples = sum(bool(row.abstention) for row in own), surveyor.typical(each, texts)
         found.append(Theme(each.name, each.phrases, len(own), weeks.tally(own), abstained, answered, samples))

@@ -96,8 +96,8 @@ def _by_risk_bound(
 ) -> Abstention:
     if flaw := trace_set.why_no_guarantee:
         raise UnsupportedRuleError(flaw, _NEW_SAMPLE)
-    rows = zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True) if trace_set.traces else ()
-    new = list({row: at for at, row in enumerate(rows) if row[0] not in seen}.values())
+    pairs = zip(trace_set.hashes, trace_set.table.truth.tolist(), strict=True) if trace_set.traces else ()
+    new = list({row: at for at, row in enumerate(pairs) if row[0] not in seen}.values())
     if len(new) < (fewest := max(answers_needed(max_error) or 0, 2)):
         raise UnsupportedRuleError(
             f"A guarantee of at most {max_error * 100:g}% errors needs at least {fewest:,} different rows "

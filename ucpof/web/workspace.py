@@ -17,12 +17,12 @@ from filelock import FileLock, Timeout
 from ucpof import Classifier, Config
 from ucpof.data.labels import check_label, fits_no_label
 from ucpof.errors import FolderError, InputError
+from ucpof.system.files import PAGE_FILES, PAGE_FOLDER, PAGE_JOURNAL
 from ucpof.tables import TableOptions
 from ucpof.web.journal import Entry, Journal, Kind, Labels
 from ucpof.web.ledger import Ledger, Snapshot
 from ucpof.web.text_file import TextFile
 
-OWN_FOLDER = ".page"
 MAX_FILE_BYTES = 256 * 2**20
 # What says how to read a file, as opposed to what a classifier adds to that.
 READING_OPTIONS = ("text_columns", "format", "sheet", "encoding", "separator", "header", "skip_rows")
@@ -45,7 +45,7 @@ class Workspace:
     """
 
     def __init__(self, folder: Path, settings: Settings, stack: ExitStack) -> None:
-        self.folder, self.settings, self._own = folder, settings, folder / OWN_FOLDER
+        self.folder, self.settings, self._own = folder, settings, folder / PAGE_FOLDER
         self.classifier: Classifier | None = None
         self.snapshot, self.manifest = Snapshot(), self.saved_manifest()
         self.load() if self.manifest else self.new_config(())
@@ -63,7 +63,7 @@ class Workspace:
                 raise FolderError(
                     f"Another `ucpof ui` has {folder} open. Use the link that it printed, or stop it first."
                 ) from None
-        self.journal = Journal(self._own / "journal.sqlite")
+        self.journal = Journal(self._own / PAGE_JOURNAL)
         stack.callback(self.journal.close)
 
     def saved_manifest(self) -> bytes | None:
@@ -177,7 +177,7 @@ class Workspace:
         return f"/results/{secret}"
 
     def _copy(self, digest: str, name: str) -> Path:
-        return self._own / "files" / digest / "input" / name
+        return self._own / PAGE_FILES / digest / "input" / name
 
 
 def check_size(name: str, size: int) -> None:
