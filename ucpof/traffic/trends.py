@@ -31,7 +31,7 @@ from ucpof.traffic.survey import Known, Survey, Surveyor
 MAX_WEEKS, MAX_TEXTS = 12, 5000
 # The chance of a false alarm: for drift, and for any one change in a table.
 DRIFT_LEVEL, CHANGE_LEVEL = 0.01, 0.05
-_THEMES, _MAX_CLUSTERS, _TEXTS_EACH, _MIN_THEME = 20, 40, 12, 3
+_THEMES, _MAX_CLUSTERS, _TEXTS_EACH, _MIN_THEME = 20, 60, 7, 3
 _FOUND_OUT = TableOptions()
 
 
@@ -238,7 +238,7 @@ def _themes(
         return []
     read, texts = ([each[at] for at in chosen.tolist()] for each in (survey.read, survey.texts))
     clusters = find_clusters(survey.vectors[chosen], read, min(_MAX_CLUSTERS, 1 + len(chosen) // _TEXTS_EACH))
-    weights = ((far**2 + 0.01) * np.sqrt(survey.copies))[chosen]
+    weights = ((far + 0.01) * np.sqrt(survey.copies))[chosen]
     found = []
     for each in sorted(clusters, key=lambda each: -weights[each.rows].sum()):
         own = [rows[at] for at in np.flatnonzero(np.isin(survey.of_row, chosen[each.rows])).tolist()]
