@@ -53,12 +53,18 @@ async def scale(args: argparse.Namespace) -> None:
 
 
 async def drift(args: argparse.Namespace) -> None:
+    """The themes were tuned on the draws 1 to 21."""
+    for seed in (1, 101, 102, 103, 104):
+        await one_drift(args, seed, DRAWS * (seed == 1))
+
+
+async def one_drift(args: argparse.Namespace, draw: int, unchanged: int) -> None:
     few, spare = read(args.data / "banking77/few.jsonl"), spare_rows(args.data / "banking77", 9000)
-    withheld = random.Random(1).sample(sorted({row.label for row in few}), 5)
+    withheld = random.Random(draw).sample(sorted({row.label for row in few}), 5)
     examples = [row for row in few if row.label not in withheld]
     config = Config.load("fast", {"embedder.finetune": not args.frozen})
-    fitted, _ = await asyncio.to_thread(fit_once, examples, config, args.runs / "traffic/withheld")
-    usual = [row for row in spare if row.label not in withheld][: 3 * TRAFFIC]
+    fitted, _ = await asyncio.to_thread(fit_once, examples, config, args.runs / f"traffic/withheld-{draw}")
+    usual = [row for row in spare if row.label not in withheld][: (3 if unchanged else 1) * TRAFFIC]
     new = [row for row in spare if row.label in withheld][: TRAFFIC // 10]
     async with Classifier(fitted) as classifier:
         texts, truth = [row.text for row in usual + new], {" ".join(r.text.split()): r.label for r in spare}
@@ -75,8 +81,10 @@ async def drift(args: argparse.Namespace) -> None:
         tops = [Counter(map(truth.get, each.samples)).most_common(1)[0] for each in found.themes[:10]]
         shown = {label for label, count in tops if count > 1}.intersection(withheld)
         print(f"Drifted: {found.drifted} (p = {found.drift_p_value}). In the first ten themes: {len(shown)}")
-        alarms = [(await look(random.Random(seed).sample(usual, TRAFFIC))).drifted for seed in range(DRAWS)]
-        print(f"Unchanged traffic: {sum(alarms)} of {DRAWS} draws flagged", flush=True)
+        if alarms := [
+            (await look(random.Random(at).sample(usual, TRAFFIC))).drifted for at in range(unchanged)
+        ]:
+            print(f"Unchanged traffic: {sum(alarms)} of {unchanged} draws flagged", flush=True)
 
 
 async def groups(args: argparse.Namespace) -> None:
