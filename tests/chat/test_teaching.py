@@ -47,7 +47,8 @@ async def test_its_labels_teach_new_words_and_are_never_shots_neighbors_or_evide
 @pytest.mark.parametrize("wrong", [1 / 3, 1])
 async def test_a_model_that_errs_is_found_out_early_and_changes_nothing(chat, wrong):
     server, config = chat(recorded(EXAMPLES, POOL, wrong=wrong))
-    taught, alone = await fit(config), await fit(config.updated({"fast_lane.max_loss": "all"}))
+    without = config.updated({"fast_lane.max_loss": "all", "student.share": 0})
+    taught, alone = await fit(config), await fit(without)
     assert set(asked(server)).isdisjoint(columns(POOL)[0])
     assert "did not teach" in taught.summary
     one, other = [await each.classify_many(columns(NEW)[0]) for each in (taught, alone)]

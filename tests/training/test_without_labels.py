@@ -131,12 +131,12 @@ async def test_it_is_undone_where_labelled_rows_speak_against_it(fast, monkeypat
 
     monkeypatch.setattr(self_training, "discriminant", reversed_labels)
     monkeypatch.setattr(self_training, "ROUNDS", 1)
-    rows = messages(40, seed=3)
+    rows, config = messages(40, seed=3), fast.updated({"student.share": 0})
     given = (
         dict(zip(("texts", "labels"), rows, strict=True)) if evidence == "examples" else {"validation": rows}
     )
     plain, trained = [
-        await Classifier.fit(label_set=list(WORDS), config=fast, unlabelled=pool, **given)
+        await Classifier.fit(label_set=list(WORDS), config=config, unlabelled=pool, **given)
         for pool in ((), POOL)
     ]
     assert "Self-training did not help" in trained.summary

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 MIN_EXAMPLES_A_LABEL = 3
 # With this accuracy on so many held-out examples, no gain could be measured.
 _NOTHING_TO_GAIN, _MIN_TO_SKIP = 0.99, 100
+# On fewer held-out examples, one fold does not end the trial.
+_MIN_TO_STOP = 30
 # A token takes about this many times as long to train on as to embed.
 _TRAINING_COST = 3.0
 # About what training reads of a text.
@@ -177,7 +179,8 @@ def _judged(frozen: Training, folds: Sequence[Fold], before: CrossFit) -> tuple[
     """While folds are still to come, only a loss beyond chance ends the trial."""
     after, is_last = frozen.calibrated(folds), len(folds) == len(before.folds)
     before = before if is_last else frozen.calibrated(before.folds[: len(folds)])
-    kept = after.is_no_worse(before) if is_last else not after.lead(before) < -MAX_LAG
+    decides = is_last or (len(after.truth) >= _MIN_TO_STOP and after.lead(before) < -MAX_LAG)
+    kept = not decides or after.is_no_worse(before)
     return after, Trial("fine-tuning", kept, Change.between(before, after))
 
 

@@ -70,7 +70,7 @@ def test_float16_is_not_chosen_where_it_overflows(monkeypatch, device, macos, mo
     ("overrides", "preset"),
     [
         ({}, "gpu"),
-        ({"model.device": "cpu"}, "cpu"),
+        ({"model.device": "cpu"}, "fast"),
         ({"model.device": "cuda:1"}, "cpu-large"),
         ({"model.precision": "float32"}, "cpu-large"),
     ],

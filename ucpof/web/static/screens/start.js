@@ -93,6 +93,7 @@ function Columns({ state }) {
         <input
           type="checkbox"
           checked=${chosen.has(column)}
+          aria-disabled=${busy}
           onChange=${() => busy || startTask("read", { ...read.options, text_columns: [...toggled(chosen, column)] })}
         />
         <bdi>${column}</bdi>
