@@ -150,7 +150,9 @@ async def test_models_open_once_for_all_callers_and_again_after_a_failure(tiny_f
 def test_one_classifier_serves_one_event_loop_after_another(tiny_folder):
     classifier = Classifier.load(tiny_folder, {"serving.concurrency": 1})
     first, second = (asyncio.run(classifier.classify_many(NEW_TEXTS[:4])) for _ in range(2))
-    assert first == second
+    for one, other in zip(first, second, strict=True):  # Timing decides the batches, and so the rounding.
+        assert (one.label, one.reflected, one.tokens) == (other.label, other.reflected, other.tokens)
+        assert one.probabilities == pytest.approx(other.probabilities, abs=1e-5)
 
 
 async def test_in_a_batch_a_failing_or_cancelled_item_goes_alone():
