@@ -83,8 +83,8 @@ class Pipeline:
         return self._decide(query, query) if query else None
 
     async def query(self, item: Item) -> Query:
-        """Embeds the text, and applies the head."""
-        return (await self._queries([item]))[0]
+        """Embeds the text, and applies the head. Only measuring needs the student's answer beside that."""
+        return (await replace(self._queries, student=None)([item]))[0]
 
     @cached_property
     def _queries(self) -> QueryMaker:

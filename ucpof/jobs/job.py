@@ -85,6 +85,7 @@ class Job:
     def _rows(
         self, source: Source, scan: InputScan, journal: Journal, summary: Summary
     ) -> Generator[Values, None, None]:
+        columns = job_columns(self.fitted)
         with (
             read_table(source, self.options, ignore) as table,
             row_progress(table, "Writing", scan.rows) as rows,
@@ -99,9 +100,7 @@ class Job:
                         raise _changed(source)
                     answer = located(found, row.location)
                 summary.count(answer)
-                yield row.values | {
-                    self.prefix + column: answer.get(column) for column in job_columns(self.fitted)
-                }
+                yield row.values | {self.prefix + column: answer.get(column) for column in columns}
 
     def _schema(self, scan: InputScan) -> Schema:
         kinds = (

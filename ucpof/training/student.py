@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from ucpof.data.measurements import StudentResult
 from ucpof.data.texts import Item, normalize
 from ucpof.model.embedder import Embedder
-from ucpof.model.head import Head, hash_terms
+from ucpof.model.head import Head, hash_terms, vocabulary
 from ucpof.model.passages import example_size
 from ucpof.model.queries import QueryMaker
 from ucpof.model.student import Curve, Features, Student, as_result, buckets
@@ -157,11 +157,9 @@ class _Lesson:
 
 
 def _features(texts: Sequence[Ints], most: int) -> Features:
-    """The commonest buckets that two texts have, and idf = 1 + ln((1 + n)/(1 + df))."""
-    known, counts = np.unique(np.concatenate(texts), return_counts=True)
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, _MAX_FEATURES, int((counts > 1).sum()))])
-    idf = 1 + np.log((1 + len(texts)) / (1 + np.append(counts[kept], 1)))
-    return Features(known[kept], idf.astype(np.float32))
+    """An unknown bucket has the idf of one that a single text has."""
+    known, idf = vocabulary(texts, min(most, _MAX_FEATURES))
+    return Features(known, np.append(idf, 1 + np.log((1 + len(texts)) / 2)).astype(np.float32))
 
 
 def _probabilities(head: Head, pool: Pool) -> Floats:
