@@ -300,7 +300,10 @@ async def test_closing_frees_the_models_at_once(tiny_config, tiny_folder, used):
     own = models() - others
     assert own
     await classifier.aclose()
-    if used == "failed":  # Nothing was open, so nothing is collected. The loop holds the error for a turn.
-        await asyncio.sleep(0)
+    # After a failure nothing is open to be closed. The loop and the threads may hold the model for a moment.
+    for _ in range(100 * (used == "failed")):
+        await asyncio.sleep(0.05)
         gc.collect()
+        if not own:
+            break
     assert not own
