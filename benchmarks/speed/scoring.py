@@ -18,11 +18,11 @@ from benchmarks.speed.setup import Setup
 from retrieval.hub import locate
 from ucpof.data.labels import resolve_labels
 from ucpof.llm.backends.local.engine import LocalEngine
-from ucpof.llm.backends.local.loading import PackedLinear
 from ucpof.llm.backends.local.runners import cache_name
 from ucpof.llm.backends.local.trie import TrieRows, build_trie
 from ucpof.llm.backends.protocol import Request
 from ucpof.llm.prompts import Layout, Prompts, write_task
+from ucpof.system.onednn import PackedLinear
 
 
 def _requests(setup: Setup) -> list[Request]:

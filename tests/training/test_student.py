@@ -182,9 +182,11 @@ def test_parts_that_do_not_belong_together_are_refused(folder):
         Classifier.load(folder)
 
 
-@given(st.text(max_size=30))
-def test_features_are_sorted_buckets_that_ignore_spacing(text):
-    found = buckets(text)
-    assert (np.diff(found) > 0).all()
-    assert 0 <= found[0] <= found[-1] < BUCKETS
-    assert np.array_equal(found, buckets(f" {text}\n"))
+@given(st.lists(st.text(max_size=30), min_size=1, max_size=4))
+def test_a_texts_buckets_are_sorted_and_ignore_spacing_and_other_texts(texts):
+    rows, found = buckets(texts)
+    for at, text in enumerate(texts):
+        own = found[rows == at]
+        assert (np.diff(own) > 0).all()
+        assert 0 <= own[0] <= own[-1] < BUCKETS
+        assert np.array_equal(own, buckets([f" {text}\n"])[1])

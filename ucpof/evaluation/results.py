@@ -77,7 +77,7 @@ class RowResult:
     ) -> Self:
         by_head, lengths = prediction, None
         if prediction.uncertainty is not None:
-            by_head = scorer.prediction(first, scorer.by_head(first, rules.calibration), rules.calibration)
+            [by_head] = scorer.predict_by_head([first], rules.calibration)
         at_first = scorer.predict(first, None, rules) if prediction.reflected else prediction
         with_llm = cast("LlmScorer", scorer)
         if isinstance(first, FirstPass) and scorer.task.has_one_answer and with_llm.knows_lengths:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ucpof.data.groups import with_group
@@ -19,7 +19,8 @@ from ucpof.model.queries import Query, QueryMaker
 from ucpof.system.concurrency import Lazy, Limiter
 from ucpof.system.outage import Outage, hurrying
 from ucpof.system.progress import quiet
-from ucpof.system.threads import run_in_worker
+from ucpof.system.scheduling import Batcher
+from ucpof.system.threads import WORKER
 
 if TYPE_CHECKING:
     from ucpof.llm.fitted import FittedLlm
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _WHILE_DOWN = "Doubtful texts abstain until the language model answers again."
+_STUDENT_CHARACTERS = 5000  # Of one batch, which keeps other work waiting.
 
 
 class Result(NamedTuple):
@@ -56,7 +58,7 @@ class Pipeline:
 
         A model without log-probabilities has no first pass to give, so there the fast lane is the gate.
         """
-        if self.has_student and (result := await run_in_worker(partial(self.by_student, item))):
+        if self.has_student and (result := (await self._student.submit([item]))[0]):
             return result
         query, llm = await self.query(item), self.model.llm
         if not llm or llm.scorer.skips(query, self.model.rules):
@@ -77,14 +79,23 @@ class Pipeline:
     def has_student(self) -> bool:
         return bool(self.model.student and self.model.student.curve.percent)
 
-    def by_student(self, item: Item) -> Result | None:
-        """None where the embedder has to answer. It blocks."""
-        query = self._queries.without_embedding(item)
-        return self._decide(query, query) if query else None
+    def by_student(self, items: Sequence[Item]) -> list[Result | None]:
+        """None for a text that the embedder has to answer. It blocks."""
+        queries, model = self._queries.without_embedding(items), self.model
+        sure = list(filter(None, queries))
+        found = iter(model.scorer.predict_by_head(sure, model.calibration) if sure else ())
+        return [each and Result(with_group(next(found), model.groups), each, each, None) for each in queries]
+
+    def without_student(self) -> Self:
+        return replace(self, model=replace(self.model, student=None))
 
     async def query(self, item: Item) -> Query:
         """Embeds the text, and applies the head. Only measuring needs the student's answer beside that."""
         return (await replace(self._queries, student=None)([item]))[0]
+
+    @cached_property
+    def _student(self) -> Batcher[Item, Result | None]:
+        return Batcher(self.by_student, lambda item: len(item.text), _STUDENT_CHARACTERS, WORKER)
 
     @cached_property
     def _queries(self) -> QueryMaker:
@@ -168,9 +179,8 @@ class Pipeline:
         except (ScoringError, InputError):
             llm = self.model.llm
             whole = self._with_llm(replace(llm, policy=replace(llm.policy, fast_lane=None))) if llm else self
-            whole = replace(whole, model=replace(whole.model, student=None))
         try:
-            await whole._attempt(self.model.task.easy_item)
+            await whole.without_student()._attempt(self.model.task.easy_item)
         except ScoringError as error:
             raise BackendError(f"The model fails on any text: {error}") from error
         return await self._attempt(item)

@@ -1,8 +1,10 @@
 """Keeps one classifier busy with a job's texts."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from ucpof.data.texts import Item
 from ucpof.errors import CallLimitError, InputError, ScoringError
@@ -11,7 +13,8 @@ from ucpof.jobs.answers import AnswerFields, Batches, Key, answered, failed
 from ucpof.system import blocking
 from ucpof.training.fitted import Fitted
 
-_MAX_QUICK = 1000
+# The student reads so many texts at once. A task for each would take longer than its answer.
+_STUDENT_BATCH = 128
 
 
 @contextmanager
@@ -31,11 +34,13 @@ def score_locally(fitted: Fitted, items: Iterable[tuple[Key, Item]]) -> Batches[
 def answer_items(pipeline: Pipeline, items: Iterable[tuple[Key, Item]]) -> Batches[Key]:
     serving = pipeline.model.config.serving
     concurrency = min(serving.concurrency, serving.max_pending)
-    waiting = iter(items)
-    running: dict[asyncio.Task[AnswerFields], Key] = {}
+    unread, waiting = iter(items), deque[tuple[Key, Item]]()
+    running, rest = dict[asyncio.Task[AnswerFields], Key](), pipeline.without_student()
 
-    async def advance(fresh: list[tuple[Key, Item]]) -> set[asyncio.Task[AnswerFields]]:
-        running.update({asyncio.create_task(_answer(pipeline, item)): key for key, item in fresh})
+    async def advance() -> set[asyncio.Task[AnswerFields]]:
+        while waiting and len(running) < concurrency:
+            key, item = waiting.popleft()
+            running[asyncio.create_task(_answer(rest, item))] = key
         return (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]
 
     async def stop() -> None:
@@ -43,37 +48,23 @@ def answer_items(pipeline: Pipeline, items: Iterable[tuple[Key, Item]]) -> Batch
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
 
-    try:
-        while True:
-            fresh, quick = _take(pipeline, waiting, concurrency - len(running))
-            if quick:
-                yield quick
-            if not (fresh or running):
-                if quick:
-                    continue
-                return
-            done = blocking.wait(advance(fresh))
+    def answer_until(most_left: int) -> Batches[Key]:
+        while len(running) + len(waiting) > most_left:
+            done = blocking.wait(advance())
             yield [(running.pop(task), task.result()) for task in done if not task.exception()]
             for task in done:
                 task.result()  # What stops the job does so only once the good answers are handed on.
+
+    try:
+        while batch := list(islice(unread, _STUDENT_BATCH if pipeline.has_student else 1)):
+            found = list(zip(batch, pipeline.by_student([item for _, item in batch]), strict=True))
+            waiting.extend(entry for entry, result in found if not result)
+            if sure := [(key, answered(result.prediction)) for (key, _), result in found if result]:
+                yield sure
+            yield from answer_until(concurrency - 1)
+        yield from answer_until(0)
     finally:
         blocking.wait(stop())
-
-
-def _take(
-    pipeline: Pipeline, items: Iterator[tuple[Key, Item]], most: int
-) -> tuple[list[tuple[Key, Item]], list[tuple[Key, AnswerFields]]]:
-    """Up to `most` texts for the embedder, and the student's answers for those in between.
-
-    A task and a change of threads would take longer than the student itself.
-    """
-    left, quick = list[tuple[Key, Item]](), list[tuple[Key, AnswerFields]]()
-    while len(left) < most and len(quick) < _MAX_QUICK and (entry := next(items, None)):
-        if pipeline.has_student and (result := pipeline.by_student(entry[1])):
-            quick.append((entry[0], answered(result.prediction)))
-        else:
-            left.append(entry)
-    return left, quick
 
 
 async def _answer(pipeline: Pipeline, item: Item) -> AnswerFields:

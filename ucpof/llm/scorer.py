@@ -121,10 +121,10 @@ class LlmScorer(Scorer):
         weights = policy.reflected if reflection else policy.first
         decision = self.evidence([(first, reflection)]).decide(weights, cutoff)
         return replace(
-            self.prediction(first, decision, rules.calibration),
+            self.predictions([first], decision, rules.calibration)[0],
             uncertainty=uncertainty,
             reflected=reflection is not None,
-            first_label=self.label_of(first, at_first),
+            first_label=self.label_of(first, at_first.answers[0], at_first.best[0]),
             neighbors=reflection.neighbors if reflection else (),
             tokens=self.tokens(first, reflection, rules),
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from ucpof.config import Config
 from ucpof.data.labels import Label
-from ucpof.data.measurements import NOT_EMBEDDED, HeadResult, StudentResult, Trace
+from ucpof.data.measurements import NOT_EMBEDDED, HeadResult, Trace
 from ucpof.data.text_form import split_columns
 from ucpof.data.texts import MAX_TEXT_CHARACTERS, Item, normalize
 from ucpof.model.embedder import NO_VECTOR, Embedded, Embedder, Part
@@ -108,31 +108,42 @@ class QueryMaker:
 
         def query(item: Item, own: Embedded, reading: Reading) -> Query:
             head = uniform_head(len(item.choices)) if item.choices else self.head
-            found = Query.of(item, own, head, self.config, reading)
-            return (
-                replace(found, student=self.by_student(self.whole(item.text), item))
-                if self.student
-                else found
+            return Query.of(item, own, head, self.config, reading)
+
+        queries = await run_in_worker(lambda: list(map(query, items, embedded, readings)))
+        if not (self.student and items):
+            return queries
+        found = await run_in_worker(partial(self.by_student, items))
+        return [replace(query, student=own.student) for query, own in zip(queries, found, strict=True)]
+
+    def by_student(self, items: Sequence[Item]) -> list[Query]:
+        """With no embedding, whether or not the student is sure of them. It blocks."""
+        read = [self.whole(item.text) for item in items]
+        pairs = zip(items, read, strict=True)
+        hard = [len(item.text) > _MAX_FOR_STUDENT or self.searches(each.text) for item, each in pairs]
+        found = cast("Student", self.student).assess([each.text for each in read], hard)
+        return [
+            Query(
+                own.prior,
+                NOT_EMBEDDED,
+                own.truncated,
+                *item,
+                NO_VECTOR,
+                (),
+                unreadable=whole.unreadable,
+                student=own,
             )
+            for item, whole, own in zip(items, read, found, strict=True)
+        ]
 
-        return await run_in_worker(lambda: list(map(query, items, embedded, readings)))
-
-    def without_embedding(self, item: Item) -> Query | None:
-        """The student's, where that is sure of the text. It blocks."""
+    def without_embedding(self, items: Sequence[Item]) -> list[Query | None]:
+        """The student's, for the texts that it is sure of. It blocks."""
         if not self.student or (threshold := self.student.threshold) is None:
-            return None
-        if threshold and len(item.text) > _MAX_FOR_STUDENT:
-            return None
-        own = self.by_student(whole := self.whole(item.text), item)
-        if own.sureness < threshold:
-            return None
-        return Query(
-            own.prior, NOT_EMBEDDED, own.truncated, *item, NO_VECTOR, (), unreadable=whole.unreadable
-        )
-
-    def by_student(self, whole: Reading, item: Item) -> StudentResult:
-        hard = len(item.text) > _MAX_FOR_STUDENT or self.searches(whole.text)
-        return cast("Student", self.student).assess(whole.text, hard=hard)
+            return [None] * len(items)
+        short = [at for at, item in enumerate(items) if not threshold or len(item.text) <= _MAX_FOR_STUDENT]
+        found = zip(short, self.by_student([items[at] for at in short]) if short else (), strict=True)
+        sure = {at: each for at, each in found if each.student and each.student.sureness >= threshold}
+        return list(map(sure.get, range(len(items))))
 
     async def read(self, texts: Sequence[str]) -> list[Reading]:
         readings = await run_in_worker(lambda: list(map(self.whole, texts)))

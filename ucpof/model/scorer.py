@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ucpof.data.counting import counted_right
 from ucpof.data.labels import NO_LABEL, Label
 from ucpof.data.measurements import FirstPass, HeadResult, Reflection, Trace
-from ucpof.data.prediction import Prediction
+from ucpof.data.prediction import Prediction, Reason
 from ucpof.scoring.arrays import Bools, Floats, Ints
 from ucpof.scoring.calibration import MIN_TRACES, Abstention, Calibration, fit_temperature
 from ucpof.scoring.decision import NO_FIT, Decision, OneLabel
@@ -114,34 +114,55 @@ class Scorer:
         return 0
 
     def predict(self, first: HeadResult, reflection: Reflection | None, rules: Rules) -> Prediction:
-        return self.prediction(first, self.by_head(first, rules.calibration), rules.calibration)
+        return self.predict_by_head([first], rules.calibration)[0]
 
-    def label_of(self, first: HeadResult, decision: Decision) -> Label:
-        """The likeliest label of the answer, or `NO_LABEL` where it has none."""
-        fits = self.task.positions(int(decision.answers[0]))
-        return self.labels_of(first)[decision.best[0]] if fits else NO_LABEL
+    def predict_by_head(self, texts: Sequence[HeadResult], calibration: Calibration) -> list[Prediction]:
+        """For texts with as many labels each. Together they take far less time than one by one."""
+        prior = np.array([each.prior for each in texts])
+        decision = self.task.kind.decide(prior, calibration.temperature, calibration.cutoff)
+        return self.predictions(texts, decision, calibration)
 
-    def prediction(self, first: HeadResult, decision: Decision, calibration: Calibration) -> Prediction:
-        labels, probabilities = self.labels_of(first), decision.probabilities[0]
-        ranked = sorted(self.task.positions(int(decision.answers[0])), key=lambda at: -probabilities[at])
-        by_label = dict(zip(labels, probabilities.tolist(), strict=True))
-        if self.task.has_one_answer and (rest := float(decision.no_label[0])):
-            by_label[NO_LABEL] = rest
-        [reason] = calibration.reasons(
-            decision, np.array([first.centroid_similarity]), np.array([first.unreadable])
-        ).tolist()
-        return Prediction(
-            label=(label := self.label_of(first, decision)),
-            labels=None if self.task.has_one_answer else tuple(labels[at] for at in ranked),
-            confidence=float(decision.confidence[0]),
-            probabilities=by_label,
-            uncertainty=None,
-            reflected=False,
-            first_label=label,
-            neighbors=(),
-            abstained=bool(reason),
-            abstention_reason=reason or None,
-            truncated=first.truncated,
-            tokens=0,
-            calibrated=calibration.measured,
-        )
+    def label_of(self, first: HeadResult, answer: int, best: int) -> Label:
+        """The `best` label, or `NO_LABEL` where the `answer` has none."""
+        return self.labels_of(first)[best] if self.task.positions(int(answer)) else NO_LABEL
+
+    def predictions(
+        self, texts: Sequence[HeadResult], decision: Decision, calibration: Calibration
+    ) -> list[Prediction]:
+        one_answer = self.task.has_one_answer
+
+        def prediction(
+            first: HeadResult,
+            answer: int,
+            best: int,
+            probabilities: list[float],
+            rest: float,
+            confidence: float,
+            reason: Reason,
+        ) -> Prediction:
+            labels, label = self.labels_of(first), self.label_of(first, answer, best)
+            ranked = sorted(self.task.positions(answer), key=lambda at: -probabilities[at])
+            by_label = dict(zip(labels, probabilities, strict=True))
+            if one_answer and rest:
+                by_label[NO_LABEL] = rest
+            return Prediction(
+                label=label,
+                labels=None if one_answer else tuple(labels[at] for at in ranked),
+                confidence=confidence,
+                probabilities=by_label,
+                uncertainty=None,
+                reflected=False,
+                first_label=label,
+                neighbors=(),
+                abstained=bool(reason),
+                abstention_reason=reason or None,
+                truncated=first.truncated,
+                tokens=0,
+                calibrated=calibration.measured,
+            )
+
+        similarity = np.array([each.centroid_similarity for each in texts])
+        reasons = calibration.reasons(decision, similarity, np.array([each.unreadable for each in texts]))
+        answers = decision.answers, decision.best, decision.probabilities, decision.no_label
+        columns = (each.tolist() for each in (*answers, decision.confidence, reasons))
+        return list(map(prediction, texts, *columns))

@@ -4,6 +4,7 @@ Saved students hold for these very features.
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -11,6 +12,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from ucpof.data.measurements import StudentResult
 from ucpof.data.texts import normalize
@@ -26,16 +28,21 @@ _HALF, _LONGEST_GRAM = BUCKETS // 2, 4
 _MIX, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(65 - BUCKETS.bit_length() + 1)
 
 
-def buckets(text: str) -> Ints:
-    """The different ones that the text's start has, sorted."""
-    text = normalize(text[:MAX_CHARACTERS])
-    codes = np.frombuffer(f" {text.casefold()} ".encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
-    grams = [codes * _MIX]
+def buckets(texts: Sequence[str]) -> tuple[Ints, Ints]:
+    """Each text's position beside each of the different buckets that its start has, sorted by both."""
+    starts = [normalize(text[:MAX_CHARACTERS]) for text in texts]
+    padded, terms = [f" {text.casefold()} " for text in starts], list(map(hash_terms, starts))
+    first = np.arange(len(texts)) * BUCKETS
+    codes = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
+    owners, grams = first.repeat(list(map(len, padded))), codes * _MIX
+    keys = [first.repeat(list(map(len, terms))) + np.concatenate(terms) % _HALF]
     for length in range(1, _LONGEST_GRAM):
-        grams.append((grams[-1][:-1] + codes[length:]) * _MIX)
-    of_characters = (np.concatenate(grams[1:]) >> _SHIFT).astype(np.int64)
-    found = np.sort(np.concatenate([hash_terms(text) % _HALF, of_characters + _HALF]))
-    return np.asarray(found[np.append(True, found[1:] != found[:-1])])
+        grams = (grams[:-1] + codes[length:]) * _MIX
+        own = owners[length:] + _HALF + (grams >> _SHIFT).astype(np.int64)
+        keys.append(own[owners[length:] == owners[:-length]])
+    found = np.sort(np.concatenate(keys))
+    found = found[np.append(True, found[1:] != found[:-1])]
+    return found // BUCKETS, found & (BUCKETS - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +52,17 @@ class Features:
     known: Ints
     idf: Vectors
 
-    def __call__(self, own: Ints) -> tuple[NDArray[np.int32], Vectors]:
-        """The positions in `known`, and their values. Words and n-grams each have the length 1.
+    def __call__(self, texts: Sequence[str]) -> csr_array:
+        """A row a text, and a column for each of `known`. Words and n-grams each have the length 1.
 
         What is unknown counts toward that, so that an unfamiliar text gets flat scores.
         """
-        positions = self._positions[own]
-        values, words = self.idf[positions], int(own.searchsorted(_HALF))
-        for part in (values[:words], values[words:]):
-            part /= float(part @ part) ** 0.5 or 1.0
-        is_known = positions >= 0
-        return positions[is_known], values[is_known]
+        rows, own = buckets(texts)
+        positions, parts = self._positions[own], 2 * rows + (own >= _HALF)
+        values, is_known = self.idf[positions], positions >= 0
+        values /= np.sqrt(np.bincount(parts, values * values)).astype(np.float32)[parts]
+        starts = rows[is_known].searchsorted(np.arange(len(texts) + 1))
+        return csr_array((values[is_known], positions[is_known], starts), (len(texts), len(self.known)))
 
     @cached_property
     def _positions(self) -> NDArray[np.int32]:
@@ -88,20 +95,21 @@ class Student:
         """The least `sureness` at which it answers. None while it is turned off, and 0 if it is alone."""
         return self.curve.thresholds[self.curve.percent] if self.curve.percent else None
 
-    def assess(self, text: str, *, hard: bool = False) -> StudentResult:
-        """A `hard` text is one that the embedder has to search."""
-        positions, values = self.features(buckets(text))
-        return as_result(values @ self.weights[positions] + self.bias, self.labels, text, hard)
+    def assess(self, texts: Sequence[str], hard: Sequence[bool]) -> list[StudentResult]:
+        """A `hard` text is one that the embedder has to search. No result depends on the other texts."""
+        return as_results(self.features(texts) @ self.weights + self.bias, self.labels, texts, hard)
 
     @cached_property
     def checksum(self) -> str:
         return hashlib.sha256(self.weights.tobytes() + self.bias.tobytes()).hexdigest()[:16]
 
 
-def as_result(scores: Vectors | Floats, labels: int, text: str, hard: bool) -> StudentResult:
-    odds = np.exp(scores - scores.max(), dtype=np.float64)
-    odds[labels:] = np.maximum(odds[labels:], MIN_NO_LABEL * odds.sum())
-    probabilities, cut = odds / odds.sum(), len(text) >= MAX_CHARACTERS
-    return StudentResult(
-        tuple(probabilities[:labels].tolist()), 0.0 if hard or cut else float(probabilities.max()), cut
-    )
+def as_results(
+    scores: Vectors | Floats, labels: int, texts: Sequence[str], hard: Sequence[bool]
+) -> list[StudentResult]:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
+    odds[:, labels:] = np.maximum(odds[:, labels:], MIN_NO_LABEL * odds.sum(axis=1, keepdims=True))
+    probabilities = odds / odds.sum(axis=1, keepdims=True)
+    cut = [len(text) >= MAX_CHARACTERS for text in texts]
+    sureness = np.where(np.logical_or(hard, cut), 0, probabilities.max(axis=1))
+    return list(map(StudentResult, map(tuple, probabilities[:, :labels].tolist()), sureness.tolist(), cut))

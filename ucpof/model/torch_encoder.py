@@ -20,6 +20,7 @@ from transformers import PreTrainedModel
 
 from ucpof.errors import BackendError
 from ucpof.scoring.arrays import Ints, Vectors
+from ucpof.system.onednn import quick_linear_layers
 from ucpof.system.retrieval_package import Embedder
 
 _DEPTH = 0.75
@@ -53,9 +54,9 @@ class TorchEncoder:
         found: dict[int, dict[str, Tensor]] = {}
         for group in split_by_length(order, lengths) if on_cpu else [order]:
             size = math.ceil(MAX_PASS_TOKENS / max(lengths[group[-1]], 1)) if on_cpu else _GPU_BATCH
-            outputs = model.encode(
-                [prepared[at] for at in group], batch_size=size, output_value=None, show_progress_bar=False
-            )
+            some = [prepared[at] for at in group]
+            with quick_linear_layers(model.device):
+                outputs = model.encode(some, batch_size=size, output_value=None, show_progress_bar=False)
             found |= {
                 at: {key: row[key] for key in _OUTPUTS if key in row}
                 for at, row in zip(group, outputs, strict=True)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
-from ucpof.system.threads import COMPUTE, fork_unsafe
+from ucpof.system.threads import COMPUTE, Thread, fork_unsafe
 
 Entry = TypeVar("Entry")
 
@@ -91,13 +91,17 @@ class Batcher(Generic[Item, Result]):
     """
 
     def __init__(
-        self, run: Callable[[list[Item]], list[Result]], size: Callable[[Item], int], limit: int
+        self,
+        run: Callable[[list[Item]], list[Result]],
+        size: Callable[[Item], int],
+        limit: int,
+        thread: Thread = COMPUTE,
     ) -> None:
         self._run, self.size, self.limit = run, size, limit
         self._waiting = FairQueue[tuple[Item, Future[Result]]]()
         self._lock = threading.Lock()
         self._running = threading.Lock()  # `thread` may change while a batch runs on the old one.
-        self.thread = COMPUTE
+        self.thread = thread
 
     async def submit(self, items: Sequence[Item]) -> list[Result]:
         """The items join the queue together, so a lone caller gets the same batches every time."""

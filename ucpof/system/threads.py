@@ -72,7 +72,7 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_after_fork)
 
 
-class _Thread(PerProcess[ThreadPoolExecutor]):
+class Thread(PerProcess[ThreadPoolExecutor]):
     def __init__(self, name: str) -> None:
         super().__init__(partial(ThreadPoolExecutor, 1, name))
 
@@ -80,14 +80,15 @@ class _Thread(PerProcess[ThreadPoolExecutor]):
         return await asyncio.wrap_future(self.get().submit(fork_unsafe()(function)))
 
 
-COMPUTE = _Thread("ucpof-compute")
+COMPUTE = Thread("ucpof-compute")
 # The one exception: with a fast lane, a sure text must not wait for a pass of the language model.
-FAST_LANE = _Thread("ucpof-fast-lane")
+FAST_LANE = Thread("ucpof-fast-lane")
 # For work that calls torch.
 compute = COMPUTE.run
 # For the short pieces of work that each text needs. Python code holds the interpreter's lock for 5 ms at a
 # time, so every further thread would delay the loop.
-run_in_worker = _Thread("ucpof-worker").run
+WORKER = Thread("ucpof-worker")
+run_in_worker = WORKER.run
 
 # transformers patches its own classes while it loads, and two loads at once leave them patched for good.
 _LOADING = threading.Lock()

@@ -21,7 +21,7 @@ from ucpof.model.embedder import Embedder
 from ucpof.model.head import Head, hash_terms, vocabulary
 from ucpof.model.passages import example_size
 from ucpof.model.queries import QueryMaker
-from ucpof.model.student import Curve, Features, Student, as_result, buckets
+from ucpof.model.student import Curve, Features, Student, as_results, buckets
 from ucpof.reading.reader import Reader
 from ucpof.scoring.arrays import Floats, Ints, Vectors, softmax
 from ucpof.scoring.calibration import least_usual
@@ -79,8 +79,7 @@ async def teach_student(
 
 def _seconds(maker: QueryMaker, texts: Sequence[str]) -> float:
     began = time.perf_counter()
-    for text in texts:
-        maker.by_student(maker.whole(text), Item(text))
+    maker.by_student(list(map(Item, texts)))
     return (time.perf_counter() - began) / len(texts)
 
 
@@ -107,12 +106,8 @@ class _Lesson:
         learnt = np.append(np.arange(count), count + np.array(sample, np.int64))
         texts = [*pool.read, *draft.texts[: len(labelled)]]
         needed = {*learnt.tolist(), *(count + row for fold in draft.folds.folds for row in fold.held_out)}
-        own = [buckets(text if at in needed else "") for at, text in enumerate(texts)]
-        features = _features([own[at] for at in learnt], _MAX_WEIGHTS // len(draft.head.bias))
-        positions, values = zip(*map(features, own), strict=True)
-        starts = np.cumsum([0, *map(len, positions)])
-        shape = len(texts), len(features.known)
-        rows = csr_array((np.concatenate(values), np.concatenate(positions), starts), shape)
+        features = _features([texts[at] for at in learnt], _MAX_WEIGHTS // len(draft.head.bias))
+        rows = features([text if at in needed else "" for at, text in enumerate(texts)])
         hard = [*map(maker.searches, pool.read), *(bool(each.passages) for each in draft.readings)]
         some = rows[learnt]
         gram = [some @ some[at : at + _STEP].T.toarray() for at in range(0, len(learnt), _STEP)]
@@ -127,7 +122,7 @@ class _Lesson:
         duals = inverse @ targets
         left_out = (targets - duals / inverse.diagonal()[:, None])[:count].astype(np.float64)
         temperature = _temperature(left_out, teacher)
-        results = [self._result(scores / temperature, at) for at, scores in enumerate(left_out)]
+        results = self._results(left_out / temperature, range(count))
         # The embedder would notice a text that is unlike all examples, and the student cannot.
         far = (self.pool.vectors @ head.centroids.T).max(axis=1) < least_usual(*head.similarity_quantiles)
         losses = np.where(far, 1, teacher.max(axis=1)) - pick(teacher, left_out.argmax(axis=1))
@@ -147,18 +142,20 @@ class _Lesson:
         duals = cho_solve(cho_factor(gram, overwrite_a=True), targets.astype(np.float32))
         asked = count + np.array(fold.held_out)
         scores = ((self.rows[asked] @ self.rows[self.learnt[some]].T).toarray() + 1) @ duals / temperature
-        return {int(at) - count: self._result(own, at) for at, own in zip(asked, scores, strict=True)}
+        return dict(zip(fold.held_out, self._results(scores, asked.tolist()), strict=True))
 
     def _truth(self, rows: Ints) -> Floats:
         return np.eye(len(self.draft.head.bias))[self.draft.training.labels[rows - len(self.pool.texts)]]
 
-    def _result(self, scores: Floats, row: int) -> StudentResult:
-        return as_result(scores, len(self.draft.labels), self.texts[row], self.hard[row])
+    def _results(self, scores: Floats, rows: Sequence[int]) -> list[StudentResult]:
+        texts, hard = [self.texts[at] for at in rows], [self.hard[at] for at in rows]
+        return as_results(scores, len(self.draft.labels), texts, hard)
 
 
-def _features(texts: Sequence[Ints], most: int) -> Features:
+def _features(texts: Sequence[str], most: int) -> Features:
     """An unknown bucket has the idf of one that a single text has."""
-    known, idf = vocabulary(texts, min(most, _MAX_FEATURES))
+    rows, own = buckets(texts)
+    known, idf = vocabulary(np.split(own, rows.searchsorted(range(1, len(texts)))), min(most, _MAX_FEATURES))
     return Features(known, np.append(idf, 1 + np.log((1 + len(texts)) / 2)).astype(np.float32))
 
 

@@ -19,6 +19,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from ucpof.model.torch_encoder import TorchEncoder, split_by_length
 from ucpof.scoring.arrays import Bools, Ints, Vectors
 from ucpof.scoring.decision import NO_FIT
+from ucpof.system.devices import choose_precision
 
 MAX_TEXT_TOKENS = 64
 MAX_TRAINING_TOKENS = 90_000  # All stages together.
@@ -206,7 +207,8 @@ class Trainer:
         for rows in split_by_length(batch, self.lengths):
             features = _tokenize(self._model, [self._texts[row] for row in rows])
             features = {key: x.to(head.device) if isinstance(x, Tensor) else x for key, x in features.items()}
-            parts.append(self._model(features)["sentence_embedding"][:, : head.shape[1]])
+            with torch.autocast("cpu", enabled=_has_mixed_precision(head.device)):
+                parts.append(self._model(features)["sentence_embedding"][:, : head.shape[1]].float())
         vectors = normalize(torch.cat(parts))
         labels = torch.from_numpy(self._labels[batch]).to(head.device)
         if labels.ndim == 1 and len(head) <= MAX_PAIR_LABELS:
@@ -217,6 +219,11 @@ class Trainer:
                 cosines / HEAD_TEMPERATURE + bias, labels.float()
             )
         return cross_entropy(cosines / HEAD_TEMPERATURE, labels)
+
+
+def _has_mixed_precision(device: torch.device) -> bool:
+    """A CPU with instructions for bfloat16 multiplies in that. The weights stay in float32."""
+    return device.type == "cpu" and choose_precision(device) == "bfloat16"
 
 
 def _pair_loss(vectors: Tensor, labels: Tensor) -> Tensor:
