@@ -12,7 +12,7 @@ NOT_EMBEDDED = 2.0
 
 @dataclass(frozen=True)
 class StudentResult:
-    """`sureness` is the highest probability, or 0 for a text that is too long for the student."""
+    """`sureness` is 1 - p₂/p₁ of the two likeliest classes, or 0 for a text too long for the student."""
 
     prior: tuple[float, ...]
     sureness: float

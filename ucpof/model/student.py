@@ -73,7 +73,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Curve:
-    """For each percent of the texts that it may answer: the least confidence, and the accuracy lost."""
+    """For each percent of the texts that it may answer: the least `sureness`, and the accuracy lost."""
 
     thresholds: tuple[float, ...]
     losses: tuple[float, ...]
@@ -111,5 +111,6 @@ def as_results(
     odds[:, labels:] = np.maximum(odds[:, labels:], MIN_NO_LABEL * odds.sum(axis=1, keepdims=True))
     probabilities = odds / odds.sum(axis=1, keepdims=True)
     cut = [len(text) >= MAX_CHARACTERS for text in texts]
-    sureness = np.where(np.logical_or(hard, cut), 0, probabilities.max(axis=1))
+    # The best class has the odds 1. Its lead finds the sure texts better than its probability does.
+    sureness = np.where(np.logical_or(hard, cut), 0, 1 - np.partition(odds, -2)[:, -2])
     return list(map(StudentResult, map(tuple, probabilities[:, :labels].tolist()), sureness.tolist(), cut))

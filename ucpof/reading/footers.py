@@ -60,8 +60,9 @@ def _without_notices(line: Line, after_content: bool) -> Line:
     for sentence in line:
         if phrases.DEVICE.fullmatch(sentence):
             continue
-        notice = phrases.NOTICE.search(sentence[:_MAX_NOTICE])
-        if (notice or within) and not phrases.PERSONAL.search(sentence):
+        if not phrases.PERSONAL.search(sentence) and (
+            within or phrases.NOTICE.search(sentence[:_MAX_NOTICE])
+        ):
             within = after_content
         else:
             kept.append(sentence)

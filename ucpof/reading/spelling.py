@@ -50,6 +50,10 @@ class Vocabulary:
         )
         return type(self)({word: n for word, n in self.counts.items() if word in shared or word not in own})
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy has no word of the texts that were corrected."""
+        return {"counts": self.counts}
+
     def __contains__(self, word: str) -> bool:
         return _english(word) > 0 or self.was_used(word)
 
@@ -73,10 +77,22 @@ class Vocabulary:
             if (checked := checked + 1) > _MAX_CHECKED:
                 return typed
             own = max(10 * own, 30.0 ** -(len(word) + 1), _UNLISTED if typed == word else _NAME)
-            chance, meant = max((slip * self._share(each), each) for each, slip in _edits(word))
+            chance, meant = self._likeliest(word)
             return typed if chance <= own else meant if typed == word else meant.capitalize()
 
         return _PLAIN_WORD.sub(mend, normalize("NFC", INVISIBLE.sub("", text)))
+
+    def _likeliest(self, word: str) -> tuple[float, str]:
+        """Trying every slip takes longer than the student's answer, and rare words come again."""
+        if (found := self._tried.get(word)) is None:
+            if len(self._tried) >= MAX_WORDS:
+                self._tried.clear()
+            found = self._tried[word] = max((slip * self._share(each), each) for each, slip in _edits(word))
+        return found
+
+    @cached_property
+    def _tried(self) -> dict[str, tuple[float, str]]:
+        return {}
 
     def _share(self, word: str) -> float:
         return self.counts.get(_hash(word), 0) / self._total + _english(word)

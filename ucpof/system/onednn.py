@@ -3,6 +3,7 @@
 oneDNN wins with AVX-512, which torch's default library leaves unused on AMD. With only AVX2 it loses.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -12,8 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-# oneDNN compiles and caches a kernel for each row count; rounding up keeps them few.
+# oneDNN compiles a kernel for each row count; rounding up keeps them few.
 _ROW_MULTIPLE = 8
+# It and torch each keep 1,024 kernels otherwise, of a megabyte each. Both read this at their first use.
+for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_variable, "64")
 
 
 class PackedLinear(nn.Module):

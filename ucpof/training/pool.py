@@ -18,7 +18,7 @@ from ucpof.training.data import TrainingData
 from ucpof.training.regression import unit
 
 # Together these bound the time, however many texts there are and however long.
-MAX_TEXTS, MAX_CHARACTERS, MAX_TEXT_CHARACTERS = 2500, 400_000, 1000
+MAX_TEXTS, MAX_CHARACTERS, MAX_TEXT_CHARACTERS = 5000, 400_000, 1000
 
 MIN_TEXTS = 30
 
@@ -109,6 +109,6 @@ class Pool:
 
 def _nearest(vectors: Vectors) -> Ints:
     centred = unit(vectors - vectors.mean(0))
-    similarity = centred @ centred.T
-    np.fill_diagonal(similarity, -np.inf)
-    return np.argpartition(-similarity, NEIGHBORS)[:, :NEIGHBORS].copy()
+    distance = -centred @ centred.T
+    np.fill_diagonal(distance, np.inf)
+    return np.array([np.argpartition(row, NEIGHBORS)[:NEIGHBORS].copy() for row in distance])

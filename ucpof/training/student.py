@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, inv
+from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import spotri
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 
@@ -36,7 +37,7 @@ from ucpof.training.student_share import MIN_TEXTS
 _MAX_LABELLED, _MAX_FEATURES, _MAX_WEIGHTS = 2500, 40_000, 4_000_000
 # The targets are the probabilities to this power, which also teaches the runners-up.
 _POWER, _PENALTY, _STEP = 0.3, 1.5, 256
-# By the head's probabilities the student is the one that errs. On spare rows it lost half that at most.
+# By the head's probabilities the student is the one that errs. On spare rows it lost about half that.
 _REAL_LOSS = 0.5
 
 
@@ -110,17 +111,20 @@ class _Lesson:
         rows = features([text if at in needed else "" for at, text in enumerate(texts)])
         hard = [*map(maker.searches, pool.read), *(bool(each.passages) for each in draft.readings)]
         some = rows[learnt]
-        gram = [some @ some[at : at + _STEP].T.toarray() for at in range(0, len(learnt), _STEP)]
-        return cls(draft, pool, texts, hard, features, rows, learnt, np.hstack(gram) + np.float32(1))
+        gram = np.ones((len(learnt), len(learnt)), np.float32)
+        for at in range(0, len(learnt), _STEP):
+            gram[:, at : at + _STEP] += some @ some[at : at + _STEP].T.toarray()
+        return cls(draft, pool, texts, hard, features, rows, learnt, gram)
 
     def student(self) -> tuple[Student, float]:
         """With the temperature that its weights have been divided by."""
         head, count = self.draft.final_head, len(self.pool.texts)
         teacher = _probabilities(head, self.pool)
         targets = np.vstack([teacher**_POWER, self._truth(self.learnt[count:])]).astype(np.float32)
-        inverse = inv(self.gram + np.float32(_PENALTY) * np.eye(len(self.gram), dtype=np.float32))
-        duals = inverse @ targets
-        left_out = (targets - duals / inverse.diagonal()[:, None])[:count].astype(np.float64)
+        factor = self._factor(np.arange(len(self.gram)))
+        duals = cho_solve(factor, targets)
+        diagonal = spotri(factor[0], overwrite_c=True)[0].diagonal()  # Of the inverse.
+        left_out = (targets - duals / diagonal[:, None])[:count].astype(np.float64)
         temperature = _temperature(left_out, teacher)
         results = self._results(left_out / temperature, range(count))
         # The embedder would notice a text that is unlike all examples, and the student cannot.
@@ -137,12 +141,16 @@ class _Lesson:
         kept = count + np.flatnonzero(fold.kept[self.learnt[count:] - count])
         some = np.append([place[text] for text in pool.texts], kept)
         targets = np.vstack([_probabilities(fold.head, pool) ** _POWER, self._truth(self.learnt[kept])])
-        gram = self.gram[np.ix_(some, some)]
-        gram[np.diag_indices_from(gram)] += _PENALTY
-        duals = cho_solve(cho_factor(gram, overwrite_a=True), targets.astype(np.float32))
+        duals = cho_solve(self._factor(some), targets.astype(np.float32))
         asked = count + np.array(fold.held_out)
         scores = ((self.rows[asked] @ self.rows[self.learnt[some]].T).toarray() + 1) @ duals / temperature
         return dict(zip(fold.held_out, self._results(scores, asked.tolist()), strict=True))
+
+    def _factor(self, rows: Ints) -> tuple[Vectors, bool]:
+        """Cholesky's, with the penalty. Transposed, the matrix is in the order that LAPACK works on."""
+        gram = self.gram[np.ix_(rows, rows)]
+        gram[np.diag_indices_from(gram)] += _PENALTY
+        return cho_factor(gram.T, overwrite_a=True)[0], False
 
     def _truth(self, rows: Ints) -> Floats:
         return np.eye(len(self.draft.head.bias))[self.draft.training.labels[rows - len(self.pool.texts)]]

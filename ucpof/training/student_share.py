@@ -13,7 +13,7 @@ from ucpof.training.fitted import Fitted
 MIN_TEXTS = 200
 MAX_LOSS = 0.005
 # A smaller share would save too little time to be worth any loss.
-_MIN_PERCENT = 20
+_MIN_PERCENT, _STEP = 20, 5
 NO_STUDENT = (
     f"This classifier has no student. One is taught in a fit or refit with {MIN_TEXTS} unlabelled texts or "
     "more, one label a text, no language model, and a student.share other than 0."
@@ -26,8 +26,13 @@ def with_student_share(fitted: Fitted) -> Fitted:
     if not student or share != "auto":
         return _at(fitted, round(100 * float(share)) if student else 0)
     percent = int(np.argmax(np.append(student.curve.losses[:-1], 1) > MAX_LOSS)) - 1
-    chosen, off = _at(fitted, percent * (percent >= _MIN_PERCENT)), _at(fitted, 0)
-    return off if fitted.trace_set.traces and _changes(chosen, off).gains else chosen
+    off = _at(fitted, 0)
+    if fitted.trace_set.traces and _changes(_at(fitted, percent), off).gains:
+        # The measured rows show a loss beyond chance, so they decide.
+        allowed = MAX_LOSS * len(fitted.trace_set.traces)
+        while percent > 0 and (lost := _changes(off, _at(fitted, percent))).broken - lost.fixed > allowed:
+            percent -= _STEP
+    return _at(fitted, percent) if percent >= _MIN_PERCENT else off
 
 
 def describe_student(fitted: Fitted) -> Iterator[str]:
