@@ -7,14 +7,12 @@ import argparse
 import asyncio
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-from benchmarks.meters import now, use_one_core
+from benchmarks.meters import command_cost, now, use_one_core
 
 use_one_core()  # Before numpy and torch count their threads.
 
@@ -22,38 +20,17 @@ import numpy as np  # noqa: E402
 from tokenizers import Tokenizer  # noqa: E402
 
 from benchmarks.compare.cells import ENGLISH, Cell  # noqa: E402
-from benchmarks.peers import _install  # noqa: E402
+from benchmarks.setfit_timer import SetFitRate, setfit_timer  # noqa: E402
 from benchmarks.store import kept  # noqa: E402
-from retrieval.hub import locate  # noqa: E402
 from ucpof import Classifier, Prediction  # noqa: E402
 from ucpof.cli import main as ucpof  # noqa: E402
 from ucpof.model.onnx_encoder import import_runtime  # noqa: E402
 
-# On Linux a child's peak memory starts at its parent's, so a small process starts the command.
-METER = (
-    "import os, subprocess, sys; command = subprocess.Popen(sys.argv[1:], stdout=sys.stderr); "
-    "_, status, used = os.wait4(command.pid, 0); assert not status; "
-    "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-)
-
 
 def one_text(folder: Path, repeats: int = 3) -> tuple[float, float]:
     """The median processor seconds of `classify --text`, and its peak MB."""
-    command = [
-        sys.executable,
-        "-c",
-        METER,
-        sys.executable,
-        "-m",
-        "ucpof",
-        "classify",
-        folder,
-        "--text",
-        "Who?",
-    ]
-    runs = [subprocess.check_output(command, stderr=subprocess.DEVNULL).split() for _ in range(repeats)]
-    unit = 1 if sys.platform == "darwin" else 1024
-    return median(float(run[0]) for run in runs), max(int(run[1]) for run in runs) * unit / 1e6
+    runs = [command_cost("classify", folder, "--text", "Who?") for _ in range(repeats)]
+    return median(seconds for seconds, _ in runs), max(peak for _, peak in runs)
 
 
 async def serve(folder: Path, texts: list[str]) -> tuple[list[Prediction], float]:
@@ -74,19 +51,7 @@ def alone(folder: Path, texts: list[str]) -> list[str]:
     return [labels[session.run(["probabilities"], each)[0].argmax()] for each in inputs]
 
 
-def setfit_seconds(peer: Any, cell: Cell, source: Path) -> float:
-    embedder, examples = Classifier.load(source).config.embedder, cell.examples
-    job = {
-        "folder": str(locate(embedder.name, embedder.revision)[0]),
-        "texts": [row.text for row in examples],
-        "labels": [row.label for row in examples],
-        "tests": [embedder.prefix + row.text for row in cell.tests],
-    }
-    print(json.dumps(job), file=peer.stdin, flush=True)
-    return float(peer.stdout.readline())
-
-
-def measure(cell: Cell, source: Path, scratch: Path, peer: Any) -> dict[str, float]:
+def measure(cell: Cell, source: Path, scratch: Path, setfit_rate: SetFitRate) -> dict[str, float]:
     texts, truth = [row.text for row in cell.tests], np.array([row.label for row in cell.tests])
     saved = kept(cell.folder / "fast.json")["fast"]
     # The saved answers are positions, which name only the labels that some test row has.
@@ -100,7 +65,7 @@ def measure(cell: Cell, source: Path, scratch: Path, peer: Any) -> dict[str, flo
         found[f"{name} right"] = 100 * np.mean(answers == truth)
         found[f"{name} same"] = 100 * np.mean(np.where(np.isin(answers, truth), answers, "") == expected)
         found[f"{name} texts/s"] = len(texts) / seconds
-    found["SetFit texts/s"] = len(texts) / setfit_seconds(peer, cell, source)
+    found["SetFit texts/s"] = setfit_rate(cell, source)
     found["int8 to SetFit"] = found["int8 texts/s"] / found["SetFit texts/s"]
     return found | {"int8 alone same": 100 * np.mean(answers == alone(scratch / "int8", texts))}
 
@@ -114,13 +79,12 @@ def main() -> None:
     )
     parser.add_argument("--fitted", metavar="PATTERN", help="where the classifiers are, with {} for a task")
     args = parser.parse_args()
-    command = [_install(args.runs.resolve() / "peers"), "-m", "benchmarks.peers.time_setfit"]
-    pipes, rows = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, {}
-    with tempfile.TemporaryDirectory() as scratch, subprocess.Popen(command, text=True, **pipes) as peer:
+    rows = {}
+    with tempfile.TemporaryDirectory() as scratch, setfit_timer(args.runs) as setfit_rate:
         for task in args.tasks:
             cell = Cell(args.data, args.runs, task, "fast", 500, "cpu", {}, None)
             source = Path(args.fitted.format(task)) if args.fitted else cell.folder / "fast/classifier"
-            rows[task] = measure(cell, source, Path(scratch), peer)
+            rows[task] = measure(cell, source, Path(scratch), setfit_rate)
             print(task, json.dumps(rows[task]), file=sys.stderr, flush=True)
         starts = {"source": one_text(source)} | {n: one_text(Path(scratch, n)) for n in ("float32", "int8")}
     rows["mean"] = {column: np.mean([row[column] for row in rows.values()]) for column in rows[task]}

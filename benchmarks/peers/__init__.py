@@ -12,7 +12,7 @@ _ROOT = Path(__file__).parents[2]
 
 def ask(peer: str, job: dict[str, Any], runs: Path) -> dict[str, Any]:
     """Gives `job` to the module `peer`, and returns what that found."""
-    python = _install(runs.resolve() / "peers")
+    python = environment(runs)
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, "job.json")).write_text(json.dumps(job))
         command = [python, "-m", f"benchmarks.peers.{peer}", file]
@@ -20,7 +20,9 @@ def ask(peer: str, job: dict[str, Any], runs: Path) -> dict[str, Any]:
         return json.loads(file.read_text())
 
 
-def _install(folder: Path) -> Path:
+def environment(runs: Path) -> Path:
+    """Its Python."""
+    folder = runs.resolve() / "peers"
     python, stamp = folder / "bin/python", folder / "installed"
     requirements = Path(__file__).with_name("requirements.txt")
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
