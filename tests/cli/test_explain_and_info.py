@@ -30,6 +30,15 @@ def test_explain_prints_the_answer_of_classify_and_no_text_steers_the_terminal(u
     assert "--text: the text is empty" in ucpof("explain", "tickets", "--text", " ", status=2).err
 
 
+def test_explain_lists_the_neighbors_only_where_a_text_reflected(ucpof):
+    flags = "tickets", "--text", "my parcel is late"
+    ucpof("tune", "tickets", "--threshold", "-10")
+    neighbors, shown = ucpof("classify", *flags, "--json").json["neighbors"], ucpof("explain", *flags).out
+    assert {f"{each['text']!r}: {each['label']!r}" in shown for each in neighbors} == {True}
+    ucpof("tune", "tickets", "--threshold", "1")
+    assert "was shown" not in ucpof("explain", *flags).out
+
+
 def test_info_counts_what_a_classifier_holds_and_says_when_a_refit_is_due(ucpof):
     info = ucpof("info", "tickets", "--json").json
     assert {each["label"]: each["examples"] for each in info["labels"]} == dict.fromkeys(LABELS, 10)

@@ -164,6 +164,24 @@ async def test_it_stays_off_where_measured_rows_show_a_loss(folder):
         assert classifier.info.student_share == 0
 
 
+async def test_its_share_falls_to_what_the_measured_rows_support(folder):
+    """It swaps two labels. Among the measured rows, its surest 30% all have the third."""
+    fitted = read_folder(folder)
+    student = fitted.model.student
+    swapped = replace(student, weights=student.weights[:, [0, 2, 1]], bias=student.bias[[0, 2, 1]])
+    read = list(map(fitted.model.reader.read, TEXTS))
+    sureness = [each.sureness for each in swapped.assess(read, [False] * len(read))]
+    cut = student.curve.thresholds[30]
+    kept = [
+        row for row, own in zip(NEW, sureness, strict=True) if own < cut or row[1] == fitted.labels[0].label
+    ]
+    write_folder(fitted.with_model(student=swapped), folder)
+    async with Classifier.load(folder) as classifier:
+        before = classifier.info.student_share
+        await classifier.tune(student_share="auto", traces=await classifier.trace(*columns(kept)))
+        assert 0.25 < classifier.info.student_share < before - 0.1
+
+
 async def test_an_export_has_it(folder, tmp_path, embedded):
     expected = await Classifier.load(folder).classify_many(TEXTS)
     await export_classifier(folder, tmp_path / "export")

@@ -53,6 +53,10 @@ def _show(explanation: "Explanation") -> None:
         console.show("\nThe passages that matter most:")
         for passage in explanation.passages:
             console.show(f"  {passage[:300]}{'...' * (len(passage) > 300)}")
+    if prediction.neighbors:
+        console.show("\nThe examples that the language model was shown, by cosine similarity:")
+        for each in prediction.neighbors:
+            console.show(f"  {each.similarity:.2f}  {excerpt(each.text)}: {each.label!r}")
     nearest = {
         prediction.label: explanation.answer_examples,
         explanation.runner_up: explanation.runner_up_examples,
