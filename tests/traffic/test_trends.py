@@ -7,6 +7,7 @@ import pytest
 from tests.evaluation.page import Page
 from tests.traffic.world import KNOWN, WORDS, tickets
 from ucpof import Classifier, InputError, UcpofClassifier, trends
+from ucpof.classifier import review
 
 LAST = date(2026, 3, 31)
 
@@ -43,6 +44,17 @@ async def test_labels_groups_and_abstentions_are_counted_by_week(tmp_path, fast)
     ]
     assert (found.drifted, [each.texts for each in found.themes]) == (None, [4])
     assert UcpofClassifier(fast).trends(tmp_path / "answers.jsonl") == found
+
+
+@pytest.mark.parametrize("retyped", [str.upper, str.title, lambda name: name.replace("_", " ").title()])
+async def test_a_retyped_header_changes_nothing_in_trends_or_review(tmp_path, fast, retyped):
+    rows = [answer("late", 0, confidence=0.9)] * 3
+    rows += [answer("fee", 1, confidence=0.95, abstained=True, abstention_reason="unsure", text="a new fee")]
+    clean = write(tmp_path / "clean.jsonl", rows)
+    other = write(tmp_path / "other.jsonl", [{retyped(k): v for k, v in row.items()} for row in rows])
+    assert await trends(other, config=fast) == await trends(clean, config=fast)
+    [first] = review(other, limit=1, random_share=0).rows
+    assert (first[retyped("text")], first["predicted_label"]) == ("a new fee", "fee")
 
 
 async def test_several_labels_each_count_and_a_column_called_group_is_the_users_own(tmp_path):

@@ -21,6 +21,7 @@ from ucpof.tables.names import (
     added_by_job,
     as_flag,
     name_key,
+    retyped_answers,
 )
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.schema import as_text
@@ -43,6 +44,7 @@ def review_sheet(
 
     The slice is drawn without regard to confidence, so its error rate estimates the whole table's.
     """
+    table.rename(retyped_answers(table.columns))
     prefix = answer_prefix(table.columns)
     if prefix is None or f"{prefix}confidence" not in table.columns:
         raise InputError(

@@ -95,6 +95,16 @@ def answer_prefix(columns: Iterable[str]) -> str | None:
     return found[-1].removesuffix(PREDICTED_LABEL) if found else None
 
 
+def retyped_answers(columns: Collection[str]) -> dict[str, str]:
+    """For each column of the newest answers that was retyped, as `Predicted Label`, the name that it had."""
+    by_key = {name_key(column): column for column in columns}
+    keys = [key.replace(" ", "_") for key in by_key]
+    if (prefix := answer_prefix(columns) or answer_prefix(keys)) is None:
+        return {}
+    names = added_by_job(prefix, [*columns, *keys])
+    return {by_key[key]: name for name in names if name not in columns and (key := name_key(name)) in by_key}
+
+
 def answer_columns(columns: Iterable[str]) -> set[str]:
     """The names that `classify`, `review` or `suggest` may have added to a table with these columns."""
     keys = [name_key(column).replace(" ", "_") for column in columns]

@@ -1,7 +1,7 @@
 """A table being read, whatever its format."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -48,6 +48,16 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         return chain(self.head, self._rest)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Gives columns other names, in all rows."""
+
+        def renamed(row: Row) -> Row:
+            return replace(row, values={names.get(name, name): value for name, value in row.values.items()})
+
+        if names:
+            self.head, self._rest = list(map(renamed, self.head)), map(renamed, self._rest)
+            self.columns = tuple(names.get(name, name) for name in self.columns)
 
     def require_rows(self) -> None:
         if not self.head:

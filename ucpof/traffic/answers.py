@@ -11,7 +11,7 @@ from ucpof.tables import Row, Table, TableOptions, answer_prefix, find_text_colu
 from ucpof.tables.dates import DateOrder, day_part, find_date_column, read_days
 from ucpof.tables.detect.columns import describe
 from ucpof.tables.labels.label_cells import split_cells
-from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, as_flag
+from ucpof.tables.names import PREDICTED_LABEL, PREDICTED_LABELS, as_flag, retyped_answers
 from ucpof.tables.options import Notify, ignore
 from ucpof.tables.schema import as_text
 from ucpof.tables.table import excerpt, is_blank
@@ -38,6 +38,7 @@ def read_answers(
 ) -> tuple[list[Answer], int]:
     """The answers, with the labels as `finder` has them now, and how many rows have none."""
     table.require_rows()
+    table.rename(retyped_answers(table.columns))
     if (prefix := answer_prefix(table.columns)) is None:
         raise InputError(
             f"{table.name} has no column {PREDICTED_LABEL}. Give a file of a classifier's answers, or the "

@@ -61,6 +61,9 @@ def describe_trial(trial: "Trial") -> str:
     figures = "There are too few labelled texts to check that it helps."
     if change := trial.change:
         moved = f"{change.metric} went from {change.before:.0%} to {change.after:.0%}"
+        if trial.kept and round(change.after, 2) < round(change.before, 2):
+            by_log_loss = change.rows == "held-out examples"
+            moved += ", but the probabilities improved" if by_log_loss else ", which is within chance"
         figures = f"On {change.count:,} {change.rows}, {moved}."
     if change and trial.step == "no fine-tuning":
         right = f"{change.metric} is {change.before:.0%} without it, on {change.count:,} {change.rows}"
