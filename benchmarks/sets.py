@@ -1,4 +1,4 @@
-"""Reads the public data sets. docs/benchmarks.md says what a set's folder holds."""
+"""Reads the public data sets. docs/reference/benchmarks.md says what a set's folder holds."""
 
 import json
 import random

@@ -62,7 +62,7 @@ def tickets(pytestconfig):
 
 
 async def test_the_same_workflow_runs_from_python(pytestconfig, tickets, tmp_path, monkeypatch):
-    page = (pytestconfig.rootpath / "docs/python.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/reference/python.md").read_text(encoding="utf-8")
     [code] = [
         block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def workflow" in block
     ]

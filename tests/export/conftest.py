@@ -37,5 +37,5 @@ def exported(tiny_folder, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def manual_lines():
-    page = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/export.md").read_text(encoding="utf-8")
     return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]

@@ -1,4 +1,4 @@
-"""Every table of settings. docs/configuration.md says what each key does."""
+"""Every table of settings. docs/reference/configuration.md says what each key does."""
 
 import re
 from typing import Annotated, Any, Literal, Self

@@ -139,7 +139,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Metrics(Quality):
-    """docs/confidence.md defines each. One that the rows leave undefined is None."""
+    """docs/reference/output.md defines each. One that the rows leave undefined is None."""
 
     texts: int
     prior_alone: Quality

@@ -1,4 +1,4 @@
-"""A classifier's parts as the bytes of its files, and back. docs/saved-files.md describes them."""
+"""A classifier's parts as the bytes of its files, and back. docs/reference/saved-files.md describes them."""
 
 import codecs
 import hashlib

@@ -18,7 +18,7 @@ class LabelInfo:
 
 @dataclass(frozen=True)
 class Info:
-    """docs/explaining.md defines each field. One that does not apply is None."""
+    """docs/reference/output.md defines each field. One that does not apply is None."""
 
     task: str
     labels: tuple[LabelInfo, ...]

@@ -1,4 +1,4 @@
-"""A classifier as the parts of its folder, and back. docs/saved-files.md describes them."""
+"""A classifier as the parts of its folder, and back. docs/reference/saved-files.md describes them."""
 
 import os
 from dataclasses import dataclass, fields, replace
