@@ -32,7 +32,7 @@ def add_parser(commands: Commands) -> None:
         "--max-error", type=share, metavar="X", help="guarantee this error rate among accepted answers"
     )
     rule.add_argument(
-        "--review-rate", type=share, metavar="X", help="abstain on this share of texts; 0 is never"
+        "--review-rate", type=share, metavar="X", help="abstain on this share of texts as unsure"
     )
     lane = parser.add_mutually_exclusive_group()
     lane.add_argument(

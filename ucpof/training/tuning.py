@@ -108,7 +108,7 @@ def tune(
     """Set the gate by one of the first three, and abstention by one of the next two, and save the folder.
 
     A rule that is not named stays as it is, except that naming nothing at all returns the gate to the
-    default rule. `review_rate=0` turns abstention off. `fast_lane` is the accuracy that skipping the model
+    default rule. With `review_rate=0`, none is unsure. `fast_lane` is the accuracy that skipping the model
     may cost, such as 0.005; 0 turns it off, and "all" does without the language model. In its place,
     `model_share` sends the model that share of the texts, the least sure. `student_share` leaves that share
     to the student, the surest. `traces` replace the folder's own.
