@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and it names every command, flag and setting."""
+"""The manual's links lead somewhere, and it names every command and flag."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests.test_public_surface import commands
-from ucpof import Config
-from ucpof.config import flatten
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -33,8 +31,7 @@ def test_the_readme_links_every_page():
     assert pages - set(re.findall(r"\]\(([^)#]+)", PAGES[ROOT / "README.md"])) == set()
 
 
-def test_every_command_flag_and_setting_is_named():
+def test_every_command_and_flag_is_named():
     flags = {flag for _, own in commands() for flag in own if str(flag).startswith("--")} - {"--help"}
-    keys = {key.rpartition(".")[2] for key in flatten(Config().model_dump())}
-    names = {name.removeprefix("ucpof ") for name, _ in commands()} | flags | keys
+    names = {name.removeprefix("ucpof ") for name, _ in commands()} | flags
     assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()

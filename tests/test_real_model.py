@@ -25,6 +25,7 @@ def folder(pytestconfig, tmp_path_factory):
     with (pytestconfig.rootpath / "examples/tickets.csv").open(encoding="utf-8") as file:
         _, *rows = csv.reader(file)
     quick = {
+        "embedder.finetune": False,
         "fitting.traces": 0,
         "fitting.shot_candidates": 4,
         "retrieval.neighbors": 3,

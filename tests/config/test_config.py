@@ -103,7 +103,7 @@ def test_a_missing_or_broken_file_is_named(tmp_path):
 
 def test_the_manual_has_every_setting(pytestconfig):
     manual = "".join(
-        page.read_text(encoding="utf-8") for page in (pytestconfig.rootpath / "docs").glob("*.md")
+        page.read_text(encoding="utf-8") for page in (pytestconfig.rootpath / "docs").rglob("*.md")
     )
     assert [key for key in flatten(Config().model_dump()) if f"`{key}`" not in manual] == []
 

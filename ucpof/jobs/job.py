@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from ucpof.data.texts import Item
 from ucpof.errors import InputError
 from ucpof.jobs.answers import Batches, arrow_types, failed, job_columns, located
@@ -85,7 +87,7 @@ class Job:
     def _rows(
         self, source: Source, scan: InputScan, journal: Journal, summary: Summary
     ) -> Generator[Values, None, None]:
-        columns = job_columns(self.fitted)
+        columns, as_cells = job_columns(self.fitted), output_format(self.out) in ("csv", "tsv")
         with (
             read_table(source, self.options, ignore) as table,
             row_progress(table, "Writing", scan.rows) as rows,
@@ -100,6 +102,8 @@ class Job:
                         raise _changed(source)
                     answer = located(found, row.location)
                 summary.count(answer)
+                if as_cells and "probabilities" in answer:  # The writer's JSON takes five times as long.
+                    answer["probabilities"] = to_json(answer["probabilities"]).decode()
                 yield row.values | {self.prefix + column: answer.get(column) for column in columns}
 
     def _schema(self, scan: InputScan) -> Schema:
