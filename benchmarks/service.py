@@ -45,7 +45,7 @@ class Connection:
         )
         method, body = ("GET", "") if text is None else ("POST", json.dumps({"texts": [text]}))
         writer.write(
-            f"{method} {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+            f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
         )
         head = await reader.readuntil(b"\r\n\r\n")
         return int(head[9:12]), await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
