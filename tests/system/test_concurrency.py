@@ -280,6 +280,18 @@ async def test_checking_many_texts_lets_other_tasks_run_and_ends_at_the_timeout(
         assert next(texts, None)
 
 
+async def test_a_patient_batcher_waits_for_as_many_items_as_were_under_way():
+    batches = []
+    batcher = Batcher(lambda items: batches.append(items) or items, lambda _: 1, 8)
+    batcher.patience = 1e9
+    await batcher.submit(["a"])
+    await batcher.submit(["b", "c"])
+    early = asyncio.create_task(batcher.submit(["d"]))
+    await asyncio.sleep(0.05)
+    await asyncio.gather(early, batcher.submit(["e"]))
+    assert batches == [["a"], ["b", "c"], ["d", "e"]]
+
+
 @pytest.mark.parametrize("used", ["fitted", "opened", "classified", "failed"])
 async def test_closing_frees_the_models_at_once(tiny_config, tiny_folder, used):
     from transformers import PreTrainedModel

@@ -160,6 +160,7 @@ class Embedder:
         """For a service, where a request waits for the running batch. A CPU gains little from longer ones."""
         if self._encoder.device == "cpu":
             self._batcher.size, self._batcher.limit = lambda text: 1 + min(len(text), 2000) // 250, 64
+            self._batcher.patience = 0.2
 
     async def embed(self, texts: Sequence[str], *, by_sentence: bool = False) -> list[Embedded]:
         """A text that is longer than a window is read in windows, unless `text.long` is "start"."""

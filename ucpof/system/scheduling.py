@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -28,17 +29,18 @@ class FairQueue(Generic[Entry]):
     """First in, first out for each caller. Not safe between threads."""
 
     def __init__(self) -> None:
-        self._queues = OrderedDict[object, deque[Entry]]()
+        self._queues, self._length = OrderedDict[object, deque[Entry]](), 0
 
-    def __bool__(self) -> bool:
-        return bool(self._queues)
+    def __len__(self) -> int:
+        return self._length
 
     def put(self, entry: Entry) -> None:
+        self._length += 1
         self._queues.setdefault(_CALLER.get(), deque()).append(entry)
 
     def pop(self) -> Entry:
         caller, queue = self._queues.popitem(last=False)
-        entry = queue.popleft()
+        entry, self._length = queue.popleft(), self._length - 1
         if queue:
             self._queues[caller] = queue
         return entry
@@ -88,6 +90,9 @@ class Batcher(Generic[Item, Result]):
 
     Batches run on one thread. It belongs to no event loop, and callers take turns in it. A cancelled item is
     dropped unless it is running already, and an item that makes `run` fail fails alone.
+
+    A service's clients ask again as soon as they are answered. With `patience`, the next batch waits for as
+    many items as were under way, for at most that share of the last one's time.
     """
 
     def __init__(
@@ -99,7 +104,8 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._run, self.size, self.limit = run, size, limit
         self._waiting = FairQueue[tuple[Item, Future[Result]]]()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition(threading.Lock())
+        self.patience, self._expected, self._until = 0.0, 0, 0.0
         self._running = threading.Lock()  # `thread` may change while a batch runs on the old one.
         self.thread = thread
 
@@ -109,6 +115,7 @@ class Batcher(Generic[Item, Result]):
         with self._lock:
             for entry in entries:
                 self._waiting.put(entry)
+            self._lock.notify()
         self.thread.get().submit(self._run_next)
         try:
             return await asyncio.gather(*(asyncio.wrap_future(future) for _, future in entries))
@@ -120,13 +127,18 @@ class Batcher(Generic[Item, Result]):
     def _run_next(self) -> None:
         """One batch, and then to the back of the thread's queue, so that other batchers get their turn."""
         if batch := self._take():
+            began = time.monotonic()
             self._answer(batch)
+            now = time.monotonic()
+            self._until = now + self.patience * (now - began)
             with suppress(RuntimeError):  # The interpreter is shutting down.
                 self.thread.get().submit(self._run_next)
 
     def _take(self) -> list[tuple[Item, Future[Result]]]:
         batch, total = [], 0
         with self._lock:
+            wanted = min(self._expected, self.limit)
+            self._lock.wait_for(lambda: not 0 < len(self._waiting) < wanted, self._until - time.monotonic())
             while self._waiting and total < self.limit:
                 item, future = self._waiting.pop()
                 if future.set_running_or_notify_cancel():
@@ -143,6 +155,7 @@ class Batcher(Generic[Item, Result]):
                 batch[0][1].set_exception(error)
                 return
         else:
+            self._expected = len(batch) + len(self._waiting)
             for (_, future), result in zip(batch, results, strict=True):
                 future.set_result(result)
             return
