@@ -44,9 +44,8 @@ class Connection:
             "127.0.0.1", self._port
         )
         method, body = ("GET", "") if text is None else ("POST", json.dumps({"texts": [text]}))
-        writer.write(
-            f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
+        headers = f"Host: localhost\r\nContent-Length: {len(body)}"
+        writer.write(f"{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
         head = await reader.readuntil(b"\r\n\r\n")
         return int(head[9:12]), await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
 

@@ -84,7 +84,10 @@ class Pipeline:
         queries, model = self._queries.without_embedding(items), self.model
         sure = list(filter(None, queries))
         found = iter(model.scorer.predict_by_head(sure, model.calibration) if sure else ())
-        return [each and Result(with_group(next(found), model.groups), each, each, None) for each in queries]
+        return [
+            Result(with_group(next(found), model.groups), each, each, None) if each else None
+            for each in queries
+        ]
 
     def without_student(self) -> Self:
         return replace(self, model=replace(self.model, student=None))
